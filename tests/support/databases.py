@@ -1,0 +1,189 @@
+"""A pytest plugin that gives each test an empty database of every kind.
+
+TENURE_TEST_DATABASES=sqlite,postgres limits the kinds. A kind whose server is not installed is
+skipped, unless TENURE_TEST_REQUIRE_ALL=1, which makes any missing kind an error.
+"""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import pytest
+from filelock import FileLock
+
+from tests.support.binaries import NotInstalled
+from tests.support.servers import SERVERS, PgBouncer, Server
+from tests.support.workspace import Workspace, default_workspace
+
+DEFAULT_KINDS = ("sqlite", "postgres", "mysql", "mariadb")
+KINDS = (*DEFAULT_KINDS, "pgbouncer")
+
+
+@dataclass(frozen=True)
+class Database:
+    kind: str
+    url: str
+    server: Server | None
+
+
+class Servers:
+    """Starts servers on first use: shared ones once per run, private ones once per process."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._shared: dict[str, Server] = {}
+        self._private: dict[str, Server] = {}
+
+    def shared(self, kind: str) -> Server:
+        if kind not in self._shared:
+            behind = [self.shared("postgres")] if kind == "pgbouncer" else []
+            record = self._workspace.path / f"{kind}.port"
+            with FileLock(self._workspace.path / f"{kind}.lock"):
+                port = int(record.read_text()) if record.exists() else None
+                server = SERVERS[kind](*behind, workspace=self._workspace, port=port)
+                if port is None:
+                    server.start()
+                    record.write_text(str(server.port))
+            server.shared = True
+            self._shared[kind] = server
+        return self._shared[kind]
+
+    def private(self, kind: str) -> Server:
+        if kind not in self._private:
+            self._private[kind] = (
+                PgBouncer(self.private("postgres"), workspace=self._workspace)
+                if kind == "pgbouncer"
+                else SERVERS[kind](workspace=self._workspace)
+            )
+        self._private[kind].start()
+        return self._private[kind]
+
+
+@pytest.fixture(scope="session")
+def database_servers(pytestconfig: pytest.Config) -> Servers:
+    if from_controller := getattr(pytestconfig, "workerinput", None):
+        return Servers(Workspace(from_controller["tenure_workspace"]))
+    return Servers(default_workspace())
+
+
+@pytest.fixture
+def database(
+    database_kind: str, database_servers: Servers, tmp_path_factory: pytest.TempPathFactory
+) -> Iterator[Database]:
+    """An empty database, on a server that other tests use at the same time."""
+    if database_kind == "sqlite":
+        yield _sqlite(tmp_path_factory)
+        return
+    server = database_servers.shared(database_kind)
+    url = server.create_database()
+    yield Database(database_kind, url, server)
+    server.drop_database(url)
+
+
+@pytest.fixture
+def private_database(
+    database_kind: str, database_servers: Servers, tmp_path_factory: pytest.TempPathFactory
+) -> Iterator[Database]:
+    """An empty database, on a server that the test may stop and kill. SQLite only if named."""
+    if database_kind == "sqlite":
+        yield _sqlite(tmp_path_factory)
+        return
+    server = database_servers.private(database_kind)
+    url = server.create_database()
+    yield Database(database_kind, url, server)
+    server.start()
+    server.drop_database(url)
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers", f"databases(*kinds): run on these databases, out of {', '.join(KINDS)}"
+    )
+    left_out = _left_out()
+    if os.environ.get("TENURE_TEST_REQUIRE_ALL", "0") not in ("", "0"):
+        problems = [f"{kind}: left out by TENURE_TEST_DATABASES" for kind in left_out]
+        problems += [f"{kind}: {why}" for kind in KINDS if (why := _why_missing(kind))]
+        if problems:
+            raise pytest.UsageError(
+                "\n  ".join(["TENURE_TEST_REQUIRE_ALL needs every database:", *problems])
+            )
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_configure_node(node: Any) -> None:
+    # The xdist controller owns the workspace, so a shared server outlives the worker that began it.
+    node.workerinput["tenure_workspace"] = str(default_workspace().path)
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    if "database_kind" not in metafunc.fixturenames:
+        return
+    if marker := metafunc.definition.get_closest_marker("databases"):
+        kinds = marker.args
+        if not kinds or not set(kinds) <= set(KINDS):
+            pytest.fail(f"The databases marker takes some of {KINDS}, not {kinds}.", pytrace=False)
+    elif "private_database" in metafunc.fixturenames:
+        kinds = tuple(kind for kind in DEFAULT_KINDS if kind in SERVERS)
+    else:
+        kinds = DEFAULT_KINDS
+    metafunc.parametrize("database_kind", [_parameter(kind) for kind in kinds])
+
+
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    left_out = _left_out()
+    if unwanted := [item for item in items if _kind_of(item) in left_out]:
+        config.hook.pytest_deselected(items=unwanted)
+        items[:] = [item for item in items if _kind_of(item) not in left_out]
+
+
+def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
+    # Under xdist, the reports are all that reaches the process that prints this.
+    skips = Counter(
+        match.groups()
+        for report in terminalreporter.stats.get("skipped", [])
+        if (match := re.search(r"(\w+) is not installed: (.*)", report.longrepr[2]))
+    )
+    lines = [f"{kind}: {n} skipped: {why}" for (kind, why), n in sorted(skips.items())]
+    lines += [f"{kind}: left out by TENURE_TEST_DATABASES" for kind in _left_out()]
+    if lines:
+        terminalreporter.section("databases that were not tested", yellow=True)
+        for line in lines:
+            terminalreporter.line(line)
+
+
+def _sqlite(tmp_path_factory: pytest.TempPathFactory) -> Database:
+    return Database("sqlite", f"sqlite:///{tmp_path_factory.mktemp('sqlite') / 'tenure.db'}", None)
+
+
+def _parameter(kind: str) -> Any:
+    why = _why_missing(kind)
+    marks = [pytest.mark.skip(reason=f"{kind} is not installed: {why}")] if why else []
+    return pytest.param(kind, id=kind, marks=marks)
+
+
+def _kind_of(item: pytest.Item) -> str | None:
+    callspec = getattr(item, "callspec", None)
+    return callspec.params.get("database_kind") if callspec else None
+
+
+def _left_out() -> list[str]:
+    chosen = os.environ.get("TENURE_TEST_DATABASES", "").replace(",", " ").split() or KINDS
+    if unknown := [kind for kind in chosen if kind not in KINDS]:
+        raise pytest.UsageError(
+            f"TENURE_TEST_DATABASES names {', '.join(unknown)}. Choose from {', '.join(KINDS)}."
+        )
+    return [kind for kind in KINDS if kind not in chosen]
+
+
+@cache
+def _why_missing(kind: str) -> str | None:
+    try:
+        if kind in SERVERS:
+            SERVERS[kind].find()
+    except NotInstalled as error:
+        return str(error)
+    return None
