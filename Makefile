@@ -1,0 +1,41 @@
+PYTHON ?= python3
+# Tests mostly wait on other processes, so more workers than cores pay off.
+JOBS ?= 4
+
+.PHONY: test test-django lint demo
+
+test: .venv/.installed
+	.venv/bin/python -m pytest -n $(JOBS) $(ARGS)
+
+# Django 6 needs Python 3.12 or later: make test-django PYTHON=python3.13
+test-django: .venv-django/.installed
+	.venv-django/bin/python -m pytest -n $(JOBS) tests/django $(ARGS)
+
+lint: .venv/.installed
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy --strict src
+
+# FILE reaches the shell through the environment, unexpanded, so any file name is safe.
+unexport FILE
+demo: export DEMO_FILE := $(value FILE)
+demo: export TENURE_DATABASE_URL := sqlite:///.demo/shop.db
+demo: .venv-demo/.installed
+	@mkdir -p .demo
+ifeq ($(value FILE),)
+	.venv-demo/bin/python examples/shop/generate.py .demo/catalogue.csv 20000
+endif
+	.venv-demo/bin/tenure -A examples/shop/app.py run import_products \
+		"path=$${DEMO_FILE:-.demo/catalogue.csv}" $(if $(ENCODING),"encoding=$(ENCODING)")
+
+.venv/.installed .venv-django/.installed: EXTRAS := [dev]
+.venv-django/.installed: MINOR := 12
+MINOR := 11
+EXTRAS :=
+
+%/.installed: pyproject.toml
+	@"$(PYTHON)" -c 'import sys; sys.exit(sys.version_info < (3, $(MINOR)))' || \
+		{ echo "This needs Python 3.$(MINOR) or later. Name one with PYTHON=..." >&2; exit 1; }
+	"$(PYTHON)" -m venv $*
+	$*/bin/python -m pip install --quiet --disable-pip-version-check -e ".$(EXTRAS)"
+	@touch $@
