@@ -1,0 +1,293 @@
+"""Reads a product CSV from WooCommerce, Magento, PrestaShop, Shopify or a spreadsheet.
+
+Nothing here knows about jobs or databases. What cannot be read for certain is refused.
+"""
+
+import csv
+import re
+import unicodedata
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
+from decimal import Decimal
+from functools import cache
+from itertools import chain, islice
+from pathlib import Path
+
+# What the products table can hold.
+SKU_LENGTH = 255
+NAME_LENGTH = 16_000  # Fits MySQL's TEXT, at four bytes a character.
+PRICE_DIGITS = 15  # SQLite keeps no more than this exactly.
+PRICE_DECIMALS = 6  # As PrestaShop writes them.
+MAX_STOCK = 2**31 - 1
+
+# Whole names only: "Wholesale price" is not the price, nor "Supplier reference" the SKU.
+HEADERS = {
+    "sku": {"sku", "variant sku", "reference"},
+    "name": {"name", "title", "product name"},
+    "price": {
+        "price",
+        "regular price",
+        "variant price",
+        "price tax excl",
+        "price tax excluded",
+        "price tax excluded or price tax included",
+    },
+    "stock": {"stock", "qty", "quantity", "variant inventory qty", "inventory quantity"},
+}
+TOTALS = {"total", "totals", "subtotal", "grand total"}
+
+CURRENCY = r"(?:(?:US|CA|AU|NZ|[ACR])?\$|[€£¥₹₩₺₽₪]|USD|EUR|GBP|CHF|CAD|AUD|JPY|INR|zł|Kč|kr)"
+TYPOGRAPHY = str.maketrans("\u2212\u2019\uff0e\uff0c", "-'.,")  # Minus, curly and full-width marks.
+# Fits the table, and is not ambiguous, as three decimals can be.
+PLAIN_PRICE = re.compile(
+    rf"\d{{1,{PRICE_DIGITS - PRICE_DECIMALS}}}(?:[.,](?:\d\d?|\d{{4,{PRICE_DECIMALS}}}))?"
+)
+NUMBER = {  # By decimal mark. The whole part may be in groups: 1,234,567 or 12,34,567.
+    mark: re.compile(
+        rf"(?P<whole>-?(?:\d*|[1-9]\d{{0,2}}(?P<gap>[{gaps}])(?:\d\d\d?(?P=gap))*\d{{3}}))"
+        rf"(?:[{mark}](?P<fraction>\d+))?(?<=\d)"
+    )
+    for mark, gaps in {".": r",\s'", ",": r".\s'"}.items()
+}
+
+ENCODING_ADVICE = (
+    'Pass the encoding that it was saved in: encoding="cp1252" for Excel\'s "CSV", '
+    'encoding="utf-16" for its "Unicode Text", or encoding="utf-8-sig" for "CSV UTF-8".'
+)
+OPEN_QUOTE = (
+    "a quote is not closed at the very end of its cell. "
+    'Close it there, and write any quote inside the cell twice ("").'
+)
+
+csv.field_size_limit(max(csv.field_size_limit(), 2**24))  # Descriptions can embed whole images.
+
+
+class Unreadable(Exception):
+    """The file cannot be imported. The text says why and what to do, and is meant for the user."""
+
+
+def read_products(path: str | Path, encoding: str = "utf-8-sig") -> Iterator[dict]:
+    """Yield a dict for each row that is not empty, holding only one row in memory.
+
+    It has "sku", and those of "name", "price" and "stock" that the file has a column for. An empty
+    cell is None, and so is every value of a row with no SKU.
+    """
+    # Finding the file's decimal mark takes a pass of its own, so wait until a number needs it.
+    marks = cache(lambda: _decimal_marks(path, encoding))
+    for line, row in _rows(path, encoding):
+        if sku := row["sku"]:
+            try:
+                row["sku"] = _text("SKU", sku, SKU_LENGTH)
+                if "E+" in sku and re.fullmatch(r"\d[.,]\d+E\+\d+", sku):
+                    raise ValueError(f"a spreadsheet rounded the SKU to {sku}. Format it as text.")
+                if name := row.get("name"):
+                    row["name"] = _text("name", name, NAME_LENGTH)
+                if price := row.get("price"):
+                    row["price"] = _price(price, marks)
+                if stock := row.get("stock"):
+                    row["stock"] = _stock(stock, marks)
+            except ValueError as error:
+                raise Unreadable(f"Line {line}: {error}") from None
+        yield row
+
+
+def count_products(path: str | Path, encoding: str = "utf-8-sig") -> int:
+    """Check the whole file, and return the number of rows that `read_products` yields."""
+    return sum(1 for _ in read_products(path, encoding))
+
+
+# From a file to rows of text
+
+
+def _lines(path: str | Path, encoding: str) -> Iterator[str]:
+    try:
+        with open(path, encoding=encoding) as file:
+            if file.buffer.peek().startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+                raise Unreadable(
+                    "The file is a workbook (.xlsx, .xls, .ods) or a zip archive. Save it as CSV."
+                )
+            yield file.readline().removeprefix("\ufeff")
+            yield from file
+    except IsADirectoryError:
+        raise Unreadable(f"{path} is a folder. Pass the path of a CSV file.") from None
+    except OSError as error:
+        raise Unreadable(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    except LookupError:
+        raise Unreadable(f"There is no text encoding {encoding!r}. {ENCODING_ADVICE}") from None
+    except UnicodeError:
+        raise Unreadable(f"The file is not {encoding} text. {ENCODING_ADVICE}") from None
+
+
+def _find_header(top: list[str]) -> tuple[int, str]:
+    """Return how many lines come before the header, and its separator."""
+    if not any(line.strip() for line in top):
+        raise Unreadable("The file is empty. Export it again.")
+    if "\0" in top[0] or top[0].startswith("ï»¿"):
+        raise Unreadable(f"Line 1 has NUL characters or a stray byte-order mark. {ENCODING_ADVICE}")
+    found = []
+    for start in range(len(top)):
+        for separator in ",;\t|":
+            with suppress(csv.Error):
+                cells = next(csv.reader(top[start:], delimiter=separator, skipinitialspace=True))
+                fields = set(map(_field, cells)) - {None}
+                if "sku" in fields:
+                    if len(fields) > 1:
+                        return start, separator
+                    found.append((start, separator))  # Perhaps a title, as in "Sorted by,SKU".
+    if not found:
+        raise Unreadable(
+            f"There is no SKU column in the first {len(top)} lines. "
+            'Add a header that names it "SKU", "Variant SKU" or "Reference #".'
+        )
+    return found[0]
+
+
+def _field(header: str) -> str | None:
+    words = re.sub(rf"\({CURRENCY}\)|[\W_]", " ", header, flags=re.IGNORECASE).casefold().split()
+    return next((field for field, names in HEADERS.items() if " ".join(words) in names), None)
+
+
+def _columns(header: list[str], line: int) -> dict[str, int]:
+    columns: dict[str, int] = {}
+    for index, cell in enumerate(header):
+        if field := _field(cell):
+            if field in columns:
+                raise Unreadable(
+                    f"Line {line}: the columns {header[columns[field]]!r} and {cell!r} could both "
+                    f"be the {field}. Remove or rename one."
+                )
+            columns[field] = index
+    return columns
+
+
+def _rows(path: str | Path, encoding: str) -> Iterator[tuple[int, dict]]:
+    """Yield the line on which each row starts, and the text of the cells that are imported."""
+    with closing(_lines(path, encoding)) as lines:
+        top = list(islice(lines, 100))
+        start, separator = _find_header(top)
+        source = (last_line := line for line in chain(top[start:], lines))
+        # Without `strict`, a quote left open would silently swallow the rows below it.
+        reader = csv.reader(source, delimiter=separator, skipinitialspace=True, strict=True)
+        end = start  # The last line of the row before.
+        try:
+            header = next(reader)
+            columns = _columns(header, start + 1)
+            width = len(header)
+            named = max(index for index, cell in enumerate(header, 1) if cell.strip())
+            end = start + reader.line_num
+            for cells in reader:
+                line, end = end + 1, start + reader.line_num
+                size = len(cells)
+                if size < width:
+                    cells += [""] * (width - size)
+                elif size > named and "".join(cells[named if size == width else 0 :]).strip():
+                    raise Unreadable(
+                        f"Line {line} has {size} cells, but the header names {named}. "
+                        f"Put quotes around any value that contains {separator!r}."
+                    )
+                row = {}
+                for field, index in columns.items():
+                    row[field] = cells[index].strip() or None
+                sku, name = row["sku"], row.get("name")
+                if not sku or (not name and sku.lower().rstrip(":") in TOTALS):
+                    if "".join(cells).strip():
+                        yield line, dict.fromkeys(row)
+                    continue
+                if size == 1 < named:
+                    raise Unreadable(
+                        f"Line {line} has only {sku[:40]!r}, but the header names {named} cells. "
+                        f"Remove the line, or separate its cells with {separator!r}."
+                    )
+                if size < named and not last_line.endswith("\n"):
+                    raise Unreadable(
+                        f"Line {line} stops after {size} of {named} cells, so the file looks cut "
+                        "short. Export it again, or complete the line."
+                    )
+                # A stray quote that happens to be closed on a later line is still valid CSV.
+                if end > line and (
+                    "\n" in sku or (name and "\n" in name and name.count(separator) >= named - 1)
+                ):
+                    raise Unreadable(f"Line {line}: {OPEN_QUOTE}")
+                yield line, row
+        except csv.Error:
+            raise Unreadable(f"Line {end + 1}: {OPEN_QUOTE}") from None
+
+
+# From text to values
+
+
+def _text(field: str, text: str, limit: int) -> str:
+    if not text.isascii():  # Text that looks the same should be the same.
+        text = unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ")
+    if len(text) > limit:
+        raise ValueError(f"the {field} has {len(text)} characters. Shorten it to {limit}.")
+    if "\0" in text:
+        raise ValueError(f"the {field} contains a NUL character. Remove it.")
+    return text
+
+
+def _price(text: str, marks: Callable[[], set[str]]) -> Decimal:
+    if PLAIN_PRICE.fullmatch(text):
+        return Decimal(text.replace(",", "."))
+    price = _number("price", text, marks)
+    if abs(price) >= (limit := 10 ** (PRICE_DIGITS - PRICE_DECIMALS)):
+        raise ValueError(f"the price {text[:40]!r} is too large. It must be under {limit}.")
+    if price != round(price, PRICE_DECIMALS):
+        raise ValueError(f"the price {text[:40]!r} has over {PRICE_DECIMALS} decimals. Round it.")
+    return price
+
+
+def _stock(text: str, marks: Callable[[], set[str]]) -> int | None:
+    digits = text.removesuffix(".0000")  # As Magento writes it.
+    if digits.isdecimal() and len(digits) < 10:
+        return int(digits)
+    if text == "parent":  # A WooCommerce variation with no stock of its own.
+        return None
+    stock = _number("stock", text, marks)
+    if abs(stock) > MAX_STOCK or stock != int(stock):
+        raise ValueError(f"the stock {text[:40]!r} must be a whole number, up to {MAX_STOCK}.")
+    return int(stock)
+
+
+def _number(field: str, text: str, marks: Callable[[], set[str]]) -> Decimal:
+    readings = _readings(field, text)
+    values = set(readings.values())
+    if not values:
+        raise ValueError(
+            f"the {field} {text[:40]!r} is not a plain number. Write one, or leave it empty."
+        )
+    if len(values) == 1:
+        return values.pop()
+    if len(marks()) == 1:
+        return readings[min(marks())]
+    small, large = sorted(values, key=abs)
+    raise ValueError(
+        f"the {field} {text!r} is ambiguous, and the file's other numbers do not settle whether "
+        f"its mark is for thousands or decimals. Write {large} or {small:.4f}."
+    )
+
+
+def _readings(field: str, text: str) -> dict[str, Decimal]:
+    """Return the value under each decimal mark that fits: "1,5" has one, and "1,500" two."""
+    # WooCommerce puts an apostrophe before a minus, so that spreadsheets see no formula.
+    text = text.removeprefix("'").translate(TYPOGRAPHY)
+    if field == "price":
+        text = re.sub(rf"^(-?){CURRENCY}\s*|\s*{CURRENCY}$", r"\1", text, count=1)
+    readings = {}
+    for mark, pattern in NUMBER.items():
+        if match := pattern.fullmatch(text):
+            whole, gap, fraction = match.groups("")
+            readings[mark] = Decimal(f"{whole.replace(gap, '')}.{fraction}")
+    return readings
+
+
+def _decimal_marks(path: str | Path, encoding: str) -> set[str]:
+    """Return the decimal marks of the file's numbers that can be read in only one way."""
+    marks: set[str] = set()
+    for _, row in _rows(path, encoding):
+        for field in ("price", "stock"):
+            if (text := row.get(field)) and not text.isdecimal():
+                readings = _readings(field, text)
+                if len(readings) == 1:
+                    marks.update(readings)
+    return marks

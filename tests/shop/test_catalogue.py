@@ -1,0 +1,270 @@
+import csv
+import subprocess
+import sys
+import tracemalloc
+import zipfile
+from decimal import Decimal
+
+import pytest
+
+from examples.shop import catalogue, generate
+from examples.shop.catalogue import Unreadable, count_products, read_products
+
+HEADER = "SKU,Name,Price,Stock\n"
+PLAIN = HEADER + 'K-1,"Kettle, crème",24.50,3\nP-2,Peg,,\n'
+PRODUCTS = [
+    {"sku": "K-1", "name": "Kettle, crème", "price": Decimal("24.50"), "stock": 3},
+    {"sku": "P-2", "name": "Peg", "price": None, "stock": None},
+]
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "products.csv"
+
+
+@pytest.fixture
+def read(path):
+    def read(text, saved_as="utf-8", **options):
+        path.write_bytes(text.encode(saved_as))
+        return list(read_products(path, **options))
+
+    return read
+
+
+@pytest.fixture
+def column(read):
+    def column(field, *cells):
+        rows = "".join(f'A-{n},"{cell}"\n' for n, cell in enumerate(cells))
+        return [row[field] for row in read(f"sku,{field}\n{rows}")]
+
+    return column
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "SKU,Name,Regular price,Stock,Sale price,In stock?",
+        "sku,name,price,qty,special_price,out_of_stock_qty",
+        "Reference #,Name *,Price tax excluded,Quantity,Wholesale price,Supplier reference #",
+        "Variant SKU,Title,Variant Price,Variant Inventory Qty,Option1 Name,SEO Title",
+        ' sku ,PRODUCT_NAME,"Price\n(EUR)",QTY ,Notes,Notes',
+    ],
+)
+def test_each_shop_has_its_own_headers(read, header):
+    assert read(f'{header}\nK-1,"Kettle, crème",24.50,3,9,9\nP-2,Peg,,,9,9\n') == PRODUCTS
+
+
+SAVED = {
+    "plain": PLAIN,
+    "bom": "\ufeff" + PLAIN,
+    "crlf": PLAIN.replace("\n", "\r\n"),
+    "cr": PLAIN.replace("\n", "\r"),
+    "no final newline": PLAIN.rstrip(),
+    "empty rows": "\n" + PLAIN.replace("\n", "\n\n,,,\n  \n,,,,,,\n"),
+    "title": '"Winter list\nSorted by,SKU\n\n' + PLAIN,
+    "trailing separators": PLAIN.replace("\n", ",\n"),
+    "no-break spaces": PLAIN.replace(" ", "\xa0"),
+    "decomposed accents": PLAIN.replace("è", "e\u0300"),
+    "short row": PLAIN.replace("Peg,,", "Peg"),
+    "spaces": 'SKU , Name, Price, Stock\n K-1 , "Kettle, crème", 24.50\xa0, 3\nP-2, Peg, , \n',
+    "semicolons": "sep=;\nSKU;Name;Price;Stock\nK-1;Kettle, crème;24,5;3\nP-2;Peg;;\n",
+    "tabs, reordered": "Stock\tPrice\tSKU\tName\n3\t24.5\tK-1\tKettle, crème\n\t\tP-2\tPeg\n",
+}
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_files_as_people_save_them(read, form):
+    assert read(SAVED[form]) == PRODUCTS
+
+
+def test_a_long_description_with_line_breaks(read):
+    text = 'sku,description,price\nA,"' + 'a ""b"", c\n' * 50_000 + '",5\n'
+    assert read(text) == [{"sku": "A", "price": 5}]
+
+
+def test_absent_columns_are_left_out(read):
+    assert read("Stock,SKU\n4,007\n") == [{"sku": "007", "stock": 4}]
+    assert read("SKU\nA\n") == [{"sku": "A"}]
+    assert read(HEADER) == []
+
+
+def test_rows_without_a_sku_are_counted_but_not_checked(read, path):
+    rows = read(PLAIN + " ,Gift card,ask us,lots\n,,,\nTotal,,24.50,3\nTOTAL,Engine oil,9,1\n")
+    assert [row["sku"] for row in rows] == ["K-1", "P-2", None, None, "TOTAL"]
+    assert count_products(path) == 5
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("0", "0"),
+        ("7,5", "7.5"),
+        (".5", "0.5"),
+        ("0,125", "0.125"),
+        ("1234.567", "1234.567"),
+        ("16.658333", "16.658333"),
+        ("19.99000000", "19.99"),
+        ("999999999.999999", "999999999.999999"),
+        ("1,234.50", "1234.5"),
+        ("1.234,50", "1234.5"),
+        ("1\u202f234,50", "1234.5"),
+        ("CHF 1'234.50", "1234.5"),
+        ("1.234.567", "1234567"),
+        ("₹1,23,456.50", "123456.5"),
+        ("\uff19\uff0e\uff15", "9.5"),
+        ("$9.99", "9.99"),
+        ("9,99\xa0€", "9.99"),
+        ("-$5", "-5"),
+    ],
+)
+def test_prices(column, text, value):
+    assert column("price", text) == [Decimal(value)]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "free",
+        "NaN",
+        "1e3",
+        "1_000",
+        "1.2.3",
+        "12 50",
+        "1,23.4",
+        "5-9",
+        "10%",
+        "50¢",
+        "2k",
+        "-",
+        "€",
+    ],
+)
+def test_what_is_not_a_price_is_refused(column, text):
+    with pytest.raises(Unreadable, match=r"Line 3: the price .* is not a plain number") as caught:
+        column("price", "1.50", text)
+    assert text in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("text", "evidence", "value"),
+    [
+        ("1.234", "9.99", "1.234"),
+        ("1.234", "9,99", "1234"),
+        ("1,234", "9.99", "1234"),
+        ("1,234", "9,99", "1.234"),
+        ("$1,234", "2,000,000", "1234"),
+    ],
+)
+def test_other_prices_settle_an_ambiguous_one(column, text, evidence, value):
+    assert column("price", text, *["5"] * 200, evidence)[0] == Decimal(value)
+    assert column("price", evidence, text)[1] == Decimal(value)
+
+
+@pytest.mark.parametrize("others", [[], ["5", "2.500", "1 000"], ["9.99", "9,99"]])
+@pytest.mark.parametrize("text", ["1.234", "1,234"])
+def test_an_ambiguous_price_is_never_guessed(column, text, others):
+    with pytest.raises(Unreadable, match=rf"Line 2: the price '{text}'.* Write 1234 or 1\.2340"):
+        column("price", text, *others)
+
+
+def test_a_skipped_row_settles_nothing(read):
+    with pytest.raises(Unreadable, match="ambiguous"):
+        read("sku;price\nA;1.234\n;9,99\n")
+
+
+def test_stock(column, read):
+    cells = ["0", "100.0000", "-2", "'-2", "\u22122", "1 200", "2147483647", "parent"]
+    assert column("stock", *cells) == [0, 100, -2, -2, -2, 1200, catalogue.MAX_STOCK, None]
+    assert read("sku;price;stock\nA;9,99;1.200\n")[0]["stock"] == 1200
+
+
+REFUSED = {
+    "The file is empty": " \n\n",
+    "no SKU column": "Name,Supplier reference #\nPeg,5\n",
+    "Line 2: the columns 'Price' and 'Regular price'": "List\nSKU,Price,Regular price\nA,1,2\n",
+    "Line 2 has 5 cells": HEADER + "A,Peg,12,50,4\n",
+    "Line 3 has 5 cells": HEADER + "\nA,Peg,12,50,\n",
+    "Line 2 has 3 cells, but the header names 2": "SKU,Price,\nA,12,50\n",
+    "Line 4 has only 'B;Cup;2;2'": PLAIN + "B;Cup;2;2\n",
+    "Line 4 stops after 3 of 4 cells": PLAIN + "B,Cup,2",
+    "Line 2: a quote": HEADER + 'A,"Peg,1,1\nB,Cup,2,2\n',
+    "Line 3: a quote": HEADER + '\nA,"Peg,1,1\nB,"Cup",2,2\n',
+    "Line 4: a quote": PLAIN + 'A,"Peg,1,1\nB,Pipe 12",2,2\n',
+    "Line 2: the SKU has 256 characters": HEADER + "x" * 256 + ",Peg,1,1\n",
+    "the name has 16001 characters": HEADER + "A," + "x" * 16_001 + ",1,1\n",
+    "the name contains a NUL": HEADER + "A,P\0g,1,1\n",
+    "rounded the SKU to 4.00638E+12": HEADER + "4.00638E+12,Peg,1,1\n",
+    "'1000000000' is too large": HEADER + "A,Peg,1000000000,1\n",
+    "'0.1234567' has over 6 decimals": HEADER + "A,Peg,0.1234567,1\n",
+    "'2.5' must be a whole number": HEADER + "A,Peg,1,2.5\n",
+    "'2147483648' must be a whole number, up to": HEADER + "A,Peg,1,2147483648\n",
+    "the stock '1.000' is ambiguous": HEADER + "A,Peg,1,1.000\n",
+    "Line 6: the stock 'few'": "List\n\n" + HEADER + 'A,"Two\nlines",1,1\nB,Cup,1,few\n',
+}
+
+
+@pytest.mark.parametrize("message", REFUSED)
+def test_a_bad_file_is_refused_with_the_cause(path, message):
+    path.write_text(REFUSED[message], encoding="utf-8")
+    with pytest.raises(Unreadable) as caught:
+        count_products(path)
+    assert message in str(caught.value)
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_another_encoding_has_to_be_named(read, encoding):
+    with pytest.raises(Unreadable, match=f'encoding="{encoding}"'):
+        read(PLAIN, saved_as=encoding)
+    assert read(PLAIN, saved_as=encoding, encoding=encoding) == PRODUCTS
+
+
+@pytest.mark.parametrize("saved_as", ["utf-8-sig", "utf-16"])
+def test_a_wrong_encoding_that_still_decodes(read, saved_as):
+    with pytest.raises(Unreadable, match=f'encoding="{saved_as}"'):
+        read(PLAIN, saved_as=saved_as, encoding="cp1252")
+
+
+def test_plain_utf_8_allows_a_bom(read):
+    assert read(PLAIN, saved_as="utf-8-sig", encoding="utf-8") == PRODUCTS
+
+
+@pytest.mark.parametrize("encoding", ["excel", "hex", ""])
+def test_an_unknown_encoding(read, encoding):
+    with pytest.raises(Unreadable, match=f"no text encoding '{encoding}'"):
+        read(PLAIN, encoding=encoding)
+
+
+def test_what_is_not_a_csv_file(path):
+    with pytest.raises(Unreadable, match=r"products\.csv: No such file"):
+        count_products(path)
+    with pytest.raises(Unreadable, match="is a folder"):
+        count_products(path.parent)
+    path.touch()
+    with pytest.raises(Unreadable, match="is empty"):
+        count_products(path)
+    with zipfile.ZipFile(path, "w") as workbook:
+        workbook.writestr("xl/workbook.xml", "<workbook/>")
+    with pytest.raises(Unreadable, match=r"\.xlsx.*Save it as CSV"):
+        count_products(path)
+
+
+def test_memory_does_not_grow_with_the_file(path):
+    generate.write_catalogue(path, 20_000)
+    tracemalloc.start()
+    try:
+        assert count_products(path) == 20_000
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < path.stat().st_size / 3
+
+
+def test_a_generated_catalogue_is_repeatable_and_readable(path, tmp_path):
+    generate.write_catalogue(path, 500)
+    subprocess.run([sys.executable, generate.__file__, tmp_path / "again.csv", "500"], check=True)
+    assert path.read_bytes() == (tmp_path / "again.csv").read_bytes()
+    _, *written = csv.reader(path.read_text(encoding="utf-8").splitlines())
+    rows = list(read_products(path))
+    assert [[str(value) for value in row.values()] for row in rows] == written
+    assert len({row["sku"] for row in rows}) == 500
