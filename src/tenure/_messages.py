@@ -1,0 +1,79 @@
+"""What passes between the store, a supervisor and the attempt that a runner executes."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from tenure._outcome import Ending
+
+Hold = tuple[str, int]
+"""A run's id and an attempt: what the fence checks."""
+
+
+class Claim(NamedTuple):
+    id: str
+    attempt: int
+    job: str
+    args: str | None
+    failures: int
+    spent: int | None
+    budget: int | None
+    until_deadline: int | None
+    lineage: str | None
+    """The first run of a chain of resumed reruns. Effect keys derive from it."""
+    counts: str | None
+    context: str | None
+
+
+class Report(NamedTuple):
+    """Where an attempt has got to."""
+
+    number: int
+    stage: str | None
+    done: int
+    total: int | None
+    eta: tuple[float, float] | None
+    slow_at: float | None
+    """On the monotonic clock: when, with no further advance, the run counts as slow."""
+
+
+class Span(NamedTuple):
+    """A stage that has ended, with its times on the monotonic clock."""
+
+    hold: Hold
+    job: str
+    name: str
+    began: float
+    ended: float
+
+
+class Finish(NamedTuple):
+    """Everything to record about an attempt that has ended."""
+
+    id: str
+    attempt: int
+    job: str
+    ending: Ending
+    seconds: float
+    simple: bool = False
+    """A first attempt that completed and left nothing but its result."""
+    report: Report | None = None
+    log: str = ""
+    spent: int | None = None
+    """The run's time over all attempts, if the holder lived to tell."""
+
+
+def attempt_mark(run_id: str, attempt: int) -> str:
+    return f"attempt:{run_id}:{attempt}"
+
+
+def presence_mark(worker: str) -> str:
+    return f"presence:{worker}"
+
+
+DUTIES = ("dispatch", "heartbeat", "upkeep", "purge")
+"""The supervisor's threads that open transactions."""
+
+
+def duty_mark(worker: str, duty: str) -> str:
+    return f"{duty}:{worker}"

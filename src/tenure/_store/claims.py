@@ -1,0 +1,196 @@
+"""Taking pending runs. Claiming a run is starting it."""
+
+from __future__ import annotations
+
+import heapq
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from tenure._messages import Claim
+from tenure._model import HELD
+from tenure._store import guards
+from tenure._store.database import Database
+from tenure._store.db import Db, built_once, number_param, text_param
+from tenure._store.dialects.base import Dialect
+from tenure._store.schema import pauses, runs
+from tenure._units import micros
+
+_INDEX = "tenure_runs_ready"
+# A literal, since a planner can match a partial index to no parameter.
+_READY = runs.c.ready == sa.literal_column("1")
+_IN_LANE = sa.and_(_READY, runs.c.lane == number_param("in_lane"))
+_TURN = (runs.c.rank, runs.c.due_at, runs.c.id)
+_LIMIT = sa.bindparam("most", type_=sa.Integer)
+
+
+@dataclass(frozen=True)
+class Limits:
+    names: tuple[str, ...]
+    """The job's name, then its aliases."""
+    concurrency: int | None
+    partitioned: bool
+    rate: tuple[int, float] | None
+
+
+@dataclass(frozen=True)
+class Lane:
+    number: int
+    queue: str | None
+    """The queue whose pause stops this lane. Hooks have none."""
+    hooks: int
+    limits: Limits | None = None
+    only: str | None = None
+    """The one run that may be taken."""
+
+
+def ready_lanes(db: Db) -> list[Any]:
+    """The `lane`, `job` and `queue` of each lane with a ready run, by one index probe each."""
+    found: list[Any] = []
+    while row := db.row(_next_lane(db.dialect), after=found[-1].lane if found else -(2**63)):
+        found.append(row)
+    return found
+
+
+def shares(db: Db, lanes: Sequence[int], slots: int) -> Counter[int]:
+    """How many of the next `slots` runs, by priority and age, are in each lane, best lane first."""
+    heads = (
+        [(*turn, lane) for turn in db.rows(_head(db.dialect), in_lane=lane, most=slots)]
+        for lane in lanes
+    )
+    return Counter(turn[-1] for turn in heapq.nsmallest(slots, heapq.merge(*heads)))
+
+
+def claim(database: Database, worker: str, lane: Lane, most: int) -> list[Claim]:
+    if lane.limits is None and lane.only is None and database.dialect.update_returning:
+        rows = database.write_one(_claim_next, worker, lane, most)
+    else:
+        rows = database.write(_claim_chosen, worker, lane, most)
+    # RETURNING keeps no order.
+    return [Claim._make(row[2:]) for row in sorted(rows, key=lambda row: row[:3])]
+
+
+def _claim_next(db: Db, worker: str, lane: Lane, most: int) -> Sequence[Any]:
+    where = {"in_lane": lane.number, "in_queue": lane.queue, "most": most}
+    return db.rows(_take_next(db.dialect), by=worker, new_hooks=lane.hooks, **where)
+
+
+def _claim_chosen(db: Db, worker: str, lane: Lane, most: int) -> Sequence[Any]:
+    limits = lane.limits
+    if limits is None:
+        chosen = _candidates(db, lane, most, full=[])
+    else:
+        guards.take(db, limits.names[0])
+        chosen = _within_limits(db, lane, limits, most)
+    if chosen:
+        ids = db.dialect.pack([row.id for row in chosen])
+        db.change(_take_chosen(db.dialect), ids=ids, by=worker, new_hooks=lane.hooks)
+        if limits and limits.rate:
+            guards.count_starts(db, limits.names[0], len(chosen))
+    return [row[:-1] for row in chosen]
+
+
+def _within_limits(db: Db, lane: Lane, limits: Limits, most: int) -> list[Any]:
+    if limits.rate:
+        allowed, period = limits.rate
+        most = min(most, allowed - guards.starts_within(db, limits.names[0], micros(period)))
+    if limits.concurrency is None:
+        return _candidates(db, lane, most, full=[])
+    running = Counter(key for (key,) in db.rows(_running(db.dialect), names=list(limits.names)))
+    if not limits.partitioned:
+        return _candidates(db, lane, min(most, limits.concurrency - running.total()), full=[])
+    chosen: dict[str, Any] = {}
+    while len(chosen) < most:
+        full = [key or "-" for key, count in running.items() if count >= limits.concurrency]
+        found = _candidates(db, lane, most, full=full)
+        before = len(chosen)
+        for row in found:
+            fits = running[row.partition_key] < limits.concurrency and len(chosen) < most
+            if fits and row.id not in chosen:
+                chosen[row.id] = row
+                running[row.partition_key] += 1
+        if len(found) < most or len(chosen) == before:
+            break
+    return list(chosen.values())
+
+
+def _candidates(db: Db, lane: Lane, most: int, *, full: list[str]) -> list[Any]:
+    if most <= 0:
+        return []
+    params = {"in_lane": lane.number, "in_queue": lane.queue, "most": most}
+    params |= {"full": db.dialect.pack(full)} if full else {}
+    params |= {"only": lane.only} if lane.only else {}
+    return list(db.rows(_choose(db.dialect, bool(full), bool(lane.only)), **params))
+
+
+def _next_in_lane(*columns: Any) -> Any:
+    unpaused = ~sa.exists().where(pauses.c.queue == text_param("in_queue"))
+    query = sa.select(*columns).where(_IN_LANE, unpaused).order_by(*_TURN).limit(_LIMIT)
+    return query.with_for_update(skip_locked=True)
+
+
+def _claimed(dialect: Dialect, attempt: sa.ColumnElement[int]) -> list[Any]:
+    """What orders a run's turn, and then the fields of a `Claim`."""
+    computed = {"attempt": attempt, "until_deadline": runs.c.deadline_at - dialect.now}
+    fields = (computed[f].label(f) if f in computed else runs.c[f] for f in Claim._fields)
+    return [runs.c.rank, runs.c.due_at, *fields]
+
+
+def _start(dialect: Dialect) -> sa.Update:
+    cleared = dict.fromkeys(("wake_at", "report", "reason", "message"), sa.null())
+    return sa.update(runs).values(
+        status=sa.literal_column("'running'"),
+        ready=sa.literal_column("0"),
+        attempt=runs.c.attempt + sa.literal_column("1"),
+        worker=text_param("by"),
+        hooks=number_param("new_hooks"),
+        claimed_at=dialect.now,
+        started_at=sa.func.coalesce(runs.c.started_at, dialect.now),
+        **cleared,
+    )
+
+
+@built_once
+def _take_next(dialect: Dialect) -> sa.Executable:
+    picked = dialect.picked(runs.c.id, _next_in_lane(runs.c.id).correlate(None))
+    return _start(dialect).where(picked).returning(*_claimed(dialect, runs.c.attempt))
+
+
+@built_once
+def _take_chosen(dialect: Dialect) -> sa.Executable:
+    return _start(dialect).where(dialect.among(runs.c.id, "ids"))
+
+
+@built_once
+def _choose(dialect: Dialect, some_full: bool, only_one: bool) -> sa.Executable:
+    query = _next_in_lane(*_claimed(dialect, runs.c.attempt + 1), runs.c.partition_key)
+    if some_full:
+        query = query.where(~dialect.among(sa.func.coalesce(runs.c.partition_key, "-"), "full"))
+    if only_one:
+        query = query.where(runs.c.id == text_param("only"))
+    chosen: sa.Executable = dialect.by_index(query, runs, "PRIMARY" if only_one else _INDEX)
+    return chosen
+
+
+@built_once
+def _running(dialect: Dialect) -> sa.Executable:
+    named = runs.c.job.in_(sa.bindparam("names", expanding=True))
+    return sa.select(runs.c.partition_key).where(runs.c.status.in_(HELD), named)
+
+
+@built_once
+def _head(dialect: Dialect) -> sa.Executable:
+    query = sa.select(*_TURN).where(_IN_LANE).order_by(*_TURN).limit(_LIMIT)
+    head: sa.Executable = dialect.by_index(query, runs, _INDEX)
+    return head
+
+
+@built_once
+def _next_lane(dialect: Dialect) -> sa.Executable:
+    query = sa.select(runs.c.lane, runs.c.job, runs.c.queue)
+    query = query.where(_READY, runs.c.lane > number_param("after")).order_by(runs.c.lane)
+    first: sa.Executable = dialect.by_index(query.limit(1), runs, _INDEX)
+    return first

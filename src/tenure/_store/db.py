@@ -1,0 +1,106 @@
+"""One connection as the store uses it, whether it is Tenure's own, a job's or a caller's."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar, cast
+
+from sqlalchemy import Connection, Executable, bindparam
+from sqlalchemy.types import BigInteger, String
+
+from tenure._store.watchdog import watchdog
+
+if TYPE_CHECKING:
+    from sqlalchemy import BindParameter
+
+    from tenure._store.dialects.base import Dialect
+    from tenure._store.tallies import Tally
+
+P = ParamSpec("P")
+T = TypeVar("T")
+Params = dict[str, Any] | list[dict[str, Any]]
+
+
+def built_once(
+    build: Callable[Concatenate[Dialect, P], T],
+) -> Callable[Concatenate[Dialect, P], T]:
+    """Caches a statement per dialect and variant: building one costs more than running it."""
+
+    @functools.wraps(build)
+    def cached(dialect: Dialect, /, *variant: P.args, **_: P.kwargs) -> T:
+        key = (build, variant)
+        if key not in dialect.statements:
+            dialect.statements[key] = build(dialect, *variant, **_)
+        return cast(T, dialect.statements[key])
+
+    return cached
+
+
+def text_param(name: str) -> BindParameter[str]:
+    return bindparam(name, type_=String)
+
+
+def number_param(name: str) -> BindParameter[int]:
+    return bindparam(name, type_=BigInteger)
+
+
+class Db:
+    """A connection that is not SQLAlchemy's overrides `driver` and `_execute`."""
+
+    def __init__(
+        self, connection: Connection, dialect: Dialect, patience: float | None = None
+    ) -> None:
+        self.connection = connection
+        self.dialect = dialect
+        self.patience = patience
+        """Seconds that one statement may go unanswered before the connection is given up."""
+        self.tallies: list[Tally] = []
+        """What to count if this transaction commits."""
+
+    @property
+    def driver(self) -> Any:
+        return self.connection.connection.driver_connection
+
+    def rows(self, statement: Executable, /, **params: Any) -> Sequence[Any]:
+        return self._run(statement, params)[0]
+
+    def row(self, statement: Executable, /, **params: Any) -> Any:
+        rows = self._run(statement, params)[0]
+        return rows[0] if rows else None
+
+    def value(self, statement: Executable, /, **params: Any) -> Any:
+        rows = self._run(statement, params)[0]
+        return rows[0][0] if rows else None
+
+    def change(self, statement: Executable, /, **params: Any) -> int:
+        """Runs a write, and returns how many rows it matched."""
+        return self._run(statement, params)[1]
+
+    def each(self, statement: Executable, params: list[dict[str, Any]]) -> None:
+        if params:
+            self._run(statement, params)
+
+    def sql(self, text: str) -> Sequence[Any]:
+        """Runs literal SQL, which must hold no user's text."""
+        return self._run(text, {})[0]
+
+    def now(self) -> int:
+        return self.dialect.read_clock(self)
+
+    def _run(self, statement: Executable | str, params: Params) -> tuple[Sequence[Any], int]:
+        descriptor = self.dialect.socket(self.driver) if self.patience else None
+        if descriptor is None or self.patience is None:
+            return self._execute(statement, params)
+        watchdog.watch(descriptor, self.patience)
+        try:
+            return self._execute(statement, params)
+        finally:
+            watchdog.release(descriptor)
+
+    def _execute(self, statement: Executable | str, params: Params) -> tuple[Sequence[Any], int]:
+        if isinstance(statement, str):
+            result = self.connection.exec_driver_sql(statement)
+        else:
+            result = self.connection.execute(statement, params)
+        return (result.all(), 0) if result.returns_rows else ((), result.rowcount)

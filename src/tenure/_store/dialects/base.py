@@ -1,0 +1,183 @@
+"""What every dialect provides.
+
+A *mark* is a name that a connection holds as a lock. A worker's presence is one; so is each open
+transaction of a holder, which lets another process end that transaction if the holder freezes.
+"""
+
+from __future__ import annotations
+
+import abc
+import contextlib
+import select
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+import sqlalchemy as sa
+
+from tenure._store.db import Db
+
+if TYPE_CHECKING:
+    from tenure._store.database import Database
+
+Fault = Literal["disconnect", "deadlock", "lock", "duplicate", "missing", "rejected", "other"]
+Changes = Callable[[Any], dict[str, Any]]
+
+LOCK_WAIT = 5
+"""Seconds that Tenure's own statements wait for a row lock."""
+CONNECT_WAIT = 3
+
+
+class Presence(abc.ABC):
+    """A worker's presence lock, which goes when its process does."""
+
+    listens = False
+
+    @abc.abstractmethod
+    def wait(self, duration: float) -> list[str]:
+        """Returns notifications as they come, or none after `duration`. Raises if it is lost."""
+
+    @abc.abstractmethod
+    def close(self) -> None: ...
+
+
+class Dialect(abc.ABC):
+    extra: ClassVar[str] = ""
+    """The extra that installs the driver."""
+    drivers: ClassVar[tuple[str, ...]]
+    """The drivers that a caller's engine may use."""
+    find_table: ClassVar[str]
+    update_returning: ClassVar[bool] = True
+    writable_ctes: ClassVar[bool] = False
+    """Whether one statement can insert many rows, read the clock and notify."""
+    one_writer: ClassVar[bool] = False
+    error_aborts_transaction: ClassVar[bool] = False
+    ddl_commits: ClassVar[bool] = False
+
+    now: sa.ColumnElement[int]
+    """The database's clock, in microseconds; the same throughout one statement."""
+
+    def __init__(self, url: sa.URL) -> None:
+        self.url = url
+        self.statements: dict[object, object] = {}
+
+    # Connections
+
+    @abc.abstractmethod
+    def engine_options(self, *, own: bool) -> dict[str, Any]:
+        """For the engine of Tenure's `own` statements, or for the one that jobs and users share."""
+
+    @abc.abstractmethod
+    def prepare(self, driver: Any, *, own: bool) -> None:
+        """Sets up a new connection."""
+
+    def socket(self, driver: Any) -> int | None:
+        return None
+
+    @abc.abstractmethod
+    def fault(self, error: BaseException) -> Fault:
+        """What kind of trouble a driver's error means."""
+
+    # Statements
+
+    def read_clock(self, db: Db) -> int:
+        return int(db.value(self.statements.setdefault("now", sa.select(self.now))))  # type: ignore[arg-type]
+
+    def among(self, column: sa.ColumnElement[str], name: str) -> sa.ColumnElement[bool]:
+        """`column` is one of the ids or hashes that `pack` put in the parameter `name`."""
+        return column.in_(sa.bindparam(name, expanding=True))
+
+    def pack(self, ids: Sequence[str]) -> object:
+        return list(ids)
+
+    def picked(self, column: sa.ColumnElement[str], query: Any) -> sa.ColumnElement[bool]:
+        """`column` is in the result of `query`, which must be run only once."""
+        return column.in_(query)
+
+    def by_index(self, query: Any, table: sa.Table, index: str) -> Any:
+        """Insists on an index, where a locking read would otherwise lock all that it scans."""
+        return query
+
+    @abc.abstractmethod
+    def upsert(self, table: sa.Table, changes: Changes, source: Any = None) -> sa.Insert:
+        """An insert (of `source`, a query, if given) that applies `changes(new row)` on a clash."""
+
+    def notification(self, payload: sa.ColumnElement[str]) -> sa.ColumnElement[Any] | None:
+        """An expression that wakes listening workers at the commit."""
+        return None
+
+    # Transactions
+
+    @abc.abstractmethod
+    def begin(self, db: Db, mark: str | None, wait: float) -> None:
+        """Opens a READ COMMITTED transaction on one of Tenure's own, autocommit, connections."""
+
+    @abc.abstractmethod
+    def begin_job(self, db: Db, mark: str) -> None:
+        """Prepares the transaction that a job is about to use."""
+
+    def unmark(self, db: Db, mark: str) -> None:  # noqa: B027
+        """After the transaction has ended, either way."""
+
+    @contextlib.contextmanager
+    def borrowed(self, db: Db) -> Iterator[None]:
+        """In a caller's transaction: bounds lock waits, and lets it survive a failed statement."""
+        yield
+
+    @contextlib.contextmanager
+    def migrating(self, db: Db) -> Iterator[None]:
+        """Shuts out other migrations."""
+        yield
+
+    @abc.abstractmethod
+    def interrupter(self, database: Database, driver: Any) -> Callable[[], None]:
+        """A function with which another thread ends the statement that `driver` is running."""
+
+    # Liveness
+
+    @abc.abstractmethod
+    def presence(self, database: Database, mark: str) -> Presence: ...
+
+    @abc.abstractmethod
+    def held(self, db: Db, marks: Collection[str]) -> set[str]: ...
+
+    @abc.abstractmethod
+    def evict(self, db: Db, marks: Collection[str]) -> None:
+        """Ends the connections that hold these marks, and with them their row locks."""
+
+    @abc.abstractmethod
+    def uptime(self, db: Db) -> float: ...
+
+    def beat_outside(self, mark: str) -> bool:
+        """Beats without a write, where a job's transaction would block one. Says if it did."""
+        return False
+
+    def last_beat(self, mark: str, stored: int) -> int:
+        return stored
+
+    def forget(self, marks: Collection[str]) -> None:  # noqa: B027
+        """Clears away what dead processes left of their marks."""
+
+    def read_only(self, db: Db) -> bool:
+        return False
+
+
+def readable(descriptor: int, wait: float = 0.0) -> bool:
+    """On an idle connection, true when the server has closed it or sent a notification."""
+    poller = select.poll()
+    poller.register(descriptor, select.POLLIN)
+    return bool(poller.poll(wait * 1000))
+
+
+def on_conflict(insert: Any, table: sa.Table, changes: Changes, source: Any) -> sa.Insert:
+    """The upsert of PostgreSQL and SQLite."""
+    statement = sourced(insert(table), source)
+    upsert: sa.Insert = statement.on_conflict_do_update(
+        index_elements=list(table.primary_key), set_=changes(statement.excluded)
+    )
+    return upsert
+
+
+def sourced(insert: Any, source: Any) -> Any:
+    if source is not None:
+        insert = insert.from_select(list(source.selected_columns.keys()), source)
+    return insert.execution_options(preserve_rowcount=True)

@@ -1,0 +1,188 @@
+"""MySQL and MariaDB, on InnoDB."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Callable, Collection, Iterator
+from typing import TYPE_CHECKING, Any
+
+import sqlalchemy as sa
+from sqlalchemy.dialects.mysql import insert
+from sqlalchemy.exc import DBAPIError
+
+from tenure._store.db import Db
+from tenure._store.dialects.base import (
+    CONNECT_WAIT,
+    LOCK_WAIT,
+    Changes,
+    Dialect,
+    Fault,
+    Presence,
+    readable,
+    sourced,
+)
+from tenure._text import digest
+from tenure.errors import Busy
+
+if TYPE_CHECKING:
+    from tenure._store.database import Database
+
+_FAULTS: dict[object, Fault] = {
+    1062: "duplicate",
+    1146: "missing",
+    1205: "lock",
+    1213: "deadlock",
+    1020: "deadlock",  # MariaDB's snapshot conflict, which also ends the transaction
+    **dict.fromkeys((1153, 1366, 1406, 1264), "rejected"),
+    # 1290 and 1836 are a demoted primary: the next connection may find the new one.
+    **dict.fromkeys((0, 1053, 1290, 1836, 1927, 2002, 2003, 2006, 2013, 4031), "disconnect"),
+}
+_NO_SUCH_CONNECTION = 1094
+
+
+def _name(mark: str) -> str:
+    return f"'tenure-mark:{digest(mark)}'"
+
+
+class MySQL(Dialect):
+    extra = "mysql"
+    drivers = ("pymysql", "mysqldb")
+    find_table = (
+        "SELECT 1 FROM information_schema.tables "
+        "WHERE table_schema = DATABASE() AND table_name = '{name}'"
+    )
+    update_returning = False
+    ddl_commits = True
+    now = sa.literal_column(
+        "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6))", sa.BigInteger
+    )
+
+    def __init__(self, url: sa.URL) -> None:
+        driver = "mysqldb" if url.drivername.endswith("+mysqldb") else "pymysql"
+        super().__init__(url.set(drivername=f"mysql+{driver}"))
+
+    def engine_options(self, *, own: bool) -> dict[str, Any]:
+        defaults: dict[str, object] = {"connect_timeout": CONNECT_WAIT, "charset": "utf8mb4"}
+        if self.url.get_driver_name() == "pymysql":
+            # PyMySQL bounds the handshake only by this. `prepare` lifts it again.
+            defaults["read_timeout"] = CONNECT_WAIT
+        wanted = {name: value for name, value in defaults.items() if name not in self.url.query}
+        return {"connect_args": wanted}
+
+    def prepare(self, driver: Any, *, own: bool) -> None:
+        if hasattr(driver, "_read_timeout") and "read_timeout" not in self.url.query:
+            driver._read_timeout = None
+        if own:
+            with contextlib.closing(driver.cursor()) as cursor:
+                cursor.execute("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")
+                cursor.execute(f"SET SESSION innodb_lock_wait_timeout = {LOCK_WAIT}")
+
+    def socket(self, driver: Any) -> int | None:
+        source = getattr(driver, "_sock", driver)
+        return None if source is None else int(source.fileno())
+
+    def fault(self, error: BaseException) -> Fault:
+        return _FAULTS.get(error.args[0] if error.args else None, "other")
+
+    def by_index(self, query: Any, table: sa.Table, index: str) -> Any:
+        return query.with_hint(table, f"FORCE INDEX ({index})")
+
+    def upsert(self, table: sa.Table, changes: Changes, source: Any = None) -> sa.Insert:
+        statement = sourced(insert(table), source)
+        # MySQL's name for the new row cannot be used after a SELECT.
+        new = statement.inserted if source is None else source.selected_columns
+        upsert: sa.Insert = statement.on_duplicate_key_update(changes(new))
+        return upsert
+
+    def begin(self, db: Db, mark: str | None, wait: float) -> None:
+        info = db.connection.info
+        if info.get("lock_wait", LOCK_WAIT) != wait:
+            db.sql(f"SET SESSION innodb_lock_wait_timeout = {math.ceil(wait)}")
+            info["lock_wait"] = wait
+        if mark:
+            self.begin_job(db, mark)
+        db.sql("BEGIN")
+
+    def begin_job(self, db: Db, mark: str) -> None:
+        if db.sql(f"SELECT GET_LOCK({_name(mark)}, 0)")[0][0] != 1:
+            # Only we use this mark, so this is a connection of ours that broke on our side alone.
+            self.evict(db, [mark])
+            if db.sql(f"SELECT GET_LOCK({_name(mark)}, {LOCK_WAIT})")[0][0] != 1:
+                raise Busy("An earlier transaction is still being rolled back.")
+
+    def unmark(self, db: Db, mark: str) -> None:
+        db.sql(f"DO RELEASE_LOCK({_name(mark)})")
+
+    @contextlib.contextmanager
+    def borrowed(self, db: Db) -> Iterator[None]:
+        before = int(db.sql("SELECT @@innodb_lock_wait_timeout")[0][0])
+        db.sql(f"SET SESSION innodb_lock_wait_timeout = {min(before, LOCK_WAIT)}")
+        try:
+            yield
+        finally:
+            with contextlib.suppress(Exception):
+                db.sql(f"SET SESSION innodb_lock_wait_timeout = {before}")
+
+    @contextlib.contextmanager
+    def migrating(self, db: Db) -> Iterator[None]:
+        name = _name(f"migrate:{db.sql('SELECT DATABASE()')[0][0]}")
+        while db.sql(f"SELECT GET_LOCK({name}, 60)")[0][0] != 1:
+            pass
+        try:
+            yield
+            # The next process must see the new version as soon as it has the lock.
+            db.sql("COMMIT")
+        finally:
+            db.sql(f"DO RELEASE_LOCK({name})")
+
+    def interrupter(self, database: Database, driver: Any) -> Callable[[], None]:
+        target = int(driver.thread_id())
+
+        def interrupt() -> None:
+            database.read(Db.sql, f"KILL QUERY {target}")
+
+        return interrupt
+
+    def presence(self, database: Database, mark: str) -> Presence:
+        return _Presence(database.dedicated(), mark)
+
+    def held(self, db: Db, marks: Collection[str]) -> set[str]:
+        holders = db.sql("SELECT " + ", ".join(f"IS_USED_LOCK({_name(m)})" for m in marks))[0]
+        return {mark for mark, holder in zip(marks, holders, strict=True) if holder is not None}
+
+    def evict(self, db: Db, marks: Collection[str]) -> None:
+        for mark in self.held(db, marks):
+            try:
+                # By name, in one statement: a stored id may be someone else's after a restart.
+                db.sql(f"KILL CONNECTION IS_USED_LOCK({_name(mark)})")
+            except DBAPIError as error:
+                if error.orig is None or error.orig.args[0] != _NO_SUCH_CONNECTION:
+                    raise
+
+    def uptime(self, db: Db) -> float:
+        # Whole seconds, rounded up so that a beat after the start never seems to precede it.
+        return float(db.sql("SHOW GLOBAL STATUS LIKE 'Uptime'")[0][1]) + 1
+
+    def read_only(self, db: Db) -> bool:
+        return db.sql("SELECT @@read_only")[0][0] not in (0, "OFF")
+
+
+class _Presence(Presence):
+    def __init__(self, db: Db, mark: str) -> None:
+        self._db = db
+        try:
+            db.sql("SET SESSION wait_timeout = 86400")
+            db.dialect.begin_job(db, mark)
+        except BaseException:
+            self.close()
+            raise
+
+    def wait(self, duration: float) -> list[str]:
+        readable(self._db.dialect.socket(self._db.driver) or 0, duration)
+        self._db.sql("DO 1")
+        return []
+
+    def close(self) -> None:
+        self._db.connection.invalidate()
+        self._db.connection.close()

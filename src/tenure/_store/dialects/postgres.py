@@ -1,0 +1,219 @@
+"""PostgreSQL, directly or behind a pooler in transaction mode."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import sqlalchemy as sa
+from sqlalchemy.dialects.postgresql import insert
+
+from tenure._store.db import Db, text_param
+from tenure._store.dialects.base import (
+    CONNECT_WAIT,
+    LOCK_WAIT,
+    Changes,
+    Dialect,
+    Fault,
+    Presence,
+    on_conflict,
+    readable,
+)
+from tenure._text import digest
+
+if TYPE_CHECKING:
+    from tenure._store.database import Database
+
+CHANNEL = "tenure"
+MARK_PREFIX = 0x7465
+"""The top 16 bits of every advisory key that is one of Tenure's marks."""
+
+_FAULTS: dict[str, Fault] = {
+    "23505": "duplicate",
+    "40001": "deadlock",
+    "40P01": "deadlock",
+    "42P01": "missing",
+    "55P03": "lock",
+    "25P03": "disconnect",
+    "25006": "disconnect",  # a demoted primary: the next connection finds the new one
+}
+_HOLDERS = """
+    FROM pg_locks WHERE locktype = 'advisory' AND granted AND objsubid = 1
+    AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+    AND ((classid::bigint << 32) | objid::bigint) IN ({keys})
+"""
+
+
+def _key(mark: str) -> int:
+    return MARK_PREFIX << 48 | int(digest(mark)[:12], 16)
+
+
+def _holders(marks: Collection[str]) -> str:
+    return _HOLDERS.format(keys=", ".join(str(_key(mark)) for mark in marks))
+
+
+class Postgres(Dialect):
+    extra = "postgres"
+    drivers = ("psycopg",)
+    find_table = "SELECT 1 WHERE to_regclass('{name}') IS NOT NULL"
+    writable_ctes = True
+    error_aborts_transaction = True
+    now = sa.literal_column(
+        "(extract(epoch from statement_timestamp()) * 1000000)::bigint", sa.BigInteger
+    )
+
+    def __init__(self, url: sa.URL) -> None:
+        super().__init__(url.set(drivername="postgresql+psycopg"))
+
+    def engine_options(self, *, own: bool) -> dict[str, Any]:
+        defaults: dict[str, object] = {
+            "connect_timeout": CONNECT_WAIT,
+            "keepalives_idle": 10,
+            "keepalives_interval": 5,
+            "keepalives_count": 3,
+            "client_encoding": "utf8",
+        }
+        hosts = self.url.query.get("host", "")
+        if not isinstance(hosts, str) or "," in hosts:
+            defaults["target_session_attrs"] = "read-write"
+        wanted = {name: value for name, value in defaults.items() if name not in self.url.query}
+        return {"connect_args": wanted, "use_native_hstore": not own}
+
+    def prepare(self, driver: Any, *, own: bool) -> None:
+        driver.rollback()
+        before, driver.autocommit = driver.autocommit, True
+        if self.pooled(driver):
+            driver.prepare_threshold = None
+        elif own:
+            # A plan made while the table was empty is kept, and must not be a scan.
+            driver.execute(
+                f"SET lock_timeout = '{LOCK_WAIT}s'; SET enable_seqscan = off; SET jit = off;"
+                "SET default_transaction_isolation = 'read committed'"
+            )
+        driver.autocommit = before
+
+    @staticmethod
+    def pooled(driver: Any) -> bool:
+        """A pooler makes up the process id that it announces."""
+        actual = driver.execute("SELECT pg_backend_pid()", prepare=False).fetchone()[0]
+        return bool(actual != driver.info.backend_pid)
+
+    def socket(self, driver: Any) -> int | None:
+        return None if driver.closed else int(driver.fileno())
+
+    def fault(self, error: BaseException) -> Fault:
+        code = getattr(error, "sqlstate", None) or getattr(error, "pgcode", None)
+        if code is None:
+            return "disconnect" if type(error).__name__ == "OperationalError" else "rejected"
+        if code.startswith(("08", "57P")):
+            return "disconnect"
+        return _FAULTS.get(code, "rejected" if code.startswith(("22", "23", "54")) else "other")
+
+    def among(self, column: sa.ColumnElement[str], name: str) -> sa.ColumnElement[bool]:
+        # One string is far cheaper for the driver than a list.
+        return column == sa.any_(sa.func.string_to_array(text_param(name), sa.text("','")))
+
+    def pack(self, ids: Sequence[str]) -> object:
+        return ",".join(ids)
+
+    def picked(self, column: sa.ColumnElement[str], query: Any) -> sa.ColumnElement[bool]:
+        # With IN, the planner may run the query again for each row, and pass its LIMIT.
+        return column == sa.any_(sa.func.array(query.scalar_subquery()))
+
+    def upsert(self, table: sa.Table, changes: Changes, source: Any = None) -> sa.Insert:
+        return on_conflict(insert, table, changes, source)
+
+    def notification(self, payload: sa.ColumnElement[str]) -> sa.ColumnElement[Any]:
+        return sa.func.pg_notify(sa.text(f"'{CHANNEL}'"), payload)
+
+    def begin(self, db: Db, mark: str | None, wait: float) -> None:
+        db.sql(
+            f"BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = {round(wait * 1000)};"
+            "SET LOCAL idle_in_transaction_session_timeout = '60s'"
+            + (f"; SELECT pg_advisory_xact_lock_shared({_key(mark)})" if mark else "")
+        )
+
+    def begin_job(self, db: Db, mark: str) -> None:
+        db.sql(f"SELECT pg_advisory_xact_lock_shared({_key(mark)})")
+
+    @contextlib.contextmanager
+    def borrowed(self, db: Db) -> Iterator[None]:
+        before = db.sql("SELECT quote_literal(current_setting('lock_timeout'))")[0][0]
+        # A caller in autocommit has no transaction to put a savepoint in.
+        status = getattr(getattr(db.driver, "info", None), "transaction_status", None)
+        alone = status == 0
+        db.sql("BEGIN" if alone else "SAVEPOINT tenure_start")
+        try:
+            db.sql(f"SET LOCAL lock_timeout = '{LOCK_WAIT}s'")
+            yield
+        except Exception:
+            with contextlib.suppress(Exception):
+                db.sql("ROLLBACK" if alone else "ROLLBACK TO SAVEPOINT tenure_start")
+                if not alone:
+                    db.sql("RELEASE SAVEPOINT tenure_start")
+            raise
+        db.sql(f"SET LOCAL lock_timeout = {before}")
+        db.sql("COMMIT" if alone else "RELEASE SAVEPOINT tenure_start")
+
+    @contextlib.contextmanager
+    def migrating(self, db: Db) -> Iterator[None]:
+        db.sql(f"SET LOCAL lock_timeout = 0; SELECT pg_advisory_xact_lock({_key('migrate')})")
+        yield
+
+    def interrupter(self, database: Database, driver: Any) -> Callable[[], None]:
+        return lambda: driver.cancel_safe(timeout=CONNECT_WAIT)
+
+    def presence(self, database: Database, mark: str) -> Presence:
+        return _Presence(database.dedicated(), mark)
+
+    def held(self, db: Db, marks: Collection[str]) -> set[str]:
+        query = f"SELECT (classid::bigint << 32) | objid::bigint {_holders(marks)}"
+        keys = {key for (key,) in db.sql(query)}
+        return {mark for mark in marks if _key(mark) in keys}
+
+    def evict(self, db: Db, marks: Collection[str]) -> None:
+        db.sql(f"SELECT pg_terminate_backend(pid) {_holders(marks)}")
+
+    def uptime(self, db: Db) -> float:
+        return float(db.sql("SELECT extract(epoch from now() - pg_postmaster_start_time())")[0][0])
+
+    def read_only(self, db: Db) -> bool:
+        return bool(db.sql("SHOW transaction_read_only")[0][0] == "on")
+
+
+class _Presence(Presence):
+    def __init__(self, db: Db, mark: str) -> None:
+        self._db = db
+        self._heard: list[str] = []
+        driver = db.driver
+        try:
+            driver.prepare_threshold = None
+            self.listens = not Postgres.pooled(driver)
+            if self.listens:
+                driver.add_notify_handler(lambda notice: self._heard.append(notice.payload))
+                db.sql(f"SELECT pg_advisory_lock_shared({_key(mark)}); LISTEN {CHANNEL}")
+            else:
+                # A pooler keeps a client on one server connection only inside a transaction.
+                db.sql(
+                    "BEGIN ISOLATION LEVEL READ COMMITTED;"
+                    "SET LOCAL idle_in_transaction_session_timeout = 0;"
+                    f"SELECT pg_advisory_xact_lock_shared({_key(mark)})"
+                )
+        except BaseException:
+            self.close()
+            raise
+
+    def wait(self, duration: float) -> list[str]:
+        link = self._db.driver.pgconn
+        if not self._heard and not readable(link.socket, duration):
+            self._db.sql("SELECT 1")
+        link.consume_input()
+        while notice := link.notifies():
+            self._heard.append(notice.extra.decode())
+        heard, self._heard = self._heard, []
+        return heard
+
+    def close(self) -> None:
+        self._db.connection.invalidate()
+        self._db.connection.close()

@@ -1,0 +1,243 @@
+"""SQLite in WAL mode. It has one writer and no server, so marks and beats are files beside it."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import json
+import math
+import os
+import sqlite3
+import time
+from collections.abc import Callable, Collection, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import sqlalchemy as sa
+from sqlalchemy.dialects.sqlite import insert
+
+from tenure._clock import Clock
+from tenure._store.db import Db, text_param
+from tenure._store.dialects.base import LOCK_WAIT, Changes, Dialect, Fault, Presence, on_conflict
+from tenure._text import digest
+from tenure.errors import Busy, InvalidArguments
+
+if TYPE_CHECKING:
+    from tenure._store.database import Database
+
+_BUSY_TIMEOUT = 30
+_POLL = 0.001
+_BUSY = "Another connection is writing to the SQLite database, which has one writer at a time."
+
+
+class SQLite(Dialect):
+    drivers = ("pysqlite",)
+    find_table = "SELECT 1 FROM sqlite_master WHERE name = '{name}'"
+    one_writer = True
+
+    def __init__(self, url: sa.URL, clock: Clock) -> None:
+        name = url.database or ":memory:"
+        if "uri" in url.query:
+            name = name.removeprefix("file:")
+        if name == ":memory:" or url.query.get("mode") == "memory":
+            raise InvalidArguments(
+                "Workers are other processes, so an in-memory SQLite database cannot serve. "
+                "Use a file, such as sqlite:///tenure.db."
+            )
+        self.path = Path(name).resolve()
+        self.folder = Path(f"{self.path}-tenure")
+        url = url if "uri" in url.query else url.set(database=str(self.path))
+        super().__init__(url.set(drivername="sqlite+pysqlite"))
+        self._clock = clock
+        self._marks: dict[str, int] = {}
+        self.now = sa.bindparam("wall_clock", callable_=clock.wall, type_=sa.BigInteger)
+
+    def engine_options(self, *, own: bool) -> dict[str, Any]:
+        return {} if "timeout" in self.url.query else {"connect_args": {"timeout": _BUSY_TIMEOUT}}
+
+    def prepare(self, driver: Any, *, own: bool) -> None:
+        give_up = time.monotonic() + LOCK_WAIT
+        while True:
+            try:
+                # Switching ignores the busy timeout when several processes try at once.
+                if driver.execute("PRAGMA journal_mode = WAL").fetchone()[0] == "wal":
+                    return
+            except sqlite3.OperationalError as error:
+                if self.fault(error) != "lock":
+                    raise
+            if time.monotonic() > give_up:
+                raise Busy("The SQLite database could not be switched to WAL mode.")
+            time.sleep(10 * _POLL)
+
+    def fault(self, error: BaseException) -> Fault:
+        name = getattr(error, "sqlite_errorname", "")
+        if name in ("SQLITE_CONSTRAINT_UNIQUE", "SQLITE_CONSTRAINT_PRIMARYKEY"):
+            return "duplicate"
+        if name.startswith(("SQLITE_BUSY", "SQLITE_LOCKED")):
+            return "lock"
+        if name.startswith(("SQLITE_CONSTRAINT", "SQLITE_TOOBIG")):
+            return "rejected"
+        return "missing" if str(error).startswith("no such table") else "other"
+
+    def read_clock(self, db: Db) -> int:
+        return self._clock.wall()
+
+    def among(self, column: sa.ColumnElement[str], name: str) -> sa.ColumnElement[bool]:
+        return column.in_(sa.select(sa.func.json_each(text_param(name)).table_valued("value")))
+
+    def pack(self, ids: Sequence[str]) -> object:
+        return json.dumps(ids)
+
+    def upsert(self, table: sa.Table, changes: Changes, source: Any = None) -> sa.Insert:
+        return on_conflict(insert, table, changes, source)
+
+    def begin(self, db: Db, mark: str | None, wait: float) -> None:
+        if mark:
+            self._mark(mark)
+        self._take_write_lock(db.driver, wait)
+
+    def begin_job(self, db: Db, mark: str) -> None:
+        self._mark(mark)
+        driver = db.connection.connection.dbapi_connection
+        # An engine that begins by itself has not taken the write lock.
+        driver.rollback()  # type: ignore[union-attr]
+        self._take_write_lock(driver, 0.1)
+
+    def _take_write_lock(self, driver: Any, wait: float) -> None:
+        """SQLite does not queue writers, so back-to-back transactions would starve all others."""
+        cursor = driver.cursor()
+        cursor.execute("PRAGMA busy_timeout")
+        before = cursor.fetchone()[0]
+        cursor.execute("PRAGMA busy_timeout = 0")
+        try:
+            with self._opened(self.folder / "waiting") as waiting:
+                if _locked(waiting, fcntl.LOCK_EX):
+                    time.sleep(3 * _POLL)
+                give_up = time.monotonic() + wait
+                while not self._try_begin(cursor):
+                    if time.monotonic() > give_up:
+                        raise Busy(_BUSY)
+                    with contextlib.suppress(BlockingIOError):
+                        fcntl.flock(waiting, fcntl.LOCK_SH | fcntl.LOCK_NB)
+                    time.sleep(_POLL)
+        finally:
+            cursor.execute(f"PRAGMA busy_timeout = {before}")
+            cursor.close()
+
+    def _try_begin(self, cursor: Any) -> bool:
+        try:
+            cursor.execute("BEGIN IMMEDIATE")
+        except sqlite3.OperationalError as error:
+            if self.fault(error) != "lock":
+                raise
+            return False
+        return True
+
+    def _file(self, mark: str) -> Path:
+        return self.folder / f"mark-{digest(mark)}"
+
+    def _open(self, path: Path) -> int:
+        try:
+            return os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+        except FileNotFoundError:
+            self.folder.mkdir(exist_ok=True)
+            return os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+
+    @contextlib.contextmanager
+    def _opened(self, path: Path) -> Iterator[int]:
+        descriptor = self._open(path)
+        try:
+            yield descriptor
+        finally:
+            os.close(descriptor)
+
+    def _mark(self, mark: str) -> None:
+        if mark not in self._marks:
+            descriptor = self._marks[mark] = self._open(self._file(mark))
+            os.write(descriptor, f"{os.getpid()}\n".encode())
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+
+    def unmark(self, db: Db | None, mark: str) -> None:
+        if (descriptor := self._marks.pop(mark, None)) is not None:
+            self._file(mark).unlink(missing_ok=True)
+            os.close(descriptor)
+
+    def interrupter(self, database: Database, driver: Any) -> Callable[[], None]:
+        interrupt: Callable[[], None] = driver.interrupt
+        return interrupt
+
+    def presence(self, database: Database, mark: str) -> Presence:
+        self._mark(mark)
+        return _Presence(self, mark)
+
+    def held(self, db: Db | None, marks: Collection[str]) -> set[str]:
+        found = set()
+        for mark in marks:
+            with contextlib.suppress(FileNotFoundError), self._file(mark).open("rb") as file:
+                if _locked(file.fileno(), fcntl.LOCK_SH):
+                    found.add(mark)
+        return found
+
+    def evict(self, db: Db, marks: Collection[str]) -> None:
+        """Only its death ends a process's transaction, so this kills one that blocks writers."""
+        import psutil
+
+        if writers := self.held(db, marks):
+            try:
+                self._take_write_lock(db.driver, 1.0)
+                db.driver.execute("ROLLBACK")
+            except Busy:
+                for mark in writers:
+                    path = self._file(mark)
+                    with contextlib.suppress(OSError, ValueError, psutil.Error):
+                        process = psutil.Process(int(path.read_text()))
+                        # In another container, that number is some other process.
+                        opened = any(file.path == str(path) for file in process.open_files())
+                        if opened and process.pid != os.getpid():
+                            process.kill()
+        self.forget(marks)
+
+    def forget(self, marks: Collection[str]) -> None:
+        for mark in set(marks) - self.held(None, marks):
+            self._file(mark).unlink(missing_ok=True)
+
+    def uptime(self, db: Db) -> float:
+        return math.inf
+
+    def beat_outside(self, mark: str) -> bool:
+        now = self._clock.wall() * 1000
+        os.utime(self._file(mark), ns=(now, now))
+        return True
+
+    def last_beat(self, mark: str, stored: int) -> int:
+        try:
+            return self._file(mark).stat().st_mtime_ns // 1000
+        except FileNotFoundError:
+            return stored
+
+    def read_only(self, db: Db) -> bool:
+        return not os.access(self.path, os.W_OK)
+
+
+def _locked(descriptor: int, mode: int) -> bool:
+    try:
+        fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    fcntl.flock(descriptor, fcntl.LOCK_UN)
+    return False
+
+
+class _Presence(Presence):
+    def __init__(self, dialect: SQLite, mark: str) -> None:
+        self._dialect = dialect
+        self._mark = mark
+
+    def wait(self, duration: float) -> list[str]:
+        time.sleep(min(duration, 0.5))
+        if not self._dialect.held(None, [self._mark]):
+            raise FileNotFoundError("The worker's presence file was removed.")
+        return []
+
+    def close(self) -> None:
+        self._dialect.unmark(None, self._mark)

@@ -1,0 +1,116 @@
+"""Inserting pending runs, and waking the workers that could take them."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import sqlalchemy as sa
+
+from tenure._json import compact
+from tenure._order import Order, readiness
+from tenure._store.db import Db, built_once, text_param
+from tenure._store.dialects.base import Dialect
+from tenure._store.schema import runs
+
+_CHUNK_ROWS = 5_000
+_CHUNK_BYTES = 4_000_000
+
+
+def wakeup(job: str, queue: str, ready: bool) -> str:
+    return compact([job, queue, ready])
+
+
+def read_wakeup(payload: str) -> tuple[str, str, bool] | None:
+    try:
+        job, queue, ready = json.loads(payload)
+    except (ValueError, TypeError):
+        return None  # someone else uses the channel
+    return str(job), str(queue), bool(ready)
+
+
+def wake(db: Db, job: str, queue: str, ready: bool) -> None:
+    if (statement := _wake(db.dialect)) is not None:
+        db.rows(statement, wakeup=wakeup(job, queue, ready))
+
+
+def is_one_statement(dialect: Dialect, order: Order) -> bool:
+    return dialect.writable_ctes and _due_now(order) and len(list(_chunks(order))) == 1
+
+
+def insert(db: Db, order: Order) -> int:
+    """Returns the time of creation."""
+    dialect = db.dialect
+    shared = {name: value for name, value in order.shared.items() if value is not None}
+    now = 0
+    if not is_one_statement(dialect, order):
+        now = db.now()
+        timing = readiness(now, order.due_at(now), shared.get("deadline_at"))
+        shared |= {"created_at": now, **timing}
+    own = tuple(order.items[0])
+    payload = wakeup(shared["job"], shared["queue"], bool(shared.get("ready", 1)))
+    for chunk in _chunks(order):
+        if not dialect.writable_ctes:
+            db.each(_insert(dialect, (*shared, *own), ()), [shared | item for item in chunk])
+            continue
+        if len(chunk) == 1:
+            statement, values = _insert(dialect, (*shared, *own), ()), chunk[0]
+        else:
+            statement, values = _insert(dialect, tuple(shared), own), {"items": compact(chunk)}
+        params = {f"new_{name}": value for name, value in (shared | values).items()}
+        clock = db.value(statement, wakeup=payload, **params)
+        now = now or clock
+    return now
+
+
+def undo(db: Db, order: Order) -> None:
+    """Takes back part of an order, in a transaction that is not ours to roll back."""
+    for chunk in _chunks(order):
+        ids = db.dialect.pack([item["id"] for item in chunk])
+        db.change(sa.delete(runs).where(db.dialect.among(runs.c.id, "ids")), ids=ids)
+
+
+def _due_now(order: Order) -> bool:
+    return not order.delay and order.at is None and order.shared.get("deadline_at") is None
+
+
+def _chunks(order: Order) -> Iterator[list[dict[str, Any]]]:
+    start = size = 0
+    for index, item in enumerate(order.items):
+        if index - start == _CHUNK_ROWS or size > _CHUNK_BYTES:
+            yield order.items[start:index]
+            start, size = index, 0
+        size += len(item["args"])
+    yield order.items[start:]
+
+
+@built_once
+def _wake(dialect: Dialect) -> sa.Executable | None:
+    notification = dialect.notification(text_param("wakeup"))
+    return None if notification is None else sa.select(notification)
+
+
+@built_once
+def _insert(dialect: Dialect, bound: tuple[str, ...], listed: tuple[str, ...]) -> sa.Executable:
+    """`bound` columns are parameters; `listed` ones come, row by row, from one JSON parameter."""
+    prefix = "new_" * dialect.writable_ctes
+    values: dict[str, Any] = {
+        name: sa.bindparam(prefix + name, type_=runs.c[name].type) for name in bound
+    }
+    if not dialect.writable_ctes:
+        # Nothing but parameters, so that MySQL's driver can join the rows into one statement.
+        return sa.insert(runs).values(values | {"status": sa.bindparam("status", "pending")})
+    values["status"] = sa.literal_column("'pending'")
+    if "created_at" not in bound:
+        values |= {"created_at": dialect.now, "due_at": dialect.now}
+        values["ready"] = sa.literal_column("1")
+    if listed:
+        source = sa.func.json_to_recordset(sa.cast(text_param("new_items"), sa.JSON))
+        columns = (sa.column(name, sa.Text) for name in listed)
+        items = source.table_valued(*columns).render_derived(with_types=True)
+        values |= {name: items.c[name] for name in listed}
+        added = sa.insert(runs).from_select(list(values), sa.select(*values.values()))
+    else:
+        added = sa.insert(runs).values(values)
+    return sa.select(dialect.now, dialect.notification(text_param("wakeup"))).add_cte(added.cte())  # type: ignore[arg-type]

@@ -1,0 +1,67 @@
+"""The tables, as queries see them. Lengths, defaults and indexes are in `migrations/`.
+
+Times and durations are microseconds; times come from the database's clock. JSON is text. There
+are no foreign keys: on InnoDB, one would lock the run's row for the length of a job's transaction.
+"""
+
+from __future__ import annotations
+
+from sqlalchemy import BigInteger, Column, MetaData, String, Table
+
+VERSION = "0001"
+VERSION_TABLE = "tenure_version"
+
+metadata = MetaData()
+
+
+def _table(name: str, key: str, *, text: str, numbers: str = "") -> Table:
+    kinds = dict.fromkeys(text.split(), String) | dict.fromkeys(numbers.split(), BigInteger)
+    columns = (
+        Column(column, kind, primary_key=column in key.split(), autoincrement=column == "seq")
+        for column, kind in kinds.items()
+    )
+    return Table(f"tenure_{name}", metadata, *columns, implicit_returning=False)
+
+
+runs = _table(
+    "runs",
+    "id",
+    text="""
+        id job queue status owner args context on_interrupt
+        key key_hash active_key partition_key request_key request_args
+        worker stage counts message reason cancel_by rerun_of resumed_by lineage
+    """,
+    numbers="""
+        lane rank ready attempt failures deaths cancel hooks budget spent
+        report done total eta_low eta_high slow_at
+        created_at due_at deadline_at wake_at started_at claimed_at finished_at
+        keep_status keep_result keep_diagnostics keep_least purge_at purged
+    """,
+)
+events = _table("events", "seq", text="run_id kind status actor note", numbers="seq attempt at")
+stages = _table("stages", "seq", text="run_id name", numbers="seq attempt began_at ended_at")
+results = _table("results", "run_id", text="run_id value")
+diagnostics = _table("diagnostics", "run_id attempt", text="run_id trace log", numbers="attempt")
+checkpoints = _table(
+    "checkpoints",
+    "run_id name_hash",
+    text="run_id name_hash name kind state value",
+    numbers="attempt sealed at",
+)
+files = _table("files", "id", text="id run_id name location", numbers="size closed_at")
+workers = _table(
+    "workers", "id", text="id host jobs queues", numbers="pid lease started_at beat_at draining"
+)
+pauses = _table("pauses", "queue", text="queue", numbers="at")
+guards = _table("guards", "name", text="name", numbers="starts")
+starts = _table("starts", "job earlier", text="job", numbers="earlier at")
+tallies = _table(
+    "tallies", "minute name_hash", text="name_hash job kind label", numbers="minute bucket n total"
+)
+schedules = _table(
+    "schedules",
+    "job",
+    text="job expression timezone last_run",
+    numbers="last_tick next_tick skipped last_skipped",
+)
+tokens = _table("tokens", "token_hash", text="token_hash name", numbers="operator created_at")

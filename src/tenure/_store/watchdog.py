@@ -1,0 +1,60 @@
+"""Bounds the wait for a server that has stopped answering, by shutting the socket down.
+
+TCP timeouts miss a frozen server or proxy, whose kernel still acknowledges every packet.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import socket
+import threading
+import time
+
+_PERIOD = 0.25
+
+
+class _Watchdog:
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self._lock = threading.Lock()
+        self._patience: dict[int, float] = {}
+        self._running = False
+
+    def watch(self, descriptor: int, patience: float) -> None:
+        with self._lock:
+            self._patience[descriptor] = patience
+            if not self._running:
+                self._running = True
+                threading.Thread(target=self._run, name="tenure-watchdog", daemon=True).start()
+
+    def release(self, descriptor: int) -> None:
+        with self._lock:
+            self._patience.pop(descriptor, None)
+
+    def _run(self) -> None:
+        idle = 0
+        while True:
+            # Counting periods, not reading a clock, forgives a process that was itself frozen.
+            time.sleep(_PERIOD)
+            with self._lock:
+                idle = 0 if self._patience else idle + 1
+                if idle > 20:
+                    self._running = False
+                    return
+                for descriptor, left in list(self._patience.items()):
+                    self._patience[descriptor] = left - _PERIOD
+                    if left <= 0:
+                        del self._patience[descriptor]
+                        shut_down(descriptor)
+
+
+def shut_down(descriptor: int) -> None:
+    with contextlib.suppress(OSError), socket.socket(fileno=os.dup(descriptor)) as duplicate:
+        duplicate.shutdown(socket.SHUT_RDWR)
+
+
+watchdog = _Watchdog()
+os.register_at_fork(after_in_child=watchdog.reset)

@@ -1,0 +1,160 @@
+"""Workers: their rows, their beats, and whether each is alive."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import time
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import sqlalchemy as sa
+
+from tenure._liveness import ABSENT_AFTER, is_lost
+from tenure._messages import DUTIES, duty_mark, presence_mark
+from tenure._model import HELD
+from tenure._store.db import Db, built_once, number_param, text_param
+from tenure._store.dialects.base import Dialect
+from tenure._store.schema import runs, workers
+from tenure._units import SECOND
+
+if TYPE_CHECKING:
+    from tenure._store.database import Database
+
+_IS_HELD = runs.c.status.in_([sa.literal_column(f"'{status}'") for status in HELD])
+
+
+@dataclass(frozen=True)
+class Sighting:
+    id: str
+    beat_at: int
+    lost: bool
+    row: Any
+    """Its `host`, `pid`, `lease`, `started_at` and `draining`."""
+
+    @cached_property
+    def jobs(self) -> dict[str, dict[str, Any]]:
+        """The names that it answers to, each with that job's limits."""
+        return dict(json.loads(self.row.jobs))
+
+    @cached_property
+    def queues(self) -> list[str]:
+        """Empty if it serves them all."""
+        return list(json.loads(self.row.queues))
+
+    def serves(self, job: str, queue: str | None = None) -> bool:
+        working = not self.lost and not self.row.draining
+        return working and job in self.jobs and (queue in (None, *self.queues) or not self.queues)
+
+
+def beat(database: Database, identity: dict[str, Any]) -> None:
+    """Also registers the worker: at first, and again if it was given up for lost."""
+    worker = identity["id"]
+    if database.dialect.beat_outside(presence_mark(worker)):
+        known = database.read(lambda db: db.value(_known(db.dialect), worker=worker))
+    else:
+        known = database.write_one(lambda db: db.change(_beat(db.dialect), worker=worker))
+    if not known:
+        database.write(register, identity)
+
+
+def register(db: Db, identity: dict[str, Any]) -> None:
+    now = db.now()
+    statement = db.dialect.upsert(workers, lambda new: {"draining": new.draining})
+    db.change(statement, **identity, started_at=now, beat_at=now)
+
+
+def remove(db: Db, worker: str) -> None:
+    db.change(sa.delete(workers).where(workers.c.id == worker))
+
+
+def sightings(db: Db, *, calm: float) -> list[Sighting]:
+    """`calm` is how long ago the observer last saw the database in trouble."""
+    rows = db.rows(_all(db.dialect))
+    beats = {row.id: db.dialect.last_beat(presence_mark(row.id), row.beat_at) for row in rows}
+    silence = {row.id: (row.now - beats[row.id]) / SECOND for row in rows}
+    suspects = [row.id for row in rows if silence[row.id] > min(ABSENT_AFTER, row.lease / SECOND)]
+    present: Collection[str] = ()
+    if suspects:
+        present = db.dialect.held(db, [presence_mark(worker) for worker in suspects])
+        calm = min(calm, db.dialect.uptime(db))
+    return [
+        Sighting(
+            row.id,
+            beats[row.id],
+            row.id in suspects
+            and is_lost(
+                silent=silence[row.id],
+                present=presence_mark(row.id) in present,
+                lease=row.lease / SECOND,
+                calm=calm,
+            ),
+            row,
+        )
+        for row in rows
+    ]
+
+
+def holdings(db: Db, worker: str) -> Sequence[Any]:
+    """The `id`, `attempt`, `job` and `cancel` of each run that the database says it holds."""
+    return db.rows(_holdings(db.dialect), worker=worker)
+
+
+def holders(db: Db) -> set[str]:
+    return {worker for (worker,) in db.rows(sa.select(runs.c.worker).where(_IS_HELD).distinct())}
+
+
+def evict(db: Db, marks: Collection[str]) -> None:
+    """Ends the transactions that carry these marks, and waits a little for them to be gone.
+
+    The fence alone keeps a stale holder from committing, so failing here (another database user
+    may not end our connections) only leaves its row locks in place for longer.
+    """
+    give_up = time.monotonic() + 2
+    with contextlib.suppress(sa.exc.DBAPIError):
+        db.dialect.evict(db, marks)
+        while not db.dialect.one_writer and db.dialect.held(db, marks):
+            if time.monotonic() > give_up:
+                break
+            time.sleep(0.01)
+
+
+def duty_marks(worker: str) -> list[str]:
+    return [duty_mark(worker, duty) for duty in DUTIES]
+
+
+def dismiss(db: Db, seen: Sighting) -> None:
+    """Removes a lost worker, unless it has beaten since."""
+    db.change(_dismiss(db.dialect), worker=seen.id, beat=seen.row.beat_at)
+    db.dialect.forget([presence_mark(seen.id)])
+
+
+@built_once
+def _known(dialect: Dialect) -> sa.Executable:
+    return sa.select(workers.c.id).where(workers.c.id == text_param("worker"))
+
+
+@built_once
+def _beat(dialect: Dialect) -> sa.Executable:
+    return (
+        sa.update(workers).where(workers.c.id == text_param("worker")).values(beat_at=dialect.now)
+    )
+
+
+@built_once
+def _all(dialect: Dialect) -> sa.Executable:
+    return sa.select(workers, dialect.now.label("now")).order_by(workers.c.id)
+
+
+@built_once
+def _holdings(dialect: Dialect) -> sa.Executable:
+    query = sa.select(runs.c.id, runs.c.attempt, runs.c.job, runs.c.cancel)
+    return query.where(_IS_HELD, runs.c.worker == text_param("worker"))
+
+
+@built_once
+def _dismiss(dialect: Dialect) -> sa.Executable:
+    unchanged = workers.c.beat_at == number_param("beat")
+    return sa.delete(workers).where(workers.c.id == text_param("worker"), unchanged)

@@ -1,0 +1,98 @@
+"""Everything that Tenure raises, and what a job raises to steer its run."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from tenure._units import Duration, seconds
+
+if TYPE_CHECKING:
+    from tenure._run import Run
+
+
+class TenureError(Exception):
+    """The base of Tenure's errors."""
+
+
+class AlreadyRunning(TenureError):
+    """An active run has the key. `run` is that run, or `None` if the caller cannot see it."""
+
+    def __init__(self, message: str, run: Run[Any] | None = None) -> None:
+        super().__init__(message)
+        self.run = run
+
+
+class Busy(TenureError):
+    """A lock, or a key in someone's open transaction, was not free in time. Try again."""
+
+
+class NotAccepted(TenureError):
+    """The run was not recorded, and will not happen."""
+
+
+class QueueFull(NotAccepted):
+    """The job's backlog is at its `max_pending`."""
+
+
+class Unconfirmed(TenureError):
+    """The connection broke during the commit. The run exists if `run_id` can be found."""
+
+    def __init__(self, message: str, run_id: str = "") -> None:
+        super().__init__(message)
+        self.run_id = run_id
+
+
+class DatabaseUnavailable(TenureError):
+    """The database cannot be reached, refuses the work, or has not been migrated."""
+
+
+class InvalidArguments(TenureError, ValueError):
+    """An argument or option does not fit."""
+
+
+class NotFound(TenureError, LookupError):
+    """There is no such run, job, effect or file."""
+
+
+class InvalidTransition(TenureError):
+    """The run is not in a state that allows this."""
+
+
+class NoResult(TenureError):
+    """The run has not completed, or what it stored has expired (`expired` tells which)."""
+
+    def __init__(self, message: str, expired: bool = False) -> None:
+        super().__init__(message)
+        self.expired = expired
+
+
+class LockLost(TenureError):
+    """The database no longer holds this lock for us."""
+
+
+class Misuse(TenureError, RuntimeError):
+    """The call would break one of Tenure's promises. In a job, it fails the run with no retry."""
+
+
+class StageTimeout(TenureError):
+    """A stage used up its budget. Uncaught, it ends the run `timed_out`."""
+
+
+class Failure(TenureError):
+    """Raise it to fail the run with a message that anyone may see, and no retry."""
+
+
+class Later(TenureError):
+    """Raise it to put the run back for `delay`, without spending a retry."""
+
+    def __init__(self, delay: Duration) -> None:
+        self.delay = seconds(delay, "delay")
+        super().__init__(self.delay)
+
+
+class NotApplied(TenureError):
+    """Raise it from an effect or its `verify` to say that the effect certainly did not happen."""
+
+
+class Stop(BaseException):
+    """Unwinds a job that must stop. Not an `Exception`, so that `except Exception` lets it by."""
