@@ -61,7 +61,7 @@ tallies = _table(
 schedules = _table(
     "schedules",
     "job",
-    text="job expression timezone last_run",
-    numbers="last_tick next_tick skipped last_skipped",
+    text="job name expression timezone last_run skip_reason",
+    numbers="since last_tick next_tick skipped last_skipped",
 )
 tokens = _table("tokens", "token_hash", text="token_hash name", numbers="operator created_at")

@@ -244,13 +244,17 @@ def coordination() -> None:
     table(
         "schedules",
         word("job", primary_key=True),
-        word("expression", nullable=False),
+        # The job's present name, which differs in the row of an alias; null once it has no `cron`.
+        word("name"),
+        text("expression", nullable=False),
         word("timezone", nullable=False),
-        big("last_tick", nullable=False),
+        big("since", nullable=False),
+        big("last_tick"),
         big("next_tick", nullable=False),
         word("last_run", 32),
-        counter("skipped"),
+        big("skipped", nullable=False),
         big("last_skipped"),
+        text("skip_reason"),
     )
     table(
         "tokens",
