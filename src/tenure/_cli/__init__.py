@@ -1,0 +1,53 @@
+"""The `tenure` command."""
+
+from __future__ import annotations
+
+import io
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from tenure._cli import admin, common, reporting, steering, working
+from tenure.errors import TenureError
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    """Returns if the command succeeded, and otherwise raises `SystemExit` with its status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        typer.main.get_command(_build()).main(args=argv, prog_name="tenure")
+    except TenureError as error:
+        common.warn(f"Error: {error}")
+        raise SystemExit(common.exit_status(error)) from None
+    except SystemExit as ended:
+        if ended.code:
+            raise
+
+
+def _build() -> typer.Typer:
+    cli = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None)
+    cli.callback()(_options)
+    for commands in (working, reporting, steering, admin):
+        commands.register(cli)
+    return cli
+
+
+def _options(
+    ctx: typer.Context,
+    app: Annotated[
+        str | None,
+        typer.Option(
+            "--app",
+            "-A",
+            envvar="TENURE_APP",
+            metavar="APP",
+            help="Your app, as module:app or file.py. Commands that only read or steer "
+            "need just TENURE_DATABASE_URL.",
+        ),
+    ] = None,
+) -> None:
+    """Long background jobs on the SQL database that you already have."""
+    ctx.obj = common.Target(app or None)

@@ -1,0 +1,142 @@
+"""What commands share: the app, common options, safe output and exit statuses.
+
+A command raises Tenure's errors and `main` reports them. Whatever may hold a user's text is
+printed through this module.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import getpass
+import json
+import os
+import re
+import sys
+import traceback
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Annotated, Any
+
+import typer
+
+from tenure import errors
+from tenure._app import App
+from tenure._loading import load_app
+from tenure._run import as_json
+from tenure._text import masked
+
+FAILED, USAGE, UNAVAILABLE, BUSY = 1, 2, 69, 75
+
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+RunId = Annotated[str, typer.Argument(metavar="ID", help="A run's id.")]
+By = Annotated[
+    str | None,
+    typer.Option("--by", metavar="NAME", help="Who decides. Defaults to your login name."),
+]
+
+# Controls, line and paragraph breaks, the marks that reorder text, and lone surrogates.
+_UNSAFE = re.compile(
+    "[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
+)
+
+
+@dataclass
+class Target:
+    name: str | None
+    """What `-A` gave."""
+    app: App | None = None
+
+
+def get_app(ctx: typer.Context) -> App:
+    """The app that `-A` names, or else one with no jobs on `$TENURE_DATABASE_URL`."""
+    target: Target = ctx.obj
+    if target.app is None:
+        target.app = App() if target.name is None else _load(target.name)
+        ctx.call_on_close(target.app.close)
+    return target.app
+
+
+def require_target(ctx: typer.Context) -> str:
+    """What `-A` gave, for a command that needs the jobs themselves."""
+    target: Target = ctx.obj
+    if target.name is None:
+        raise errors.InvalidArguments(
+            f"This command needs your app: tenure -A app.py {ctx.info_name}, or set TENURE_APP."
+        )
+    return target.name
+
+
+def _load(name: str) -> App:
+    try:
+        # What the app prints as it is imported must not end up in an id or in JSON.
+        with contextlib.redirect_stdout(sys.stderr):
+            return load_app(name)
+    except errors.TenureError:
+        raise
+    except Exception as error:
+        # The fault is in the user's code, so they need its place, but not how we got there.
+        trace = traceback.TracebackException.from_exception(error)
+        while trace.stack and _is_loader(trace.stack[0].filename):
+            del trace.stack[0]
+        for line in masked("".join(trace.format())).splitlines():
+            warn(line)
+        raise errors.InvalidArguments(f"{name} could not be imported.") from None
+
+
+def _is_loader(filename: str) -> bool:
+    return filename.startswith(os.path.dirname(errors.__file__) + os.sep) or "importlib" in filename
+
+
+def person(by: str | None) -> str:
+    if by is not None:
+        return by
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return f"uid {os.getuid()}"
+
+
+def exit_status(error: errors.TenureError) -> int:
+    if isinstance(error, errors.AlreadyRunning | errors.Busy | errors.QueueFull):
+        return BUSY
+    if isinstance(error, errors.DatabaseUnavailable | errors.NotAccepted | errors.Unconfirmed):
+        return UNAVAILABLE
+    if isinstance(error, errors.InvalidArguments | errors.NotFound | errors.InvalidTransition):
+        return USAGE
+    return FAILED
+
+
+def safe(value: object) -> str:
+    """One line in which nothing can steer a terminal."""
+    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], str(value))
+
+
+def say(text: object = "") -> None:
+    print(safe(text), flush=True)
+
+
+def warn(text: object) -> None:
+    print(safe(text), file=sys.stderr, flush=True)
+
+
+def print_json(value: Any) -> None:
+    """One line of ASCII. Runs, events and times may be anywhere in `value`."""
+    print(json.dumps(value, default=as_json).replace("\x7f", "\\u007f"), flush=True)
+
+
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Aligned columns that are never wrapped or cut, so that they can be copied and piped."""
+    from rich.cells import cell_len
+
+    lines = [[_cell(value) for value in row] for row in (headers, *rows) if row]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        cells = zip(line, widths, strict=True)
+        say("  ".join(cell + " " * (width - cell_len(cell)) for cell, width in cells).rstrip())
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, datetime):
+        return f"{value:%Y-%m-%d %H:%M:%S}Z"
+    return "-" if value is None else safe(value)

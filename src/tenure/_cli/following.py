@@ -1,0 +1,126 @@
+"""Showing a run's progress, on stderr, until it has ended or needs review."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import sys
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import typer
+
+from tenure._cli.common import FAILED, print_json, safe, say, warn
+from tenure._explain import span, why_waiting
+from tenure._run import AT_REST, Run, as_json
+from tenure.errors import Busy, DatabaseUnavailable, NoResult
+
+Show = Callable[[Run[Any], str | None], None]
+
+_EXPLAIN_EVERY = 2.0
+_LINE_EVERY = 5.0
+
+
+def follow(run: Run[Any], pause: Callable[[float], object] = time.sleep) -> Run[Any]:
+    """The last snapshot. `pause` waits between looks, and returns true to stop after the next."""
+    from tenure._store.migrate import WrongSchema
+
+    why, explained, last = None, time.monotonic(), False
+    with _bar() if sys.stderr.isatty() else _lines() as show:
+        while run.status not in AT_REST and not last:
+            show(run, why)
+            last = bool(pause(0.2))
+            try:
+                before, run = run, run.refresh()
+                if (run.status, run.health) != (before.status, before.health):
+                    why, explained = None, time.monotonic()
+                elif time.monotonic() - explained > _EXPLAIN_EVERY:
+                    why, explained = why_waiting(run._app, run), time.monotonic()
+            except WrongSchema:
+                raise
+            except (DatabaseUnavailable, Busy) as error:
+                why = f"Still trying. {error}"
+    return run
+
+
+def conclude(run: Run[Any], *, as_data: bool) -> None:
+    """Prints how the run stands, with its result, and fails unless it completed."""
+    result = None
+    with contextlib.suppress(NoResult):
+        result = run._result_json() if run.status == "completed" else None
+    if as_data:
+        print_json(as_json(run) | {"result": json.loads(result or "null")})
+    else:
+        warn(f"Run {run.id}: {describe(run)}")
+        if run.message:
+            warn(run.message)
+        if run.status == "needs_review" and (why := why_waiting(run._app, run)):
+            warn(why)
+        elif run.status == "failed" and any(found.trace for found in run.diagnostics()):
+            warn(f"For the trace: tenure show {run.id} --diagnostics")
+        if result not in (None, "null"):
+            say(json.dumps(json.loads(result or ""), ensure_ascii=False))
+    if run.status != "completed":
+        raise typer.Exit(FAILED)
+
+
+def describe(run: Run[Any]) -> str:
+    parts: list[str | None] = [state(run)]
+    if run.status != "completed":
+        parts += [run.stage and f"stage {run.stage}", progress(run)]
+    return ", ".join(filter(None, [*parts, counts(run)]))
+
+
+def state(run: Run[Any]) -> str:
+    detail = run.health if run.health in ("slow", "lost") else run.reason
+    return f"{run.status} ({detail})" if detail not in (None, run.status) else str(run.status)
+
+
+def progress(run: Run[Any]) -> str | None:
+    done, total, eta = run.progress.done, run.progress.total, run.progress.eta
+    if not done and not total:
+        return None
+    text = f"{done:,} done" if total is None else f"{done:,} of {total:,}"
+    if eta is not None:
+        text += f", {' to '.join(dict.fromkeys(map(span, eta)))} left"
+    return text
+
+
+def counts(run: Run[Any]) -> str | None:
+    return ", ".join(f"{name} {count:,}" for name, count in run.counts.items()) or None
+
+
+@contextlib.contextmanager
+def _bar() -> Iterator[Show]:
+    from rich.console import Console, Group
+    from rich.live import Live
+    from rich.progress_bar import ProgressBar
+    from rich.text import Text
+
+    def show(run: Run[Any], why: str | None) -> None:
+        bar = ProgressBar(run.progress.total or None, run.progress.done, width=40)
+        lines = [Text(safe(line)) for line in (f"{run.job}: {describe(run)}", why) if line]
+        live.update(Group(*lines, bar), refresh=True)
+
+    console = Console(stderr=True)
+    with Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False) as live:
+        yield show
+
+
+@contextlib.contextmanager
+def _lines() -> Iterator[Show]:
+    """For a log: a line at each change of state or stage, and now and then for progress."""
+    shown: tuple[object, ...] = ()
+    shown_at = 0.0
+    last_line = ""
+
+    def show(run: Run[Any], why: str | None) -> None:
+        nonlocal shown, shown_at, last_line
+        line = f"Run {run.id}: {describe(run)}" + (f". {why}" if why else "")
+        now = (state(run), run.stage, why is None)
+        if line != last_line and (now != shown or time.monotonic() - shown_at > _LINE_EVERY):
+            warn(line)
+            shown, shown_at, last_line = now, time.monotonic(), line
+
+    yield show

@@ -1,0 +1,153 @@
+"""Commands that read runs."""
+
+from __future__ import annotations
+
+import contextlib
+import shutil
+import sys
+from json import dumps, loads
+from typing import Annotated, Any
+
+import typer
+
+from tenure._cli import following
+from tenure._cli.common import Json, RunId, get_app, print_json, print_table, say, warn
+from tenure._explain import why_waiting
+from tenure._model import Effect
+from tenure._run import Run, as_json
+from tenure._text import masked
+from tenure.errors import InvalidArguments, NoResult
+
+
+def register(cli: typer.Typer) -> None:
+    for command in (runs, show, watch, result):
+        cli.command()(command)
+
+
+def runs(
+    ctx: typer.Context,
+    job: Annotated[str | None, typer.Option(help="Only this job's runs.")] = None,
+    status: Annotated[list[str] | None, typer.Option(help="Only this status. Repeatable.")] = None,
+    owner: Annotated[str | None, typer.Option(help="Only this owner's runs.")] = None,
+    key: Annotated[str | None, typer.Option(help="Only runs with this key.")] = None,
+    limit: Annotated[int, typer.Option(metavar="N", help="At most this many.")] = 100,
+    before: Annotated[str | None, typer.Option(metavar="ID", help="Older than this run.")] = None,
+    json: Json = False,
+) -> None:
+    """List runs, newest first."""
+    found = get_app(ctx).runs(
+        job=job, status=status or None, owner=owner, key=key, limit=limit, before=before
+    )
+    if json:
+        print_json(found)
+    elif found:
+        print_table(
+            ("ID", "JOB", "STATUS", "PROGRESS", "OWNER", "CREATED"),
+            (
+                (r.id, r.job, following.state(r), following.progress(r), r.owner, r.created_at)
+                for r in found
+            ),
+        )
+    else:
+        warn("No runs.")
+
+
+def show(
+    ctx: typer.Context,
+    id: RunId,
+    diagnostics: Annotated[
+        bool, typer.Option("--diagnostics", help="Add each attempt's trace and log.")
+    ] = False,
+    json: Json = False,
+) -> None:
+    """Show a run, its history, and why it is not moving."""
+    app = get_app(ctx)
+    run = app.get(id)
+    why, history, doubts = why_waiting(app, run), run.history(), _doubts(run)
+    if json:
+        extra = {"why": why, "history": history, "in_doubt": doubts}
+        print_json(
+            as_json(run) | extra | ({"diagnostics": run.diagnostics()} if diagnostics else {})
+        )
+        return
+    fields: list[tuple[str, object]] = [
+        ("id", run.id),
+        ("job", run.job),
+        ("queue", run.queue),
+        ("status", following.state(run)),
+        ("message", run.message),
+        ("why", why),
+        *(("in doubt", f"{effect.name} (key {effect.key})") for effect in doubts),
+        ("key", run.key),
+        ("owner", run.owner),
+        ("attempt", run.attempt),
+        ("stage", run.stage),
+        ("progress", following.progress(run)),
+        ("counts", following.counts(run)),
+        ("rerun of", run.rerun_of),
+        ("due", run.due_at if run.status == "pending" else None),
+        ("heartbeat", run.heartbeat_at),
+    ]
+    print_table((), (field for field in fields if field[1] is not None))
+    say()
+    print_table(
+        ("AT", "EVENT", "STATUS", "BY", "NOTE"),
+        ((event.at, event.kind, event.status, event.by, event.note) for event in history),
+    )
+    if diagnostics:
+        _print_diagnostics(run)
+
+
+def _doubts(run: Run[Any]) -> list[Effect]:
+    # Under a live holder, an effect that is unsettled is merely under way.
+    if run.status != "needs_review" and run.health != "lost":
+        return []
+    return [effect for effect in run.effects() if effect.state == "in_doubt"]
+
+
+def _print_diagnostics(run: Run[Any]) -> None:
+    with contextlib.suppress(NoResult):
+        arguments = masked(dumps(run.args(), ensure_ascii=False))
+        say()
+        say(f"Arguments: {arguments}")
+    attempts = run.diagnostics()
+    for found in attempts:
+        for title, text in (("log", found.log), ("trace", found.trace)):
+            if text:
+                say()
+                say(f"Attempt {found.attempt}, {title}:")
+                # Indented, so that no line of the job's can pass for one of ours.
+                for line in text.rstrip("\n").split("\n"):
+                    say(f"    {line}")
+    if not attempts:
+        say("No attempt has left a trace or a log, or they have expired.")
+
+
+def watch(ctx: typer.Context, id: RunId, json: Json = False) -> None:
+    """Follow a run until it ends or needs review."""
+    following.conclude(following.follow(get_app(ctx).get(id)), as_data=json)
+
+
+def result(
+    ctx: typer.Context,
+    id: RunId,
+    file: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Write this file of the run to stdout.")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Print a completed run's result."""
+    if file is not None and json:
+        raise InvalidArguments("Give --file or --json, not both.")
+    if file is not None and sys.stdout.isatty():
+        raise InvalidArguments("A file's bytes could steer the terminal. Redirect them: > FILE")
+    run = get_app(ctx).get(id)
+    if file is not None:
+        with run.open(file) as source:
+            shutil.copyfileobj(source, sys.stdout.buffer)
+        sys.stdout.buffer.flush()
+    elif json:
+        print_json(loads(run._result_json()))
+    else:
+        for line in dumps(loads(run._result_json()), indent=2, ensure_ascii=False).split("\n"):
+            say(line)

@@ -1,0 +1,189 @@
+"""Commands that start runs and work them."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import signal
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from tenure._app import App
+from tenure._cli import following
+from tenure._cli.common import Json, get_app, person, print_json, require_target, say, warn
+from tenure._run import Run
+from tenure._text import checked
+from tenure._units import seconds
+from tenure.errors import Busy, DatabaseUnavailable, InvalidArguments, InvalidTransition, NotFound
+
+if TYPE_CHECKING:
+    from tenure._worker.supervisor import Supervisor
+
+JobName = Annotated[str, typer.Argument(metavar="JOB", help="The job's name.")]
+Pairs = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="[NAME=VALUE]...", help="Text where the parameter takes that, and otherwise JSON."
+    ),
+]
+
+
+def register(cli: typer.Typer) -> None:
+    for command in (worker, run, start):
+        cli.command()(command)
+
+
+def worker(
+    ctx: typer.Context,
+    concurrency: Annotated[
+        int, typer.Option(min=1, metavar="N", help="Slots for isolated runs.")
+    ] = 4,
+    shared: Annotated[
+        int, typer.Option(min=1, metavar="N", help="Slots for runs with isolate=False.")
+    ] = 100,
+    queue: Annotated[
+        list[str] | None, typer.Option(metavar="Q", help="Only this queue. Repeatable.")
+    ] = None,
+    drain: Annotated[
+        float, typer.Option(metavar="S", help="Seconds that runs get to end after SIGTERM.")
+    ] = 25.0,
+    until_idle: Annotated[
+        bool, typer.Option("--until-idle", help="Exit when nothing is due or running.")
+    ] = False,
+) -> None:
+    """Work runs until stopped."""
+    target = require_target(ctx)
+    queues = tuple(checked(name, "--queue") for name in queue or ())
+    drain = seconds(drain, "--drain")
+    app = get_app(ctx)
+
+    from tenure._worker import logs
+    from tenure._worker.supervisor import Settings, Supervisor
+
+    logs.configure()
+    settings = Settings(
+        concurrency=concurrency, shared=shared, queues=queues, drain=drain, until_idle=until_idle
+    )
+    supervisor = Supervisor(app, target, settings)
+    with _handling(dict.fromkeys((signal.SIGTERM, signal.SIGINT), _stopper(supervisor))):
+        supervisor.run()
+
+
+def start(ctx: typer.Context, job: JobName, pairs: Pairs = None, json: Json = False) -> None:
+    """Start a run for a worker to take, and print its id."""
+    require_target(ctx)
+    started = _start(get_app(ctx), job, pairs or [])
+    if json:
+        print_json(started)
+    else:
+        say(started.id)
+
+
+def run(ctx: typer.Context, job: JobName, pairs: Pairs = None, json: Json = False) -> None:
+    """Start a run and work it here. Ctrl-C cancels it."""
+    target = require_target(ctx)
+    app = get_app(ctx)
+
+    from tenure._worker import logs
+    from tenure._worker.supervisor import Settings, Supervisor
+
+    logs.configure()
+    logging.getLogger("tenure").setLevel(logging.WARNING)
+    # From before the start, so that an early Ctrl-C leaves no run behind to hold its key.
+    interrupts = _Interrupts()
+    with _handling({signal.SIGINT: interrupts.count}):
+        started = _start(app, job, pairs or [])
+        supervisor = Supervisor(app, target, Settings(concurrency=1, only=started.id, quiet=json))
+        interrupts.supervisor = supervisor
+        with _handling({signal.SIGTERM: _stopper(supervisor)}), ThreadPoolExecutor(1) as threads:
+            working = threads.submit(supervisor.run)
+
+            def pause(duration: float) -> bool:
+                interrupts.act(started)
+                return bool(wait([working], duration).done)
+
+            try:
+                ended = following.follow(started, pause)
+                working.result()  # also waits for the run's hooks
+            except BaseException:
+                supervisor.stop()
+                warn(f"Run {started.id} was started. See how it stands: tenure show {started.id}")
+                raise
+    following.conclude(ended, as_data=json)
+
+
+def _start(app: App, name: str, pairs: list[str]) -> Run[Any]:
+    declared = app._declared.get(name)
+    if declared is None:
+        known = ", ".join(sorted(app.jobs)) or "none"
+        raise NotFound(f"There is no job {name!r:.200}. This app has: {known}.")
+    values: dict[str, Any] = {}
+    for place, pair in enumerate(pairs, 1):
+        parameter, equals, text = pair.partition("=")
+        if not equals or not parameter:
+            takes = ", ".join(declared.arguments.parameters) or "no arguments"
+            raise InvalidArguments(f"Argument {place} is not NAME=VALUE. {name} takes {takes}.")
+        if parameter in values:
+            raise InvalidArguments(f"The argument {parameter!r:.200} is given twice.")
+        values[parameter] = declared.arguments.from_text(parameter, text)
+    return app.jobs[declared.name].start(**values)
+
+
+class _Interrupts:
+    """Ctrl-C once cancels, twice forces, and a third time stops without waiting for anything."""
+
+    def __init__(self) -> None:
+        self.supervisor: Supervisor | None = None
+        self._asked = self._done = 0
+
+    def count(self) -> None:
+        self._asked += 1
+        if self._asked > 2 and self.supervisor is not None:
+            self.supervisor.stop(now=True)
+
+    def act(self, run: Run[Any]) -> None:
+        """Not in the handler, which may have interrupted another call to the database."""
+        asked = min(self._asked, 2)
+        if asked == self._done:
+            return
+        try:
+            run.cancel(by=person(None), force=asked == 2)
+        except (DatabaseUnavailable, Busy):
+            return  # the next pause tries again
+        except InvalidTransition:
+            pass  # it has just ended
+        else:
+            warn(
+                "Cancelling. Press Ctrl-C again to force it."
+                if asked == 1
+                else "The run will be killed after its grace. Press Ctrl-C again to kill it now."
+            )
+        self._done = asked
+
+
+def _stopper(supervisor: Supervisor) -> Callable[[], None]:
+    """The first call begins the drain, and the second ends it."""
+    draining = False
+
+    def stop() -> None:
+        nonlocal draining
+        now, draining = draining, True
+        supervisor.stop(now=now)
+
+    return stop
+
+
+@contextlib.contextmanager
+def _handling(handlers: dict[signal.Signals, Callable[[], None]]) -> Iterator[None]:
+    before = {
+        number: signal.signal(number, lambda caught, _: handlers[signal.Signals(caught)]())
+        for number in handlers
+    }
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
