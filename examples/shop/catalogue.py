@@ -1,17 +1,19 @@
-"""Reads a product CSV from WooCommerce, Magento, PrestaShop, Shopify or a spreadsheet.
+"""Reads a product CSV from WooCommerce, Magento, PrestaShop, Shopify or a spreadsheet; writes one.
 
 Nothing here knows about jobs or databases. What cannot be read for certain is refused.
 """
 
+import codecs
 import csv
 import re
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
 from decimal import Decimal
 from functools import cache
 from itertools import chain, islice
 from pathlib import Path
+from typing import BinaryIO
 
 # What the products table can hold.
 SKU_LENGTH = 255
@@ -49,6 +51,8 @@ NUMBER = {  # By decimal mark. The whole part may be in groups: 1,234,567 or 12,
     )
     for mark, gaps in {".": r",\s'", ",": r".\s'"}.items()
 }
+# A spreadsheet would run such a cell. As in WooCommerce's files, an apostrophe in front stops that.
+FORMULA = re.compile(r"'*\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
 
 ENCODING_ADVICE = (
     'Pass the encoding that it was saved in: encoding="cp1252" for Excel\'s "CSV", '
@@ -91,9 +95,32 @@ def read_products(path: str | Path, encoding: str = "utf-8-sig") -> Iterator[dic
         yield row
 
 
-def count_products(path: str | Path, encoding: str = "utf-8-sig") -> int:
-    """Check the whole file, and return the number of rows that `read_products` yields."""
-    return sum(1 for _ in read_products(path, encoding))
+def count_products(
+    path: str | Path, encoding: str = "utf-8-sig", check: Callable[[], None] = lambda: None
+) -> int:
+    """Check the whole file, and return the number of rows that `read_products` yields.
+
+    `check` is called now and then, and may raise to give up.
+    """
+    count = 0
+    for count, _ in enumerate(read_products(path, encoding), 1):
+        if count % 1000 == 0:
+            check()
+    return count
+
+
+def writer(file: BinaryIO) -> Callable[[Iterable[tuple]], None]:
+    """Write a header, and return a function that writes rows of SKU, name, price and stock."""
+    # Excel needs the byte-order mark to see UTF-8.
+    output = csv.writer(codecs.getwriter("utf-8-sig")(file), quoting=csv.QUOTE_NONNUMERIC)
+    output.writerow(["SKU", "Name", "Price", "Stock"])
+    return lambda rows: output.writerows(map(_cell, row) for row in rows)
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, Decimal):  # Never three decimals, which could be read as thousands.
+        return round(value, 2 if value == round(value, 2) else PRICE_DECIMALS)
+    return f"'{value}" if isinstance(value, str) and FORMULA.match(value) else value
 
 
 # From a file to rows of text
@@ -217,6 +244,8 @@ def _rows(path: str | Path, encoding: str) -> Iterator[tuple[int, dict]]:
 
 
 def _text(field: str, text: str, limit: int) -> str:
+    if text[0] == "'" and FORMULA.match(text):
+        text = text[1:].lstrip()
     if not text.isascii():  # Text that looks the same should be the same.
         text = unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ")
     if len(text) > limit:
