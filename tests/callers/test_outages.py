@@ -1,0 +1,143 @@
+"""A start tells the truth when the database is down, silent, cut off or full."""
+
+import json
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import sqlalchemy as sa
+
+import tenure
+from tests.support.proxy import Proxy
+
+servers = pytest.mark.databases("postgres", "mysql", "mariadb")
+
+
+def refusal(job, *args):
+    """The error of a start, which must come within the ten seconds that are promised."""
+    began = time.monotonic()
+    with pytest.raises(tenure.TenureError) as refused:
+        job.start(*args)
+    assert time.monotonic() - began < 10
+    return refused.value
+
+
+@pytest.fixture
+def proxy(jobs, database):
+    with Proxy(database.url) as proxy:
+        yield proxy
+
+
+def test_a_start_is_not_accepted_while_the_server_is_down(private_database, connect):
+    used, fresh = connect(private_database.url), connect(private_database.url)
+    used.app.migrate()
+    before = used.plain.start()
+    private_database.server.stop()
+    for jobs in (used, fresh):
+        error = refusal(jobs.plain)
+        assert type(error) is tenure.NotAccepted
+        assert sa.make_url(private_database.url).password not in str(error)
+    with pytest.raises(tenure.DatabaseUnavailable):
+        before.refresh()
+    private_database.server.start()
+    after = used.plain.start()
+    assert fresh.app.runs() == [after, before]
+
+
+@servers
+def test_a_start_is_not_accepted_by_a_server_that_does_not_answer(jobs, proxy, connect):
+    used, fresh = connect(proxy.url), connect(proxy.url)
+    before = used.keyed.start("before")
+    proxy.stall()
+    with ThreadPoolExecutor() as threads:
+        errors = list(threads.map(lambda caller: refusal(caller.keyed, "7"), (used, fresh)))
+    assert [type(error) for error in errors] == [tenure.NotAccepted] * 2
+    proxy.resume()
+    after = used.keyed.start("7")
+    assert jobs.app.runs() == [after, before]
+
+
+@servers
+def test_a_lost_reply_to_the_commit_gives_one_run(jobs, proxy, connect, database):
+    caller = connect(proxy.url)
+    caller.app.runs()
+    # On PostgreSQL a start with nothing to look up is a single statement, which commits itself.
+    alone = b"INSERT" if database.kind == "postgres" else b"COMMIT"
+    ids = []
+    for last_message, start in [
+        (b"COMMIT", lambda: [caller.keyed.start("7")]),
+        (b"COMMIT", lambda: caller.bounded.start_many([{}] * 3)),
+        (alone, lambda: [caller.plain.start()]),
+    ]:
+        dropped = proxy.drop_reply(last_message)
+        ids += [run.id for run in start()]
+        assert dropped.is_set()
+    assert [run.id for run in jobs.app.runs()] == ids[::-1]
+
+
+@servers
+def test_a_connection_that_breaks_before_the_commit_leaves_a_true_answer(jobs, proxy, connect):
+    caller = connect(proxy.url)
+    dropped = proxy.drop_reply(b"INSERT")
+    with pytest.raises(tenure.NotAccepted):
+        caller.keyed.start("7")
+    assert dropped.is_set()
+    run = caller.keyed.start("7")
+    assert jobs.app.runs() == [run]
+
+
+@servers
+def test_a_commit_that_cannot_be_confirmed_names_the_run(jobs, proxy, connect):
+    caller = connect(proxy.url)
+    caller.app.runs()
+    proxy.drop_reply(b"COMMIT", then_refuse=True)
+    with pytest.raises(tenure.Unconfirmed) as doubt:
+        caller.keyed.start("7")
+    assert [run.id for run in jobs.app.runs()] == [doubt.value.run_id]
+
+
+FILL_THE_DISK = """
+import json, resource, sys, tenure
+
+app = tenure.App(sys.argv[1])
+
+@app.job
+def plain(ctx, text: str): ...
+
+accepted, errors = [plain.start("").id], []
+unlimited = resource.getrlimit(resource.RLIMIT_FSIZE)
+resource.setrlimit(resource.RLIMIT_FSIZE, (1_000_000, unlimited[1]))
+for _ in range(40):
+    try:
+        accepted.append(plain.start("x" * 50_000).id)
+    except tenure.NotAccepted as error:
+        errors.append(str(error))
+resource.setrlimit(resource.RLIMIT_FSIZE, unlimited)
+accepted.append(plain.start("").id)
+print(json.dumps([accepted, errors]))
+"""
+
+
+@pytest.mark.databases("sqlite")
+def test_a_file_that_cannot_grow_loses_no_accepted_run(jobs, database):
+    command = [sys.executable, "-c", FILL_THE_DISK, database.url]
+    accepted, errors = json.loads(subprocess.check_output(command, timeout=120))
+    assert len(accepted) > 2
+    assert errors
+    assert all("not recorded" in error and "disk" in error for error in errors)
+    assert [run.id for run in jobs.app.runs()] == accepted[::-1]
+    with jobs.app.engine.connect() as db:
+        assert db.exec_driver_sql("PRAGMA integrity_check").all() == [("ok",)]
+
+
+@pytest.mark.databases("sqlite")
+def test_a_full_database_says_so(jobs, connect, database):
+    first = jobs.plain.start()
+    engine = sa.create_engine(database.url)
+    # SQLite takes a limit below its present size as "no more pages", and reports a full disk.
+    sa.event.listen(engine, "connect", lambda driver, _: driver.execute("PRAGMA max_page_count=1"))
+    with pytest.raises(tenure.NotAccepted, match="disk is full"):
+        connect(engine).plain.start_many([{}] * 1000)
+    assert jobs.app.runs() == [first]
