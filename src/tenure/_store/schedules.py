@@ -16,6 +16,8 @@ from tenure._store.db import Db
 from tenure._store.schema import schedules
 from tenure._units import instant
 
+UNSTARTABLE = "its key or partition could not be worked out"
+
 
 @dataclass
 class State:

@@ -64,4 +64,5 @@ schedules = _table(
     text="job name expression timezone last_run skip_reason",
     numbers="since last_tick next_tick skipped last_skipped",
 )
+locks = _table("locks", "id", text="id key name process", numbers="at session waiting")
 tokens = _table("tokens", "token_hash", text="token_hash name", numbers="operator created_at")

@@ -141,7 +141,7 @@ def _start(db: Db, job: Job[..., Any], tick: int, state: schedules.State) -> str
         order = job.using(at=instant(tick))._order([((), {})])
     except Exception:
         log.exception("Job %s cannot be started on its schedule.", job.name)
-        return "its key or partition could not be worked out; the worker's log says why"
+        return schedules.UNSTARTABLE
     try:
         starts.record(db, order)
     except starts.KeyHeld as held:

@@ -256,6 +256,18 @@ def coordination() -> None:
         big("last_skipped"),
         text("skip_reason"),
     )
+    # Only what the server cannot tell about its locks. Exclusion never depends on these rows.
+    table(
+        "locks",
+        word("id", 32, primary_key=True),
+        word("key", 32, nullable=False),
+        text("name", nullable=False),
+        big("at", nullable=False),
+        text("process"),
+        big("session"),
+        counter("waiting"),
+    )
+    index("locks", "at", "at")
     table(
         "tokens",
         word("token_hash", 64, primary_key=True),

@@ -1,0 +1,139 @@
+"""How the jobs are doing, and what is stuck."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from itertools import groupby
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tenure import _stats
+from tenure._cli.common import FAILED, Json, get_app, print_json, print_table, say
+from tenure._explain import span
+from tenure._text import checked
+from tenure._units import seconds
+from tenure.errors import NotFound
+
+if TYPE_CHECKING:
+    from tenure._app import App
+    from tenure._doctor import Finding
+
+_SHOWN = 3
+"""Findings of one kind, so that the report fits a screen."""
+
+
+def register(cli: typer.Typer) -> None:
+    cli.command()(stats)
+    cli.command()(doctor)
+
+
+def stats(ctx: typer.Context, json: Json = False) -> None:
+    """Show each job's backlog, oldest wait, workers and schedule."""
+    from tenure._store import schedules
+
+    app = get_app(ctx)
+    jobs = app.stats()
+    ticks = {row.job: row for row in app._database.read(schedules.listing)}
+    jobs |= {job: _stats.Stats(0, None, 0, 0, 0) for job in ticks if job not in jobs}
+    if json:
+        print_json({job: asdict(row) | {"schedule": ticks.get(job)} for job, row in jobs.items()})
+        return
+    if not jobs:
+        say("No job has an active run or a live worker.")
+        return
+    print_table(
+        ("JOB", "BACKLOG", "OLDEST WAIT", "RUNNING", "NEEDS REVIEW", "WORKERS"),
+        (
+            (job, row.backlog, _wait(row.oldest_wait), row.running, row.needs_review, row.workers)
+            for job, row in jobs.items()
+        ),
+    )
+    if ticks:
+        say()
+        print_table(
+            ("JOB", "CRON", "TIME ZONE", "LAST TICK", "NEXT TICK", "SKIPPED", "LAST SKIP"),
+            (
+                (
+                    t.job,
+                    t.expression,
+                    t.timezone,
+                    t.last_tick,
+                    t.next_tick,
+                    t.skipped,
+                    t.skip_reason,
+                )
+                for t in ticks.values()
+            ),
+        )
+
+
+def doctor(
+    ctx: typer.Context,
+    max_wait: Annotated[
+        float, typer.Option(metavar="S", help="A longer wait, of a run or for a lock, is a fault.")
+    ] = 300,
+    max_hold: Annotated[
+        float, typer.Option(metavar="S", help="A lock that is held for longer is a fault.")
+    ] = 3600,
+    forget_schedule: Annotated[
+        str | None,
+        typer.Option(metavar="JOB", help="First drop the schedule of a job that no longer exists."),
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Say what is stuck, why, and what to type. Exits 1 on a fault."""
+    from tenure._doctor import examine
+
+    app = get_app(ctx)
+    max_wait, max_hold = seconds(max_wait, "--max-wait"), seconds(max_hold, "--max-hold")
+    if forget_schedule is not None:
+        _forget(app, checked(forget_schedule, "--forget-schedule"))
+    findings = examine(app, max_wait=max_wait, max_hold=max_hold)
+    if json:
+        print_json({"healthy": not findings, "findings": findings})
+    else:
+        _report(findings)
+        if not any(finding.kind in ("schema", "read_only") for finding in findings):
+            say(_summary(app))
+    if findings:
+        raise typer.Exit(FAILED)
+
+
+def _forget(app: App, job: str) -> None:
+    from tenure._store import schedules
+
+    if not app._database.write(schedules.retire, [job]):
+        raise NotFound(f"There is no schedule for the job {job!r}. `tenure stats` lists them.")
+
+
+def _report(findings: list[Finding]) -> None:
+    from tenure._doctor import MOST
+
+    for kind, group in groupby(findings, lambda finding: finding.kind):
+        alike = list(group)
+        for finding in alike[:_SHOWN]:
+            say(f"{kind}: {finding.problem}")
+            say(f"    {finding.remedy}")
+        if len(alike) > _SHOWN:
+            more = f"{len(alike) - _SHOWN}{'+' * (len(alike) == MOST)}"
+            say(f"{kind}: and {more} more, which --json lists.")
+    say("" if findings else "No faults found.")
+
+
+def _summary(app: App) -> str:
+    from tenure._doctor import COUNT_CAP, live_workers
+
+    jobs = app._database.read(_stats.gather, {}, COUNT_CAP).values()
+    pending = f"{sum(job.backlog for job in jobs):,}"
+    pending += "+" * any(job.backlog == COUNT_CAP for job in jobs)
+    wait = max((job.oldest_wait for job in jobs if job.oldest_wait is not None), default=None)
+    return (
+        f"Workers: {len(app._database.read(live_workers))}. "
+        f"Running: {sum(job.running for job in jobs):,}. Pending: {pending}. "
+        f"Oldest wait: {_wait(wait) or 'none'}."
+    )
+
+
+def _wait(duration: float | None) -> str | None:
+    return None if duration is None else span(duration)

@@ -1,0 +1,134 @@
+"""Running a command under a lock, and listing locks."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import os
+import select
+import signal
+import subprocess
+import sys
+from collections.abc import Iterator
+from typing import Annotated
+
+import typer
+
+from tenure import _locks
+from tenure._cli.common import UNAVAILABLE, Json, get_app, print_json, print_table, say, warn
+from tenure._explain import span
+from tenure.errors import LockLost
+
+_CHECK_EVERY = 0.5
+_GRACE = 2.0
+"""Short, since someone else may hold the lock already."""
+_FROM_KEYBOARD = (signal.SIGINT, signal.SIGQUIT)
+_PASSED_ON = (*_FROM_KEYBOARD, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
+
+
+def register(cli: typer.Typer) -> None:
+    cli.command()(lock)
+    cli.command()(locks)
+
+
+def lock(
+    ctx: typer.Context,
+    name: Annotated[str, typer.Argument(metavar="NAME")],
+    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...")],
+    timeout: Annotated[
+        float, typer.Option(metavar="S", help="Seconds to wait for the lock; inf has no limit.")
+    ] = 0,
+) -> None:
+    """Run a command under a lock, or exit 75 if it is held."""
+    try:
+        with _locks.Lock(get_app(ctx), name, None if timeout == math.inf else timeout) as held:
+            status = _run(held, command)
+    except LockLost as error:
+        warn(f"Error: {error} The command is no longer running.")
+        status = UNAVAILABLE
+    raise typer.Exit(status)
+
+
+def locks(ctx: typer.Context, json: Json = False) -> None:
+    """List who holds each lock, and who waits for it."""
+    entries = _locks.listing(get_app(ctx))
+    if json:
+        print_json(entries)
+    elif not entries:
+        say("No locks are held.")
+    else:
+        rows = (
+            (
+                entry.name,
+                entry.state + " (shared)" * entry.shared,
+                entry.process + " (another program)" * entry.foreign,
+                None if entry.age is None else span(entry.age),
+                entry.session,
+            )
+            for entry in entries
+        )
+        print_table(("NAME", "STATE", "PROCESS", "AGE", "SESSION"), rows)
+
+
+def _run(held: _locks.Lock, command: list[str]) -> int:
+    from tenure._cli import guard
+    from tenure._processes import adopt_orphans
+
+    adopt_orphans()  # in case it is the guard that gets killed
+    heard, orders = os.pipe()
+    # Only the guard keeps `alive` open, so `gone` becomes readable as it ends.
+    gone, alive = os.pipe()
+    given = [heard, alive, *map(os.dup, held._descriptors())]
+    for descriptor in given:
+        os.set_inheritable(descriptor, True)
+    arguments = [sys.executable, "-P", "-m", guard.__name__, ",".join(map(str, given)), *command]
+    with open(gone, "rb"), open(orders, "wb", buffering=0) as pipe, _passing_on(orders):
+        try:
+            process = subprocess.Popen(arguments, close_fds=False)
+        finally:
+            for descriptor in given:
+                os.close(descriptor)
+        try:
+            while not select.select([gone], [], [], _CHECK_EVERY)[0]:
+                held.check()
+        except BaseException:
+            _order(orders, signal.SIGTERM)
+            select.select([gone], [], [], _GRACE)
+            pipe.close()
+            raise
+        finally:
+            process.wait()
+            if process.returncode < 0:
+                guard.end_children()
+    return guard.shell_status(process.returncode)
+
+
+@contextlib.contextmanager
+def _passing_on(orders: int) -> Iterator[None]:
+    """The command decides what a signal means, and the lock is kept until it has."""
+
+    def pass_on(number: int, _: object) -> None:
+        if number not in _FROM_KEYBOARD or not _in_foreground():
+            _order(orders, number)
+
+    wanted = [number for number in _PASSED_ON if signal.getsignal(number) != signal.SIG_IGN]
+    before = {number: signal.signal(number, pass_on) for number in wanted}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def _order(orders: int, number: int) -> None:
+    with contextlib.suppress(OSError):  # the guard has just ended
+        os.write(orders, bytes([number]))
+
+
+def _in_foreground() -> bool:
+    """If so, the terminal has sent Ctrl-C to the command as well."""
+    try:
+        with open(os.ctermid(), "rb", buffering=0) as terminal:
+            return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    except OSError:
+        return False
