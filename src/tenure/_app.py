@@ -24,9 +24,11 @@ from tenure._units import Duration, invalid, seconds, stamp, whole
 from tenure.errors import InvalidArguments
 
 if TYPE_CHECKING:
-    from sqlalchemy import URL, Engine
+    from sqlalchemy import URL, Connection, Engine
+    from sqlalchemy.orm import Session
 
     from tenure._context.attempt import Attempt
+    from tenure._locks import Lock, LockName
     from tenure._store.database import Database
     from tenure._store.db import Db
 
@@ -167,6 +169,20 @@ class App:
         from tenure._store import queues
 
         self._database.write(queues.unpause, checked(queue, "queue"))
+
+    def lock(self, name: LockName, *, timeout: Duration | None = 0) -> Lock:
+        """For a `with` block. Raises `Busy` unless it is free within `timeout` (`None`: waits)."""
+        from tenure._locks import Lock
+
+        return Lock(self, name, timeout)
+
+    def lock_transaction(
+        self, connection: Connection | Session, name: LockName, *, timeout: Duration | None = 0
+    ) -> None:
+        """On PostgreSQL, takes the lock until the caller's own transaction ends."""
+        from tenure._locks import lock_transaction
+
+        lock_transaction(self, connection, name, timeout)
 
     def purge(self) -> int:
         """Removes all that has expired, as workers do bit by bit. Returns the runs concerned."""

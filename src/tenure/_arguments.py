@@ -15,6 +15,7 @@ from tenure.errors import InvalidArguments
 
 if TYPE_CHECKING:
     from pydantic import TypeAdapter, ValidationError
+    from pydantic_core import SchemaSerializer
 
 _Parameter = inspect.Parameter
 _SPREAD = (_Parameter.VAR_POSITIONAL, _Parameter.VAR_KEYWORD)
@@ -50,7 +51,7 @@ class Arguments:
         except ValueError as error:
             raise self._explain(error) from None
         try:
-            jsonable = self._adapter.serializer.to_python(
+            jsonable = self._serializer.to_python(
                 values, mode="json", by_alias=True, round_trip=True, warnings=False
             )
             text = _json.bounded(jsonable, _json.ARGUMENTS_LIMIT)
@@ -111,6 +112,13 @@ class Arguments:
         from pydantic import TypeAdapter
 
         return TypeAdapter(self._resolve(self._signature.return_annotation))
+
+    @cached_property
+    def _serializer(self) -> SchemaSerializer:
+        from pydantic_core import SchemaSerializer
+
+        # The adapter's own would turn NaN into null wherever the annotation is `Any`.
+        return SchemaSerializer(self._adapter.core_schema, {"ser_json_inf_nan": "constants"})
 
     @cached_property
     def _adapter(self) -> TypeAdapter[dict[str, Any]]:

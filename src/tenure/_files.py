@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 from functools import cached_property
 from typing import IO, Any, cast
 
@@ -30,6 +31,14 @@ class Files:
         system, path = self._home
         system.makedirs(path, exist_ok=True)
         return cast(IO[bytes], system.open(location, "wb"))
+
+    def close(self, file: IO[bytes], location: str) -> int:
+        """Makes the file last through a power cut, and returns its size."""
+        if location.startswith("file://"):
+            file.flush()
+            os.fsync(file.fileno())
+        file.close()
+        return int(self._home[0].size(location))
 
     def read(self, location: str) -> IO[bytes]:
         try:

@@ -40,7 +40,7 @@ def dump(value: object, limit: int = RESULT_LIMIT) -> str:
 def unstorable(error: Exception) -> Unstorable:
     if isinstance(error, Unstorable):
         return error
-    if isinstance(error, RecursionError) or "Circular" in str(error):
+    if isinstance(error, RecursionError) or "Circular" in str(error) or "depth" in str(error):
         return Unstorable(f"is circular, or nested more than {DEPTH_LIMIT} levels deep")
     if isinstance(error, UnicodeError):
         return Unstorable("holds bytes or a key that are not UTF-8 text")

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+import math
+from typing import Literal, NamedTuple
 
 from tenure._outcome import Ending
+from tenure._units import SECOND
 
 Hold = tuple[str, int]
 """A run's id and an attempt: what the fence checks."""
@@ -23,6 +25,20 @@ class Claim(NamedTuple):
     """The first run of a chain of resumed reruns. Effect keys derive from it."""
     counts: str | None
     context: str | None
+
+
+def time_limit(claim: Claim, began: float) -> tuple[float, str]:
+    """When the attempt's time is up, on the monotonic clock, and the reason to give."""
+    if claim.budget is None and claim.until_deadline is None:
+        return math.inf, "budget"
+    budget = math.inf if claim.budget is None else claim.budget - (claim.spent or 0)
+    deadline = math.inf if claim.until_deadline is None else claim.until_deadline
+    return began + min(budget, deadline) / SECOND, "budget" if budget <= deadline else "deadline"
+
+
+Ask = Literal["yield", "cancel", "force", "lost"]
+ASKS: tuple[Ask | None, ...] = (None, "yield", "cancel", "force", "lost")
+"""What a supervisor asks of an attempt, mildest first."""
 
 
 class Report(NamedTuple):
@@ -61,6 +77,7 @@ class Finish(NamedTuple):
     log: str = ""
     spent: int | None = None
     """The run's time over all attempts, if the holder lived to tell."""
+    killed: bool = False
 
 
 def attempt_mark(run_id: str, attempt: int) -> str:

@@ -11,7 +11,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from tenure._messages import Claim
-from tenure._model import HELD
+from tenure._model import HELD, HOOK_PREFIX
 from tenure._store import guards
 from tenure._store.database import Database
 from tenure._store.db import Db, built_once, number_param, text_param
@@ -39,8 +39,9 @@ class Limits:
 @dataclass(frozen=True)
 class Lane:
     number: int
-    queue: str | None
-    """The queue whose pause stops this lane. Hooks have none."""
+    job: str
+    queue: str
+    pausable: bool
     hooks: int
     limits: Limits | None = None
     only: str | None = None
@@ -64,6 +65,16 @@ def shares(db: Db, lanes: Sequence[int], slots: int) -> Counter[int]:
     return Counter(turn[-1] for turn in heapq.nsmallest(slots, heapq.merge(*heads)))
 
 
+def work_remains(db: Db, jobs: Sequence[str], queues: Sequence[str]) -> bool:
+    """Whether a run of these jobs is due or running. One statement, so none slips between the two."""
+    among = [runs.c.job.in_(jobs), *([runs.c.queue.in_(queues)] if queues else [])]
+    paused = sa.exists().where(pauses.c.queue == runs.c.queue, ~runs.c.job.startswith(HOOK_PREFIX))
+    due = sa.exists().where(
+        runs.c.status == "pending", runs.c.due_at <= db.dialect.now, ~paused, *among
+    )
+    return bool(db.value(sa.select(due | sa.exists().where(runs.c.status.in_(HELD), *among))))
+
+
 def claim(database: Database, worker: str, lane: Lane, most: int) -> list[Claim]:
     if lane.limits is None and lane.only is None and database.dialect.update_returning:
         rows = database.write_one(_claim_next, worker, lane, most)
@@ -74,7 +85,7 @@ def claim(database: Database, worker: str, lane: Lane, most: int) -> list[Claim]
 
 
 def _claim_next(db: Db, worker: str, lane: Lane, most: int) -> Sequence[Any]:
-    where = {"in_lane": lane.number, "in_queue": lane.queue, "most": most}
+    where = {"in_lane": lane.number, "in_queue": lane.queue * lane.pausable, "most": most}
     return db.rows(_take_next(db.dialect), by=worker, new_hooks=lane.hooks, **where)
 
 
@@ -120,7 +131,7 @@ def _within_limits(db: Db, lane: Lane, limits: Limits, most: int) -> list[Any]:
 def _candidates(db: Db, lane: Lane, most: int, *, full: list[str]) -> list[Any]:
     if most <= 0:
         return []
-    params = {"in_lane": lane.number, "in_queue": lane.queue, "most": most}
+    params = {"in_lane": lane.number, "in_queue": lane.queue * lane.pausable, "most": most}
     params |= {"full": db.dialect.pack(full)} if full else {}
     params |= {"only": lane.only} if lane.only else {}
     return list(db.rows(_choose(db.dialect, bool(full), bool(lane.only)), **params))

@@ -65,11 +65,13 @@ class Database:
         self.secrets = (url.password,) if url.password else ()
         self.tallies = tallies.Tallies()
         self._own = engines.own_engine(self.dialect, given)
+        self.lock_engine = engines.lock_engine(self.dialect, given)
         self._local = _Local()
         self._current = False
 
     def close(self) -> None:
         self._own.dispose()
+        self.lock_engine.dispose()
         if not self.borrows_engine:
             self.engine.dispose()
 

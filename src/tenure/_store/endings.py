@@ -61,7 +61,9 @@ def _end(db: Db, run: Any, finish: Finish, now: int) -> str:
     died = ending.kind == "interrupted"
     earlier_deaths = 0 if died and checkpoints.advanced(db, finish[:2]) else run.deaths
     decision = decide(ending, moves.facts(db, run, deaths=earlier_deaths))
-    columns = fence.report_columns(finish.report) if finish.report else {}
+    # A killed runner's last batch may have committed a later report than the one it last sent.
+    report = finish.report if finish.report and finish.report.number >= (run.report or 0) else None
+    columns = fence.report_columns(report) if report else {}
     columns["spent"] = finish.spent if finish.spent is not None else run.spent
     columns["failures"] = run.failures + (ending.kind == "error")
     if ending.kind != "released":

@@ -1,4 +1,4 @@
-"""The two pools: one that jobs and users share, and one for Tenure's own short statements.
+"""The pools: one that jobs and users share, one for Tenure's own statements, and one for locks.
 
 They are apart so that a job that fills its pool cannot stall a beat, and so that Tenure's session
 settings never reach a user's query.
@@ -32,37 +32,44 @@ def shared_engine(dialect: Dialect, given: sa.Engine | None) -> sa.Engine:
             )
         _engines[given] = dialect
         return given
-    isolation = {} if dialect.one_writer else {"isolation_level": "READ COMMITTED"}
-    engine = _create(dialect, own=False, max_overflow=15, **isolation)
-    _replace_dead_connections(engine, dialect)
-    return engine
+    return _create(dialect, own=False, max_overflow=15, **_read_committed(dialect))
 
 
 def own_engine(dialect: Dialect, given: sa.Engine | None) -> sa.Engine:
-    options: dict[str, Any] = {}
-    if given is not None:
-        # Connect as the caller's engine does (its tokens, its TLS), without draining its pool.
-        source = given.pool.recreate()
-
-        def connect() -> Any:
-            connection = source.connect()
-            driver = connection.dbapi_connection
-            connection.detach()
-            return driver
-
-        options["creator"] = connect
-    engine = _create(
+    return _create(
         dialect,
         own=True,
         isolation_level="AUTOCOMMIT",
         skip_autocommit_rollback=True,
         pool_reset_on_return=None,
         max_overflow=5,
-        pool_timeout=30,
-        **options,
+        **_connecting_like(given),
     )
-    _replace_dead_connections(engine, dialect)
-    return engine
+
+
+def lock_engine(dialect: Dialect, given: sa.Engine | None) -> sa.Engine:
+    """Has no limit: were waiters to use up a pool, the holder could never finish."""
+    options = _read_committed(dialect) | _connecting_like(given)
+    return _create(dialect, own=False, pool_size=2, max_overflow=-1, **options)
+
+
+def _read_committed(dialect: Dialect) -> dict[str, Any]:
+    return {} if dialect.one_writer else {"isolation_level": "READ COMMITTED"}
+
+
+def _connecting_like(given: sa.Engine | None) -> dict[str, Any]:
+    """Connects as the caller's engine does (its tokens, its TLS), without draining its pool."""
+    if given is None:
+        return {}
+    source = given.pool.recreate()
+
+    def connect() -> Any:
+        connection = source.connect()
+        driver = connection.dbapi_connection
+        connection.detach()
+        return driver
+
+    return {"creator": connect}
 
 
 def _create(dialect: Dialect, *, own: bool, **options: Any) -> sa.Engine:
@@ -80,6 +87,7 @@ def _create(dialect: Dialect, *, own: bool, **options: Any) -> sa.Engine:
             f"Install Tenure with its `{dialect.extra}` extra."
         ) from None
     sa.event.listen(engine, "connect", lambda driver, _: dialect.prepare(driver, own=own))
+    _replace_dead_connections(engine, dialect)
     _engines[engine] = dialect
     return engine
 

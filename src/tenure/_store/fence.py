@@ -48,7 +48,6 @@ def write_report(
     report: Report,
     *,
     now: float,
-    spent: int,
     counts: str | None = None,
 ) -> bool:
     """With `counts`, this is a batch's fence. Without, it yields to any later report."""
@@ -57,7 +56,16 @@ def write_report(
     if counts is not None:
         values["new_counts"] = counts
     statement = _report(db.dialect, counts is not None)
-    return db.change(statement, **params(hold), **values, slow_in=slow_in, new_spent=spent) > 0
+    return db.change(statement, **params(hold), **values, slow_in=slow_in) > 0
+
+
+def write_spent(db: Db, hold: Hold, spent: int) -> None:
+    db.change(_spent(db.dialect), **params(hold), spent=spent)
+
+
+@built_once
+def _spent(dialect: Dialect) -> sa.Executable:
+    return sa.update(runs).where(holds())
 
 
 @built_once
@@ -67,7 +75,7 @@ def _check(dialect: Dialect) -> sa.Executable:
 
 @built_once
 def _report(dialect: Dialect, with_counts: bool) -> sa.Executable:
-    names = (*_REPORTED, "spent", *["counts"] * with_counts)
+    names = (*_REPORTED, *["counts"] * with_counts)
     values: dict[str, Any] = {
         name: sa.bindparam(f"new_{name}", type_=runs.c[name].type) for name in names
     }

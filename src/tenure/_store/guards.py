@@ -11,7 +11,8 @@ from tenure._store.schema import guards, starts
 
 def take(db: Db, name: str) -> None:
     """Locks the guard until the transaction ends, creating it on first use."""
-    db.change(_take(db.dialect), name=name, starts=0)
+    if db.row(_lock(db.dialect), of=name) is None:
+        db.change(_take(db.dialect), name=name, starts=0)
 
 
 def starts_within(db: Db, job: str, period: int) -> int:
@@ -23,6 +24,11 @@ def starts_within(db: Db, job: str, period: int) -> int:
 def count_starts(db: Db, job: str, count: int) -> None:
     db.change(_log(db.dialect), of=job)
     db.change(_advance(db.dialect), of=job, count=count)
+
+
+@built_once
+def _lock(dialect: Dialect) -> sa.Executable:
+    return sa.select(guards.c.name).where(guards.c.name == text_param("of")).with_for_update()
 
 
 @built_once

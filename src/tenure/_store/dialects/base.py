@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 import sqlalchemy as sa
 
 from tenure._store.db import Db
+from tenure._store.watchdog import shut_down
 
 if TYPE_CHECKING:
     from tenure._store.database import Database
@@ -37,7 +38,36 @@ class Presence(abc.ABC):
         """Returns notifications as they come, or none after `duration`. Raises if it is lost."""
 
     @abc.abstractmethod
+    def wake(self) -> None:
+        """From another thread, ends a `wait`, and with it the presence."""
+
+    @abc.abstractmethod
     def close(self) -> None: ...
+
+
+class ConnectionPresence(Presence):
+    """A lock on a connection that does nothing else, so that it goes at once with the process."""
+
+    def __init__(self, db: Db, mark: str) -> None:
+        self._db = db
+        try:
+            self._take(mark)
+        except BaseException:
+            self.close()
+            raise
+
+    @abc.abstractmethod
+    def _take(self, mark: str) -> None: ...
+
+    def wake(self) -> None:
+        if (descriptor := self._db.dialect.socket(self._db.driver)) is not None:
+            shut_down(descriptor)
+
+    def close(self) -> None:
+        self._db.connection.invalidate()
+        self._db.connection.close()
+        with contextlib.suppress(Exception):
+            self._db.driver.close()
 
 
 class Dialect(abc.ABC):
@@ -114,6 +144,17 @@ class Dialect(abc.ABC):
     @abc.abstractmethod
     def begin_job(self, db: Db, mark: str) -> None:
         """Prepares the transaction that a job is about to use."""
+
+    def watch_transaction(self, db: Db) -> None:
+        # The savepoint goes if a deadlock or an implicit commit ends the transaction unseen.
+        db.sql("SAVEPOINT tenure_fence")
+
+    def transaction_intact(self, db: Db) -> bool:
+        try:
+            db.sql("RELEASE SAVEPOINT tenure_fence")
+        except Exception:
+            return False
+        return True
 
     def unmark(self, db: Db, mark: str) -> None:  # noqa: B027
         """After the transaction has ended, either way."""

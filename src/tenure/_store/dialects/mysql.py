@@ -16,6 +16,7 @@ from tenure._store.dialects.base import (
     CONNECT_WAIT,
     LOCK_WAIT,
     Changes,
+    ConnectionPresence,
     Dialect,
     Fault,
     Presence,
@@ -168,21 +169,12 @@ class MySQL(Dialect):
         return db.sql("SELECT @@read_only")[0][0] not in (0, "OFF")
 
 
-class _Presence(Presence):
-    def __init__(self, db: Db, mark: str) -> None:
-        self._db = db
-        try:
-            db.sql("SET SESSION wait_timeout = 86400")
-            db.dialect.begin_job(db, mark)
-        except BaseException:
-            self.close()
-            raise
+class _Presence(ConnectionPresence):
+    def _take(self, mark: str) -> None:
+        self._db.sql("SET SESSION wait_timeout = 86400")
+        self._db.dialect.begin_job(self._db, mark)
 
     def wait(self, duration: float) -> list[str]:
         readable(self._db.dialect.socket(self._db.driver) or 0, duration)
         self._db.sql("DO 1")
         return []
-
-    def close(self) -> None:
-        self._db.connection.invalidate()
-        self._db.connection.close()

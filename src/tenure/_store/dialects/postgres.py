@@ -14,6 +14,7 @@ from tenure._store.dialects.base import (
     CONNECT_WAIT,
     LOCK_WAIT,
     Changes,
+    ConnectionPresence,
     Dialect,
     Fault,
     Presence,
@@ -137,6 +138,12 @@ class Postgres(Dialect):
     def begin_job(self, db: Db, mark: str) -> None:
         db.sql(f"SELECT pg_advisory_xact_lock_shared({_key(mark)})")
 
+    def watch_transaction(self, db: Db) -> None:
+        pass
+
+    def transaction_intact(self, db: Db) -> bool:
+        return bool(db.driver.info.transaction_status.name == "INTRANS")
+
     @contextlib.contextmanager
     def borrowed(self, db: Db) -> Iterator[None]:
         before = db.sql("SELECT quote_literal(current_setting('lock_timeout'))")[0][0]
@@ -182,27 +189,22 @@ class Postgres(Dialect):
         return bool(db.sql("SHOW transaction_read_only")[0][0] == "on")
 
 
-class _Presence(Presence):
-    def __init__(self, db: Db, mark: str) -> None:
-        self._db = db
+class _Presence(ConnectionPresence):
+    def _take(self, mark: str) -> None:
+        db, driver = self._db, self._db.driver
         self._heard: list[str] = []
-        driver = db.driver
-        try:
-            driver.prepare_threshold = None
-            self.listens = not Postgres.pooled(driver)
-            if self.listens:
-                driver.add_notify_handler(lambda notice: self._heard.append(notice.payload))
-                db.sql(f"SELECT pg_advisory_lock_shared({_key(mark)}); LISTEN {CHANNEL}")
-            else:
-                # A pooler keeps a client on one server connection only inside a transaction.
-                db.sql(
-                    "BEGIN ISOLATION LEVEL READ COMMITTED;"
-                    "SET LOCAL idle_in_transaction_session_timeout = 0;"
-                    f"SELECT pg_advisory_xact_lock_shared({_key(mark)})"
-                )
-        except BaseException:
-            self.close()
-            raise
+        driver.prepare_threshold = None
+        self.listens = not Postgres.pooled(driver)
+        if self.listens:
+            driver.add_notify_handler(lambda notice: self._heard.append(notice.payload))
+            db.sql(f"SELECT pg_advisory_lock_shared({_key(mark)}); LISTEN {CHANNEL}")
+        else:
+            # A pooler keeps a client on one server connection only inside a transaction.
+            db.sql(
+                "BEGIN ISOLATION LEVEL READ COMMITTED;"
+                "SET LOCAL idle_in_transaction_session_timeout = 0;"
+                f"SELECT pg_advisory_xact_lock_shared({_key(mark)})"
+            )
 
     def wait(self, duration: float) -> list[str]:
         link = self._db.driver.pgconn
@@ -213,7 +215,3 @@ class _Presence(Presence):
             self._heard.append(notice.extra.decode())
         heard, self._heard = self._heard, []
         return heard
-
-    def close(self) -> None:
-        self._db.connection.invalidate()
-        self._db.connection.close()

@@ -8,6 +8,7 @@ import json
 import math
 import os
 import sqlite3
+import threading
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
@@ -232,9 +233,13 @@ class _Presence(Presence):
     def __init__(self, dialect: SQLite, mark: str) -> None:
         self._dialect = dialect
         self._mark = mark
+        self._woken = threading.Event()
+
+    def wake(self) -> None:
+        self._woken.set()
 
     def wait(self, duration: float) -> list[str]:
-        time.sleep(min(duration, 0.5))
+        self._woken.wait(min(duration, 0.5))
         if not self._dialect.held(None, [self._mark]):
             raise FileNotFoundError("The worker's presence file was removed.")
         return []

@@ -1,0 +1,120 @@
+"""A job's transactions, which commit only while its attempt holds the run and has time left."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, Protocol
+
+from tenure._context.attempt import Attempt, in_transaction
+from tenure._context.stops import CUT, LOST
+from tenure.errors import Busy, DatabaseUnavailable, Misuse
+
+if TYPE_CHECKING:
+    from tenure._store.db import Db
+
+Seal = Callable[["Db"], bool]
+"""The last statements of a transaction. They pass the fence, or say that they did not."""
+
+
+class Link(Protocol):
+    """One transaction on one kind of connection."""
+
+    db: Db
+
+    def open(self) -> Any:
+        """Begins, and returns what the job is given. `Busy` or `DatabaseUnavailable` is retried."""
+
+    def interrupt(self) -> None:
+        """Ends the running statement, from another thread."""
+
+    def intact(self) -> bool:
+        """False if the transaction was rolled back or committed behind our back."""
+
+    def commit(self) -> None: ...
+
+    def broken(self) -> bool:
+        """Whether the connection was lost."""
+
+    def close(self) -> None:
+        """Rolls back what was not committed. Never raises, and may follow a failed `open`."""
+
+
+@contextlib.contextmanager
+def fenced(
+    attempt: Attempt,
+    seal: Seal | None = None,
+    *,
+    committed: Callable[[], None] = lambda: None,
+    label: str = "transaction",
+    link: Callable[[], Link] | None = None,
+) -> Iterator[Any]:
+    if in_transaction.get() is attempt:
+        raise Misuse("Transactions cannot be nested. Use the open connection, or its savepoints.")
+    attempt.check()
+    while not attempt.turn.acquire(blocking=False):
+        attempt.pause(0.002)
+        attempt.check()
+    try:
+        opened, handle = _open(attempt, link or attempt.link)
+        in_transaction.set(attempt)
+        try:
+            with _explained(attempt, opened):
+                with attempt.interruptible(opened.interrupt):
+                    yield handle
+                _commit(attempt, opened, seal, label)
+                committed()
+        finally:
+            in_transaction.set(None)
+            with attempt.critical():
+                opened.close()
+    finally:
+        attempt.turn.release()
+    attempt.probe(f"after the commit of {label}")
+
+
+def _open(attempt: Attempt, make: Callable[[], Link]) -> tuple[Link, Any]:
+    """Nothing has happened yet, so trouble here is a reason to wait and not an interruption."""
+    while True:
+        link = make()
+        try:
+            return link, link.open()
+        except BaseException as error:
+            link.close()
+            if not isinstance(error, Busy | DatabaseUnavailable):
+                raise
+            attempt.pause(0.005 if isinstance(error, Busy) else 0.2)
+        attempt.check()
+
+
+def _commit(attempt: Attempt, link: Link, seal: Seal | None, label: str) -> None:
+    from tenure._store import fence
+
+    attempt.raise_if_due(soft=False)
+    with attempt.critical():
+        if not link.intact():
+            raise Misuse(
+                "The transaction had already ended: the job rolled it back, or caught a database "
+                "error that did. Let that error leave the block, or use a savepoint."
+            )
+        if not (fence.check(link.db, attempt.hold) if seal is None else seal(link.db)):
+            raise attempt.halt(LOST)
+        attempt.probe(f"before the commit of {label}")
+        link.commit()
+
+
+@contextlib.contextmanager
+def _explained(attempt: Attempt, link: Link) -> Iterator[None]:
+    """An error that a stop or a lost connection caused is reported as that."""
+    try:
+        yield
+    except Exception as error:
+        stop = attempt.due(soft=False)
+        if link.broken():
+            # Whether the commit arrived is unknown. Only a new attempt, reading afresh, can tell.
+            if stop is not None:
+                attempt.giving(stop)
+            raise attempt.halt(CUT) from error
+        if stop is not None:
+            raise attempt.giving(stop) from error
+        raise

@@ -1,0 +1,1 @@
+"""The supervisor, which claims and watches, and the runners, which call the jobs."""

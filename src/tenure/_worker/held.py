@@ -1,0 +1,94 @@
+"""The supervisor's view of one attempt: when it must be killed, and what to record of it."""
+
+from __future__ import annotations
+
+import math
+import signal
+from typing import TYPE_CHECKING
+
+from tenure._context.stops import CANCELLED, LOST
+from tenure._declaration import Declaration
+from tenure._messages import ASKS, Ask, Claim, Finish, Report, time_limit
+from tenure._model import ON_FINISH
+from tenure._outcome import Ending, timed_out
+from tenure._units import micros
+
+if TYPE_CHECKING:
+    from tenure._worker.pools import Member
+
+LOG_LIMIT = 64_000
+
+SHUT_DOWN = Ending("interrupted", "worker_lost", "The worker shut down before the run ended.")
+BYSTANDER = Ending(
+    "interrupted", "worker_lost", "The run shared its runner with one that had to be killed."
+)
+
+
+class Held:
+    asked: Ask | None = None
+    report: Report | None = None
+    reported = 0
+    """The number of the last report that the database has."""
+    log = ""
+    stage_deadline = math.inf
+    verdict: Ending | None = None
+    """What to record if the runner is killed or dies: the first cause that is known."""
+    _forced: tuple[float, Ending] | None = None
+    _cleanup_ends = math.inf
+
+    def __init__(self, claim: Claim, job: Declaration, member: Member, began: float) -> None:
+        self.claim = claim
+        self.job = job
+        self.member = member
+        self.began = began
+
+    def ask(self, what: Ask, now: float) -> None:
+        if ASKS.index(what) <= ASKS.index(self.asked):
+            return
+        self.asked = what
+        self.member.channel.send(("ask", self.claim[:2], what))
+        if what in ("force", "lost") and self._forced is None:
+            self._forced = (now, CANCELLED if what == "force" else LOST)
+
+    def cleaning(self, ending: Ending, now: float) -> None:
+        self.verdict = ending
+        self._cleanup_ends = now + self.job.grace
+        self.stage_deadline = math.inf
+
+    def overdue(self, now: float) -> Ending | None:
+        """The cause, once a stop has been ignored for the whole grace."""
+        if now >= self._cleanup_ends:
+            return self.verdict
+        deadline, limit = time_limit(self.claim, self.began)
+        stopped_at = min(
+            deadline, self.stage_deadline, self._forced[0] if self._forced else math.inf
+        )
+        if now < stopped_at + self.job.grace:
+            return None
+        if self._forced and stopped_at == self._forced[0]:
+            return self._forced[1]
+        return timed_out(limit if stopped_at == deadline else "stage_budget")
+
+    def died(self, code: int | None, now: float) -> Ending:
+        """How the attempt ends, now that its runner is gone."""
+        ending = self.verdict or self.overdue(now + self.job.grace)
+        if ending is not None:
+            return ending
+        cause = "ended" if code is None else f"exited with status {code}"
+        if code is not None and -code in signal.valid_signals():
+            cause = f"was ended by a signal: {signal.strsignal(-code)}"
+        message = "The process that held the run died."
+        return Ending("interrupted", "worker_lost", message, trace=f"The runner {cause}.\n")
+
+    def add_log(self, text: str) -> None:
+        self.log = (self.log + text)[-LOG_LIMIT:]
+
+    def spent(self, now: float) -> int:
+        return (self.claim.spent or 0) + micros(now - self.began)
+
+    def finish(self, ending: Ending, now: float, *, simple: bool = False) -> Finish:
+        claim, took = self.claim, now - self.began
+        if simple and not self.log and not self.member.pool.hooks & ON_FINISH:
+            return Finish(claim.id, claim.attempt, claim.job, ending, took, True)
+        details = (self.report, self.log, self.spent(now), self.member.closing)
+        return Finish(claim.id, claim.attempt, claim.job, ending, took, False, *details)

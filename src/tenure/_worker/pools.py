@@ -1,0 +1,71 @@
+"""Runners as the supervisor sees them, in pools: isolated runs, shared runs and hooks."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+
+from tenure._messages import Hold
+from tenure._worker.channel import Channel
+from tenure._worker.held import Held
+
+_SPARE_FOR = 60.0
+
+
+@dataclass(eq=False)
+class Member:
+    token: int
+    pool: Pool
+    channel: Channel
+    idle_since: float
+    pid: int | None = None
+    ready: bool = False
+    closing: bool = False
+    """It takes no more runs."""
+    kill_at: float = math.inf
+    killed: bool = False
+    held: dict[Hold, Held] = field(default_factory=dict)
+
+    @property
+    def room(self) -> int:
+        return self.pool.each - len(self.held) if self.ready and not self.closing else 0
+
+
+@dataclass(eq=False)
+class Pool:
+    slots: int
+    shared: bool
+    hooks: int
+    """What its claims store in a run's `hooks`."""
+    members: list[Member] = field(default_factory=list)
+    backlog: bool = False
+    """Runs are waiting for a slot."""
+    claiming: bool = False
+    spawn_after: float = 0.0
+
+    @property
+    def each(self) -> int:
+        return self.slots if self.shared else 1
+
+    @property
+    def vacancies(self) -> int:
+        """A run that is being killed keeps its slot until it is gone."""
+        taken = sum(len(member.held) for member in self.members)
+        return min(self.slots - taken, sum(member.room for member in self.members))
+
+    def missing(self, now: float) -> int:
+        """How many runners to start: one is kept warm, and a backlog brings more."""
+        if now < self.spawn_after:
+            return 0
+        staying = [member for member in self.members if not member.closing]
+        if self.shared:
+            return 1 - len(staying)
+        busy = sum(bool(member.held) for member in staying)
+        spares = max(3, busy) if self.backlog else 1
+        return min(self.slots, busy + spares) - len(staying)
+
+    def surplus(self, now: float) -> list[Member]:
+        if self.claiming or self.backlog:
+            return []
+        idle = [member for member in self.members if member.room and not member.held]
+        return [member for member in idle[1:] if now - member.idle_since > _SPARE_FOR]

@@ -1,0 +1,122 @@
+"""Writing down how attempts ended. An end is kept until the database has taken or refused it."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections.abc import Callable, Sequence
+
+from tenure._messages import Finish, attempt_mark
+from tenure._outcome import Ending
+from tenure._store import endings, workers
+from tenure._store.database import Database, Rejected
+from tenure._worker.crew import RELEASED, Crew
+from tenure._worker.logs import log
+from tenure.errors import Busy
+
+_BATCH = 1000
+_BATCH_BYTES = 2_000_000
+_REFUSED = Ending("failed", "invalid_result", "The database refused the run's result or log.")
+
+
+class Recorder:
+    def __init__(self, database: Database, crew: Crew, worker: str) -> None:
+        self._database = database
+        self._crew = crew
+        self._worker = worker
+        self._blocked: list[Finish] = []
+        """Those whose row someone else had locked."""
+        self._retry_at = 0.0
+
+    @property
+    def waiting(self) -> bool:
+        return bool(self._blocked)
+
+    def record(self) -> list[Finish]:
+        crew = self._crew
+        with crew.lock:
+            finishes, crew.finished = crew.finished, []
+        try:
+            for batch in _batches([finish for finish in finishes if finish.simple]):
+                self._write(self._complete, batch)
+            for batch in _batches([finish for finish in finishes if not finish.simple]):
+                self._write(self._end, batch)
+        except BaseException:
+            blocked = {finish[:2] for finish in self._blocked}
+            with crew.lock:
+                crew.finished += [
+                    f for f in finishes if f[:2] in crew.owed and f[:2] not in blocked
+                ]
+            raise
+        if self._blocked and time.monotonic() >= self._retry_at:
+            self._retry_blocked()
+        return finishes
+
+    def release_strays(self) -> None:
+        """Puts back runs whose claim was committed but whose reply never reached us.
+
+        Only the thread that claims may call this, so that no claim is under way.
+        """
+        held = self._database.read(workers.holdings, self._worker)
+        crew = self._crew
+        with crew.lock:
+            strays = [run for run in held if (run.id, run.attempt) not in crew.owed]
+            crew.owed.update((run.id, run.attempt) for run in strays)
+            crew.finished += [Finish(run.id, run.attempt, run.job, RELEASED, 0.0) for run in strays]
+
+    def _write(self, write: Callable[[Sequence[Finish]], None], batch: list[Finish]) -> None:
+        try:
+            write(batch)
+        except (Busy, Rejected):
+            if self._database.dialect.one_writer and len(batch) > 1:
+                raise  # the lock is the whole database's, so one by one would be no better
+            self._blocked += batch
+            return
+        self._settled(batch)
+
+    def _retry_blocked(self) -> None:
+        self._retry_at = time.monotonic() + 0.1
+        for finish in list(self._blocked):
+            try:
+                try:
+                    self._end([finish])
+                except Rejected:
+                    self._end([finish._replace(ending=_REFUSED, log="", report=None)])
+            except Busy:
+                # To the back, and no more for now: claims must go on meanwhile.
+                self._blocked.remove(finish)
+                self._blocked.append(finish)
+                return
+            self._blocked.remove(finish)
+            self._settled([finish])
+
+    def _settled(self, batch: Sequence[Finish]) -> None:
+        with self._crew.lock:
+            self._crew.owed.difference_update([finish[:2] for finish in batch])
+
+    def _complete(self, batch: Sequence[Finish]) -> None:
+        endings.complete(self._database, batch)
+
+    def _end(self, batch: Sequence[Finish]) -> None:
+        # A dead runner's statement may still be running on the server.
+        stopped = [attempt_mark(*f[:2]) for f in batch if f.ending.kind != "completed" or f.killed]
+        if stopped:
+            self._database.read(workers.evict, stopped)
+        for finish, status in self._database.write(endings.record, batch):
+            # Never the message: a job made that, perhaps of its arguments.
+            cause = finish.ending.reason or finish.ending.kind
+            level = logging.INFO if status in ("completed", "cancelled") else logging.WARNING
+            log.log(level, "Run %s of %s is %s (%s).", finish.id, finish.job, status, cause)
+
+
+def _batches(finishes: list[Finish]) -> list[list[Finish]]:
+    batches: list[list[Finish]] = []
+    size = 0
+    for finish in finishes:
+        weight = len(finish.ending.result or "")
+        if not batches or len(batches[-1]) == _BATCH or size + weight > _BATCH_BYTES:
+            batches.append([])
+            size = 0
+        batches[-1].append(finish)
+        size += weight
+    return batches

@@ -1,0 +1,42 @@
+import pytest
+
+
+@pytest.mark.databases("sqlite", "postgres", "pgbouncer", "mysql", "mariadb")
+def test_a_job_that_uses_the_whole_context_completes(site):
+    jobs = site.load("""
+        @app.job(key="catalog:{shop}", budget=60, on_interrupt="resume")
+        def load(ctx, shop: int) -> dict[str, int]:
+            for batch in ctx.batches("import", range(25), size=10):
+                ctx.effect(f"tell:{batch.items[0]}", lambda key: key)
+                with batch.transaction() as db:
+                    db.execute(sa.text("INSERT INTO seen VALUES (:n)"), [{"n": n} for n in batch.items])
+                    batch.count(imported=len(batch.items))
+            ctx.once("last", lambda db: db.execute(sa.text("INSERT INTO seen VALUES (25)")).rowcount)
+            with ctx.file("report.txt") as file:
+                file.write(ctx.subprocess(["echo", "done"], capture_output=True).stdout)
+            return ctx.counts | {"shop": ctx.step("shop", lambda: shop)}
+
+        @app.job(isolate=False)
+        def double(ctx, n: int) -> int:
+            return 2 * n
+
+        @app.on_finish
+        def told(run):
+            signal_test("told", run.status)
+    """)
+    site.sql("CREATE TABLE seen (n INTEGER)")
+    run = jobs.load.using(owner="ana").start(shop=7)
+    doubles = jobs.double.start_many({"n": n} for n in range(30))
+
+    site.work()
+
+    run = run.refresh()
+    assert (run.status, run.result()) == ("completed", {"imported": 25, "shop": 7})
+    assert (run.stage, run.progress.done, run.progress.total) == ("import", 25, 25)
+    assert [event.kind for event in run.history()] == ["created", "started", "completed"]
+    assert sorted(site.sql("SELECT n FROM seen")) == [(n,) for n in range(26)]
+    assert [effect.state for effect in run.effects()] == ["applied"] * 3
+    with run.open("report.txt") as file:
+        assert file.read() == b"done\n"
+    assert [double.result() for double in doubles] == list(range(0, 60, 2))
+    assert site.signals("told") == ["completed"] * 31

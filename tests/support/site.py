@@ -1,0 +1,194 @@
+"""The `site` fixture: an app's file, loaded here, with real workers and commands on it."""
+
+import contextlib
+import importlib.util
+import os
+import signal
+import subprocess
+import sys
+import textwrap
+import time
+import uuid
+
+import psutil
+import pytest
+import sqlalchemy as sa
+
+PATIENCE = 60
+
+PRELUDE = """\
+import os, pathlib, time
+import sqlalchemy as sa
+import tenure
+
+app = tenure.App({url!r}, lease={lease!r}, files={files!r})
+HERE = pathlib.Path({folder!r})
+
+
+def signal_test(name, text=""):
+    with open(HERE / name, "a") as file:
+        file.write(f"{{text}}\\n")
+
+
+def wait_for_test(name):
+    while not (HERE / name).exists():
+        time.sleep(0.01)
+
+
+"""
+
+
+def until(condition, timeout=PATIENCE, what=None):
+    """Waits for `condition()` to be true, and returns its value."""
+    give_up = time.monotonic() + timeout
+    while not (value := condition()):
+        assert time.monotonic() < give_up, f"Gave up waiting for {what or condition}"
+        time.sleep(0.02)
+    return value
+
+
+def is_running(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+class Worker:
+    def __init__(self, command, log, **options):
+        self._log = log
+        with log.open("w") as output:
+            self.process = subprocess.Popen(command, stdout=output, stderr=output, **options)
+        self.pid = self.process.pid
+        self._frozen = []
+
+    @property
+    def log(self):
+        return self._log.read_text()
+
+    @property
+    def alive(self):
+        return self.process.poll() is None
+
+    def ready(self):
+        until(lambda: "is ready" in self.log or not self.alive, what="the worker to start")
+        assert self.alive, self.log
+        return self
+
+    def tree(self):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            root = psutil.Process(self.pid)
+            return [root, *root.children(recursive=True)]
+        return []
+
+    def kill(self):
+        """kill -9 of the supervisor alone."""
+        self.process.kill()
+        self.process.wait()
+
+    def terminate(self):
+        self.process.terminate()
+
+    def wait(self, timeout=PATIENCE):
+        return self.process.wait(timeout)
+
+    def freeze(self):
+        self._frozen = self.tree()
+        _send(self._frozen, signal.SIGSTOP)
+
+    def thaw(self):
+        _send(self._frozen, signal.SIGCONT)
+
+    def close(self):
+        _send([*self._frozen, *(self.tree() if self.alive else [])], signal.SIGKILL)
+        self.process.wait()
+
+
+def _send(processes, number):
+    for process in processes:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.send_signal(number)
+
+
+class Site:
+    def __init__(self, url, folder):
+        self.url = url
+        self.folder = folder
+        self.workers = []
+        self._apps = []
+
+    def load(self, source, *, lease=30, url=None, migrate=True):
+        """Writes and imports an app, which becomes the one that workers and commands use.
+
+        The source can use `app`, `sa`, `os`, `time`, `HERE`, `signal_test` and `wait_for_test`.
+        """
+        name = f"app_{uuid.uuid4().hex[:8]}"
+        self.path = self.folder / f"{name}.py"
+        files, folder = str(self.folder / "files"), str(self.folder)
+        prelude = PRELUDE.format(url=url or self.url, lease=lease, files=files, folder=folder)
+        self.path.write_text(prelude + textwrap.dedent(source))
+        spec = importlib.util.spec_from_file_location(name, self.path)
+        module = sys.modules[name] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+        self.app = module.app
+        self._apps.append(module.app)
+        if migrate:
+            self.app.migrate()
+        return module
+
+    def command(self, *args):
+        return [sys.executable, "-m", "tenure", "-A", str(self.path), *map(str, args)]
+
+    def worker(self, *args, env=None, prefix=()):
+        """Starts `tenure worker`, and does not wait for it."""
+        log = self.folder / f"worker-{len(self.workers)}.log"
+        command = [*prefix, *self.command("worker", *args)]
+        self.workers.append(Worker(command, log, cwd=self.folder, env=os.environ | (env or {})))
+        return self.workers[-1]
+
+    def work(self, *args):
+        """Runs a worker until nothing is due or running."""
+        worker = self.worker("--until-idle", *args)
+        assert worker.wait() == 0, worker.log
+        return worker
+
+    def cli(self, *args, **options):
+        options = {"capture_output": True, "text": True, "timeout": PATIENCE} | options
+        return subprocess.run(self.command(*args), cwd=self.folder, **options)
+
+    def sql(self, statement, **params):
+        with self.app.engine.begin() as db:
+            result = db.execute(sa.text(statement), params)
+            return [tuple(row) for row in result] if result.returns_rows else None
+
+    def signals(self, name):
+        """The lines that jobs have written with `signal_test(name, …)`."""
+        path = self.folder / name
+        return path.read_text().splitlines() if path.exists() else []
+
+    def wait_for(self, name, count=1):
+        until(lambda: len(self.signals(name)) >= count, what=f"{count} of the signal {name!r}")
+        return self.signals(name)
+
+    def release(self, name):
+        """Ends a job's `wait_for_test(name)`."""
+        (self.folder / name).touch()
+
+    def close(self):
+        for worker in self.workers:
+            worker.close()
+            print(f"--- worker {worker.pid}\n{worker.log}")  # pytest shows this on a failure
+        for app in self._apps:
+            app.close()
+
+
+@pytest.fixture
+def site(database, tmp_path):
+    with contextlib.closing(Site(database.url, tmp_path)) as made:
+        yield made
+
+
+@pytest.fixture
+def private_site(private_database, tmp_path):
+    with contextlib.closing(Site(private_database.url, tmp_path)) as made:
+        yield made
