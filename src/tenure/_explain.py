@@ -20,14 +20,17 @@ _REVIEW = {
 }
 
 
-def why_waiting(app: App, run: Run[Any]) -> str | None:
-    """Plain text, or `None` if the run is moving or has ended. It names no other run or owner."""
+def why_waiting(app: App, run: Run[Any], *, own_worker: bool = False) -> str | None:
+    """Plain text, or `None` if the run is moving or has ended. It names no other run or owner.
+
+    `own_worker` says that the caller has a worker for just this run, as `tenure run` does.
+    """
     if run.status == "needs_review":
         return _REVIEW.get(
             run.reason or "", "It needs review: recover it, to resume, fail or cancel it."
         )
     if run.status == "pending":
-        return app._database.read(_pending, run)
+        return app._database.read(_pending, run, own_worker)
     if run.status not in HELD:
         return None
     if run.health == Health.LOST:
@@ -47,7 +50,7 @@ def span(seconds: float) -> str:
     return f"{math.ceil(seconds)} s"
 
 
-def _pending(db: Db, run: Run[Any]) -> str:
+def _pending(db: Db, run: Run[Any], own_worker: bool) -> str:
     from tenure._store import queues, workers
 
     now = db.now()
@@ -56,7 +59,7 @@ def _pending(db: Db, run: Run[Any]) -> str:
     causes = [
         f"It is not due for another {span(wait)}." if wait > 0 else None,
         f"The queue {run.queue!r} is paused." if run.queue in queues.paused(db) else None,
-        _no_worker(run, live),
+        None if own_worker else _no_worker(run, live),
         _limit(db, run, live, now) if wait <= 0 else None,
     ]
     return " ".join(filter(None, causes)) or "It is waiting for a worker to have a free slot."
@@ -72,7 +75,7 @@ def _no_worker(run: Run[Any], live: list[Sighting]) -> str | None:
         return f"No live worker knows the job {run.job!r}."
     if all(seen.queues and run.queue not in seen.queues for seen in knowing):
         return f"No worker that knows this job serves the queue {run.queue!r}."
-    return "Every worker that could take it is shutting down."
+    return "Every worker that could take it is shutting down, or is there for one run only."
 
 
 def _limit(db: Db, run: Run[Any], live: list[Sighting], now: int) -> str | None:

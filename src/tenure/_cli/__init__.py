@@ -9,8 +9,8 @@ from typing import Annotated
 
 import typer
 
-from tenure._cli import admin, common, reporting, steering, working
-from tenure.errors import TenureError
+from tenure._cli import admin, common, health, locks, reporting, steering, working
+from tenure.errors import AlreadyRunning, TenureError
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -21,6 +21,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         typer.main.get_command(_build()).main(args=argv, prog_name="tenure")
     except TenureError as error:
         common.warn(f"Error: {error}")
+        if isinstance(error, AlreadyRunning) and error.run is not None:
+            common.warn(f"See how it stands: tenure show {error.run.id}")
         raise SystemExit(common.exit_status(error)) from None
     except SystemExit as ended:
         if ended.code:
@@ -30,7 +32,7 @@ def main(argv: Sequence[str] | None = None) -> None:
 def _build() -> typer.Typer:
     cli = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None)
     cli.callback()(_options)
-    for commands in (working, reporting, steering, admin):
+    for commands in (working, reporting, steering, locks, health, admin):
         commands.register(cli)
     return cli
 

@@ -122,7 +122,13 @@ def warn(text: object) -> None:
 
 def print_json(value: Any) -> None:
     """One line of ASCII. Runs, events and times may be anywhere in `value`."""
-    print(json.dumps(value, default=as_json).replace("\x7f", "\\u007f"), flush=True)
+    print(json.dumps(value, default=as_json), flush=True)
+
+
+def print_result(stored: str, *, indent: int | None = None) -> None:
+    """For a person to read, so with accents as they are, and yet still JSON."""
+    for line in json.dumps(json.loads(stored), indent=indent, ensure_ascii=False).split("\n"):
+        say(_UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", line))
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

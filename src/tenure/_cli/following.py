@@ -11,7 +11,7 @@ from typing import Any
 
 import typer
 
-from tenure._cli.common import FAILED, print_json, safe, say, warn
+from tenure._cli.common import FAILED, print_json, print_result, safe, warn
 from tenure._explain import span, why_waiting
 from tenure._run import AT_REST, Run, as_json
 from tenure.errors import Busy, DatabaseUnavailable, NoResult
@@ -22,7 +22,9 @@ _EXPLAIN_EVERY = 2.0
 _LINE_EVERY = 5.0
 
 
-def follow(run: Run[Any], pause: Callable[[float], object] = time.sleep) -> Run[Any]:
+def follow(
+    run: Run[Any], pause: Callable[[float], object] = time.sleep, *, own_worker: bool = False
+) -> Run[Any]:
     """The last snapshot. `pause` waits between looks, and returns true to stop after the next."""
     from tenure._store.migrate import WrongSchema
 
@@ -36,7 +38,8 @@ def follow(run: Run[Any], pause: Callable[[float], object] = time.sleep) -> Run[
                 if (run.status, run.health) != (before.status, before.health):
                     why, explained = None, time.monotonic()
                 elif time.monotonic() - explained > _EXPLAIN_EVERY:
-                    why, explained = why_waiting(run._app, run), time.monotonic()
+                    why = why_waiting(run._app, run, own_worker=own_worker)
+                    explained = time.monotonic()
             except WrongSchema:
                 raise
             except (DatabaseUnavailable, Busy) as error:
@@ -59,8 +62,8 @@ def conclude(run: Run[Any], *, as_data: bool) -> None:
             warn(why)
         elif run.status == "failed" and any(found.trace for found in run.diagnostics()):
             warn(f"For the trace: tenure show {run.id} --diagnostics")
-        if result not in (None, "null"):
-            say(json.dumps(json.loads(result or ""), ensure_ascii=False))
+        if result is not None and result != "null":
+            print_result(result)
     if run.status != "completed":
         raise typer.Exit(FAILED)
 

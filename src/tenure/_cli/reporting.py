@@ -11,7 +11,16 @@ from typing import Annotated, Any
 import typer
 
 from tenure._cli import following
-from tenure._cli.common import Json, RunId, get_app, print_json, print_table, say, warn
+from tenure._cli.common import (
+    Json,
+    RunId,
+    get_app,
+    print_json,
+    print_result,
+    print_table,
+    say,
+    warn,
+)
 from tenure._explain import why_waiting
 from tenure._model import Effect
 from tenure._run import Run, as_json
@@ -149,5 +158,4 @@ def result(
     elif json:
         print_json(loads(run._result_json()))
     else:
-        for line in dumps(loads(run._result_json()), indent=2, ensure_ascii=False).split("\n"):
-            say(line)
+        print_result(run._result_json(), indent=2)

@@ -106,7 +106,7 @@ def run(ctx: typer.Context, job: JobName, pairs: Pairs = None, json: Json = Fals
                 return bool(wait([working], duration).done)
 
             try:
-                ended = following.follow(started, pause)
+                ended = following.follow(started, pause, own_worker=True)
                 working.result()  # also waits for the run's hooks
             except BaseException:
                 supervisor.stop()
