@@ -75,14 +75,14 @@ class Arguments:
         return values
 
     def with_defaults(self, values: dict[str, Any]) -> dict[str, Any]:
-        bound = inspect.BoundArguments(self._signature, dict(values))  # type: ignore[arg-type]
+        bound = inspect.BoundArguments(self._signature, dict(values))
         bound.apply_defaults()
         return bound.arguments
 
     def spread(self, values: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         if self._all_named:
             return (), values
-        bound = inspect.BoundArguments(self._signature, self.with_defaults(values))  # type: ignore[arg-type]
+        bound = inspect.BoundArguments(self._signature, self.with_defaults(values))
         return bound.args, bound.kwargs
 
     def from_text(self, name: str, text: str) -> Any:

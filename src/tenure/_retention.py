@@ -25,11 +25,11 @@ def purge_batch(app: App, *, call_hooks: bool) -> int:
     ready = []
     for run in due:
         hooked = (run.hooks | app._hooks.bits * (run.job in app._declared)) & ON_PURGE
-        if hooked and purging.result_expired(run, run.now):
-            if not (call_hooks and _called(app, run)):
-                database.write(purging.call_hook, run)
-                continue
-        ready.append(run)
+        owed = hooked and purging.result_expired(run, run.now)
+        if owed and not (call_hooks and _called(app, run)):
+            database.write(purging.call_hook, run)
+        else:
+            ready.append(run)
     if ready:
         _remove(app, ready, ready[0].now)
     return len(due)

@@ -90,12 +90,11 @@ class Attempt:
         now = self.now()
         if now >= self.deadline:
             return Halt(timed_out(self.limit))
-        if asked is not None and not self._cleaning:
-            if asked == "force" or (soft and not self.shields):
-                return Halt(YIELDED if asked == "yield" else CANCELLED)
+        if asked and not self._cleaning and (asked == "force" or (soft and not self.shields)):
+            return Halt(YIELDED if asked == "yield" else CANCELLED)
         if self.stages is not None and now >= self.stages.deadline:
             stage = self.stages.expired(now)
-            return stage and StageStop(stage)
+            return StageStop(stage) if stage else None
         return None
 
     def raise_if_due(self, *, soft: bool = True) -> None:
@@ -105,7 +104,7 @@ class Attempt:
             raise self.giving(stop)
 
     def check(self) -> None:
-        """A safe point. While the worker cannot renew its lease, it waits, unless it holds locks."""
+        """A safe point. Outside a transaction, it waits while the worker's lease has lapsed."""
         self.raise_if_due()
         while self.unsure():
             self.pause(0.05)

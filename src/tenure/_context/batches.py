@@ -137,7 +137,7 @@ def _batches(
 ) -> Generator[Batch[Any], None, None]:
     journal, stages = attempt.journal, attempt.require_stages()
     with journal.using(name, "loop") as record:
-        saved = json.loads(record.value) if record else {"done": 0, "place": None}
+        saved: Any = json.loads(record.value) if record else {"done": 0, "place": None}
         done = saved["done"]
         with stages.stage(cleaned(name, NAME_LIMIT), done=done, total=total) as stage:
             if record and record.state == "done":

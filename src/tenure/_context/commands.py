@@ -35,7 +35,8 @@ def run(
         stopped = True
         end_tree(process.pid, notice=notice)
 
-    with subprocess.Popen(args, **(options | {"start_new_session": True})) as process:
+    options["start_new_session"] = True
+    with subprocess.Popen(args, **options) as process:
         try:
             with attempt.interruptible(stop, soft=True):
                 output, errors = process.communicate(input, timeout)

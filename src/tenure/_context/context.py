@@ -138,7 +138,7 @@ class Context(BaseContext):
         verify: Callable[[str], object] | None = None,
         idempotent: bool = False,
     ) -> Any:
-        """Calls `fn(key)` on the outside world. If it may have happened, it is not just repeated."""
+        """Calls `fn(key)` on the outside world. What may have happened is not just repeated."""
         return self._attempt.journal.effect(name, fn, verify, idempotent)
 
     def defer(self, fn: Callable[[], object]) -> None:

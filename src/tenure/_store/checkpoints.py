@@ -70,7 +70,7 @@ def settle(db: Db, run_id: str, name: str, result: str | None) -> bool:
 
 
 def inherit(db: Db, old: str, new: str) -> None:
-    changed = {"run_id": sa.literal(new), "attempt": sa.literal(0)}
+    changed: dict[str, Any] = {"run_id": sa.literal(new), "attempt": sa.literal(0)}
     columns = [changed.get(column.name, column) for column in checkpoints.c]
     source = sa.select(*columns).where(checkpoints.c.run_id == old)
     db.change(sa.insert(checkpoints).from_select(checkpoints.c.keys(), source))

@@ -66,7 +66,7 @@ def shares(db: Db, lanes: Sequence[int], slots: int) -> Counter[int]:
 
 
 def work_remains(db: Db, jobs: Sequence[str], queues: Sequence[str]) -> bool:
-    """Whether a run of these jobs is due or running. One statement, so none slips between the two."""
+    """Whether a run of these jobs is due or running, in one statement so that none slips by."""
     among = [runs.c.job.in_(jobs), *([runs.c.queue.in_(queues)] if queues else [])]
     paused = sa.exists().where(pauses.c.queue == runs.c.queue, ~runs.c.job.startswith(HOOK_PREFIX))
     due = sa.exists().where(

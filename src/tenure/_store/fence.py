@@ -19,7 +19,9 @@ _REPORTED = ("report", "stage", "done", "total", "eta_low", "eta_high")
 def holds(which: sa.ColumnElement[bool] | None = None) -> sa.ColumnElement[bool]:
     """True of the run `:run` (or those that `which` picks) while attempt `:number` holds it."""
     # Inside CASE, the status cannot lure the planner away from the primary key.
-    held = sa.literal_column(f"CASE WHEN {runs.name}.status IN {HELD} THEN 1 ELSE 0 END")
+    held = sa.literal_column(
+        f"CASE WHEN {runs.name}.status IN {HELD} THEN 1 ELSE 0 END", sa.Integer
+    )
     return sa.and_(
         runs.c.id == text_param("run") if which is None else which,
         runs.c.attempt == number_param("number"),

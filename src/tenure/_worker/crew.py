@@ -268,9 +268,8 @@ class Crew:
             held.add_log(message[2])
         elif kind == "cleaning":
             held.cleaning(Ending._make(message[2]), now)
-        elif kind == "span" and not held.claim.job.startswith(HOOK_PREFIX):
-            if len(self.spans) < _SPANS_KEPT:
-                self.spans.append(Span(message[1], held.claim.job, *message[2:]))
+        elif len(self.spans) < _SPANS_KEPT and not held.claim.job.startswith(HOOK_PREFIX):
+            self.spans.append(Span(message[1], held.claim.job, *message[2:]))
 
     def _end(self, held: Held, finish: Finish, now: float) -> None:
         hold = finish[:2]

@@ -35,10 +35,7 @@ class _Discreet(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         attempt = current.get()
         text = cleaned(record.getMessage(), _LINE_LIMIT)
-        if attempt is None:
-            text = masked(text)
-        else:
-            text = f"[run {attempt.hold[0]}] {hide(attempt, text)}"
+        text = f"[run {attempt.hold[0]}] {hide(attempt, text)}" if attempt else masked(text)
         if record.exc_info and record.exc_info[0]:
             text += f" ({record.exc_info[0].__name__})"
         # One record is one line, whatever a job's data holds.

@@ -106,9 +106,9 @@ class Runner:
 
     @staticmethod
     def ended(attempt: Attempt, ending: Ending, retire: bool = False) -> Message:
-        if ending.kind == "completed" and attempt.simple:
-            if not (retire or ending.trace or attempt.log):
-                return ("done", attempt.hold, ending.result)
+        more_to_tell = retire or ending.trace or attempt.log
+        if ending.kind == "completed" and attempt.simple and not more_to_tell:
+            return ("done", attempt.hold, ending.result)
         report = attempt.stages and tuple(attempt.stages.report())
         return ("ended", attempt.hold, tuple(ending), report, attempt.take_log(), retire)
 
@@ -144,7 +144,7 @@ class Isolated(Runner):
         super().tick()
 
     def _left_something(self) -> bool:
-        """What a job leaves running is killed with this runner, before the run's end is recorded."""
+        """What a job leaves running is killed with this runner, before its end is recorded."""
         threads = set(threading.enumerate()) - self._threads
         return any(not thread.name.startswith("tenure-") for thread in threads) or (
             not self._had_children and _has_children()
