@@ -1,0 +1,44 @@
+"""python -m tests.chaos [DATABASE...] [--faults N] [--seed N]"""
+
+import argparse
+import contextlib
+import shutil
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from tests.chaos.run import run
+from tests.support.servers import make_server
+
+KINDS = ["sqlite", "postgres", "mysql", "mariadb"]
+
+
+def main():
+    parser = argparse.ArgumentParser(description="Strikes workers with faults, then checks.")
+    parser.add_argument("databases", nargs="*", default=KINDS, help=", ".join(KINDS))
+    parser.add_argument("--faults", type=int, default=1000)
+    parser.add_argument("--seed", type=int, default=1)
+    options = parser.parse_args()
+    failed = False
+    for kind in options.databases:
+        folder, began = Path(tempfile.mkdtemp(prefix="tenure-chaos-")), time.monotonic()
+        with contextlib.nullcontext() if kind == "sqlite" else make_server(kind) as server:
+            url = server.create_database() if server else f"sqlite:///{folder}/chaos.db"
+            verdict = run(url, server, folder, faults=options.faults, seed=options.seed)
+        print(f"{kind}, seed {options.seed}, {time.monotonic() - began:.0f} s")
+        print(f"  {verdict.faults.total()} faults: {dict(verdict.faults)}")
+        print(f"  {verdict.runs.total()} runs in {verdict.attempts} attempts: {dict(verdict.runs)}")
+        print(f"  {verdict.rows} rows, {verdict.calls} calls to the supplier")
+        print(f"  {len(verdict.violations)} violations", flush=True)
+        for promise, problem in verdict.violations[:20]:
+            print(f"    {promise}: {problem}")
+        if verdict.violations:
+            print(f"  The logs are in {folder}.")
+            failed = True
+        else:
+            shutil.rmtree(folder)
+    return failed
+
+
+sys.exit(main())

@@ -1,0 +1,143 @@
+"""Tests each promise against what a fault run left behind. It shares no code with Tenure."""
+
+import json
+from collections import Counter, defaultdict
+from itertools import pairwise
+
+from tests.chaos.terms import PASSWORD, ROWS
+
+FINAL = {"completed", "failed", "cancelled", "timed_out"}
+NEXT = {
+    "pending": {"running", "cancelled", "timed_out", "needs_review"},
+    "running": FINAL | {"cancel_requested", "pending", "needs_review"},
+    "cancel_requested": FINAL | {"needs_review"},
+    "needs_review": {"pending", "failed", "cancelled"},
+}
+NOT_MOVES = {"resolved", "rerun", "cancel_forced"}
+IMPORTS = {"load", "careful", "shared"}
+
+
+def check(read, answers, supplier_log, worker_logs):
+    """`read(table)` gives rows as dicts. Returns a (promise, sentence) for each violation."""
+    runs = {run["id"]: run for run in read("tenure_runs")}
+    for run in runs.values():
+        run["token"] = json.loads(run["args"])["token"]
+        run["events"] = []
+    for event in sorted(read("tenure_events"), key=lambda event: event["seq"]):
+        if event["run_id"] in runs:  # else it was started after the runs were read
+            runs[event["run_id"]]["events"].append(event)
+    ledger = sorted(read("ledger"), key=lambda row: row["seq"])
+    runs = list(runs.values())
+    checks = {
+        "accepted means recorded": _accepted(runs, answers),
+        "one active run per key": _one_per_key(runs),
+        "only the holder writes": _exactly_once(runs, ledger),
+        "slow is not dead": _liveness(runs),
+        "time is one budget": _budget(runs, ledger),
+        "doubt is a state": _effects(runs, supplier_log),
+        "status is honest and private": _honest(runs, worker_logs),
+    }
+    return [(promise, problem) for promise, problems in checks.items() for problem in problems]
+
+
+def _accepted(runs, answers):
+    recorded = defaultdict(list)
+    for run in runs:
+        if run["rerun_of"] is None:
+            recorded[run["token"]].append(run["id"])
+    for told in answers:
+        found = recorded[told["token"]]
+        allowed = {"accepted": [[told.get("run")]], "unconfirmed": [[], [told.get("run")]]}
+        if found not in allowed.get(told["answer"], [[]]):
+            yield f"a caller was told {told}, and the runs are {found}"
+
+
+def _one_per_key(runs):
+    by_key = defaultdict(list)
+    for run in runs:
+        if run["key"] and run["started_at"] and run["finished_at"]:
+            by_key[run["key"]].append(run)
+    for key, holders in by_key.items():
+        for first, second in pairwise(sorted(holders, key=lambda run: run["started_at"])):
+            if second["started_at"] < first["finished_at"]:
+                yield f"{second['id']} began under {key} before {first['id']} had ended"
+
+
+def _exactly_once(runs, ledger):
+    written = defaultdict(list)
+    for row in ledger:
+        written[row["token"], row["kind"]].append(row)
+    for run in runs:
+        if run["job"] not in IMPORTS or run["resumed_by"]:
+            continue
+        rows, payments = written[run["token"], "row"], written[run["token"], "payment"]
+        numbers = [row["n"] for row in rows]
+        if numbers != list(range(len(rows))) or len(payments) > 1:
+            yield f"{run['id']} wrote the rows {numbers} and {len(payments)} payments"
+        if json.loads(run["counts"] or "{}").get("rows", 0) != len(rows):
+            yield f"{run['id']} counts {run['counts']}, and wrote {len(rows)} rows"
+        if run["status"] == "completed" and (len(rows), len(payments)) != (ROWS, 1):
+            yield f"{run['id']} completed with {len(rows)} rows and {len(payments)} payments"
+        attempts = [row["attempt"] for row in rows + payments if row["run_id"] == run["id"]]
+        if attempts != sorted(attempts):
+            yield f"an earlier attempt of {run['id']} wrote after a later one"
+
+
+def _liveness(runs):
+    for run in runs:
+        if run["status"] not in FINAL:
+            yield f"{run['id']} was left {run['status']}"
+        if run["job"] == "slow" and any(e["kind"] == "interrupted" for e in run["events"]):
+            yield f"{run['id']} was taken from a live worker"
+
+
+def _budget(runs, ledger):
+    for run in runs:
+        if run["job"] == "stubborn" and run["status"] == "completed":
+            yield f"{run['id']} completed after its budget"
+    for run_id in {row["run_id"] for row in ledger if row["kind"] == "late"}:
+        yield f"{run_id} committed after its budget"
+
+
+def _effects(runs, supplier_log):
+    calls, denials, keys = Counter(), Counter(), defaultdict(set)
+    for entry in supplier_log:
+        if entry["path"] == "/verify":
+            denials[entry["key"]] += not entry["applied"]
+        else:
+            keys[entry["token"], entry["name"]].add(entry["key"])
+            calls[entry["key"]] += entry["mode"] != "again"
+    for key, count in calls.items():
+        if count > 1 + denials[key]:
+            yield f"the effect {key} was called {count} times, and denied {denials[key]} times"
+    for effect, used in keys.items():
+        if len(used) > 1:
+            yield f"the effect {effect} had the keys {used}"
+    for run in runs:
+        if run["job"] in IMPORTS and run["status"] == "completed":
+            for first in range(0, ROWS, 20):
+                if not keys.get((run["token"], f"batch:{first}")):
+                    yield f"{run['id']} completed without its effect at row {first}"
+
+
+def _honest(runs, worker_logs):
+    if any(PASSWORD in log for log in worker_logs):
+        yield "a worker's log holds the password"
+    for run in runs:
+        if PASSWORD in repr(run):
+            yield f"the status or history of {run['id']} holds the password"
+        # An attempt's start is stored when the attempt ends, and the last one only in the row.
+        events = [event for event in run["events"] if event["kind"] not in NOT_MOVES]
+        if run["claimed_at"]:
+            events.append({"kind": "started", "status": "running", "attempt": run["attempt"]})
+        events.sort(key=lambda event: (event["attempt"], event["kind"] != "started"))
+        if run["status"] == "completed":
+            events.append({"kind": "completed", "status": "completed"})
+        path = ["pending", *(event["status"] for event in events)]
+        if path[-1] != run["status"] or any(b not in NEXT.get(a, ()) for a, b in pairwise(path)):
+            yield f"{run['id']} is {run['status']}, and went {path}"
+        if "cancel_requested" in path and "pending" in path[path.index("cancel_requested") :]:
+            yield f"{run['id']} went back to pending after a cancel: {path}"
+        for before, event in zip(path, events, strict=False):
+            if before == "needs_review" and event.get("actor") != "operator":
+                yield f"{run['id']} left review with nobody named"

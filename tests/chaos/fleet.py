@@ -1,0 +1,117 @@
+"""The processes of a fault run. Each reaches a server through a proxy of its own."""
+
+import contextlib
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+
+from tests.chaos.terms import SUPPLIER_VARIABLE
+from tests.support.proxy import Proxy
+from tests.support.site import Worker
+
+ROOT = Path(__file__).parents[2]
+_WORKER = [sys.executable, "-m", "tenure", "-A", "tests.chaos.shop:app", "worker"]
+
+
+class Post:
+    """A place for one worker, which is refilled when its worker has ended."""
+
+    def __init__(self, fleet, name, *options, url=None, env=None, prefix=()):
+        self.proxy = None if url else fleet.proxy()
+        self.busy_until = 0.0
+        self.expected_to_end = False
+        self._fleet, self._name = fleet, name
+        self._command = [*prefix, *_WORKER, *options]
+        self._env = fleet.environment(url or (self.proxy and self.proxy.url)) | (env or {})
+        self.refill()
+
+    def refill(self):
+        log = self._fleet.folder / f"{self._name}-{len(self._fleet.workers)}.log"
+        self.worker = Worker(self._command, log, cwd=ROOT, env=self._env)
+        self._fleet.workers.append(self.worker)
+        self.expected_to_end = False
+
+    def runners(self):
+        with contextlib.suppress(psutil.Error):
+            nurseries = psutil.Process(self.worker.pid).children()
+            return [runner for nursery in nurseries for runner in nursery.children()]
+        return []
+
+
+class Fleet(contextlib.ExitStack):
+    def __init__(self, url, folder, supplier, sabotage):
+        super().__init__()
+        self.url, self.folder = url, folder
+        self.on_server = not url.startswith("sqlite")
+        self.workers, self.posts, self.proxies, self._callers = [], [], [], []
+        self._shared = {SUPPLIER_VARIABLE: supplier.url, "CHAOS_SABOTAGE": sabotage or ""}
+        self.callback(lambda: [worker.close() for worker in self.workers])
+
+    def environment(self, url):
+        return os.environ | self._shared | {"TENURE_DATABASE_URL": url or self.url}
+
+    def proxy(self):
+        if not self.on_server:
+            return None
+        self.proxies.append(self.enter_context(Proxy(self.url)))
+        return self.proxies[-1]
+
+    def start(self, seed, workers=3, callers=2):
+        options = ["--queue", "default", "--concurrency", "2", "--shared", "2", "--drain", "1"]
+        for number in range(workers):
+            # SQLite lives on one machine, which has one clock.
+            skew = _ten_minutes_ahead() if number == 0 and self.on_server else {}
+            self.posts.append(Post(self, f"worker{number}", *options, env=skew))
+        options = ["--queue", "steady", "--concurrency", "1"]
+        self.steady = Post(self, "steady", *options, url=self.url, env={"CHAOS_LEASE": "30"})
+        for number in range(callers):
+            proxy = self.proxy()
+            with (self.folder / f"caller-{number}.jsonl").open("w") as output:
+                caller = subprocess.Popen(
+                    [sys.executable, "-m", "tests.chaos.caller", f"{seed}:{number}"],
+                    cwd=ROOT,
+                    env=self.environment(proxy and proxy.url),
+                    stdin=subprocess.PIPE,
+                    stdout=output,
+                )
+            self.callback(lambda caller=caller: (caller.kill(), caller.wait()))
+            self._callers.append(caller)
+
+    def tend(self):
+        """Replaces the workers that we ended. Any other exit is Tenure's fault."""
+        for post in (*self.posts, self.steady):
+            if not post.worker.alive:
+                # One that finds the database down as it starts says so, and exits with 69.
+                began = "is ready" in post.worker.log or post.worker.process.returncode != 69
+                assert post.expected_to_end or not began, f"A worker exited:\n{post.worker.log}"
+                post.refill()
+
+    def wind_down(self):
+        for caller in self._callers:
+            caller.stdin.close()
+
+    def finished(self):
+        codes = [caller.poll() for caller in self._callers]
+        assert not any(codes), "A caller crashed."
+        return None not in codes
+
+    def answers(self):
+        files = self.folder.glob("caller-*.jsonl")
+        return [json.loads(line) for file in files for line in file.read_text().splitlines()]
+
+
+def _ten_minutes_ahead():
+    """The settings that `faketime` gives its command, without its process in between."""
+    assert shutil.which("faketime"), "The fault run needs the `faketime` program."
+    library = subprocess.check_output(["faketime", "-m", "-f", "+0", "printenv", "LD_PRELOAD"])
+    return {
+        "LD_PRELOAD": library.decode().strip(),
+        "FAKETIME": "+10m",
+        "FAKETIME_DONT_FAKE_MONOTONIC": "1",
+        "FAKETIME_FORCE_MONOTONIC_FIX": "0",
+    }

@@ -1,0 +1,81 @@
+"""One fault run, from an empty database to the checker's verdict."""
+
+import random
+import time
+from collections import Counter
+from contextlib import closing
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+import tenure
+from tests.chaos import checker
+from tests.chaos.faults import Faults
+from tests.chaos.fleet import Fleet
+from tests.chaos.supplier import Supplier
+
+SETTLE_WITHIN = 120
+
+LEDGER = sa.Table(
+    "ledger",
+    sa.MetaData(),
+    sa.Column("seq", sa.Integer, primary_key=True),
+    *(sa.Column(name, sa.String(32)) for name in ("token", "kind", "run_id")),
+    *(sa.Column(name, sa.Integer) for name in ("n", "attempt")),
+)
+
+
+@dataclass
+class Verdict:
+    faults: Counter
+    runs: Counter
+    attempts: int
+    rows: int
+    calls: int
+    violations: list
+
+
+def run(url, server, folder, *, faults, seed, pause=0.15, sabotage=None, only=(), enough=None):
+    """`enough(violations)` ends the faults early, for a run that is meant to find one."""
+    with closing(tenure.App(url)) as app, Supplier() as supplier:
+        app.migrate()
+        LEDGER.create(app.engine)
+
+        def read(table):
+            with app.engine.connect() as db:
+                return [row._asdict() for row in db.execute(sa.text(f"SELECT * FROM {table}"))]
+
+        def violations():
+            logs = [worker.log for worker in fleet.workers]
+            return checker.check(read, fleet.answers(), list(supplier.log), logs)
+
+        if sabotage == "key":
+            with app.engine.begin() as db:
+                db.execute(sa.text("DROP INDEX tenure_runs_active_key"))
+        with Fleet(url, folder, supplier, sabotage) as fleet:
+            rng = random.Random(seed)
+            fleet.start(seed)
+            for post in fleet.posts:
+                post.worker.ready()
+            striker = Faults(rng, fleet, server, only)
+            while striker.struck.total() < faults and not (enough and enough(violations())):
+                time.sleep(rng.uniform(0, 2 * pause))
+                striker.strike()
+                striker.repair()
+                fleet.tend()
+            striker.repair(everything=True)
+            fleet.wind_down()
+            give_up = time.monotonic() + SETTLE_WITHIN
+            while not fleet.finished() and time.monotonic() < give_up and not enough:
+                fleet.tend()
+                time.sleep(0.1)
+        supplier.shutdown()
+        runs = read("tenure_runs")
+        return Verdict(
+            striker.struck,
+            Counter(run["status"] for run in runs),
+            sum(run["attempt"] for run in runs),
+            len(read("ledger")),
+            sum(entry["path"] == "/call" for entry in supplier.log),
+            violations(),
+        )

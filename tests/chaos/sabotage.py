@@ -1,0 +1,42 @@
+"""Takes one safeguard out of Tenure, in this process only, to show that the checker notices."""
+
+import sqlalchemy as sa
+
+SAFEGUARDS = ("fence", "key", "intent")
+
+
+def apply(safeguard):
+    if safeguard == "fence":
+        _no_fence()
+    elif safeguard == "intent":
+        _no_intent()
+    # The unique key is an index, which the run drops from the database.
+
+
+def _no_fence():
+    from tenure._store import fence, workers
+    from tenure._store.db import number_param, text_param
+    from tenure._store.schema import runs
+    from tenure._worker.held import Held
+
+    def holds(which=None):
+        named = runs.c.id == text_param("run") if which is None else which
+        return sa.and_(named, number_param("number") > 0)
+
+    fence.holds = holds
+    # These two usually stop a stale holder before the fence has to.
+    workers.evict = lambda db, marks: None
+    ask = Held.ask
+    Held.ask = lambda self, what, now: None if what == "lost" else ask(self, what, now)
+
+
+def _no_intent():
+    from tenure._context.journal import Journal
+
+    save = Journal.save
+
+    def save_all_but_intents(self, name, kind, state, *args, **kwargs):
+        if state != "in_doubt":
+            save(self, name, kind, state, *args, **kwargs)
+
+    Journal.save = save_all_but_intents

@@ -1,0 +1,7 @@
+"""What the fault run's parts agree on. Nothing here comes from Tenure."""
+
+LEASE = 3
+ROWS = 100
+SHOPS = 10
+PASSWORD = "correct-horse-battery"
+SUPPLIER_VARIABLE = "CHAOS_SUPPLIER"
