@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -21,12 +20,12 @@ _WORKER = [sys.executable, "-m", "tenure", "-A", "tests.chaos.shop:app", "worker
 class Post:
     """A place for one worker, which is refilled when its worker has ended."""
 
-    def __init__(self, fleet, name, *options, url=None, env=None, prefix=()):
+    def __init__(self, fleet, name, *options, url=None, env=None):
         self.proxy = None if url else fleet.proxy()
         self.busy_until = 0.0
         self.expected_to_end = False
         self._fleet, self._name = fleet, name
-        self._command = [*prefix, *_WORKER, *options]
+        self._command = [*_WORKER, *options]
         self._env = fleet.environment(url or (self.proxy and self.proxy.url)) | (env or {})
         self.refill()
 
@@ -65,7 +64,7 @@ class Fleet(contextlib.ExitStack):
         options = ["--queue", "default", "--concurrency", "2", "--shared", "2", "--drain", "1"]
         for number in range(workers):
             # SQLite lives on one machine, which has one clock.
-            skew = _ten_minutes_ahead() if number == 0 and self.on_server else {}
+            skew = {"CHAOS_SKEW": "600"} if number == 0 and self.on_server else {}
             self.posts.append(Post(self, f"worker{number}", *options, env=skew))
         options = ["--queue", "steady", "--concurrency", "1"]
         self.steady = Post(self, "steady", *options, url=self.url, env={"CHAOS_LEASE": "30"})
@@ -103,15 +102,3 @@ class Fleet(contextlib.ExitStack):
     def answers(self):
         files = self.folder.glob("caller-*.jsonl")
         return [json.loads(line) for file in files for line in file.read_text().splitlines()]
-
-
-def _ten_minutes_ahead():
-    """The settings that `faketime` gives its command, without its process in between."""
-    assert shutil.which("faketime"), "The fault run needs the `faketime` program."
-    library = subprocess.check_output(["faketime", "-m", "-f", "+0", "printenv", "LD_PRELOAD"])
-    return {
-        "LD_PRELOAD": library.decode().strip(),
-        "FAKETIME": "+10m",
-        "FAKETIME_DONT_FAKE_MONOTONIC": "1",
-        "FAKETIME_FORCE_MONOTONIC_FIX": "0",
-    }

@@ -12,10 +12,16 @@ from tests.chaos.terms import LEASE, PASSWORD, ROWS, SUPPLIER_VARIABLE
 
 sabotage.apply(os.environ.get("CHAOS_SABOTAGE"))
 
+if skew := int(os.environ.get("CHAOS_SKEW", 0)):
+    true_time = time.time_ns
+    time.time_ns = lambda: true_time() + skew * 10**9
+    time.time = lambda: time.time_ns() / 1e9
+
 app = tenure.App(lease=float(os.environ.get("CHAOS_LEASE", LEASE)))
 SUPPLIER = os.environ.get(SUPPLIER_VARIABLE, "")
 WRITE = sa.text(
-    "INSERT INTO ledger (token, kind, n, run_id, attempt) VALUES (:token, :kind, :n, :run, :attempt)"
+    "INSERT INTO ledger (token, kind, n, run_id, attempt) "
+    "VALUES (:token, :kind, :n, :run, :attempt)"
 )
 
 
