@@ -34,7 +34,7 @@ def why_waiting(app: App, run: Run[Any], *, own_worker: bool = False) -> str | N
     if run.status not in HELD:
         return None
     if run.health == Health.LOST:
-        return "Its holder is lost. Any live worker will recover it, or you can."
+        return "Its holder is lost. Any worker will recover it: start one if none is running."
     if run.status == "cancel_requested":
         return "It was asked to cancel, and stops at its next safe point. Force kills it."
     if run.health == Health.SLOW:

@@ -3,7 +3,7 @@
 import signal
 
 import tenure
-from tests.support.shell import eventually
+from tests.support.site import until
 
 
 def test_show_names_what_holds_a_run_back(database, shell, app, cli):
@@ -11,7 +11,7 @@ def test_show_names_what_holds_a_run_back(database, shell, app, cli):
         return cli.json("show", run.id)["why"]
 
     def begun(run):
-        return eventually(lambda: run.refresh().attempt and run)
+        return until(lambda: run.refresh().attempt and run)
 
     app.migrate()
     jobs = app.jobs
@@ -36,9 +36,9 @@ def test_show_names_what_holds_a_run_back(database, shell, app, cli):
     assert "free slot" in why(other_shop)
 
     worker.send_signal(signal.SIGTERM)
-    eventually(lambda: "shutting down" in why(other_shop))
+    until(lambda: "shutting down" in why(other_shop))
     worker.kill()
-    eventually(lambda: "holder is lost" in (why(running) or ""))
+    until(lambda: "holder is lost" in (why(running) or ""))
     assert "running (lost)" in cli("runs")
     assert why(other_shop) == "No worker is running."
     assert cli.json("recover", running.id, "fail")["status"] == "failed"

@@ -7,11 +7,12 @@ import signal
 import psutil
 import pytest
 
-from tests.support.shell import eventually
+from tests.support.proxy import Proxy
+from tests.support.site import until
 
 
 def newest(app, status):
-    return eventually(lambda: app.runs(status=status))[0]
+    return until(lambda: app.runs(status=status))[0]
 
 
 def ctrl_c(process):
@@ -51,7 +52,7 @@ def test_ctrl_c_cancels_a_run(shell, app):
 def test_a_second_ctrl_c_forces_it(shell, app):
     process = shell.begin("run", "stubborn")
     pid = shell.folder / "pid"
-    runner = psutil.Process(int(eventually(lambda: pid.exists() and pid.read_text())))
+    runner = psutil.Process(int(until(lambda: pid.exists() and pid.read_text())))
     ctrl_c(process)
     run = newest(app, "cancel_requested")
     assert runner.is_running()
@@ -84,9 +85,9 @@ def test_sigterm_leaves_a_resumable_run_for_a_worker(shell, app):
 def test_one_signal_drains_a_worker_and_a_second_ends_the_drain(shell, app, number):
     stubborn, polite = app.jobs["stubborn"].start(), app.jobs["wait"].start()
     worker = shell.begin("worker", "--drain", 600)
-    eventually(lambda: polite.refresh().stage and (shell.folder / "pid").exists())
+    until(lambda: polite.refresh().stage and (shell.folder / "pid").exists())
     os.killpg(worker.pid, number)
-    eventually(lambda: polite.refresh().status == "pending")
+    until(lambda: polite.refresh().status == "pending")
     assert stubborn.refresh().status == "running"
     os.killpg(worker.pid, number)
     shell.finish(worker)
@@ -136,6 +137,24 @@ def test_an_operator_steers_runs_from_the_url_alone(shell, app, cli):
         assert "hunter2" not in details
 
     stubborn = app.jobs["stubborn"].start()
-    eventually((shell.folder / "pid").exists)
+    until((shell.folder / "pid").exists)
     assert cli.json("cancel", stubborn.id, "--force")["status"] in ("cancel_requested", "cancelled")
     assert stubborn.wait(60).status == "cancelled"
+
+
+@pytest.mark.databases("postgres")
+def test_watch_waits_through_an_outage_and_ctrl_c_leaves_the_run_alone(database, shell, app):
+    app.migrate()
+    run = app.jobs["echo"].start()
+    with Proxy(database.url) as proxy:
+        shell.environment["TENURE_DATABASE_URL"] = proxy.url
+        watching = shell.begin("watch", run.id)
+        assert any("No worker is running." in line for line in watching.stderr)
+        proxy.refuse()
+        proxy.cut()
+        assert any("cannot be reached" in line for line in watching.stderr)
+        proxy.resume()
+        assert any("No worker is running." in line for line in watching.stderr)
+        ctrl_c(watching)
+        assert "Traceback" not in shell.finish(watching, 130)[1]
+    assert run.refresh().status == "pending"

@@ -4,11 +4,9 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 
-import pytest
 import sqlalchemy as sa
 
 from examples.shop.generate import write_catalogue
-from tests.support.shell import eventually
 
 FIRST = """\
 SKU,Name,Regular price,Stock
@@ -93,24 +91,28 @@ def test_the_table_can_be_created_by_several_runs_at_once(shop):
     assert shop.rows() == {}
 
 
-@pytest.mark.databases("postgres")
+DIE_IN_THE_SECOND_BATCH = """
+import os, signal
+real_upsert = upsert
+
+def upsert(db, rows):
+    real_upsert(db, rows)
+    if rows[0]["sku"] == "SKU-0000501" and os.path.exists("changed.csv"):
+        os.replace("changed.csv", "feed.csv")
+        os.kill(os.getpid(), signal.SIGKILL)
+"""
+
+
 def test_a_row_changed_after_a_crash_means_review(shop):
     feed = shop.folder / "feed.csv"
     write_catalogue(feed, 1500)
     original = feed.read_text()
-    shop.products.create_table(shop.app.engine)
-    with shop.app.engine.connect() as blocker:
-        # The second batch waits for this row, so the kill comes exactly after the first.
-        blocker.execute(sa.insert(shop.products.table).values(sku="SKU-0000700"))
-        run = shop.app.jobs["import_products"].start("feed.csv")
-        worker = shop.begin("worker", "--concurrency", 1)
-        eventually(lambda: run.refresh().counts)
-        worker.kill()
-        eventually(lambda: run.refresh().health == "lost")
-    feed.write_text(original.replace(" 10, ", " ten, ").replace(" 1400, ", " changed, "))
+    (shop.folder / "changed.csv").write_text(original.replace(" 10, ", " ten, "))
+    with (shop.folder / "products.py").open("a") as module:
+        module.write(DIE_IN_THE_SECOND_BATCH)
 
     shop.begin("worker", "--concurrency", 1)
-    run = run.wait(90)
+    run = shop.app.jobs["import_products"].start("feed.csv").wait(90)
     assert (run.status, run.reason) == ("needs_review", "source_changed")
     assert len(shop.rows()) == 500
 

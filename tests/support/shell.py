@@ -4,20 +4,11 @@ import json
 import os
 import subprocess
 import sys
-import time
 from pathlib import Path
 
+from tests.support.site import PATIENCE
+
 ROOT = Path(__file__).parents[2]
-PATIENCE = 120
-
-
-def eventually(look):
-    """The first true answer of `look()`."""
-    give_up = time.monotonic() + PATIENCE
-    while not (answer := look()):
-        assert time.monotonic() < give_up, "It never happened."
-        time.sleep(0.02)
-    return answer
 
 
 class Shell:

@@ -60,12 +60,18 @@ def conclude(run: Run[Any], *, as_data: bool) -> None:
             warn(run.message)
         if run.status == "needs_review" and (why := why_waiting(run._app, run)):
             warn(why)
-        elif run.status == "failed" and any(found.trace for found in run.diagnostics()):
+        elif _has_trace(run):
             warn(f"For the trace: tenure show {run.id} --diagnostics")
         if result is not None and result != "null":
             print_result(result)
     if run.status != "completed":
         raise typer.Exit(FAILED)
+
+
+def _has_trace(run: Run[Any]) -> bool:
+    # The message of a `Failure` says it all.
+    unexplained = run.status in ("failed", "timed_out") and run.reason != "failure"
+    return unexplained and any(found.trace for found in run.diagnostics())
 
 
 def describe(run: Run[Any]) -> str:
