@@ -2,7 +2,7 @@ PYTHON ?= python3
 # Tests mostly wait on other processes, so more workers than cores pay off.
 JOBS ?= 4
 
-.PHONY: test test-django lint demo
+.PHONY: test test-django lint demo bench bench-growth
 
 test: .venv/.installed
 	.venv/bin/python -m pytest -n $(JOBS) $(ARGS)
@@ -28,14 +28,25 @@ endif
 	.venv-demo/bin/tenure -A examples/shop/app.py run import_products \
 		"path=$${DEMO_FILE:-.demo/catalogue.csv}" $(if $(ENCODING),"encoding=$(ENCODING)")
 
+# ARGS picks rows, parts and sizes: make bench ARGS="drain --rounds 5", or ARGS=--help
+bench: .venv-bench/.installed
+	.venv-bench/bin/python -m benchmarks.compare $(ARGS)
+
+bench-growth: .venv-bench/.installed
+	.venv-bench/bin/python -m benchmarks.growth $(ARGS)
+
 .venv/.installed .venv-django/.installed: EXTRAS := [dev]
+.venv-bench/.installed: EXTRAS := [postgres,mysql,web]
+.venv-bench/.installed: PEERS := -r benchmarks/requirements.txt
+.venv-bench/.installed: benchmarks/requirements.txt
 .venv-django/.installed: MINOR := 12
 MINOR := 11
 EXTRAS :=
+PEERS :=
 
 %/.installed: pyproject.toml
 	@"$(PYTHON)" -c 'import sys; sys.exit(sys.version_info < (3, $(MINOR)))' || \
 		{ echo "This needs Python 3.$(MINOR) or later. Name one with PYTHON=..." >&2; exit 1; }
 	"$(PYTHON)" -m venv $*
-	$*/bin/python -m pip install --quiet --disable-pip-version-check -e ".$(EXTRAS)"
+	$*/bin/python -m pip install --quiet --disable-pip-version-check -e ".$(EXTRAS)" $(PEERS)
 	@touch $@

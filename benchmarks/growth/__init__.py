@@ -1,0 +1,1 @@
+"""How Tenure behaves as its tables, its uptime and its fleet grow."""

@@ -1,0 +1,61 @@
+"""How Tenure grows: python -m benchmarks.growth [PART...] [--database KIND]..."""
+
+import argparse
+import sys
+import traceback
+
+from benchmarks import report
+from benchmarks.growth import fleet, footprint, steady, tables
+from benchmarks.growth.jobs import new_site
+from tests.support.binaries import NotInstalled
+
+KINDS = ["postgres", "sqlite", "mysql", "mariadb"]
+PARTS = {
+    "tables": (tables, KINDS),
+    "steady": (steady, ["postgres"]),
+    "fleet": (fleet, ["postgres"]),
+    "footprint": (footprint, KINDS),
+}
+"""Each with the databases that it uses unless told."""
+
+
+def parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
+    add("--database", action="append", choices=KINDS)
+    add("--rows", type=int, default=1_000_000, help="tables: finished runs, and as many pending")
+    add("--times", type=int, default=10, help="tables: then this many times the finished ones")
+    add("--minutes", type=float, default=10, help="steady: PostgreSQL then takes 30%% more")
+    add("--rate", type=float, default=0, help="steady: runs a second; 0 is all that it can take")
+    add("--workers", type=int, default=32, help="fleet")
+    options = parser.parse_args()
+    if unknown := set(options.parts) - set(PARTS):
+        parser.error(f"no part is called {min(unknown)!r}; choose from {', '.join(PARTS)}")
+    if min(options.rows, options.times, options.minutes, options.workers) <= 0 or options.rate < 0:
+        parser.error("sizes must be positive")
+    return options
+
+
+def main() -> None:
+    options = parse()
+    path, figures, failed = report.output("growth", "json"), {}, False
+    for name in options.parts or PARTS:
+        part, kinds = PARTS[name]
+        for kind in options.database or kinds:
+            print(f"\n## {name}, on {kind}\n", flush=True)
+            try:
+                with new_site(kind) as site:
+                    figures[f"{name} on {kind}"] = part.measure(site, options)
+            except NotInstalled as error:
+                print(f"Skipped: {error}")
+            except Exception:  # The other parts are still worth having.
+                traceback.print_exc()
+                failed = True
+            report.save(path, figures)
+    print(f"\nSaved in {path}")
+    sys.exit(failed)
+
+
+if __name__ == "__main__":
+    main()

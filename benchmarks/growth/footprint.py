@@ -1,0 +1,49 @@
+"""What one worker with the default settings needs: connections, memory and idle queries."""
+
+import time
+from argparse import Namespace
+from contextlib import suppress
+from urllib.parse import urlsplit
+
+import psutil
+
+from benchmarks import report
+from benchmarks.growth.jobs import Site
+from benchmarks.processes import megabytes, tree, wait_for
+
+_SETTLE, _WATCH = 2, 5
+
+
+def measure(site: Site, options: Namespace) -> object:
+    log = site.folder / "statements.log"
+    with site.worker(log=log) as worker:
+        wait_for(lambda: site.app.stats()["empty"].workers, "the worker", every=0.2)
+        time.sleep(_SETTLE)
+        before = log.read_bytes().count(b"\n")
+        time.sleep(_WATCH)
+        queries = (log.read_bytes().count(b"\n") - before) / _WATCH
+        idle, busy = _sample(site, worker), []
+        site.app.jobs["isolated"].start_many([{}] * 12)
+        site.app.jobs["empty"].start_many([{}] * 2000)
+
+        def ended() -> bool:
+            busy.append(_sample(site, worker))
+            return not site.count("finished_at IS NULL")
+
+        wait_for(ended, "the runs", every=0.2)
+    figures = {"Idle queries/s": queries}
+    for name, at_rest in idle.items():
+        figures |= {f"{name}, idle": at_rest, f"{name}, busy": max(each[name] for each in busy)}
+    print(report.table(figures, [figures.values()]))
+    return figures
+
+
+def _sample(site: Site, worker: psutil.Process) -> dict[str, float]:
+    members, port, connections = tree(worker), urlsplit(site.url).port, 0
+    for member in members:
+        with suppress(psutil.NoSuchProcess):
+            if site.kind == "sqlite":  # Each connection opens the write-ahead log.
+                connections += sum(file.path.endswith(".db-wal") for file in member.open_files())
+            else:
+                connections += sum(c.raddr[1:] == (port,) for c in member.net_connections())
+    return {"Connections": connections, "Processes": len(members), "MB": round(megabytes(worker))}
