@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import json
+import re
 import typing
 from collections.abc import Callable, Mapping
 from functools import cached_property
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 _Parameter = inspect.Parameter
 _SPREAD = (_Parameter.VAR_POSITIONAL, _Parameter.VAR_KEYWORD)
+_UNUSUAL = re.compile(rb"[^ -~]|NaN|Infinity").search
 _HIDDEN_SECRET = '"**********"'
 
 
@@ -39,7 +41,7 @@ class Arguments:
 
     def check(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> tuple[dict[str, Any], str]:
         """The values as the job will get them, and their JSON."""
-        if not isinstance(kwargs, Mapping):
+        if not isinstance(kwargs, (dict, Mapping)):
             raise self._error(f"expected a dict of keywords, not a {type(kwargs).__name__}")
         if args or not self._all_named:
             try:
@@ -51,10 +53,7 @@ class Arguments:
         except ValueError as error:
             raise self._explain(error) from None
         try:
-            jsonable = self._serializer.to_python(
-                values, mode="json", by_alias=True, round_trip=True, warnings=False
-            )
-            text = _json.bounded(jsonable, _json.ARGUMENTS_LIMIT)
+            text = self._dump(values)
         except (ValueError, RecursionError) as error:
             raise self._error(f"the set of arguments {_json.unstorable(error)}") from None
         # Rebuilding them now means that an accepted run can always begin.
@@ -62,6 +61,19 @@ class Arguments:
         if _HIDDEN_SECRET in text and rebuilt != values:
             raise self._error("a secret is never stored; pass its name, and look it up in the job")
         return rebuilt, text
+
+    def _dump(self, values: dict[str, Any]) -> str:
+        try:
+            text = self._serializer.to_json(values, by_alias=True, round_trip=True, warnings=False)
+            # Most arguments are short and plain, and then there is nothing left to check or escape.
+            if len(text) <= 2 * _json.DEPTH_LIMIT and not _UNUSUAL(text):
+                return text.decode()
+        except ValueError:
+            pass  # the long way copes, or names the cause
+        jsonable = self._serializer.to_python(
+            values, mode="json", by_alias=True, round_trip=True, warnings=False
+        )
+        return _json.bounded(jsonable, _json.ARGUMENTS_LIMIT)
 
     def load(self, text: str) -> dict[str, Any]:
         validator = self._adapter.validator

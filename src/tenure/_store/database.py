@@ -16,7 +16,7 @@ from sqlalchemy.exc import TimeoutError as PoolTimeout
 
 from tenure._clock import Clock
 from tenure._store import engines, migrate, tallies
-from tenure._store.db import Db
+from tenure._store.db import Db, DirectDb
 from tenure._store.dialects import dialect_for, parse
 from tenure._store.dialects.base import LOCK_WAIT, Fault
 from tenure._store.schema import VERSION
@@ -197,7 +197,7 @@ class Database:
 
     def _autocommit(self, work: Callable[[Db], T], writes: bool) -> T:
         with self._own.connect() as connection:
-            db = Db(connection, self.dialect, self._local.manner.patience)
+            db = DirectDb(connection, self.dialect, self._local.manner.patience)
             try:
                 return work(db)
             except Exception as error:
@@ -207,7 +207,7 @@ class Database:
     def _transaction(self, work: Callable[[Db], T]) -> T:
         manner = self._local.manner
         with self._own.connect() as connection:
-            db = Db(connection, self.dialect, manner.patience)
+            db = DirectDb(connection, self.dialect, manner.patience)
             committing = False
             try:
                 self.dialect.begin(db, manner.mark, manner.lock_wait)

@@ -7,8 +7,10 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar, cast
 
 from sqlalchemy import Connection, Executable, bindparam
+from sqlalchemy.exc import DBAPIError
 from sqlalchemy.types import BigInteger, String
 
+from tenure._store.compiled import Compiled, Outcome, Params
 from tenure._store.watchdog import watchdog
 
 if TYPE_CHECKING:
@@ -19,7 +21,6 @@ if TYPE_CHECKING:
 
 P = ParamSpec("P")
 T = TypeVar("T")
-Params = dict[str, Any] | list[dict[str, Any]]
 
 
 def built_once(
@@ -31,7 +32,8 @@ def built_once(
     def cached(dialect: Dialect, /, *variant: P.args, **_: P.kwargs) -> T:
         key = (build, variant)
         if key not in dialect.statements:
-            dialect.statements[key] = build(dialect, *variant, **_)
+            statement = dialect.statements[key] = build(dialect, *variant, **_)
+            dialect.compiled[id(statement)] = {}
         return cast(T, dialect.statements[key])
 
     return cached
@@ -88,7 +90,7 @@ class Db:
     def now(self) -> int:
         return self.dialect.read_clock(self)
 
-    def _run(self, statement: Executable | str, params: Params) -> tuple[Sequence[Any], int]:
+    def _run(self, statement: Executable | str, params: Params) -> Outcome:
         descriptor = self.dialect.socket(self.driver) if self.patience else None
         if descriptor is None or self.patience is None:
             return self._execute(statement, params)
@@ -98,9 +100,44 @@ class Db:
         finally:
             watchdog.release(descriptor)
 
-    def _execute(self, statement: Executable | str, params: Params) -> tuple[Sequence[Any], int]:
+    def _execute(self, statement: Executable | str, params: Params) -> Outcome:
         if isinstance(statement, str):
             result = self.connection.exec_driver_sql(statement)
         else:
             result = self.connection.execute(statement, params)
         return (result.all(), 0) if result.returns_rows else ((), result.rowcount)
+
+
+class DirectDb(Db):
+    """Runs text, and what is `built_once`, straight on the driver. Not for a caller's connection."""
+
+    def _execute(self, statement: Executable | str, params: Params) -> Outcome:
+        connection = self.connection
+        variants = self.dialect.compiled.get(id(statement))
+        known = variants is not None or isinstance(statement, str)
+        if not known or connection.invalidated or connection.dialect.is_async:
+            return super()._execute(statement, params)
+        compiled = None
+        if variants is not None:
+            names = tuple(params[0] if isinstance(params, list) else params)
+            if (compiled := variants.get(names)) is None:
+                compiled = variants[names] = Compiled(statement, connection.dialect, names)
+        pooled = connection.connection
+        try:
+            # A cursor that is kept need not look up its converters again.
+            if (cursor := pooled.info.get("cursor")) is None:
+                cursor = pooled.info["cursor"] = pooled.cursor()
+            if compiled is not None:
+                return compiled.run(cursor, params)
+            cursor.execute(statement)
+            return cursor.fetchall() if cursor.description else (), 0
+        except connection.dialect.loaded_dbapi.Error as error:
+            if broke := connection.dialect.is_disconnect(error, pooled, None):
+                connection.invalidate(error)
+            base = connection.dialect.loaded_dbapi.Error
+            raise DBAPIError.instance(
+                None, None, error, base, connection_invalidated=broke
+            ) from None
+        except BaseException:
+            connection.invalidate()  # it may have been cut off half way through a reply
+            raise

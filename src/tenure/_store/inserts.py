@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Iterator
 from typing import Any
 
@@ -36,7 +37,7 @@ def wake(db: Db, job: str, queue: str, ready: bool) -> None:
 
 
 def is_one_statement(dialect: Dialect, order: Order) -> bool:
-    return dialect.writable_ctes and _due_now(order) and len(list(_chunks(order))) == 1
+    return dialect.writable_ctes and _due_now(order) and next(_chunks(order)) is order.items
 
 
 def insert(db: Db, order: Order) -> int:
@@ -57,11 +58,19 @@ def insert(db: Db, order: Order) -> int:
         if len(chunk) == 1:
             statement, values = _insert(dialect, (*shared, *own), ()), chunk[0]
         else:
-            statement, values = _insert(dialect, tuple(shared), own), {"items": compact(chunk)}
+            statement, values = _insert(dialect, tuple(shared), own), _joined(chunk)
         params = {f"new_{name}": value for name, value in (shared | values).items()}
         clock = db.value(statement, wakeup=payload, **params)
         now = now or clock
     return now
+
+
+def _joined(items: list[dict[str, Any]]) -> dict[str, str]:
+    """Each column as one string, which costs both sides far less than an array or JSON."""
+    # Only a key can hold a line break.
+    separator = f"<{os.urandom(16).hex()}>" if "key" in items[0] else "\n"
+    columns = {name: separator.join([item[name] for item in items]) for name in items[0]}
+    return columns | {"separator": separator}
 
 
 def undo(db: Db, order: Order) -> None:
@@ -76,6 +85,9 @@ def _due_now(order: Order) -> bool:
 
 
 def _chunks(order: Order) -> Iterator[list[dict[str, Any]]]:
+    if len(order.items) <= _CHUNK_ROWS and sum(map(len, order.column("args"))) <= _CHUNK_BYTES:
+        yield order.items
+        return
     start = size = 0
     for index, item in enumerate(order.items):
         if index - start == _CHUNK_ROWS or size > _CHUNK_BYTES:
@@ -93,7 +105,7 @@ def _wake(dialect: Dialect) -> sa.Executable | None:
 
 @built_once
 def _insert(dialect: Dialect, bound: tuple[str, ...], listed: tuple[str, ...]) -> sa.Executable:
-    """`bound` columns are parameters; `listed` ones come, row by row, from one JSON parameter."""
+    """`bound` columns are parameters; each `listed` one is a parameter with every row's value."""
     prefix = "new_" * dialect.writable_ctes
     values: dict[str, Any] = {
         name: sa.bindparam(prefix + name, type_=runs.c[name].type) for name in bound
@@ -106,10 +118,9 @@ def _insert(dialect: Dialect, bound: tuple[str, ...], listed: tuple[str, ...]) -
         values |= {"created_at": dialect.now, "due_at": dialect.now}
         values["ready"] = sa.literal_column("1")
     if listed:
-        source = sa.func.json_to_recordset(sa.cast(text_param("new_items"), sa.JSON))
-        columns = (sa.column(name, sa.Text) for name in listed)
-        items = source.table_valued(*columns).render_derived(with_types=True)
-        values |= {name: items.c[name] for name in listed}
+        for name in listed:
+            parts = sa.func.string_to_array(text_param(f"new_{name}"), text_param("new_separator"))
+            values[name] = sa.func.unnest(parts)
         added = sa.insert(runs).from_select(list(values), sa.select(*values.values()))
     else:
         added = sa.insert(runs).values(values)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
+import gc
 import os
 import signal
 import socket
@@ -50,6 +51,7 @@ class Runner:
             # Done now so that the first run need not wait. That run reports any error.
             with contextlib.suppress(Exception):
                 job.arguments.load("{}")
+        gc.freeze()  # the app is here to stay, and need not be searched again and again
         threading.Thread(target=self._tick_for_ever, name="tenure-ticker", daemon=True).start()
         self.send(("ready",))
         while not self.leaving:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import json
 import math
 import os
@@ -66,6 +67,7 @@ class Supervisor:
             self._assemble(crew, pools)
             try:
                 self._begin()
+                gc.freeze()
                 log.info("%s (pid %s) is ready: %s.", self._id, os.getpid(), ", ".join(app.jobs))
                 self._supervise(crew)
             finally:

@@ -14,7 +14,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import sqlalchemy as sa
 
-from tenure._store.db import Db
+from tenure._store.compiled import Compiled
+from tenure._store.db import Db, built_once
 from tenure._store.watchdog import shut_down
 
 if TYPE_CHECKING:
@@ -89,6 +90,8 @@ class Dialect(abc.ABC):
     def __init__(self, url: sa.URL) -> None:
         self.url = url
         self.statements: dict[object, object] = {}
+        self.compiled: dict[int, dict[tuple[str, ...], Compiled]] = {}
+        """For each of those statements, by its id and then by the parameters that it is given."""
 
     # Connections
 
@@ -110,14 +113,14 @@ class Dialect(abc.ABC):
     # Statements
 
     def read_clock(self, db: Db) -> int:
-        return int(db.value(self.statements.setdefault("now", sa.select(self.now))))  # type: ignore[arg-type]
+        return int(db.value(_clock(self)))
 
+    @abc.abstractmethod
     def among(self, column: sa.ColumnElement[str], name: str) -> sa.ColumnElement[bool]:
         """`column` is one of the ids or hashes that `pack` put in the parameter `name`."""
-        return column.in_(sa.bindparam(name, expanding=True))
 
-    def pack(self, ids: Sequence[str]) -> object:
-        return list(ids)
+    @abc.abstractmethod
+    def pack(self, ids: Sequence[str]) -> object: ...
 
     def picked(self, column: sa.ColumnElement[str], query: Any) -> sa.ColumnElement[bool]:
         """`column` is in the result of `query`, which must be run only once."""
@@ -200,6 +203,11 @@ class Dialect(abc.ABC):
 
     def read_only(self, db: Db) -> bool:
         return False
+
+
+@built_once
+def _clock(dialect: Dialect) -> sa.Executable:
+    return sa.select(dialect.now)
 
 
 def readable(descriptor: int, wait: float = 0.0) -> bool:

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
 from sqlalchemy.dialects.mysql import insert
 from sqlalchemy.exc import DBAPIError
 
-from tenure._store.db import Db
+from tenure._store.db import Db, text_param
 from tenure._store.dialects.base import (
     CONNECT_WAIT,
     LOCK_WAIT,
@@ -85,6 +85,13 @@ class MySQL(Dialect):
 
     def fault(self, error: BaseException) -> Fault:
         return _FAULTS.get(error.args[0] if error.args else None, "other")
+
+    def among(self, column: sa.ColumnElement[str], name: str) -> sa.ColumnElement[bool]:
+        # The drivers write a tuple out as a list, far faster than SQLAlchemy expands one.
+        return column.bool_op("IN")(text_param(name))
+
+    def pack(self, ids: Sequence[str]) -> object:
+        return tuple(ids) or ("",)
 
     def by_index(self, query: Any, table: sa.Table, index: str) -> Any:
         return query.with_hint(table, f"FORCE INDEX ({index})")
