@@ -2,7 +2,7 @@ PYTHON ?= python3
 # Tests mostly wait on other processes, so more workers than cores pay off.
 JOBS ?= 4
 
-.PHONY: test test-django lint demo bench bench-growth
+.PHONY: test test-django chaos lint demo bench bench-growth
 
 test: .venv/.installed
 	.venv/bin/python -m pytest -n $(JOBS) $(ARGS)
@@ -11,10 +11,14 @@ test: .venv/.installed
 test-django: .venv-django/.installed
 	.venv-django/bin/python -m pytest -n $(JOBS) tests/django $(ARGS)
 
+chaos: .venv/.installed
+	.venv/bin/python -m tests.chaos $(ARGS)
+
 lint: .venv/.installed
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy --strict src
+	.venv/bin/lint-imports
 
 # FILE reaches the shell through the environment, unexpanded, so any file name is safe.
 unexport FILE
