@@ -109,7 +109,7 @@ class Db:
 
 
 class DirectDb(Db):
-    """Runs text, and what is `built_once`, straight on the driver. Not for a caller's connection."""
+    """Runs text, and what is `built_once`, straight on the driver. Not for callers' connections."""
 
     def _execute(self, statement: Executable | str, params: Params) -> Outcome:
         connection = self.connection

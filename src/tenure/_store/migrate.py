@@ -44,6 +44,8 @@ def upgrade(db: Db) -> None:
             return
         if found and found > VERSION:
             raise wrong_schema(found)
+        if not db.connection.in_transaction():
+            db.connection.begin()  # or Alembic would begin, and commit, one of its own
         config = Config(attributes={"connection": db.connection})
         folder = str(Path(__file__).with_name("migrations"))
         config.set_main_option("script_location", folder.replace("%", "%%"))
