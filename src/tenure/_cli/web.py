@@ -1,0 +1,73 @@
+"""`serve` and `token`."""
+
+from __future__ import annotations
+
+import socket
+from typing import Annotated
+
+import typer
+
+from tenure._cli.common import get_app, require_target, say, warn
+from tenure._text import checked
+from tenure.errors import InvalidArguments
+
+Name = Annotated[str, typer.Argument(metavar="NAME", help="Whose token it is.")]
+
+
+def register(cli: typer.Typer) -> None:
+    cli.command()(serve)
+    token = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
+    token.command()(create)
+    token.command()(revoke)
+    cli.add_typer(token, name="token", help="Make or revoke a token for the API and the panel.")
+
+
+def serve(
+    ctx: typer.Context,
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8000,
+    expose: Annotated[
+        list[str] | None, typer.Option(metavar="JOB", help="A job that any token may start.")
+    ] = None,
+) -> None:
+    """Serve the HTTP API and the panel. This works no runs."""
+    if expose:
+        require_target(ctx)
+    try:
+        import uvicorn
+
+        from tenure.web import create_app
+
+        web = create_app(get_app(ctx), expose=expose or ())
+    except ImportError:
+        raise InvalidArguments("Serving needs Tenure's `web` extra. Install it.") from None
+    family, shown = (socket.AF_INET6, f"[{host}]") if ":" in host else (socket.AF_INET, host)
+    try:
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        raise InvalidArguments(f"Cannot listen on {shown}:{port}: {error.strerror}.") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    warn(f"Serving at http://{shown}:{listener.getsockname()[1]}/")
+    warn("To sign in, make a token: tenure token create NAME --operator")
+    # An event stream never ends by itself, so a shutdown cannot wait for it.
+    config = uvicorn.Config(web, timeout_graceful_shutdown=3, access_log=False)
+    uvicorn.Server(config).run([listener])
+
+
+def create(
+    ctx: typer.Context,
+    name: Name,
+    operator: Annotated[bool, typer.Option("--operator", help="It may do everything.")] = False,
+) -> None:
+    """Print a new token. Only its hash is stored, so it cannot be shown again."""
+    from tenure._store import tokens
+
+    say(get_app(ctx)._database.write(tokens.create, checked(name, "NAME"), operator))
+
+
+def revoke(ctx: typer.Context, name: Name) -> None:
+    """Revoke every token of that name."""
+    from tenure._store import tokens
+
+    count = get_app(ctx)._database.write(tokens.revoke, checked(name, "NAME"))
+    say(f"Revoked {count} token{'s' * (count != 1)} of {name}.")

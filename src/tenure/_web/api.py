@@ -1,0 +1,147 @@
+"""The routes that programs call."""
+
+import json
+from typing import Annotated, Any
+from urllib.parse import urlencode
+
+from fastapi import APIRouter, Depends, Header, Query, Request, Response
+from fastapi.security import HTTPBearer
+from starlette.concurrency import run_in_threadpool
+
+from tenure._model import Diagnostic, Event, Status
+from tenure._run import Run, as_json
+from tenure._store import overview
+from tenure._web import downloads, events, metrics, shapes
+from tenure._web.guards import prefix
+from tenure._web.shapes import RUN, parsed, takes
+from tenure._web.visitor import Caller
+
+PAGE_LIMIT = 1_000
+
+# The scheme only describes tokens in /openapi.json. `Caller` does the checking.
+router = APIRouter(responses=shapes.PROBLEMS, dependencies=[Depends(HTTPBearer(auto_error=False))])
+public = APIRouter(responses=shapes.PROBLEMS)
+
+
+def _json(value: Any, status: int = 200, **headers: str) -> Response:
+    return Response(json.dumps(as_json(value)), status, headers, "application/json")
+
+
+def _accepted(request: Request, run: Run[Any]) -> Response:
+    return _json(run, 202, Location=f"{prefix(request)}/api/runs/{run.id}")
+
+
+@router.post(
+    "/api/jobs/{job:tenure_text}/runs",
+    status_code=202,
+    response_model=RUN,
+    openapi_extra=takes(shapes.Start),
+)
+async def start_run(
+    caller: Caller, job: str, idempotency_key: Annotated[str | None, Header()] = None
+) -> Response:
+    """Answers 202 only once the run is recorded."""
+    body = await parsed(caller.request, shapes.Start)
+    return _accepted(caller.request, await caller.start(job, body.args, idempotency_key))
+
+
+@router.get("/api/runs", response_model=list[RUN])
+async def list_runs(
+    caller: Caller,
+    job: str | None = None,
+    status: Annotated[list[Status] | None, Query()] = None,
+    owner: str | None = None,
+    key: str | None = None,
+    before: str | None = None,
+    limit: Annotated[int, Query(ge=1, le=PAGE_LIMIT)] = 100,
+) -> Response:
+    """Newest first. The `Link` header names the next page."""
+    found = await caller.runs(
+        job=job, status=status, owner=owner, key=key, before=before, limit=limit + 1
+    )
+    if len(found) <= limit:
+        return _json(found)
+    query = [pair for pair in caller.request.query_params.multi_items() if pair[0] != "before"]
+    query.append(("before", found[limit - 1].id))
+    link = f'<{prefix(caller.request)}/api/runs?{urlencode(query)}>; rel="next"'
+    return _json(found[:limit], Link=link)
+
+
+@router.get("/api/runs/{id}", response_model=RUN)
+async def get_run(caller: Caller, id: str) -> Response:
+    return _json(await caller.run(id))
+
+
+@router.get("/api/runs/{id}/result")
+async def get_result(caller: Caller, id: str) -> Response:
+    """409 before it exists, and 410 once it has expired."""
+    run = await caller.run(id)
+    return Response(await run_in_threadpool(run._result_json), media_type="application/json")
+
+
+@router.get("/api/runs/{id}/files/{name:tenure_text}", response_class=Response)
+async def get_file(caller: Caller, id: str, name: str) -> Response:
+    """409 before it exists, and 410 once it has expired."""
+    return await run_in_threadpool(downloads.download, await caller.run(id), name)
+
+
+@router.get("/api/runs/{id}/history", response_model=list[Event])
+async def get_history(caller: Caller, id: str) -> Response:
+    return _json(await run_in_threadpool((await caller.run(id)).history))
+
+
+@router.get("/api/runs/{id}/events", response_class=events.EventStream, status_code=200)
+async def watch_run(caller: Caller, id: str) -> Response:
+    """Server-sent events: the run, whenever it changes, until it ends or needs review."""
+    return events.stream(caller, await caller.run(id))
+
+
+@router.post(
+    "/api/runs/{id}/cancel", status_code=202, response_model=RUN, openapi_extra=takes(shapes.Cancel)
+)
+async def cancel_run(caller: Caller, id: str) -> Response:
+    """Asks the run to stop. It undoes nothing."""
+    body = await parsed(caller.request, shapes.Cancel)
+    return _accepted(caller.request, await caller.cancel(id, body.note, body.force))
+
+
+@router.get("/api/runs/{id}/diagnostics", response_model=list[Diagnostic])
+async def get_diagnostics(caller: Caller, id: str) -> Response:
+    return _json(await run_in_threadpool((await caller.run(id, "diagnostics")).diagnostics))
+
+
+@router.post("/api/runs/{id}/recover", response_model=RUN, openapi_extra=takes(shapes.Recover))
+async def recover_run(caller: Caller, id: str) -> Response:
+    run = await caller.run(id, "recover")
+    body = await parsed(caller.request, shapes.Recover)
+    return _json(await caller.recover(run.id, body.action, body.attempt, body.note, body.force))
+
+
+@router.post("/api/runs/{id}/resolve", response_model=RUN, openapi_extra=takes(shapes.Resolve))
+async def resolve_effect(caller: Caller, id: str) -> Response:
+    run = await caller.run(id, "resolve")
+    body = await parsed(caller.request, shapes.Resolve)
+    return _json(await caller.resolve(run.id, body.effect, body.applied, body.result))
+
+
+@router.post(
+    "/api/runs/{id}/rerun", status_code=202, response_model=RUN, openapi_extra=takes(shapes.Rerun)
+)
+async def rerun_run(caller: Caller, id: str) -> Response:
+    body = await parsed(caller.request, shapes.Rerun)
+    return _accepted(caller.request, await caller.rerun(id, body.resume))
+
+
+@router.get("/metrics", response_class=Response)
+async def get_metrics(caller: Caller) -> Response:
+    """For Prometheus."""
+    await caller.require("monitor")
+    return Response(await run_in_threadpool(metrics.text, caller.app), media_type=metrics.TYPE)
+
+
+@public.head("/healthz", include_in_schema=False)
+@public.get("/healthz")
+def check_health(request: Request) -> Response:
+    """200 if the database answers, and 503 if not."""
+    request.app.state.gate.app._database.read(overview.probe)
+    return _json({"status": "ok"})

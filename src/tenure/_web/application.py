@@ -1,0 +1,55 @@
+"""Puts the routes together, and answers errors in the form that each caller reads."""
+
+from __future__ import annotations
+
+from importlib.metadata import version
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+
+from tenure._web import api, forms, monitor, pages, panel, signin
+from tenure._web.auth import Gate
+from tenure._web.events import Poller
+from tenure._web.guards import HEADERS, SafeHeaders
+from tenure._web.problems import Problem, problem_of
+from tenure.errors import TenureError
+
+_FOR_PROGRAMS = ("/api/", "/metrics", "/healthz", "/openapi.json")
+
+
+def build(gate: Gate) -> FastAPI:
+    web = FastAPI(
+        title="Tenure",
+        version=version("tenure"),
+        # Both of FastAPI's own pages load their scripts from a CDN.
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    web.state.gate = gate
+    web.state.poller = Poller(gate.app)
+    web.include_router(api.router)
+    web.include_router(api.public)
+    for module in (pages, signin, monitor, panel, forms):
+        web.include_router(module.router, include_in_schema=False)
+    for kind in (Problem, TenureError, HTTPException, RequestValidationError, Exception):
+        web.add_exception_handler(kind, _answer_error)
+    web.add_middleware(SafeHeaders)
+    return web
+
+
+async def _answer_error(request: Request, error: Exception) -> Response:
+    problem = problem_of(error)
+    path = pages.local_path(request)
+    unknown = isinstance(error, HTTPException) and "html" not in request.headers.get("accept", "")
+    if path.startswith(_FOR_PROGRAMS) or unknown:
+        response = problem.response()
+    elif problem.status == 401 and request.app.state.gate.uses_tokens:
+        response = signin.ask(request)
+    else:
+        response = pages.problem_page(request, problem)
+    # The answer to an unexpected error leaves from outside the middleware.
+    response.headers.update(HEADERS)
+    return response

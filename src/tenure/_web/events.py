@@ -1,0 +1,148 @@
+"""Server-sent events. One poller reads all watched runs at once, however many streams are open."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import json
+import logging
+import time
+from collections import Counter
+from collections.abc import AsyncGenerator, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from fastapi import Response
+from fastapi.responses import StreamingResponse
+from starlette.concurrency import run_in_threadpool
+from starlette.types import Receive, Scope, Send
+
+from tenure._app import App
+from tenure._model import FINAL
+from tenure._run import AT_REST, Run, as_json, snapshot
+from tenure._store import reads
+from tenure._web.problems import Problem
+from tenure._web.visitor import Visitor
+from tenure.errors import Busy, DatabaseUnavailable
+
+log = logging.getLogger("tenure")
+
+POLL = 0.5
+RECHECK = 15.0
+"""Seconds between checks that a stream's reader is still let in. Each also keeps it open."""
+STREAM_LIMIT = 1_000
+"""Open streams for one principal, in one process."""
+_IDS_PER_QUERY = 1_000
+_END = "end"
+
+
+@dataclass(eq=False)
+class Watch:
+    """Holds only the latest snapshot, so that a slow reader costs no memory."""
+
+    run: Run[Any]
+    changed: asyncio.Event = field(default_factory=asyncio.Event)
+    gone: bool = False
+
+
+class Poller:
+    """Runs while anyone watches, so it needs no lifespan events."""
+
+    def __init__(self, app: App) -> None:
+        self._app = app
+        self._watches: dict[asyncio.AbstractEventLoop, set[Watch]] = {}
+        """By loop, since under WSGI each request has its own."""
+        self._tasks: dict[asyncio.AbstractEventLoop, asyncio.Task[None]] = {}
+        self.open: Counter[str] = Counter()
+
+    @contextlib.contextmanager
+    def watching(self, run: Run[Any], name: str) -> Iterator[Watch]:
+        loop, watch = asyncio.get_running_loop(), Watch(run)
+        watches = self._watches.setdefault(loop, set())
+        if not watches:
+            self._tasks[loop] = loop.create_task(self._poll(watches))
+        watches.add(watch)
+        self.open[name] += 1
+        try:
+            yield watch
+        finally:
+            self.open -= Counter([name])
+            watches.discard(watch)
+            if not watches:
+                del self._watches[loop]
+                self._tasks.pop(loop).cancel()
+
+    async def _poll(self, watches: set[Watch]) -> None:
+        while True:
+            await asyncio.sleep(POLL)
+            # One that joins during the read may hold something newer than the read gives.
+            asked = list(watches)
+            try:
+                found = await run_in_threadpool(self._read, sorted({w.run.id for w in asked}))
+            except (DatabaseUnavailable, Busy):
+                continue
+            except Exception:
+                log.exception("The watched runs could not be read.")
+                continue
+            for watch in asked:
+                if (run := found.get(watch.run.id)) != watch.run:
+                    watch.run, watch.gone = run or watch.run, run is None
+                    watch.changed.set()
+
+    def _read(self, ids: list[str]) -> dict[str, Run[Any]]:
+        return {
+            record["id"]: snapshot(self._app, record)
+            for first in range(0, len(ids), _IDS_PER_QUERY)
+            for record in self._app._database.read(reads.many, ids[first : first + _IDS_PER_QUERY])
+        }
+
+
+class EventStream(StreamingResponse):
+    media_type = "text/event-stream"
+    body_iterator: AsyncGenerator[str, None]
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        # Starlette leaves the generator to the garbage collector when a reader goes away.
+        async with contextlib.aclosing(self.body_iterator):
+            await super().__call__(scope, receive, send)
+
+
+def stream(visitor: Visitor, run: Run[Any]) -> Response:
+    if run.status in FINAL and visitor.request.headers.get("last-event-id") == _END:
+        return Response(status_code=204)  # the only answer that stops a browser reconnecting
+    poller: Poller = visitor.request.app.state.poller
+    if poller.open[visitor.name] >= STREAM_LIMIT:
+        raise Problem(429, "rate_limited", f"You have {STREAM_LIMIT:,} streams open: the limit.")
+    return EventStream(_events(poller, visitor, run), headers={"X-Accel-Buffering": "no"})
+
+
+async def _events(poller: Poller, visitor: Visitor, run: Run[Any]) -> AsyncGenerator[str, None]:
+    with poller.watching(run, visitor.name) as watch:
+        check_at = time.monotonic() + RECHECK
+        watch.changed.set()
+        while not watch.gone:
+            if watch.changed.is_set():
+                watch.changed.clear()
+                run = watch.run
+                last = f"id: {_END}\n" if run.status in FINAL else ""
+                yield f"{last}data: {json.dumps(as_json(run))}\n\n"
+                if run.status in AT_REST:
+                    return
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(check_at - time.monotonic()):
+                    await watch.changed.wait()
+            if time.monotonic() >= check_at:
+                if not await _still_allowed(visitor, watch.run):
+                    return
+                check_at = time.monotonic() + RECHECK
+                yield ":\n\n"
+
+
+async def _still_allowed(visitor: Visitor, run: Run[Any]) -> bool:
+    try:
+        principal = await visitor.gate.identify(visitor.request)
+    except (DatabaseUnavailable, Busy):
+        return True  # there is nothing new to read during an outage either
+    if principal is None:
+        return False
+    return bool(await Visitor(visitor.request, visitor.gate, principal).readable([run]))

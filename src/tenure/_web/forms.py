@@ -1,0 +1,77 @@
+"""What the panel's forms do. Each ends by showing the page that it changed."""
+
+import json
+from typing import Any, cast
+
+from fastapi import APIRouter, Response
+from starlette.concurrency import run_in_threadpool
+
+from tenure._model import Action
+from tenure._run import Run
+from tenure._web.pages import Fields, redirect
+from tenure._web.visitor import Caller, Visitor
+from tenure.errors import InvalidArguments
+
+router = APIRouter()
+
+
+def _show(caller: Visitor, run: Run[Any]) -> Response:
+    return redirect(caller.request, f"/runs/{run.id}")
+
+
+@router.post("/start")
+async def start(caller: Caller, fields: Fields) -> Response:
+    job = caller.job(fields.get("job", ""))
+    args = {
+        name: job._declaration.arguments.from_text(name, text)
+        for field, text in fields.items()
+        if (name := field.removeprefix("arg.")) != field
+    }
+    return _show(caller, await caller.start(job.name, args, fields.get("request_id")))
+
+
+@router.post("/runs/{id}/cancel")
+async def cancel(caller: Caller, id: str, fields: Fields) -> Response:
+    return _show(caller, await caller.cancel(id, fields.get("note"), "force" in fields))
+
+
+@router.post("/runs/{id}/recover")
+async def recover(caller: Caller, id: str, fields: Fields) -> Response:
+    action, seen = cast(Action, fields.get("action")), fields.get("attempt", "")
+    if not seen.isdecimal():
+        raise InvalidArguments("The form does not say which attempt it is about.")
+    return _show(caller, await caller.recover(id, action, int(seen[:9]), fields.get("note"), False))
+
+
+@router.post("/runs/{id}/resolve")
+async def resolve(caller: Caller, id: str, fields: Fields) -> Response:
+    run = await caller.run(id, "resolve")
+    # By its key, since a browser would rewrite any line break in its name.
+    names = {effect.key: effect.name for effect in await run_in_threadpool(run.effects)}
+    if fields.get("effect") not in names or fields.get("applied") not in ("yes", "no"):
+        raise InvalidArguments("Say which effect this is about, and whether it happened.")
+    try:
+        result = json.loads(fields.get("result", "null"))
+    except (ValueError, RecursionError):
+        raise InvalidArguments('The result must be JSON, such as {"id": 7} or "ok".') from None
+    applied = fields["applied"] == "yes"
+    return _show(caller, await caller.resolve(id, names[fields["effect"]], applied, result))
+
+
+@router.post("/runs/{id}/rerun")
+async def rerun(caller: Caller, id: str, fields: Fields) -> Response:
+    return _show(caller, await caller.rerun(id, fields.get("resume") == "yes"))
+
+
+@router.post("/queues/pause")
+async def pause(caller: Caller, queue: str, fields: Fields) -> Response:
+    await caller.require("pause")
+    await run_in_threadpool(caller.app.pause, queue)
+    return redirect(caller.request, "/queues")
+
+
+@router.post("/queues/unpause")
+async def unpause(caller: Caller, queue: str, fields: Fields) -> Response:
+    await caller.require("pause")
+    await run_in_threadpool(caller.app.unpause, queue)
+    return redirect(caller.request, "/queues")

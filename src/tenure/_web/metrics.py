@@ -1,0 +1,107 @@
+"""Metrics for Prometheus. They come from the database, so every server gives the same ones."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from prometheus_client import generate_latest
+from prometheus_client.core import (
+    CounterMetricFamily,
+    GaugeMetricFamily,
+    HistogramMetricFamily,
+    Metric,
+)
+from prometheus_client.registry import Collector
+
+from tenure import _stats
+from tenure._app import App
+from tenure._model import HELD, HOOK_PREFIX, Health
+from tenure._store import overview, queues, tallies, workers
+from tenure._store.db import Db
+from tenure._units import SECOND
+
+TYPE = "text/plain; version=0.0.4; charset=utf-8"
+
+_JOB = "job_name"
+"""Prometheus keeps the label `job` for the target that it scraped."""
+_FROM_STATS = {
+    "backlog": ("backlog", "Pending runs, due or not."),
+    "oldest_wait_seconds": ("oldest_wait", "How long the oldest due run has waited."),
+    "running": ("running", "Runs that a worker holds."),
+    "needs_review": ("needs_review", "Runs that wait for a person's decision."),
+    "job_workers": ("workers", "Live workers that take the job."),
+}
+
+
+class _Gathered(Collector):
+    def __init__(self, families: list[Metric]) -> None:
+        self._families = families
+
+    def collect(self) -> Iterable[Metric]:
+        return self._families
+
+
+def text(app: App) -> bytes:
+    names = app._job_names()
+    families = app._database.read(lambda db: [*_gauges(db, names), *_totals(db)])
+    return generate_latest(_Gathered(families))
+
+
+def _gauges(db: Db, names: dict[str, str]) -> Iterator[Metric]:
+    stats = _stats.gather(db, names)
+    for name, (field, meaning) in _FROM_STATS.items():
+        values = {job: getattr(numbers, field) or 0 for job, numbers in stats.items()}
+        yield _gauge(name, meaning, _JOB, values)
+    held = Counter(
+        (names.get(run["job"], run["job"]), run["health"]) for run in overview.some(db, HELD)
+    )
+    for health, meaning in (
+        (Health.LOST, "Running runs whose worker is lost."),
+        (Health.SLOW, "Running runs that have not advanced for much longer than usual."),
+    ):
+        yield _gauge(f"{health}_runs", meaning, _JOB, {job: held[job, health] for job in stats})
+    yield _gauge("queue_paused", "1 while paused.", "queue", dict.fromkeys(queues.paused(db), 1))
+    live = sum(not worker.lost for worker in workers.sightings(db, calm=math.inf))
+    yield GaugeMetricFamily("tenure_workers", "Live workers.", live)
+
+
+def _gauge(name: str, meaning: str, label: str, values: dict[str, Any]) -> Metric:
+    family = GaugeMetricFamily(f"tenure_{name}", meaning, labels=[label])
+    for key, value in values.items():
+        family.add_metric([key], value)
+    return family
+
+
+def _totals(db: Db) -> Iterator[Metric]:
+    rows = tallies.between(db, tallies.ALL_TIME, tallies.ALL_TIME)
+    outcomes: Counter[tuple[str, ...]] = Counter()
+    runs, stages = defaultdict(list), defaultdict(list)
+    for row in rows:
+        if row.kind == "run":
+            status, _, reason = row.label.partition(":")
+            outcomes[row.job, status, reason] += row.n
+            runs[row.job, status].append(row)
+        elif row.kind == "stage" and not row.job.startswith(HOOK_PREFIX):
+            stages[row.job, row.label].append(row)
+    counter = CounterMetricFamily(
+        "tenure_runs", "Runs that ended or came to need review.", labels=[_JOB, "status", "reason"]
+    )
+    for labels, count in sorted(outcomes.items()):
+        counter.add_metric(labels, count)
+    yield counter
+    yield _histogram("run", "Running time of runs, over all attempts.", "status", runs)
+    yield _histogram("stage", "Running time of stages.", "stage", stages)
+
+
+def _histogram(name: str, meaning: str, label: str, groups: dict[Any, list[Any]]) -> Metric:
+    family = HistogramMetricFamily(f"tenure_{name}_seconds", meaning, labels=[_JOB, label])
+    bounds: Sequence[str] = [*(str(float(bound)) for bound in tallies.BOUNDS), "+Inf"]
+    for labels, rows in sorted(groups.items()):
+        counts = [sum(row.n for row in rows if row.bucket == i) for i in range(len(bounds))]
+        buckets = list(zip(bounds, itertools.accumulate(counts), strict=True))
+        family.add_metric(labels, buckets, sum(row.total for row in rows) / SECOND)
+    return family

@@ -1,0 +1,105 @@
+"""The pages that anyone may have: their runs, one run, and starting one."""
+
+import json
+import secrets
+from typing import Any
+from urllib.parse import urlencode
+
+from fastapi import APIRouter, Response
+from starlette.concurrency import run_in_threadpool
+
+from tenure._explain import why_waiting
+from tenure._model import Status
+from tenure._run import Run
+from tenure._store import files, reads
+from tenure._store.db import Db
+from tenure._units import instant
+from tenure._web import formats
+from tenure._web.pages import page
+from tenure._web.timeline import timeline
+from tenure._web.visitor import Caller, Visitor
+from tenure.errors import NoResult
+
+PAGE = 50
+LATEST = 200
+"""Events, effects and stages on a run's page."""
+
+router = APIRouter()
+
+
+@router.get("/runs")
+async def runs_page(
+    caller: Caller,
+    status: str = "",
+    job: str = "",
+    owner: str = "",
+    key: str = "",
+    before: str = "",
+) -> Response:
+    chosen = {"status": status, "job": job, "owner": owner, "key": key}
+    filters: dict[str, Any] = {name: value or None for name, value in chosen.items()}
+    found = await caller.runs(**filters, before=before or None, limit=PAGE + 1)
+
+    def link(**changed: str) -> str:
+        return urlencode({name: value for name, value in (chosen | changed).items() if value})
+
+    return await page(
+        caller,
+        "runs",
+        runs=found[:PAGE],
+        chosen=chosen,
+        link=link,
+        statuses=list(Status),
+        older=found[PAGE - 1].id if len(found) > PAGE else None,
+        before=before,
+        now=await database_time(caller),
+    )
+
+
+@router.get("/runs/{id}")
+async def run_page(caller: Caller, id: str) -> Response:
+    run = await caller.run(id)
+    may = await caller.allowed(
+        run, "cancel", "force_cancel", "diagnostics", "recover", "resolve", "rerun"
+    )
+    details = await run_in_threadpool(_details, run, "diagnostics" in may)
+    return await page(caller, "run", run=run, may=may, **details)
+
+
+@router.get("/start")
+async def start_page(caller: Caller) -> Response:
+    # With an id of its own, a form that is sent twice starts one run.
+    return await page(caller, "start", jobs=caller.offered(), request_id=secrets.token_hex(16))
+
+
+async def database_time(visitor: Visitor) -> Any:
+    """Stored times are on the database's clock, so ages are measured on it too."""
+    return instant(await run_in_threadpool(visitor.app._database.read, Db.now))
+
+
+def _details(run: Run[Any], private: bool) -> dict[str, Any]:
+    database = run._app._database
+    history, now = run.history(), instant(database.read(Db.now))
+    stages = database.read(reads.stages_of, run.id)
+    effects = run.effects() if private else []
+    details: dict[str, Any] = {
+        "now": now,
+        "why": why_waiting(run._app, run),
+        "history": history[-LATEST:],
+        "earlier": max(0, len(history) - LATEST),
+        "timeline": timeline(run, history[-LATEST:], stages[-LATEST:], now),
+        "effects": effects[-LATEST:],
+        "doubts": [effect for effect in effects if effect.state == "in_doubt"],
+        "diagnostics": run.diagnostics()[-10:] if private else [],
+        "expired": False, "files": {}, "args": None, "result": None,
+    }
+    try:
+        details["files"] = database.read(files.visible, run.id)
+        if private:
+            details["args"] = formats.pretty(run.args())
+        if run.status == Status.COMPLETED and (text := run._result_json()) != "null":
+            small = len(text) <= formats.SHOWN
+            details["result"] = formats.pretty(json.loads(text)) if small else formats.clipped(text)
+    except NoResult:
+        details["expired"] = True
+    return details
