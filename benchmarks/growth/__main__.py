@@ -6,7 +6,7 @@ import traceback
 
 from benchmarks import report
 from benchmarks.growth import fleet, footprint, steady, tables
-from benchmarks.growth.jobs import new_site
+from benchmarks.growth.site import new_site
 from tests.support.binaries import NotInstalled
 
 KINDS = ["postgres", "sqlite", "mysql", "mariadb"]

@@ -4,7 +4,7 @@ from argparse import Namespace
 from contextlib import ExitStack
 
 from benchmarks import report, timing
-from benchmarks.growth.jobs import Site
+from benchmarks.growth.site import Site
 from benchmarks.marks import Marks
 from benchmarks.processes import megabytes, wait_for
 

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 import psutil
 
 from benchmarks import report
-from benchmarks.growth.jobs import Site
+from benchmarks.growth.site import Site
 from benchmarks.processes import megabytes, tree, wait_for
 
 _SETTLE, _WATCH = 2, 5
@@ -16,12 +16,13 @@ _SETTLE, _WATCH = 2, 5
 
 def measure(site: Site, options: Namespace) -> object:
     log = site.folder / "statements.log"
-    with site.worker(log=log) as worker:
-        wait_for(lambda: site.app.stats()["empty"].workers, "the worker", every=0.2)
-        time.sleep(_SETTLE)
+    with site.worker(log=log):
+        _settle(site)
         before = log.read_bytes().count(b"\n")
         time.sleep(_WATCH)
         queries = (log.read_bytes().count(b"\n") - before) / _WATCH
+    with site.worker() as worker:  # Another, since logging takes memory.
+        _settle(site)
         idle, busy = _sample(site, worker), []
         site.app.jobs["isolated"].start_many([{}] * 12)
         site.app.jobs["empty"].start_many([{}] * 2000)
@@ -36,6 +37,11 @@ def measure(site: Site, options: Namespace) -> object:
         figures |= {f"{name}, idle": at_rest, f"{name}, busy": max(each[name] for each in busy)}
     print(report.table(figures, [figures.values()]))
     return figures
+
+
+def _settle(site: Site) -> None:
+    wait_for(lambda: site.app.stats()["empty"].workers, "the worker", every=0.2)
+    time.sleep(_SETTLE)
 
 
 def _sample(site: Site, worker: psutil.Process) -> dict[str, float]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from benchmarks.growth.jobs import Site
+from benchmarks.growth.site import Site
 from tenure._store.schema import runs
 
 _CHUNK = 0x10000

@@ -2,25 +2,52 @@
 
 import json
 import re
+import sqlite3
 from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
+import psycopg
+import pymysql
 import sqlalchemy as sa
 
-_EVENT = "before_cursor_execute"
 _PLANNED = re.compile(r"\s*(SELECT|UPDATE|DELETE|WITH)\b.*\btenure_", re.IGNORECASE | re.DOTALL)
 
 
-def log_to(path: Path) -> Callable[[], None]:
-    """Appends a line for each statement of this process. Returns what stops that."""
+class _Cursor(sqlite3.Cursor):
+    """Unlike its base, it can be patched."""
 
-    def log(db: Any, cursor: Any, statement: str, params: Any, context: Any, many: bool) -> None:
-        with path.open("ab", buffering=0) as file:
-            file.write(json.dumps([statement, params[0] if many else params]).encode() + b"\n")
 
-    sa.event.listen(sa.Engine, _EVENT, log)
-    return lambda: sa.event.remove(sa.Engine, _EVENT, log)
+class _Connection(sqlite3.Connection):
+    def cursor(self, factory: Any = _Cursor) -> Any:
+        return super().cursor(factory)
+
+
+def log_to(path: Path) -> ExitStack:
+    """Appends a line for each statement of this process, until the result is closed.
+
+    It listens at the drivers, since the store bypasses SQLAlchemy's events. Of SQLite's
+    connections, it hears those that open from now on.
+    """
+
+    def logging(execute: Callable[..., Any]) -> Callable[..., Any]:
+        def logged(cursor: Any, statement: Any, *params: Any, **options: Any) -> Any:
+            line = json.dumps([str(statement), params[0] if params else None], default=str)
+            with path.open("ab", buffering=0) as file:
+                file.write(f"{line}\n".encode())
+            return execute(cursor, statement, *params, **options)
+
+        return logged
+
+    patches = ExitStack()
+    for cursor in (psycopg.Cursor, pymysql.cursors.Cursor, _Cursor):
+        patches.enter_context(patch.object(cursor, "execute", logging(cursor.execute)))
+    connect = partial(sqlite3.dbapi2.connect, factory=_Connection)
+    patches.enter_context(patch.object(sqlite3.dbapi2, "connect", connect))
+    return patches
 
 
 def distinct(path: Path) -> dict[str, Any]:
@@ -39,7 +66,8 @@ def plan(engine: sa.Engine, statement: str, params: Any) -> tuple[list[str], boo
     """Its lines, and whether it reads all the runs, by the table or by an index."""
     with engine.connect() as db:  # Rolls back, since ANALYZE runs the statement.
         if engine.dialect.name == "postgresql":
-            rows = db.exec_driver_sql(f"EXPLAIN (ANALYZE, COSTS OFF) {statement}", params)
+            really = "INSERT" not in statement  # Its row is there already.
+            rows = db.exec_driver_sql(f"EXPLAIN (ANALYZE {really}, COSTS OFF) {statement}", params)
             lines = [line[:200] for (line,) in rows]
             scan = r"Seq Scan on tenure_runs(?!.*never executed)|Removed by Filter: \d{5}"
         elif engine.dialect.name == "sqlite":

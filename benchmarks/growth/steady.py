@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import psutil
 
 from benchmarks import report
-from benchmarks.growth.jobs import Site
+from benchmarks.growth.site import Site
 from benchmarks.marks import Marks
 from benchmarks.processes import megabytes
 from benchmarks.timing import BATCH

@@ -12,8 +12,8 @@ from fastapi.testclient import TestClient
 
 from benchmarks import report, timing
 from benchmarks.growth import statements
-from benchmarks.growth.jobs import Site
 from benchmarks.growth.seeding import Seeder
+from benchmarks.growth.site import Site
 from benchmarks.marks import Marks
 from tenure._doctor import examine
 from tenure.web import Principal, create_app
@@ -90,9 +90,9 @@ def _drain(site: Site, size: int, log: Path | None = None) -> float:
 def _check_plans(site: Site, size: int) -> list[str]:
     logs = {}
     for name, call in _calls(site).items():
-        stop = statements.log_to(logs.setdefault(name, site.folder / f"{name}.log"))
-        call()
-        stop()
+        site.app.close()
+        with statements.log_to(logs.setdefault(name, site.folder / f"{name}.log")):
+            call()
     _drain(site, size, logs.setdefault("drain", site.folder / "drain.log"))
     entries, scans = [], []
     for name, log in logs.items():
