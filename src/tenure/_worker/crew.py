@@ -91,7 +91,7 @@ class Crew:
         now = time.monotonic()
         with self.lock:
             for hold in before.difference((row.id, row.attempt) for row in rows):
-                if held := self.held.get(hold):
+                if (held := self.held.get(hold)) and held.asked != "lost":
                     log.warning("Run %s was taken from this worker.", hold[0])
                     held.ask("lost", now)
             for row in rows:

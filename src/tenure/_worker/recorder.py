@@ -67,8 +67,8 @@ class Recorder:
     def _write(self, write: Callable[[Sequence[Finish]], None], batch: list[Finish]) -> None:
         try:
             write(batch)
-        except (Busy, Rejected):
-            if self._database.dialect.one_writer and len(batch) > 1:
+        except (Busy, Rejected) as error:
+            if isinstance(error, Busy) and self._database.dialect.one_writer:
                 raise  # the lock is the whole database's, so one by one would be no better
             self._blocked += batch
             return

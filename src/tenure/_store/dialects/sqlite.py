@@ -50,7 +50,8 @@ class SQLite(Dialect):
         url = url if "uri" in url.query else url.set(database=str(self.path))
         super().__init__(url.set(drivername="sqlite+pysqlite"))
         self._clock = clock
-        self._marks: dict[str, int] = {}
+        self._marks: dict[str, tuple[int, set[Db | None]]] = {}
+        self._marking = threading.Lock()
         self.now = sa.bindparam("wall_clock", callable_=clock.wall, type_=sa.BigInteger)
 
     def engine_options(self, *, own: bool) -> dict[str, Any]:
@@ -94,11 +95,11 @@ class SQLite(Dialect):
 
     def begin(self, db: Db, mark: str | None, wait: float) -> None:
         if mark:
-            self._mark(mark)
+            self._mark(db, mark)
         self._take_write_lock(db.driver, wait)
 
     def begin_job(self, db: Db, mark: str) -> None:
-        self._mark(mark)
+        self._mark(db, mark)
         driver = db.connection.connection.dbapi_connection
         # An engine that begins by itself has not taken the write lock.
         driver.rollback()  # type: ignore[union-attr]
@@ -152,23 +153,31 @@ class SQLite(Dialect):
         finally:
             os.close(descriptor)
 
-    def _mark(self, mark: str) -> None:
-        if mark not in self._marks:
-            descriptor = self._marks[mark] = self._open(self._file(mark))
-            os.write(descriptor, f"{os.getpid()}\n".encode())
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
+    def _mark(self, db: Db | None, mark: str) -> None:
+        """Several of an attempt's threads may carry its mark at once."""
+        with self._marking:
+            if mark not in self._marks:
+                descriptor = self._open(self._file(mark))
+                self._marks[mark] = (descriptor, set())
+                os.write(descriptor, f"{os.getpid()}\n".encode())
+                fcntl.flock(descriptor, fcntl.LOCK_EX)
+            self._marks[mark][1].add(db)
 
     def unmark(self, db: Db | None, mark: str) -> None:
-        if (descriptor := self._marks.pop(mark, None)) is not None:
-            self._file(mark).unlink(missing_ok=True)
-            os.close(descriptor)
+        with self._marking:
+            descriptor, carriers = self._marks.get(mark, (None, set()))
+            carriers.discard(db)
+            if descriptor is not None and not carriers:
+                del self._marks[mark]
+                self._file(mark).unlink(missing_ok=True)
+                os.close(descriptor)
 
     def interrupter(self, database: Database, driver: Any) -> Callable[[], None]:
         interrupt: Callable[[], None] = driver.interrupt
         return interrupt
 
     def presence(self, database: Database, mark: str) -> Presence:
-        self._mark(mark)
+        self._mark(None, mark)
         return _Presence(self, mark)
 
     def held(self, db: Db | None, marks: Collection[str]) -> set[str]:
