@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 from tenure._store import overview, tallies
@@ -54,8 +55,9 @@ def gather(db: Db, hours: int) -> dict[str, Any]:
         elif _outcome(row.label) == "failed":
             jobs[row.job].failed += row.n
     times = [f"{instant((first + i * hours) * 60 * SECOND):%H:%M} UTC" for i in range(COLUMNS)]
-    bounds = [f"up to {duration(bound)}" for bound in tallies.BOUNDS]
-    bounds.append(f"over {duration(tallies.BOUNDS[-1])}")
+    edges = [duration(bound) for bound in tallies.BOUNDS]
+    between = (f"{low} to {high}" for low, high in pairwise(edges))
+    bounds = [f"up to {edges[0]}", *between, f"over {edges[-1]}"]
     return {
         "backlog": [
             Column(at, {"pending": waiting[i]} if i in waiting else {})
@@ -66,7 +68,7 @@ def gather(db: Db, hours: int) -> dict[str, Any]:
             for i, at in enumerate(times)
         ],
         "durations": [Column(label, {"runs": buckets[i]}) for i, label in enumerate(bounds)],
-        "median": _bound_of(0.5, buckets, bounds),
+        "median": _median(buckets, bounds),
         "outcomes": dict(jobs),
     }
 
@@ -76,10 +78,10 @@ def _outcome(label: str) -> str:
     return "failed" if status == "timed_out" else status
 
 
-def _bound_of(share: float, buckets: Counter[int], bounds: list[str]) -> str | None:
+def _median(buckets: Counter[int], bounds: list[str]) -> str | None:
     seen = 0
     for bucket in sorted(buckets):
         seen += buckets[bucket]
-        if seen >= share * buckets.total():
+        if seen >= buckets.total() / 2:
             return bounds[bucket]
     return None

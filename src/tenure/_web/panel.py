@@ -14,7 +14,7 @@ from tenure._run import Run
 from tenure._store import files, reads
 from tenure._store.db import Db
 from tenure._units import instant
-from tenure._web import formats
+from tenure._web import downloads, formats
 from tenure._web.pages import page
 from tenure._web.timeline import timeline
 from tenure._web.visitor import Caller, Visitor
@@ -66,6 +66,12 @@ async def run_page(caller: Caller, id: str) -> Response:
     return await page(caller, "run", run=run, may=may, **details)
 
 
+@router.get("/runs/{id}/download")
+async def download(caller: Caller, id: str, name: str) -> Response:
+    # In a path, a name such as `..`, or one with a line break, would not get past a host's router.
+    return await run_in_threadpool(downloads.download, await caller.run(id), name)
+
+
 @router.get("/start")
 async def start_page(caller: Caller) -> Response:
     # With an id of its own, a form that is sent twice starts one run.
@@ -91,7 +97,10 @@ def _details(run: Run[Any], private: bool) -> dict[str, Any]:
         "effects": effects[-LATEST:],
         "doubts": [effect for effect in effects if effect.state == "in_doubt"],
         "diagnostics": run.diagnostics()[-10:] if private else [],
-        "expired": False, "files": {}, "args": None, "result": None,
+        "expired": False,
+        "files": {},
+        "args": None,
+        "result": None,
     }
     try:
         details["files"] = database.read(files.visible, run.id)

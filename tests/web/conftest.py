@@ -1,0 +1,41 @@
+import contextlib
+import os
+import shutil
+
+import pytest
+
+from tests.support.site import PATIENCE
+from tests.web.support import Served
+
+
+@pytest.fixture
+def serve(site):
+    """Serves the app that the site has loaded."""
+    with contextlib.ExitStack() as stack:
+        yield lambda **options: Served(stack, site.app, **options)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import expect, sync_playwright
+
+    program = shutil.which("chromium") or shutil.which("google-chrome")
+    if program is None:
+        required = os.environ.get("TENURE_TEST_REQUIRE_ALL", "0") not in ("", "0")
+        (pytest.fail if required else pytest.skip)("Install chromium to test the pages.")
+    expect.set_options(timeout=PATIENCE * 1000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture
+def page(browser):
+    """Fails the test on a script's error, or on anything that the page's policy had to block."""
+    faults = []
+    with browser.new_context() as context:
+        context.set_default_timeout(PATIENCE * 1000)
+        page = context.new_page()
+        page.on("pageerror", faults.append)
+        page.on("console", lambda m: "Content Security" in m.text and faults.append(m.text))
+        yield page
+    assert not faults

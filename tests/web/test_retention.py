@@ -1,0 +1,94 @@
+"""What is kept of a run, and for how long."""
+
+import pytest
+
+from tests.support.site import until
+
+HOUR = 3_600_000_000
+
+JOBS = """
+import logging
+
+def work(ctx):
+    logging.getLogger("shop").warning("a line")
+    with ctx.file("out.txt") as file:
+        file.write(b"content")
+    return 7
+
+a = app.job(work, name="a", keep=tenure.Keep(result=3600, diagnostics=7200, status=10800))
+b = app.job(work, name="b", keep=tenure.Keep(result=7200, diagnostics=3600, status=10800))
+
+@app.job
+def doubtful(ctx):
+    ctx.effect("pay", lambda key: 1 / 0)
+
+@app.on_purge
+def tidy(run):
+    signal_test("purged", f"{run.id} {run.result()} {run.open('out.txt').read().decode()}")
+"""
+
+
+def test_each_part_goes_on_its_own_clock(site, serve):
+    jobs = site.load(JOBS)
+    a, b, doubtful = jobs.a.start(), jobs.b.start(), jobs.doubtful.start()
+    site.worker()
+    assert [run.wait(60).status for run in (a, b, doubtful)] == ["completed"] * 2 + ["needs_review"]
+    olga = serve().olga
+
+    def an_hour_passes():
+        site.sql(
+            "UPDATE tenure_runs SET finished_at = finished_at - :h, purge_at = purge_at - :h "
+            "WHERE job IN ('a', 'b', 'doubtful')",
+            h=HOUR,
+        )
+
+    def answers(run):
+        parts = ("", "/result", "/files/out.txt")
+        return [olga.get(f"/api/runs/{run.id}{part}").status_code for part in parts]
+
+    def stored():
+        tables = ("results", "diagnostics")
+        rows = [{id for (id,) in site.sql(f"SELECT run_id FROM tenure_{t}")} for t in tables]
+        files = {path.name.partition("-")[0] for path in (site.folder / "files").iterdir()}
+        return [ids & {a.id, b.id} for ids in (*rows, files)]
+
+    assert stored() == [{a.id, b.id}] * 3
+    an_hour_passes()
+    assert (answers(a), answers(b)) == ([200, 410, 410], [200, 200, 200])
+    until(lambda: stored() == [{b.id}, {a.id}, {b.id}], what="the worker to purge")
+    assert set(site.signals("purged")) == {f"{a.id} 7 content"}
+    assert answers(a) == [200, 410, 410] and "have expired" in olga.get(f"/runs/{a.id}").text
+    assert a.diagnostics() and not b.diagnostics()
+    site.workers[0].close()
+    an_hour_passes()
+    assert site.app.purge() == 2
+    assert stored() == [set()] * 3 and answers(b) == [200, 410, 410]
+    assert site.signals("purged")[-1] == f"{b.id} 7 content"
+    an_hour_passes()
+    site.app.purge()
+    assert answers(a) == answers(b) == [404] * 3
+    assert [run.id for run in site.app.runs()] == [doubtful.id]
+
+
+@pytest.mark.databases("sqlite", "postgres")
+def test_50000_expired_runs_do_not_hold_up_a_new_one(site):
+    jobs = site.load("""
+        @app.job
+        def old(ctx): ...
+
+        @app.job
+        def count_old(ctx):
+            with app.engine.connect() as db:
+                return db.scalar(sa.text("SELECT count(*) FROM tenure_runs WHERE job = 'old'"))
+    """)
+    jobs.old.start_many([{}] * 50_000)
+    site.sql("UPDATE tenure_runs SET status = 'failed', ready = 0, finished_at = 1")
+    site.sql("INSERT INTO tenure_diagnostics SELECT id, 1, 'trace', 'log' FROM tenure_runs")
+    site.worker()
+    assert jobs.count_old.start().wait(60).result() == 50_000
+    site.sql("UPDATE tenure_runs SET purge_at = 1 WHERE job = 'old'")
+    left = "SELECT count(*) FROM tenure_diagnostics"
+    until(lambda: site.sql(left) < [(50_000,)], what="the purge to begin")
+    assert 0 < jobs.count_old.start().wait(60).result() < 50_000
+    until(lambda: not site.app.runs(status="failed", limit=1), 150, "the purge to catch up")
+    assert site.sql(left) == [(0,)]
