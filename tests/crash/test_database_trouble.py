@@ -1,0 +1,148 @@
+"""Restarts, lost replies and contention."""
+
+import contextlib
+import sqlite3
+import time
+
+import pytest
+
+from tests.crash.importing import FLAVOURS, assert_every_row_once, end_soon, load_import
+from tests.support.proxy import Proxy
+from tests.support.site import PATIENCE, until
+
+SERVERS = pytest.mark.databases("postgres", "mysql", "mariadb")
+
+COUNTED = """
+    @app.job(isolate=False, on_interrupt="resume")
+    def counted(ctx, n: int):
+        signal_test("ran", n)
+        return n
+"""
+
+
+def assert_each_ran_once(site, runs):
+    assert [run.wait(PATIENCE).result() for run in runs] == list(range(len(runs)))
+    assert sorted(map(int, site.signals("ran"))) == list(range(len(runs)))
+
+
+@FLAVOURS
+def test_an_import_outlives_a_restart_of_the_server(private_site, private_database, flavour):
+    site = private_site
+    run = load_import(site, flavour).start()
+    workers = [site.worker(), site.worker()]
+    for worker in workers:
+        worker.ready()
+    site.wait_for("committed-1")
+    private_database.server.restart()
+    assert_every_row_once(site, run, end_soon(site))
+    assert all(worker.alive for worker in workers)
+
+
+@pytest.mark.databases("postgres")
+def test_a_worker_outlives_an_outage_longer_than_its_lease(private_site, private_database):
+    jobs = private_site.load(COUNTED, lease=3)
+    worker = private_site.worker().ready()
+    private_database.server.stop()
+    time.sleep(12)  # the outage, which also outlasts the connect timeout
+    private_database.server.start()
+    assert_each_ran_once(private_site, [jobs.counted.start(0)])
+    assert worker.alive
+
+
+@SERVERS
+@pytest.mark.parametrize("lost", ["reply", "connection"])
+def test_a_batch_whose_commit_is_in_doubt_is_written_once(site, lost):
+    with Proxy(site.url) as proxy:
+        run = load_import(site, url=proxy.url).start(rows=60, stop_at="inside")
+        site.worker()
+        site.wait_for("stopped")
+        if lost == "reply":
+            dropped = proxy.drop_reply(b"COMMIT", after=b"tenure_checkpoints")
+            site.release("go")
+            assert dropped.wait(PATIENCE)
+        else:
+            proxy.cut()
+            site.release("go")
+        assert assert_every_row_once(site, run, 60).attempt == 2
+        first = site.sql("SELECT COUNT(*) FROM seen WHERE attempt = 1")
+        assert first == [(40 if lost == "reply" else 30,)]
+
+
+@SERVERS
+def test_a_claim_and_a_finish_whose_replies_are_lost(site):
+    source = """
+        @app.job
+        def job(ctx):
+            signal_test("ran")
+            wait_for_test("go")
+            return "the_answer"
+    """
+    with Proxy(site.url) as proxy:
+        site.load(source, url=proxy.url)
+        worker = site.worker().ready()
+        jobs = site.load(source)
+        # PostgreSQL claims and finishes in one statement each; MySQL, in a transaction.
+        single = site.url.startswith("postgres")
+
+        def trap(words):
+            return proxy.drop_reply(words) if single else proxy.drop_reply(b"COMMIT", after=words)
+
+        dropped = trap(b"SKIP LOCKED")
+        run = jobs.job.start()
+        assert dropped.wait(PATIENCE)
+        site.wait_for("ran")
+        dropped = trap(b"the_answer")
+        site.release("go")
+        assert dropped.wait(PATIENCE)
+
+        assert run.wait(PATIENCE).result() == "the_answer"
+        worker.terminate()
+        assert worker.wait() == 0
+    assert len(site.signals("ran")) == 1
+    assert [event.kind for event in run.history()].count("completed") == 1
+
+
+@SERVERS
+def test_recovery_goes_on_after_its_connections_drop(site):
+    source = """
+        @app.job(isolate=False, on_interrupt="fail")
+        def stuck(ctx):
+            signal_test("began")
+            wait_for_test("never")
+    """
+    runs = site.load(source, lease=3).stuck.start_many([{}] * 40)
+    holder = site.worker()
+    site.wait_for("began", 40)
+    with Proxy(site.url) as proxy:
+        site.load(source, url=proxy.url, lease=3)
+        dropped = proxy.drop_reply(b"worker_lost", then_refuse=True)
+        holder.kill()
+        heir = site.worker()
+        assert dropped.wait(PATIENCE)
+        proxy.resume()
+        assert {run.wait(PATIENCE).reason for run in runs} == {"worker_lost"}
+        assert heir.alive
+    assert {len(run.history()) for run in runs} == {3}
+
+
+@pytest.mark.databases("sqlite")
+def test_workers_wait_for_a_writer_that_holds_sqlite(site):
+    jobs = site.load(COUNTED, lease=3)
+    workers = [site.worker() for _ in range(4)]
+    for worker in workers:
+        worker.ready()
+    runs = jobs.counted.using(delay=1).start_many({"n": n} for n in range(100))
+    with contextlib.closing(sqlite3.connect(site.app.engine.url.database, timeout=30)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        time.sleep(12)  # past the busy timeout and the lease
+    assert_each_ran_once(site, runs)
+    assert all(worker.alive for worker in workers)
+
+
+@pytest.mark.databases("mysql")
+def test_eight_workers_drain_a_thousand_runs(site):
+    jobs = site.load(COUNTED)
+    workers = [site.worker("--shared", 5) for _ in range(8)]
+    until(lambda: all("is ready" in worker.log for worker in workers), timeout=120)
+    assert_each_ran_once(site, jobs.counted.start_many({"n": n} for n in range(1000)))
+    assert all(worker.alive for worker in workers)

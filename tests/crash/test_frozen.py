@@ -1,0 +1,99 @@
+"""A frozen holder loses its run and writes nothing more; a slow one keeps it."""
+
+import pytest
+
+from tests.crash.importing import EVERYWHERE, FLAVOURS, assert_every_row_once, load_import
+from tests.support.site import PATIENCE, is_running, until
+
+
+def freeze_and_take_over(site, flavour, place):
+    load = load_import(site, flavour, lease=3)
+    run = load.start(rows=60, stop_at=place)
+    old = site.worker("--concurrency", 1)
+    (runner,) = site.wait_for("stopped")
+    old.freeze()
+    new = site.worker("--concurrency", 1)
+    # Every batch updates one row, so the heir would wait for ever on a lock that was left.
+    ended = assert_every_row_once(site, run, 60)
+    history = run.history()
+
+    site.release("go")
+    old.thaw()
+    until(lambda: site.signals("left-1") or not is_running(int(runner)))
+    new.close()
+    # With one slot, this runs only after the old holder has dealt with its lost attempt.
+    site.sql("CREATE TABLE kept AS SELECT * FROM seen")
+    later = load.start(rows=1).wait(PATIENCE)
+
+    assert (later.status, old.alive) == ("completed", True)
+    assert (run.refresh(), run.history()) == (ended, history)
+    by_attempt = "SELECT attempt, COUNT(*) FROM {} GROUP BY attempt ORDER BY attempt"
+    assert site.sql(by_attempt.format("kept")) == [(1, 30), (2, 30)]
+    assert site.sql(by_attempt.format("seen")) == [(1, 31), (2, 30)]
+
+
+@pytest.mark.databases("postgres", "pgbouncer", "mysql", "mariadb")
+@FLAVOURS
+def test_a_holder_frozen_inside_a_transaction(site, flavour):
+    freeze_and_take_over(site, flavour, "inside")
+
+
+@EVERYWHERE
+@FLAVOURS
+def test_a_holder_frozen_between_transactions(site, flavour):
+    freeze_and_take_over(site, flavour, "between")
+
+
+@EVERYWHERE
+def test_a_run_taken_by_force_commits_nothing_more(site):
+    run = load_import(site).start(rows=60, stop_at="between")
+    site.worker()
+    site.wait_for("stopped")
+    run.refresh().recover("resume", by="ana", force=True)
+    site.release("go")
+    site.wait_for("left-1")
+    assert assert_every_row_once(site, run, 60).attempt == 2
+    assert site.sql("SELECT MAX(n) FROM seen WHERE attempt = 1") == [(29,)]
+
+
+def test_slow_runs_outlast_three_leases_beside_a_worker_whose_clock_is_ahead(site):
+    jobs = site.load(
+        """
+        import ctypes
+
+        if os.environ.get("AHEAD"):
+            true_time, true_ns = time.time, time.time_ns
+            time.time = lambda: true_time() + 600
+            time.time_ns = lambda: true_ns() + 600 * 10**9
+
+        @app.job(on_interrupt="resume")
+        def slow(ctx, how: str):
+            signal_test("began", how)
+            wait_for_test("go")
+            if how == "gil":
+                ctypes.PyDLL(None).sleep(9)
+            elif how == "transaction":
+                with ctx.transaction() as db:
+                    db.execute(sa.text("INSERT INTO seen VALUES (1)"))
+                    time.sleep(9)
+
+        @app.job(queue="other")
+        def due(ctx):
+            signal_test("due")
+        """,
+        lease=3,
+    )
+    site.sql("CREATE TABLE seen (n INTEGER)")
+    runs = [jobs.slow.start(how) for how in ("gil", "transaction")]
+    site.worker()
+    site.wait_for("began", 2)
+    # SQLite has no clock but the machine's, which its workers share.
+    site.worker(env={} if site.url.startswith("sqlite") else {"AHEAD": "1"}).ready()
+    delayed, distant = jobs.due.using(delay=5).start(), jobs.due.using(delay=300).start()
+    site.release("go")
+
+    ended = [run.wait(PATIENCE) for run in (*runs, delayed)]
+    assert [(run.status, run.attempt) for run in ended] == [("completed", 1)] * 3
+    assert ended[-1].started_at >= delayed.due_at
+    assert (len(site.signals("due")), distant.refresh().status) == (1, "pending")
+    assert site.sql("SELECT n FROM seen") == [(1,)]
