@@ -22,6 +22,7 @@ _MASK = "***"
 _CREDENTIALS = (
     re.compile(r"(://[^\s/:@]{0,200}:)\S{1,500}(?=@)"),
     re.compile(r"((?:authorization|cookie)['\"]?\s{0,3}[:=]\s{0,3}b?['\"]?)[^'\"\n]+", re.I),
+    re.compile(rf"((?:{SECRET_NAME}|authorization|cookie)['\"],\s?b?['\"])[^'\"\n]+", re.I),
     re.compile(r"(\bbearer\s)[\w.~+/=-]{6,}", re.I),
     re.compile(
         rf"({SECRET_NAME}[\w-]{{0,30}}\\?['\"]?\s{{0,3}}[:=]\s{{0,3}})"

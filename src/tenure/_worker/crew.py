@@ -290,9 +290,12 @@ class Crew:
             log.warning("The process that starts runners died, and they with it.")
             self._selector.unregister(self._nursery.control)
             self._nursery.close()
-            for member in list(self._members.values()):
+            for member in self._members.values():
                 if member.pid is not None:
                     _processes.end_tree(member.pid)
+            self._nursery.end_orphans()
+            for member in list(self._members.values()):
+                member.killed = True
                 self._bury(member, None)
             self._open_nursery()
             return

@@ -44,6 +44,9 @@ class Nursery:
     """The supervisor's side. It knows each runner by a token."""
 
     def __init__(self, target: str, preload: Sequence[str], quiet: bool) -> None:
+        # If the nursery itself is killed, what its runners had started becomes ours.
+        _processes.adopt_orphans()
+        self._not_ours = set(psutil.Process().children())
         self.control, theirs = socket.socketpair()
         setup = {"control": theirs.fileno(), "target": target, "preload": preload, "path": sys.path}
         with theirs:
@@ -73,6 +76,15 @@ class Nursery:
             return _RECORD.unpack(self.control.recv(_RECORD.size, socket.MSG_WAITALL))
         except (OSError, struct.error):
             raise EOFError from None
+
+    def end_orphans(self) -> None:
+        """After the nursery's death, and its `close`."""
+        while orphans := set(psutil.Process().children()) - self._not_ours:
+            for orphan in orphans:
+                _processes.end_tree(orphan.pid)
+                self._not_ours.add(orphan)
+                with contextlib.suppress(ChildProcessError):
+                    os.waitpid(orphan.pid, os.WNOHANG)
 
     def close(self) -> None:
         self.control.close()
