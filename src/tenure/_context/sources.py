@@ -8,10 +8,9 @@ from collections.abc import Callable, Iterable
 from itertools import islice
 from typing import Any, Protocol
 
-from pydantic_core import to_json
-
 from tenure import _json
 from tenure._context.attempt import Attempt
+from tenure._context.fingerprints import fingerprint
 from tenure._outcome import Ending
 from tenure.errors import Misuse
 
@@ -47,24 +46,8 @@ class Positional:
 
     def take(self, size: int) -> tuple[list[Any], Any]:
         if items := list(islice(self._items, size)):
-            # Before the job can change them, and the same however they are cut into batches.
-            self._hash.update(_serialised(items) + b",")
+            self._hash.update(fingerprint(items))  # before the job can change them
         return items, self._hash.hexdigest()
-
-
-def _serialised(items: list[Any]) -> bytes:
-    try:
-        return to_json(items, bytes_mode="hex", fallback=_json.plain)[1:-1]
-    except ValueError:
-        if len(items) > 1:
-            return b",".join(_serialised([item]) for item in items)
-    try:
-        return _json.dump(items[0]).encode()  # escapes a lone surrogate
-    except _json.Unstorable as error:
-        raise Misuse(
-            f"An item of the source {error}, so a resume could not check it. "
-            "Yield plain data, or use a callable source with a cursor."
-        ) from None
 
 
 class Cursored:
