@@ -38,6 +38,22 @@ def test_an_import_outlives_a_restart_of_the_server(private_site, private_databa
     assert all(worker.alive for worker in workers)
 
 
+@pytest.mark.databases("mysql", "mariadb")
+def test_a_statement_refused_by_a_server_that_is_shutting_down_is_an_interruption(site):
+    # A restart gives this answer only in a short window, so here the server is asked for it.
+    jobs = site.load("""
+        @app.job(on_interrupt="resume")
+        def load(ctx):
+            with ctx.transaction() as db:
+                if ctx.attempt == 1:
+                    db.execute(sa.text("SIGNAL SQLSTATE '08S01' SET MYSQL_ERRNO = 1053"))
+    """)
+    run = jobs.load.start()
+    site.work()
+    kinds = [event.kind for event in run.history()]
+    assert kinds == ["created", "started", "interrupted", "started", "completed"]
+
+
 @pytest.mark.databases("postgres")
 def test_a_worker_outlives_an_outage_longer_than_its_lease(private_site, private_database):
     jobs = private_site.load(COUNTED, lease=3)
