@@ -110,7 +110,11 @@ def _explained(attempt: Attempt, link: Link) -> Iterator[None]:
         yield
     except Exception as error:
         stop = attempt.due(soft=False)
-        if link.broken():
+        database = attempt.app._database
+        # A server that is shutting down, or has been demoted, says so on a connection that works.
+        if going_away := database.fault(error) == "disconnect":
+            database.engine.dispose()
+        if going_away or link.broken():
             # Whether the commit arrived is unknown. Only a new attempt, reading afresh, can tell.
             if stop is not None:
                 attempt.giving(stop)
