@@ -62,6 +62,7 @@ _TIME_UP = {
 _CANCELLED = Decision(
     "cancelled", "cancelled", "cancelled", "Cancelled. What the run had committed stays."
 )
+KILLED = "It did not stop within its grace, and was killed."
 IN_DOUBT = "An outside effect may or may not have happened. Someone must check, and resolve it."
 
 WORKER_LOST = Ending("interrupted", "worker_lost", "The worker was lost during the run.")
@@ -84,7 +85,7 @@ def decide(ending: Ending, facts: Facts) -> Decision:
 def _ended(ending: Ending) -> Decision:
     kind, reason, message = ending.kind, ending.reason, ending.message
     if kind == "cancelled":
-        return _CANCELLED
+        return replace(_CANCELLED, message=f"{_CANCELLED.message} {message or ''}".rstrip())
     if kind == "review":
         return Decision("needs_review", "needs_review", reason, message)
     if kind == "error":

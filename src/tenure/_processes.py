@@ -30,10 +30,10 @@ def _prctl(option: int, value: int) -> None:
         ctypes.CDLL(None).prctl(option, ctypes.c_ulong(value), 0, 0, 0)
 
 
-def tree(pid: int) -> list[psutil.Process]:
+def tree(pid: int, *, alone: bool = False) -> list[psutil.Process]:
     try:
         root = psutil.Process(pid)
-        return [root, *root.children(recursive=True)]
+        return [root] if alone else [root, *root.children(recursive=True)]
     except psutil.Error:
         return []
 
@@ -95,9 +95,10 @@ def end_tree(pid: int, *, notice: float = 0.0) -> None:
         time.sleep(0.005)
 
 
-def resident_bytes(pid: int) -> int:
+def resident_bytes(pid: int, *, alone: bool = False) -> int:
+    """With its descendants, unless `alone`: finding them means reading every process."""
     total = 0
-    for process in tree(pid):
+    for process in tree(pid, alone=alone):
         with contextlib.suppress(psutil.Error):
             total += process.memory_info().rss
     return total

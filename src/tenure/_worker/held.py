@@ -10,7 +10,7 @@ from tenure._context.stops import CANCELLED, LOST
 from tenure._declaration import Declaration
 from tenure._messages import ASKS, Ask, Claim, Finish, Report, time_limit
 from tenure._model import ON_FINISH
-from tenure._outcome import Ending, timed_out
+from tenure._outcome import KILLED, Ending, timed_out
 from tenure._units import micros
 
 if TYPE_CHECKING:
@@ -35,6 +35,7 @@ class Held:
     """What to record if the runner is killed or dies: the first cause that is known."""
     _forced: tuple[float, Ending] | None = None
     _cleanup_ends = math.inf
+    _overstayed = _over = False
 
     def __init__(self, claim: Claim, job: Declaration, member: Member, began: float) -> None:
         self.claim = claim
@@ -55,6 +56,18 @@ class Held:
         self._cleanup_ends = now + self.job.grace
         self.stage_deadline = math.inf
 
+    def returned(self, ending: Ending) -> None:
+        """The attempt is over, and only what it left running is still to be killed."""
+        self.verdict = ending
+        self._cleanup_ends = math.inf
+        self._overstayed = False
+        self._over = True
+
+    def settle(self, otherwise: Ending, now: float) -> None:
+        """Fixes the verdict, as the runner is about to be killed."""
+        self._overstayed = not self._over and self.overdue(now) is not None
+        self.verdict = self.verdict or self.overdue(now + self.job.grace) or otherwise
+
     def overdue(self, now: float) -> Ending | None:
         """The cause, once a stop has been ignored for the whole grace."""
         if now >= self._cleanup_ends:
@@ -72,13 +85,19 @@ class Held:
     def died(self, code: int | None, now: float) -> Ending:
         """How the attempt ends, now that its runner is gone."""
         ending = self.verdict or self.overdue(now + self.job.grace)
-        if ending is not None:
-            return ending
         cause = "ended" if code is None else f"exited with status {code}"
         if code is not None and -code in signal.valid_signals():
             cause = f"was ended by a signal: {signal.strsignal(-code)}"
-        message = "The process that held the run died."
-        return Ending("interrupted", "worker_lost", message, trace=f"The runner {cause}.\n")
+        if ending is None:
+            message = "The process that held the run died."
+            return Ending("interrupted", "worker_lost", message, trace=f"The runner {cause}.\n")
+        if self._cleanup_ends < math.inf:
+            cause = "outlasted its grace" if self._overstayed else "lost its runner"
+            trace = f"{ending.trace}\nThe run {cause} during its cleanup, which was cut short.\n"
+            return ending._replace(trace=trace.lstrip())
+        if self._overstayed:
+            return ending._replace(message=f"{ending.message or ''} {KILLED}".lstrip())
+        return ending
 
     def add_log(self, text: str) -> None:
         self.log = (self.log + text)[-LOG_LIMIT:]

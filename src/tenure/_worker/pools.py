@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, field
 
+from tenure import _processes
 from tenure._messages import Hold
 from tenure._worker.channel import Channel
 from tenure._worker.held import Held
@@ -25,10 +26,23 @@ class Member:
     kill_at: float = math.inf
     killed: bool = False
     held: dict[Hold, Held] = field(default_factory=dict)
+    leftover: int = 0
+    """The memory that earlier runs left in it, for which the next one does not answer."""
+    _fresh: int = 0
 
     @property
     def room(self) -> int:
         return self.pool.each - len(self.held) if self.ready and not self.closing else 0
+
+    def note_leftover(self) -> None:
+        """Called while it is idle, first of all when it has become ready."""
+        if self.pid is not None:
+            resident = _processes.resident_bytes(self.pid, alone=True)
+            self._fresh = self._fresh or resident
+            self.leftover = max(0, resident - self._fresh)
+
+    def weight(self) -> int:
+        return 0 if self.pid is None else _processes.resident_bytes(self.pid) - self.leftover
 
 
 @dataclass(eq=False)

@@ -1,0 +1,121 @@
+"""A cancel is a request. The status says what came of it, and the history who asked."""
+
+import pytest
+
+import tenure
+from tests.limits.support import FLAVOURS, ended, load, outcome
+from tests.support.site import PATIENCE, is_running, until
+
+JOBS = """
+def until_asked(ctx):
+    # No safe point: the request has reached the attempt, and the job has not been told.
+    while not ctx._attempt.asked:
+        time.sleep(0.005)
+
+@app.job(key="{place}", grace=1, retries=3, backoff=0)
+async def work(ctx, place: str):
+    signal_test("called", place)
+    async with ctx.stage("first"):
+        async with ctx.transaction() as db:
+            await db.execute(sa.text("INSERT INTO seen VALUES (:place)"), {"place": place})
+        if place in ("inside", "deaf"):
+            signal_test(place, os.getpid())
+            await ctx.sleep(3600) if place == "inside" else time.sleep(3600)
+    if place in ("between", "raising"):
+        signal_test(place)
+        until_asked(ctx)
+        if place == "raising":
+            raise OSError
+    async with ctx.stage("second"):
+        signal_test("second", place)
+    signal_test(place)
+    until_asked(ctx)
+    return "whole"
+
+@app.job(isolate=False)
+async def brief(ctx, n: int):
+    signal_test("brief")
+    await idle_until("go")
+    await ctx.sleep(n * 0.02)
+    signal_test("finished", n)
+    return n
+"""
+
+
+def requests(run):
+    asking = ("cancel_requested", "cancel_forced", "cancelled")
+    return [(event.kind, event.by) for event in run.history() if event.kind in asking]
+
+
+@FLAVOURS
+def test_a_cancel_at_each_place_ends_in_a_true_status(site, flavour):
+    jobs = load(site, flavour, JOBS)
+    site.sql("CREATE TABLE seen (place VARCHAR(20))")
+    early = jobs.work.start("early").cancel(by="ana", note="Wrong file.")
+    assert (early.status, early.attempt, early.started_at) == ("cancelled", 0, None)
+    assert [(e.by, e.note) for e in early.history() if e.kind == "cancelled"] == [
+        ("ana", "Wrong file.")
+    ]
+
+    places = ("deaf", "inside", "between", "raising", "completing")
+    runs = {place: jobs.work.start(place) for place in places}
+    site.worker("--concurrency", 5)
+    for place, run in runs.items():
+        site.wait_for(place)
+        run.cancel(by="ana")
+    deaf = runs.pop("deaf")
+    runs = ended(runs)
+    assert {place: (run.status, run.stage, run.attempt) for place, run in runs.items()} == {
+        "inside": ("cancelled", "first", 1),
+        "between": ("cancelled", "first", 1),
+        "raising": ("cancelled", "first", 1),
+        "completing": ("completed", "second", 1),
+    }
+    completing = runs.pop("completing")
+    assert completing.result() == "whole"
+    assert requests(completing) == [("cancel_requested", "ana")]
+    with pytest.raises(tenure.InvalidTransition, match="already ended"):
+        completing.cancel(by="ben")
+    for run in runs.values():
+        assert requests(run) == [("cancel_requested", "ana"), ("cancelled", "ana")]
+    assert site.signals("second") == ["completing"]
+
+    cancel_in_a_crowd(site, jobs)
+
+    # More than a grace has passed. A request kills nothing, and the key stays taken.
+    (runner,) = map(int, site.signals("deaf"))
+    assert (deaf.refresh().status, is_running(runner)) == ("cancel_requested", True)
+    with pytest.raises(tenure.AlreadyRunning):
+        jobs.work.start("deaf")
+    deaf.cancel(by="ben", force=True)
+    until(lambda: deaf.refresh().finished_at)
+    assert not is_running(runner)
+    assert outcome(deaf.refresh()) == ("cancelled", "cancelled")
+    assert "was killed" in deaf.refresh().message
+    assert requests(deaf) == [
+        ("cancel_requested", "ana"),
+        ("cancel_forced", "ben"),
+        ("cancelled", "ana"),
+    ]
+    assert sorted(site.signals("called")) == sorted(places)
+    assert sorted(site.sql("SELECT place FROM seen")) == sorted((place,) for place in places)
+
+
+def cancel_in_a_crowd(site, jobs):
+    """The runs end one after another while the requests arrive, so that some pairs cross."""
+    runs = jobs.brief.start_many({"n": n} for n in range(60))
+    site.wait_for("brief", 60)
+    site.release("go")
+    site.wait_for("finished", 5)
+    accepted = set()
+    for run in runs:
+        try:
+            run.cancel(by="ana")
+            accepted.add(run.id)
+        except tenure.InvalidTransition:
+            assert run.refresh().status == "completed"
+    runs = [run.wait(PATIENCE) for run in runs]
+    finished = set(map(int, site.signals("finished")))
+    for n, run in enumerate(runs):
+        assert run.status == ("completed" if n in finished else "cancelled")
+        assert (("cancel_requested", "ana") in requests(run)) == (run.id in accepted)
