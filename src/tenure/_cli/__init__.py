@@ -13,16 +13,16 @@ from tenure._cli import admin, common, health, locks, reporting, steering, web, 
 from tenure.errors import AlreadyRunning, TenureError
 
 
-def main(argv: Sequence[str] | None = None) -> None:
+def main(argv: Sequence[str] | None = None, *, name: str = "tenure") -> None:
     """Returns if the command succeeded, and otherwise raises `SystemExit` with its status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        typer.main.get_command(_build()).main(args=argv, prog_name="tenure")
+        typer.main.get_command(_build()).main(args=argv, prog_name=name)
     except TenureError as error:
         common.warn(f"Error: {error}")
         if isinstance(error, AlreadyRunning) and error.run is not None:
-            common.warn(f"See how it stands: tenure show {error.run.id}")
+            common.warn(f"See how it stands: {name} show {error.run.id}")
         raise SystemExit(common.exit_status(error)) from None
     except SystemExit as ended:
         if ended.code:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import threading
 from pathlib import Path
 
@@ -30,7 +31,8 @@ def wrong_schema(found: str | None) -> WrongSchema:
             f"The database has format {found}, and this Tenure reads {VERSION}. Upgrade Tenure."
         )
     state = f"have format {found}, not {VERSION}" if found else "are not in this database yet"
-    return WrongSchema(f"Tenure's tables {state}. Run `tenure migrate`, or call app.migrate().")
+    command = "manage.py migrate" if "tenure.django" in sys.modules else "tenure migrate"
+    return WrongSchema(f"Tenure's tables {state}. Run `{command}`, or call app.migrate().")
 
 
 def upgrade(db: Db) -> None:

@@ -1,0 +1,121 @@
+"""The project's one `App`, on a database from `DATABASES`."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Awaitable, Callable, Iterator
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import django
+from asgiref.sync import sync_to_async
+from django.apps import apps
+from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
+from django.db import DEFAULT_DB_ALIAS, connections
+from django.utils.module_loading import autodiscover_modules
+
+from tenure._app import App
+from tenure._units import seconds
+from tenure.django._connections import fresh_connections
+from tenure.errors import InvalidArguments
+
+if TYPE_CHECKING:
+    from tenure._context.attempt import Attempt
+    from tenure._store.db import Db
+    from tenure.django._database import ProjectDatabase
+
+T = TypeVar("T")
+
+_SETTINGS = ("DATABASE", "LEASE", "FILES")
+
+
+class ProjectApp(App):
+    _opened: ProjectDatabase | None
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._alias = ""
+        self._real_name: object = None
+        self._unused_source = self._source
+        """Only a sandbox changes `_source`."""
+        self._around += [fresh_connections, self._within_a_test]
+
+    def _configure(self) -> None:
+        """Reads the settings, which may not exist yet when this module is imported."""
+        if self._alias:
+            return
+        if not apps.is_installed("tenure.django"):
+            raise ImproperlyConfigured('Add "tenure.django" to INSTALLED_APPS.')
+        given = getattr(settings, "TENURE", {})
+        if unknown := given.keys() - _SETTINGS:
+            raise ImproperlyConfigured(
+                f"TENURE has no setting {min(unknown)!r}. It takes {', '.join(_SETTINGS)}."
+            )
+        alias = given.get("DATABASE", DEFAULT_DB_ALIAS)
+        if alias not in connections:
+            raise ImproperlyConfigured('TENURE["DATABASE"] must be an alias from DATABASES.')
+        if "LEASE" in given:
+            self._lease = seconds(given["LEASE"], 'TENURE["LEASE"]', positive=True)
+        if given.get("FILES") is not None:
+            self._files_root = str(given["FILES"])
+        self._real_name = connections.settings[alias]["NAME"]
+        self._alias = alias
+
+    def _load(self) -> None:
+        """Finds every job and task, in a process that may not have set Django up yet."""
+        from tenure.django._backend import declare_tasks_of_other_backends
+
+        if not apps.ready:
+            django.setup()
+        self._configure()
+        autodiscover_modules("tasks")
+        declare_tasks_of_other_backends()
+
+    @property
+    def _on_test_database(self) -> bool:
+        return bool(connections.settings[self._alias]["NAME"] != self._real_name)
+
+    @property
+    def _database(self) -> ProjectDatabase:
+        self._configure()
+        # Django's test runner swaps the name in place, after the app may have been used.
+        name = connections.settings[self._alias]["NAME"]
+        if self._opened is None or self._opened.name != name:
+            from tenure.django._database import ProjectDatabase
+
+            if self._source != self._unused_source and not self._on_test_database:
+                raise InvalidArguments(
+                    "A sandbox of tenure.django.app works on Django's test database, and there is "
+                    "none. Open it in a test that Django has given one."
+                )
+            with self._opening:
+                if self._opened is None or self._opened.name != name:
+                    self.close()
+                    self._opened = ProjectDatabase(self._alias, self._clock, self._on_test_database)
+        return self._opened
+
+    def _on_thread(self, function: Callable[..., T], /, *args: Any) -> Awaitable[T]:
+        """On the thread of Django's async ORM, where a transaction may be open."""
+        waiting: Awaitable[T] = sync_to_async(function)(*args)
+        return waiting
+
+    @contextlib.contextmanager
+    def _within_a_test(self, attempt: Attempt) -> Iterator[None]:
+        """Where only Django's connection sees the run, `batch.done()` must use that one too."""
+        if self._on_test_database and self._database.only_django_sees():
+            from tenure.django._link import TestLink
+
+            vars(attempt)["link"] = lambda: TestLink(attempt, self._database, [])
+        yield
+
+    def _borrow(self, connection: Any) -> Db | None:
+        if connection is None:
+            return self._database.open_transaction()
+        if hasattr(connection, "in_atomic_block"):
+            raise InvalidArguments(
+                "Leave `connection` out: a start inside atomic() joins that transaction by itself."
+            )
+        return super()._borrow(connection)
+
+
+app = ProjectApp()

@@ -1,0 +1,77 @@
+"""Treats Django's connections around an attempt as Django does around a request."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any
+
+from asgiref.sync import ThreadSensitiveContext, sync_to_async
+from django.db import Error, connections, reset_queries
+
+if TYPE_CHECKING:
+    from tenure._context.attempt import Attempt
+
+
+def fresh_connections(attempt: Attempt) -> AbstractContextManager[None]:
+    return _on_a_thread_of_its_own() if attempt.job.is_async else _on_this_thread()
+
+
+@contextlib.contextmanager
+def _on_this_thread() -> Iterator[None]:
+    spared = _before()
+    try:
+        yield
+    finally:
+        _after(spared)
+
+
+@contextlib.contextmanager
+def _on_a_thread_of_its_own() -> Iterator[None]:
+    """Without one, the ORM calls of all async runs would queue for one thread and connection."""
+    from sqlalchemy.util.concurrency import await_
+
+    from tenure._awaiting import uncut
+
+    thread = ThreadSensitiveContext()
+    await_(thread.__aenter__())
+    try:
+        await_(uncut(sync_to_async(_before)()))
+        yield
+    finally:
+        await_(uncut(sync_to_async(connections.close_all)()))
+        with contextlib.suppress(asyncio.CancelledError):  # the job that it was for has ended
+            await_(thread.__aexit__(None, None, None))
+
+
+def _before() -> list[Any]:
+    """Returns the connections that are in a transaction already, as they are in a `TestCase`."""
+    spared = [each for each in connections.all(initialized_only=True) if each.in_atomic_block]
+    _after(spared)
+    for connection in connections.all():
+        if connection.vendor == "sqlite":
+            # An unfinished iterator() pins a snapshot, from which SQLite never lets us write.
+            connection.features.can_use_chunked_reads = False
+        # A runner may have been idle for hours, and a run has no user who would try again.
+        elif connection not in spared and connection.connection and not connection.is_usable():
+            discard(connection)
+    return spared
+
+
+def _after(spared: list[Any]) -> None:
+    if not spared:
+        reset_queries()
+    for connection in connections.all(initialized_only=True):
+        if connection not in spared:
+            with contextlib.suppress(Error):
+                connection.close_if_unusable_or_obsolete()
+
+
+def discard(connection: Any) -> None:
+    """Closes for good, also where Django would hand the connection back to a pool."""
+    if connection.vendor == "postgresql" and connection.connection is not None:
+        connection.connection.close()
+    with contextlib.suppress(Error):
+        connection.close()

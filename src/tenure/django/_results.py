@@ -1,0 +1,118 @@
+"""A run, told as Django's `TaskResult`."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import re
+from collections.abc import Callable, Mapping
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+from django.conf import settings
+from django.tasks import TaskResult, TaskResultStatus
+from django.tasks.base import TaskError
+from django.tasks.exceptions import InvalidTask, InvalidTaskBackend
+from django.utils import timezone
+
+from tenure._run import Run, snapshot
+from tenure.django._app import app
+from tenure.errors import TenureError
+
+if TYPE_CHECKING:
+    from tenure._store.db import Db
+
+STATUSES = {
+    "pending": TaskResultStatus.READY,
+    **dict.fromkeys(("running", "cancel_requested"), TaskResultStatus.RUNNING),
+    "completed": TaskResultStatus.SUCCESSFUL,
+    **dict.fromkeys(("failed", "cancelled", "timed_out", "needs_review"), TaskResultStatus.FAILED),
+}
+
+_NOTE = "The task raised "
+_NOTED = re.compile(rf"^[ |]*{_NOTE}(\S+)$", re.MULTILINE)
+
+
+def choices(task: Any, backend: str) -> dict[str, Any]:
+    """What `task.using` may have changed, and the run's own columns do not give back."""
+    run_after = task.run_after and task.run_after.isoformat()
+    return {"backend": backend, "priority": task.priority, "run_after": run_after}
+
+
+def of_new(task: Any, run: Run[Any], values: Mapping[str, Any], backend: str) -> Any:
+    return TaskResult(
+        task=task,
+        id=run.id,
+        status=STATUSES[run.status],
+        enqueued_at=_local(run.created_at),
+        started_at=_local(run.started_at),
+        finished_at=_local(run.finished_at),
+        last_attempted_at=None,
+        args=values.get("args") or [],
+        kwargs=values.get("kwargs") or {},
+        backend=backend,
+        errors=[],
+        worker_ids=[],
+    )
+
+
+def read(run_id: str, find_task: Callable[[str], Any]) -> Any:
+    run, values, starts, traces, value = app._database.read(_gather, run_id)
+    task, using = find_task(run.job), dict(values.get("using") or {})
+    if using.get("run_after"):
+        using["run_after"] = datetime.fromisoformat(using["run_after"])
+    # The settings may have lost that queue or that backend since.
+    with contextlib.suppress(InvalidTask, InvalidTaskBackend):
+        task = task.using(queue_name=run.queue, **using)
+    result = of_new(task, run, values, task.backend)
+    result.worker_ids.extend(event.by for event in starts)
+    result.errors.extend(map(error_of, traces.values()))
+    if result.status == TaskResultStatus.FAILED and run.attempt not in traces:
+        result.errors.append(error_of(run.message or f"The run is {run.status}."))
+    update(result, last_attempted_at=_local(starts[-1].at) if starts else None, _return_value=value)
+    return result
+
+
+def _gather(db: Db, run_id: str) -> tuple[Run[Any], Any, list[Any], dict[int, str], Any]:
+    from tenure._store import reads
+
+    run = snapshot(app, reads.get(db, run_id))
+    values = json.loads(reads.arguments(db, run_id))
+    # The run may move on between these reads, so each is cut back to what the first one saw.
+    events = reads.history(db, run_id) if run.attempt else []
+    starts = [event for event in events if event.kind == "started" and event.attempt <= run.attempt]
+    ended = run.attempt - (STATUSES[run.status] == TaskResultStatus.RUNNING)
+    found = reads.diagnostics_of(db, run_id) if ended else []
+    traces = {each.attempt: each.trace for each in found if each.trace and each.attempt <= ended}
+    value = json.loads(reads.result(db, run_id)) if run.status == "completed" else None
+    return run, values, starts, traces, value
+
+
+def update(result: Any, **fields: Any) -> None:
+    for name, value in fields.items():
+        object.__setattr__(result, name, value)
+
+
+def note_class(error: BaseException) -> None:
+    """Puts the class's path in the trace, which is all that is stored of an error."""
+    with contextlib.suppress(Exception):
+        error.add_note(_NOTE + _path(type(error)))
+    # Tenure records a group of one as that one.
+    if isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
+        note_class(error.exceptions[0])
+
+
+def error_of(trace: str) -> Any:
+    """An end that no exception caused, such as a kill or a cancel, is a `TenureError`."""
+    noted = _NOTED.findall(trace)
+    return TaskError(
+        exception_class_path=noted[-1] if noted else _path(TenureError), traceback=trace
+    )
+
+
+def _path(kind: type) -> str:
+    return f"{kind.__module__}.{kind.__qualname__}"
+
+
+def _local(moment: datetime | None) -> datetime | None:
+    return moment if moment is None or settings.USE_TZ else timezone.make_naive(moment)

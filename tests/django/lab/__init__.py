@@ -1,0 +1,1 @@
+"""An app that is copied into each test's project, and imported only there."""
