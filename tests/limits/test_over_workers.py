@@ -181,8 +181,9 @@ def test_50_000_runs_held_back_delay_no_other_job(site):
 
     others = [jobs.other.start().wait(PATIENCE) for _ in range(10)]
     assert max((run.started_at - run.created_at).total_seconds() for run in others) < 1
-    jobs.by_shop.start(shop=1)
+    behind = jobs.by_shop.start_many([{"shop": 1}] * 3)
     assert site.wait_for("began", 4) == ["0", "0", "0", "1"]
+    assert [run.refresh().status for run in behind] == ["running", "pending", "pending"]
 
 
 def test_a_paused_queue_fills_to_max_pending_and_no_further(site):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import heapq
+import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -23,8 +24,15 @@ _INDEX = "tenure_runs_ready"
 # A literal, since a planner can match a partial index to no parameter.
 _READY = runs.c.ready == sa.literal_column("1")
 _IN_LANE = sa.and_(_READY, runs.c.lane == number_param("in_lane"))
+_UNPAUSED = ~sa.exists().where(pauses.c.queue == text_param("in_queue"))
 _TURN = (runs.c.rank, runs.c.due_at, runs.c.id)
 _LIMIT = sa.bindparam("most", type_=sa.Integer)
+
+_NEAR = 100
+"""How many runs of full partitions a claim steps over while it holds the job's guard."""
+_SEARCH_FOR = 0.1
+_search_after: dict[int, float] = {}
+"""By lane: when it may next be searched further than that."""
 
 
 @dataclass(frozen=True)
@@ -79,7 +87,8 @@ def claim(database: Database, worker: str, lane: Lane, most: int) -> list[Claim]
     if lane.limits is None and lane.only is None and database.dialect.update_returning:
         rows = database.write_one(_claim_next, worker, lane, most)
     else:
-        rows = database.write(_claim_chosen, worker, lane, most)
+        far = _search_far(database, lane, most)
+        rows = database.write(_claim_chosen, worker, lane, most, far)
     # RETURNING keeps no order.
     return [Claim._make(row[2:]) for row in sorted(rows, key=lambda row: row[:3])]
 
@@ -89,57 +98,92 @@ def _claim_next(db: Db, worker: str, lane: Lane, most: int) -> Sequence[Any]:
     return db.rows(_take_next(db.dialect), by=worker, new_hooks=lane.hooks, **where)
 
 
-def _claim_chosen(db: Db, worker: str, lane: Lane, most: int) -> Sequence[Any]:
+def _claim_chosen(db: Db, worker: str, lane: Lane, most: int, far: list[Any]) -> Sequence[Any]:
     limits = lane.limits
     if limits is None:
-        chosen = _candidates(db, lane, most, full=[])
+        chosen = _candidates(db, lane, most)
     else:
         guards.take(db, limits.names[0])
-        chosen = _within_limits(db, lane, limits, most)
+        chosen = _within_limits(db, lane, limits, most, far)
     if chosen:
         ids = db.dialect.pack([row.id for row in chosen])
         db.change(_take_chosen(db.dialect), ids=ids, by=worker, new_hooks=lane.hooks)
         if limits and limits.rate:
             guards.count_starts(db, limits.names[0], len(chosen))
-    return [row[:-1] for row in chosen]
+    return chosen
 
 
-def _within_limits(db: Db, lane: Lane, limits: Limits, most: int) -> list[Any]:
+def _within_limits(db: Db, lane: Lane, limits: Limits, most: int, far: list[Any]) -> list[Any]:
     if limits.rate:
         allowed, period = limits.rate
         most = min(most, allowed - guards.starts_within(db, limits.names[0], micros(period)))
     if limits.concurrency is None:
-        return _candidates(db, lane, most, full=[])
-    running = Counter(key for (key,) in db.rows(_running(db.dialect), names=list(limits.names)))
+        return _candidates(db, lane, most)
+    running = _by_partition(db, limits)
     if not limits.partitioned:
-        return _candidates(db, lane, min(most, limits.concurrency - running.total()), full=[])
+        return _candidates(db, lane, min(most, limits.concurrency - running.total()))
+    if lane.only:
+        found = db.rows(_partition_of(db.dialect), only=lane.only)
+    else:
+        found = [*_waiting(db, lane, max(most, 0) + _NEAR, full=[]), *far]
     chosen: dict[str, Any] = {}
-    while len(chosen) < most:
+    _add_fitting(chosen, found, running, limits.concurrency, most)
+    return _candidates(db, lane, len(chosen), list(chosen))
+
+
+def _search_far(database: Database, lane: Lane, most: int) -> list[Any]:
+    """The next runs of partitions that have room, behind however long a backlog of full ones.
+
+    It takes no lock, and rests for twice as long as it took, so that other jobs get their turn.
+    """
+    limits, began = lane.limits, time.monotonic()
+    if limits is None or limits.concurrency is None or not limits.partitioned or lane.only:
+        return []
+    if began < _search_after.get(lane.number, began):
+        return []
+    running = database.read(_by_partition, limits)
+    chosen: dict[str, Any] = {}
+    while True:
         full = [key or "-" for key, count in running.items() if count >= limits.concurrency]
-        found = _candidates(db, lane, most, full=full)
-        before = len(chosen)
-        for row in found:
-            fits = running[row.partition_key] < limits.concurrency and len(chosen) < most
-            if fits and row.id not in chosen:
-                chosen[row.id] = row
-                running[row.partition_key] += 1
-        if len(found) < most or len(chosen) == before:
+        found, before = database.read(_waiting, lane, most, full=full), len(chosen)
+        _add_fitting(chosen, found, running, limits.concurrency, most)
+        took = time.monotonic() - began
+        if len(found) < most or len(chosen) in (before, most) or took > _SEARCH_FOR:
             break
+    _search_after[lane.number] = began + 3 * took
     return list(chosen.values())
 
 
-def _candidates(db: Db, lane: Lane, most: int, *, full: list[str]) -> list[Any]:
+def _add_fitting(
+    chosen: dict[str, Any], found: Sequence[Any], running: Counter[str], room: int, most: int
+) -> None:
+    for row in found:
+        if len(chosen) < most and running[row.partition_key] < room and row.id not in chosen:
+            chosen[row.id] = row
+            running[row.partition_key] += 1
+
+
+def _by_partition(db: Db, limits: Limits) -> Counter[str]:
+    return Counter(key for (key,) in db.rows(_running(db.dialect), names=list(limits.names)))
+
+
+def _waiting(db: Db, lane: Lane, most: int, *, full: list[str]) -> Sequence[Any]:
+    skipped = {"full": db.dialect.pack(full)} if full else {}
+    return db.rows(_look(db.dialect, bool(full)), in_lane=lane.number, most=most, **skipped)
+
+
+def _candidates(db: Db, lane: Lane, most: int, ids: list[str] | None = None) -> list[Any]:
+    """Locks the lane's next runs, or those of `ids` that are still ready."""
     if most <= 0:
         return []
+    ids = [lane.only] if lane.only else ids
     params = {"in_lane": lane.number, "in_queue": lane.queue * lane.pausable, "most": most}
-    params |= {"full": db.dialect.pack(full)} if full else {}
-    params |= {"only": lane.only} if lane.only else {}
-    return list(db.rows(_choose(db.dialect, bool(full), bool(lane.only)), **params))
+    params |= {"ids": db.dialect.pack(ids)} if ids else {}
+    return list(db.rows(_choose(db.dialect, bool(ids)), **params))
 
 
 def _next_in_lane(*columns: Any) -> Any:
-    unpaused = ~sa.exists().where(pauses.c.queue == text_param("in_queue"))
-    query = sa.select(*columns).where(_IN_LANE, unpaused).order_by(*_TURN).limit(_LIMIT)
+    query = sa.select(*columns).where(_IN_LANE, _UNPAUSED).order_by(*_TURN).limit(_LIMIT)
     return query.with_for_update(skip_locked=True)
 
 
@@ -176,14 +220,30 @@ def _take_chosen(dialect: Dialect) -> sa.Executable:
 
 
 @built_once
-def _choose(dialect: Dialect, some_full: bool, only_one: bool) -> sa.Executable:
-    query = _next_in_lane(*_claimed(dialect, runs.c.attempt + 1), runs.c.partition_key)
+def _choose(dialect: Dialect, by_id: bool) -> sa.Executable:
+    columns = _claimed(dialect, runs.c.attempt + 1)
+    query = _next_in_lane(*columns)
+    if by_id:
+        # With no order, and the lane inside CASE, nothing lures the planner from the primary key.
+        still_ready = sa.case((_IN_LANE, sa.literal_column("1"))) == sa.literal_column("1")
+        query = sa.select(*columns).where(dialect.among(runs.c.id, "ids"), still_ready, _UNPAUSED)
+        query = query.limit(_LIMIT).with_for_update(skip_locked=True)
+    chosen: sa.Executable = dialect.by_index(query, runs, "PRIMARY" if by_id else _INDEX)
+    return chosen
+
+
+@built_once
+def _look(dialect: Dialect, some_full: bool) -> sa.Executable:
+    query = sa.select(runs.c.id, runs.c.partition_key).where(_IN_LANE).order_by(*_TURN)
     if some_full:
         query = query.where(~dialect.among(sa.func.coalesce(runs.c.partition_key, "-"), "full"))
-    if only_one:
-        query = query.where(runs.c.id == text_param("only"))
-    chosen: sa.Executable = dialect.by_index(query, runs, "PRIMARY" if only_one else _INDEX)
-    return chosen
+    found: sa.Executable = dialect.by_index(query.limit(_LIMIT), runs, _INDEX)
+    return found
+
+
+@built_once
+def _partition_of(dialect: Dialect) -> sa.Executable:
+    return sa.select(runs.c.id, runs.c.partition_key).where(runs.c.id == text_param("only"))
 
 
 @built_once

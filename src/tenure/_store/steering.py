@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from dataclasses import replace
 from typing import Any
 
@@ -12,10 +13,10 @@ from tenure._model import CANCEL_ASKED, CANCEL_FORCED, FINAL, HELD, Action, Heal
 from tenure._order import Order, key_columns
 from tenure._outcome import Decision, Ending, decide
 from tenure._store import checkpoints, files, moves, reads, starts, workers
-from tenure._store.database import Database
+from tenure._store.database import Database, Manner
 from tenure._store.db import Db
 from tenure._store.schema import runs
-from tenure.errors import InvalidTransition, NoResult, NotFound
+from tenure.errors import Busy, DatabaseUnavailable, InvalidTransition, NoResult, NotFound
 
 _RERUN_COPIES = (
     *("job", "queue", "lane", "rank", "owner", "on_interrupt", "budget", "hooks", "partition_key"),
@@ -61,8 +62,25 @@ def recover(
             database.read(_require_no_doubt, run_id)
         lost = record["health"] == Health.LOST
         marks = [attempt_mark(run_id, attempt), *workers.duty_marks(record["worker"]) * lost]
+        # A live worker would record the cut transaction as an interruption, and so decide first.
+        if not lost and _recover_at_once(database, record, action, by, note):
+            with contextlib.suppress(Busy, DatabaseUnavailable):
+                database.read(workers.evict, marks)
+            return
         database.read(workers.evict, marks)
     database.write(_recover, record, action, by, note)
+
+
+def _recover_at_once(
+    database: Database, record: dict[str, Any], action: Action, by: str, note: str | None
+) -> bool:
+    """False if a lock is in the way, which the holder's own transaction may have."""
+    try:
+        with database.acting(Manner(lock_wait=1)):
+            database.write(_recover, record, action, by, note)
+    except Busy:
+        return False
+    return True
 
 
 def _require_recoverable(record: dict[str, Any], attempt: int, force: bool) -> None:

@@ -28,7 +28,7 @@ import psutil
 from tenure import _processes
 
 _RECORD = struct.Struct("!cqq")
-_ISOLATED, _SHARED, _KILL, BORN, GONE = b"I", b"S", b"K", b"B", b"G"
+_ISOLATED, _SHARED, _KILL, BORN, UNBORN, GONE = b"I", b"S", b"K", b"B", b"U", b"G"
 _BOOT = (
     "import json, sys; setup = json.loads(sys.argv[1]); sys.path[:] = setup.pop('path');"
     "from tenure._worker.nursery import main; main(**setup)"
@@ -71,7 +71,10 @@ class Nursery:
             self.control.sendall(_RECORD.pack(_KILL, token, 0))
 
     def news(self) -> tuple[bytes, int, int]:
-        """`BORN` with a pid, or `GONE` with an exit code. Raises `EOFError` if the nursery died."""
+        """`BORN` with a pid, `UNBORN` with an errno, or `GONE` with an exit code.
+
+        Raises `EOFError` if the nursery died.
+        """
         try:
             return _RECORD.unpack(self.control.recv(_RECORD.size, socket.MSG_WAITALL))
         except (OSError, struct.error):
@@ -152,7 +155,12 @@ class _Keeper:
         parent = os.getpid()
         with socket.socket(fileno=descriptors[0]) as link:
             link.set_inheritable(False)
-            if (pid := os.fork()) == 0:
+            try:
+                pid = os.fork()
+            except OSError as error:
+                self._control.sendall(_RECORD.pack(UNBORN, token, error.errno or 0))
+                return True
+            if pid == 0:
                 self._become_runner(link, order == _SHARED, parent)
         self._runners[pid] = token
         self._control.sendall(_RECORD.pack(BORN, token, pid))

@@ -11,6 +11,7 @@ from tenure._worker.channel import Channel
 from tenure._worker.held import Held
 
 _SPARE_FOR = 60.0
+_READY_WITHIN = 120.0
 
 
 @dataclass(eq=False)
@@ -56,6 +57,8 @@ class Pool:
     """Runs are waiting for a slot."""
     claiming: bool = False
     spawn_after: float = 0.0
+    stalls: int = 0
+    """Each doubles the time allowed for importing the app, which may be merely slow."""
 
     @property
     def each(self) -> int:
@@ -77,6 +80,10 @@ class Pool:
         busy = sum(bool(member.held) for member in staying)
         spares = max(3, busy) if self.backlog else 1
         return min(self.slots, busy + spares) - len(staying)
+
+    def stalled(self, now: float) -> list[Member]:
+        starting = [member for member in self.members if not (member.ready or member.closing)]
+        return [m for m in starting if now - m.idle_since > _READY_WITHIN * 2**self.stalls]
 
     def surplus(self, now: float) -> list[Member]:
         if self.claiming or self.backlog:

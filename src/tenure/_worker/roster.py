@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import os
 import selectors
 import socket
 import threading
@@ -14,8 +15,10 @@ from tenure._store.dialects.base import readable
 from tenure._worker.channel import Channel, Message
 from tenure._worker.held import BYSTANDER
 from tenure._worker.logs import log
-from tenure._worker.nursery import BORN, Nursery
+from tenure._worker.nursery import BORN, UNBORN, Nursery
 from tenure._worker.pools import Member, Pool
+
+_SPAWN_AGAIN_AFTER = 2.0
 
 
 class Roster:
@@ -56,13 +59,16 @@ class Roster:
             member.channel.flush()
 
     def staff(self, pool: Pool, now: float) -> None:
-        for _ in range(pool.missing(now)):
-            token = next(self._tokens)
-            member = Member(token, pool, Channel(self._nursery.spawn(token, pool.shared)), now)
-            self.members[token] = member
-            pool.members.append(member)
-            hear = lambda member=member: self._hear(member)  # noqa: E731
-            self._selector.register(member.channel.link, selectors.EVENT_READ, hear)
+        if stalled := pool.stalled(now):
+            log.error("A runner hangs while importing the app. Replacing it.")
+            pool.stalls += 1
+            for member in stalled:
+                self.kill(member)
+        try:
+            for _ in range(pool.missing(now)):
+                self._spawn(pool, now)
+        except OSError as error:
+            _try_later(pool, f"A runner could not be started: {error.strerror}.", now)
         for member in pool.surplus(now):
             self.dismiss(member, now)
 
@@ -88,6 +94,16 @@ class Roster:
             member.channel.link.close()
         for ours in (self._selector, self._bell, self._ringer):
             ours.close()
+
+    def _spawn(self, pool: Pool, now: float) -> None:
+        if self._nursery.control.fileno() < 0:
+            self._open_nursery()
+        token = next(self._tokens)
+        member = Member(token, pool, Channel(self._nursery.spawn(token, pool.shared)), now)
+        self.members[token] = member
+        pool.members.append(member)
+        hear = lambda: self._hear(member)  # noqa: E731
+        self._selector.register(member.channel.link, selectors.EVENT_READ, hear)
 
     def _hear(self, member: Member) -> bool:
         """Returns whether there may be more to read."""
@@ -127,14 +143,17 @@ class Roster:
             for member in list(self.members.values()):
                 member.killed = True
                 self._bury(member, None)
-            self._open_nursery()
-            return
+            return  # the next runner brings a new one
         if news == BORN:
             self.members[token].pid = value
+        elif news == UNBORN:
+            self._bury(self.members[token], None, f"could not be started: {os.strerror(value)}")
         else:
             self._bury(self.members[token], value)
 
-    def _bury(self, member: Member, code: int | None) -> None:
+    def _bury(
+        self, member: Member, code: int | None, failure: str = "could not import the app"
+    ) -> None:
         """The runner and all that it started are gone. Only now may its runs' ends be recorded."""
         link, now = member.channel.link, time.monotonic()
         member.closing = True
@@ -147,5 +166,9 @@ class Roster:
         del self.members[member.token]
         member.pool.members.remove(member)
         if not member.ready and not member.killed:
-            log.error("A runner could not import the app. Trying again.")
-            member.pool.spawn_after = now + 2
+            _try_later(member.pool, f"A runner {failure}.", now)
+
+
+def _try_later(pool: Pool, trouble: str, now: float) -> None:
+    log.error("%s Trying again.", trouble)
+    pool.spawn_after = now + _SPAWN_AGAIN_AFTER
