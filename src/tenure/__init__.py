@@ -1,6 +1,7 @@
 """Long background jobs on the SQL database that you already have."""
 
 from tenure._app import App
+from tenure._context.aio.context import AsyncBatch, AsyncContext
 from tenure._context.batches import Batch
 from tenure._context.context import Context
 from tenure._job import Job
@@ -30,6 +31,8 @@ from tenure.errors import (
 __all__ = [
     "AlreadyRunning",
     "App",
+    "AsyncBatch",
+    "AsyncContext",
     "Batch",
     "Busy",
     "Context",

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Callable, Coroutine, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping
 from contextlib import AbstractContextManager
 from datetime import datetime
 from functools import cached_property
+from inspect import iscoroutinefunction
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, TypeVar, Unpack, overload
 
@@ -41,7 +42,7 @@ DEFAULT_URL = "sqlite:///tenure.db"
 
 class _JobDecorator(Protocol):
     @overload
-    def __call__(  # type: ignore[overload-overlap]
+    def __call__(
         self, function: Callable[Concatenate[Any, P], Coroutine[Any, Any, R]], /
     ) -> Job[P, R]: ...
     @overload
@@ -80,7 +81,7 @@ class App:
         return MappingProxyType(self._jobs)
 
     @overload
-    def job(  # type: ignore[overload-overlap]
+    def job(
         self,
         function: Callable[Concatenate[Any, P], Coroutine[Any, Any, R]],
         /,
@@ -121,6 +122,9 @@ class App:
         from tenure._store import reads
 
         return snapshot(self, self._database.read(reads.get, str(id)))
+
+    async def aget(self, id: str) -> Run[Any]:
+        return await self._on_thread(self.get, id)
 
     def runs(
         self,
@@ -225,6 +229,12 @@ class App:
                 found |= {hook_job(kind, name): declaration for name in self._declared}
         return found
 
+    def _on_thread(self, function: Callable[..., R], /, *args: Any) -> Awaitable[R]:
+        """How an async caller's work leaves its event loop."""
+        from tenure._awaiting import on_thread
+
+        return on_thread(function, *args)
+
     def _borrow(self, connection: Any) -> Db | None:
         """The caller's transaction that a start must join, if there is one."""
         if connection is None:
@@ -233,8 +243,10 @@ class App:
 
         from tenure._store.db import Db
 
-        if not isinstance(connection, Connection) and hasattr(connection, "get_bind"):
-            connection = None if hasattr(connection, "run_sync") else connection.connection()
+        if isinstance(connection, Db):
+            return connection
+        if hasattr(connection, "get_bind") and not iscoroutinefunction(connection.connection):
+            connection = connection.connection()
         if not isinstance(connection, Connection):
             raise InvalidArguments(
                 "connection must be a SQLAlchemy Connection or Session; an async one needs astart."

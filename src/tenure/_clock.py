@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 import time
 
 
@@ -15,5 +14,6 @@ class Clock:
         """Microseconds since 1970. Only SQLite, which has no server, stores this clock."""
         return time.time_ns() // 1000
 
-    def sleep(self, duration: float, wake: threading.Event) -> None:
-        wake.wait(duration)
+    def skip(self, duration: float) -> float:
+        """Returns how much of a job's sleep must really be waited for."""
+        return duration

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import json
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from datetime import datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar
 
+from tenure import _tracing
 from tenure._declaration import Declaration, checked_priority
 from tenure._model import new_ids
 from tenure._order import Order, key_columns, placement, retention
@@ -91,6 +93,24 @@ class Job(Generic[P, R]):
         """Records one run for each dict of keyword arguments: all of them, or none."""
         return self._start([((), kwargs) for kwargs in arguments], self._options.get("connection"))
 
+    async def astart(self, /, *args: P.args, **kwargs: P.kwargs) -> Run[R]:
+        return (await self._astart([(args, kwargs)]))[0]
+
+    async def astart_many(self, arguments: Iterable[Mapping[str, Any]], /) -> list[Run[R]]:
+        return await self._astart([((), kwargs) for kwargs in arguments])
+
+    async def _astart(self, calls: list[Call]) -> list[Run[R]]:
+        from tenure._awaiting import on_thread, uncut
+
+        connection = self._options.get("connection")
+        if connection is None:
+            return await self._app._on_thread(self._start, calls, None)
+        from tenure._store.lending import lend
+
+        lent = await lend(await on_thread(lambda: self._app._database), connection)
+        # The caller must not get its connection back while the thread is still using it.
+        return await uncut(on_thread(self._start, calls, lent), at_once=True)
+
     def _start(self, calls: list[Call], connection: object) -> list[Run[R]]:
         from tenure._store import starts
 
@@ -123,12 +143,15 @@ class Job(Generic[P, R]):
             if job.partition is not None:
                 item["partition_key"] = digest(job.render("partition", job.partition, values))
             items.append(item)
-        shared = self._shared | {"hooks": self._app._hooks.bits}
+        shared: dict[str, Any] = self._shared | {
+            "hooks": self._app._hooks.bits,
+            "context": _tracing.carried(),
+        }
         order = Order(
             shared, items, options.get("delay", 0), options.get("at"), job.max_pending, job.names
         )
         if len(set(keys := order.column("key"))) < len(keys):
-            twice = next(key for index, key in enumerate(keys) if key in keys[:index])
+            twice = Counter(keys).most_common(1)[0][0]
             raise AlreadyRunning(
                 f"Two of these runs have the key {twice!r:.200}; none was started."
             )

@@ -108,9 +108,12 @@ class Run(Generic[R]):
 
     def args(self) -> dict[str, Any]:
         """The arguments as they are stored. For operators."""
+        return dict(json.loads(self._args_json()))
+
+    def _args_json(self) -> str:
         from tenure._store import reads
 
-        return dict(json.loads(self._app._database.read(reads.arguments, self.id, self._overdue)))
+        return self._app._database.read(reads.arguments, self.id, self._overdue)
 
     def effects(self) -> list[Effect]:
         """For operators."""
@@ -170,6 +173,26 @@ class Run(Generic[R]):
             except Duplicate:
                 continue  # the key was taken just now, and the next look names its run
             return self._app.get(new_id)
+
+    async def arefresh(self) -> Run[R]:
+        return await self._app.aget(self.id)
+
+    async def await_end(self, timeout: Duration | None = None) -> Run[R]:
+        """`wait`, under asyncio."""
+        import asyncio
+
+        waiting = Waiting(self, timeout)
+        while (run := await self._app._on_thread(waiting.look)) is None:
+            await asyncio.sleep(waiting.pause())
+        return run
+
+    async def aresult(self) -> R:
+        return await self._app._on_thread(self.result)
+
+    async def acancel(
+        self, *, by: str | None = None, note: str | None = None, force: bool = False
+    ) -> Run[R]:
+        return await self._app._on_thread(lambda: self.cancel(by=by, note=note, force=force))
 
     def _steer(self, write: Callable[[], None]) -> Run[R]:
         write()

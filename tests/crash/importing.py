@@ -2,7 +2,6 @@
 
 import pytest
 
-import tenure
 from tests.support.site import PATIENCE
 
 EVERYWHERE = pytest.mark.databases("sqlite", "postgres", "pgbouncer", "mysql", "mariadb")
@@ -69,9 +68,7 @@ async def load(ctx, rows: int = 0, stop_at: str = ""):
 """
 
 SOURCES = {"sync": _SYNC, "async": _ASYNC}
-FLAVOURS = pytest.mark.parametrize(
-    "flavour", list(SOURCES) if hasattr(tenure, "AsyncContext") else ["sync"]
-)
+FLAVOURS = pytest.mark.parametrize("flavour", list(SOURCES))
 
 
 def load_import(site, flavour="sync", **options):

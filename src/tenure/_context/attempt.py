@@ -6,8 +6,8 @@ import contextlib
 import json
 import math
 import threading
+import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, TypeVar
@@ -21,6 +21,7 @@ from tenure.errors import Busy, DatabaseUnavailable, Misuse, Stop
 
 if TYPE_CHECKING:
     from tenure._app import App
+    from tenure._context.aio.event_loop import EventLoop
     from tenure._context.journal import Journal
     from tenure._context.transactions import Link
     from tenure._declaration import Declaration
@@ -38,6 +39,9 @@ class Host(Protocol):
 
     lease_until: float
     """On the monotonic clock: until when nobody else may take this worker's runs."""
+
+    @property
+    def event_loop(self) -> EventLoop: ...
 
     def send(self, message: tuple[Any, ...]) -> None: ...
 
@@ -138,13 +142,13 @@ class Attempt:
             self.stages.close_all()
 
     @contextlib.contextmanager
-    def interruptible(self, end: Callable[[], None], *, soft: bool = False) -> Iterator[None]:
+    def interruptible(self, end: Callable[[], None], *, soft: bool = False) -> Iterator[Interrupt]:
         """While a stop is due, another thread calls `end` to break off what the block waits for."""
         interrupt = Interrupt(end, soft)
         with self._lock:
             self._interrupts += (interrupt,)
         try:
-            yield
+            yield interrupt
         finally:
             with self._lock:
                 self._interrupts = tuple(i for i in self._interrupts if i is not interrupt)
@@ -226,15 +230,13 @@ class Attempt:
 
         while True:
             try:
-                with self.critical():
-                    return self.blocking(in_manner)
+                return self.blocking(in_manner)
             except Rejected:
                 raise
             except (DatabaseUnavailable, Busy):
                 if not precious or self.asked == "lost":
                     self.raise_if_due(soft=not precious)
-            with self.critical():
-                self.pause(0.1)
+            self.blocking(time.sleep, 0.1)
 
     def write(
         self,
@@ -262,28 +264,25 @@ class Attempt:
         return function(*args, **kwargs)
 
     def blocking(self, function: Callable[..., T], /, *args: Any) -> T:
-        """Calls a function that may wait for I/O."""
+        """Calls a function that may wait for I/O. Nothing breaks it off."""
         return function(*args)
 
     def pause(self, duration: float) -> None:
         """Sleeps, but wakes early when the attempt is asked for something."""
         with self._lock:
             wake = self._wake = self._wake or threading.Event()
-        self.app._clock.sleep(duration, wake)
+        wake.wait(duration)
         wake.clear()
 
-    def critical(self) -> AbstractContextManager[object]:
-        """Around Tenure's own writes, which nothing may break off half way."""
-        return contextlib.nullcontext()
+    def uncut(self, function: Callable[[], T]) -> T:
+        """Calls a function that uses the link, and that nothing may break off half way."""
+        return function()
 
     def stop_behind(self, error: BaseException | None) -> Stop | None:
         """The stop that `error` stands for."""
         if isinstance(error, BaseExceptionGroup):
             return next(filter(None, map(self.stop_behind, error.exceptions)), None)
         return error if isinstance(error, Stop) else None
-
-    def absorbed(self, stop: StageStop) -> None:
-        """A stage has turned this stop into `StageTimeout`, and the job goes on."""
 
     def link(self) -> Link:
         from tenure._context.links import EngineLink
@@ -294,6 +293,10 @@ class Attempt:
         from tenure._context.context import Context
 
         return Context(self)
+
+    def left_work(self) -> bool:
+        """Whether work that the job began, other than a thread or a process, is still going on."""
+        return False
 
     def probe(self, point: str) -> None:
         """Called on both sides of each commit and each effect."""

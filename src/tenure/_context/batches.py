@@ -129,7 +129,8 @@ def loop(
         raise InvalidArguments("A source is an iterable, or a function together with a `cursor`.")
     if total is None and isinstance(source, Sized):
         total = len(source)
-    return _batches(attempt, name, reader, size, total and whole(total, "total", 0, BIGGEST))
+    total = None if total is None else whole(total, "total", 0, BIGGEST)
+    return _batches(attempt, name, reader, size, total)
 
 
 def _batches(

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar, cast, overload
 from tenure._context import batches
 from tenure._context.attempt import Attempt
 from tenure._context.batches import BIGGEST, Batch
+from tenure._context.stages import Stage
 from tenure._context.transactions import fenced
 from tenure._text import NAME_LIMIT, cleaned
 from tenure._units import Duration, invalid, seconds
@@ -56,12 +57,16 @@ class BaseContext:
             self._attempt.raise_if_due()
         return min(longest, left)
 
+    def defer(self, fn: Callable[[], object]) -> None:
+        """Calls `fn` when this attempt ends: last in, first out, and within the job's grace."""
+        self._live.deferred.append(fn)
+
     def _progress(self, done: int, total: int | None) -> None:
         if not (0 <= done <= BIGGEST and 0 <= (total or 0) <= BIGGEST):
             raise invalid("progress", (done, total), "zero or more")
-        self._live.require_stages().progress(int(done), total and int(total))
+        self._live.require_stages().progress(int(done), None if total is None else int(total))
 
-    def _stage(self, name: str, budget: Duration | None) -> AbstractContextManager[object]:
+    def _stage(self, name: str, budget: Duration | None) -> AbstractContextManager[Stage]:
         limit = math.inf if budget is None else seconds(budget, "budget")
         return self._attempt.require_stages().stage(cleaned(str(name), NAME_LIMIT), limit)
 
@@ -141,10 +146,6 @@ class Context(BaseContext):
         """Calls `fn(key)` on the outside world. What may have happened is not just repeated."""
         return self._attempt.journal.effect(name, fn, verify, idempotent)
 
-    def defer(self, fn: Callable[[], object]) -> None:
-        """Calls `fn` when this attempt ends: last in, first out, and within the job's grace."""
-        self._live.deferred.append(fn)
-
     @cached_property
     def http(self) -> httpx.Client:
         """A client whose every request, body included, ends within the budget."""
@@ -171,5 +172,5 @@ def sleep(attempt: Attempt, duration: Duration) -> None:
     until = attempt.now() + seconds(duration, "The time to sleep")
     attempt.check()
     while (left := until - attempt.now()) > 0:
-        attempt.pause(min(left, attempt.remaining, 0.25))
+        attempt.pause(min(attempt.app._clock.skip(min(left, attempt.remaining)), 0.25))
         attempt.check()

@@ -8,7 +8,7 @@ import traceback
 from collections.abc import Iterator
 from typing import Any
 
-from tenure import _json, _retry
+from tenure import _json, _retry, _tracing
 from tenure._context.attempt import Attempt, current
 from tenure._context.stops import StageStop
 from tenure._outcome import Ending, timed_out
@@ -23,9 +23,12 @@ _COMPLETED = Ending("completed")
 def execute(attempt: Attempt) -> Ending:
     current.set(attempt)
     try:
-        if not attempt.app._around:
+        traced = _tracing.is_on()
+        if not traced and not attempt.app._around:
             return _run(attempt)
         with contextlib.ExitStack() as stack:
+            if traced:
+                stack.enter_context(_tracing.attempt(attempt.claim, lambda: attempt.ending))
             for around in attempt.app._around:
                 stack.enter_context(around(attempt))
             return _run(attempt)

@@ -8,7 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from tenure._context.attempt import Attempt
-from tenure._store.db import Db
+from tenure._store.db import Db, DirectDb
 from tenure._store.statements import refuse_if_it_commits
 from tenure.errors import Misuse
 
@@ -33,7 +33,7 @@ class EngineLink:
         dialect = self._database.dialect
         with self._database.translating():
             connection = self._connection = self.connect()
-            self.db = Db(connection, dialect)
+            self.db = DirectDb(connection, dialect)
             self._transaction = connection.begin()
             dialect.begin_job(self.db, self._attempt.mark)
             dialect.watch_transaction(self.db)
@@ -54,7 +54,10 @@ class EngineLink:
 
     def interrupt(self) -> None:
         self._interrupted = True
-        self._database.dialect.interrupter(self._database, self._driver)()
+        self._settle(self._database.dialect.interrupter(self._database, self._driver)())
+
+    def _settle(self, interruption: Any) -> None:
+        """Takes what the driver returned when it was asked to end a statement."""
 
     def intact(self) -> bool:
         self._committing = True

@@ -8,6 +8,7 @@ import threading
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from tenure import _tracing
 from tenure._context.stops import StageStop
 from tenure._messages import Report
 from tenure._pace import Pace
@@ -59,13 +60,13 @@ class Stages:
             self._shown = stage
             self._set_open([*self._open, stage])
         try:
-            yield stage
+            with _tracing.stage(name):
+                yield stage
         except BaseException as error:
             self.leave(stage, cleanly=False)
             stop = attempt.stop_behind(error)
             if not isinstance(stop, StageStop) or stop.stage is not stage:
                 raise
-            attempt.absorbed(stop)
             raise StageTimeout(str(stop)) from error
         overran = attempt.now() >= stage.deadline
         self.leave(stage, cleanly=not overran)
@@ -119,7 +120,8 @@ class Stages:
             pace = stage.pace if stage in self._open else None
             eta = pace.eta(total - done) if pace and total else None
             self._number += 1
-            return Report(self._number, stage.name, done, total, eta, pace and pace.slow_at())
+            slow_at = pace.slow_at() if pace else None
+            return Report(self._number, stage.name, done, total, eta, slow_at)
 
     def committed(self, stage: Stage, done: int) -> None:
         """The database already has this progress, so the supervisor need not write it."""

@@ -46,7 +46,7 @@ def fenced(
     seal: Seal | None = None,
     *,
     committed: Callable[[], None] = lambda: None,
-    label: str = "transaction",
+    label: str = "a transaction",
     link: Callable[[], Link] | None = None,
 ) -> Iterator[Any]:
     if in_transaction.get() is attempt:
@@ -62,12 +62,12 @@ def fenced(
             with _explained(attempt, opened):
                 with attempt.interruptible(opened.interrupt):
                     yield handle
-                _commit(attempt, opened, seal, label)
+                attempt.raise_if_due(soft=False)
+                attempt.uncut(lambda: _commit(attempt, opened, seal, label))
                 committed()
         finally:
             in_transaction.set(None)
-            with attempt.critical():
-                opened.close()
+            attempt.uncut(opened.close)
     finally:
         attempt.turn.release()
     attempt.probe(f"after the commit of {label}")
@@ -78,9 +78,9 @@ def _open(attempt: Attempt, make: Callable[[], Link]) -> tuple[Link, Any]:
     while True:
         link = make()
         try:
-            return link, link.open()
+            return link, attempt.uncut(link.open)
         except BaseException as error:
-            link.close()
+            attempt.uncut(link.close)
             if not isinstance(error, Busy | DatabaseUnavailable):
                 raise
             attempt.pause(0.005 if isinstance(error, Busy) else 0.2)
@@ -90,17 +90,15 @@ def _open(attempt: Attempt, make: Callable[[], Link]) -> tuple[Link, Any]:
 def _commit(attempt: Attempt, link: Link, seal: Seal | None, label: str) -> None:
     from tenure._store import fence
 
-    attempt.raise_if_due(soft=False)
-    with attempt.critical():
-        if not link.intact():
-            raise Misuse(
-                "The transaction had already ended: the job rolled it back, or caught a database "
-                "error that did. Let that error leave the block, or use a savepoint."
-            )
-        if not (fence.check(link.db, attempt.hold) if seal is None else seal(link.db)):
-            raise attempt.halt(LOST)
-        attempt.probe(f"before the commit of {label}")
-        link.commit()
+    if not link.intact():
+        raise Misuse(
+            "The transaction had already ended: the job rolled it back, or caught a database "
+            "error that did. Let that error leave the block, or use a savepoint."
+        )
+    if not (fence.check(link.db, attempt.hold) if seal is None else seal(link.db)):
+        raise attempt.halt(LOST)
+    attempt.probe(f"before the commit of {label}")
+    link.commit()
 
 
 @contextlib.contextmanager

@@ -12,7 +12,9 @@ import sys
 import threading
 import time
 from collections import deque
-from typing import Any, NoReturn
+from collections.abc import Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING, NoReturn
 
 from tenure._app import App
 from tenure._context.attempt import Attempt
@@ -24,7 +26,14 @@ from tenure._worker import logs
 from tenure._worker.channel import Channel, Message
 from tenure._worker.threads import Threads
 
+if TYPE_CHECKING:
+    from tenure._context.aio.event_loop import EventLoop
+
 _TICK = 0.05
+_UNKNOWN = Ending("later", None, "The worker's code no longer has this job.", delay=10.0)
+_NO_ASYNC = Ending(
+    "failed", "misuse", "An async job needs Tenure installed with its `async` extra."
+)
 
 
 def serve(link: socket.socket, target: str, shared: bool) -> None:
@@ -46,11 +55,20 @@ class Runner:
     def send(self, message: Message) -> None:
         self.channel.send(message)
 
+    @cached_property
+    def event_loop(self) -> EventLoop:
+        from tenure._context.aio.event_loop import EventLoop
+
+        return EventLoop(self.app)
+
     def serve(self) -> None:
         for job in self.jobs.values():
             # Done now so that the first run need not wait. That run reports any error.
             with contextlib.suppress(Exception):
                 job.arguments.load("{}")
+            if job.is_async:
+                with contextlib.suppress(ImportError):
+                    self.event_loop.warm_up()
         gc.freeze()  # the app is here to stay, and need not be searched again and again
         threading.Thread(target=self._tick_for_ever, name="tenure-ticker", daemon=True).start()
         self.send(("ready",))
@@ -62,7 +80,7 @@ class Runner:
         try:
             messages = self.channel.receive(wait=wait)
         except EOFError:
-            _die()
+            _die()  # the supervisor is gone
         begun = []
         for kind, *details in messages:
             if kind == "run":
@@ -80,16 +98,23 @@ class Runner:
         job = self.jobs.get(claim.job)
         if job is None:
             # The code on disk has changed since the supervisor imported it.
-            ending = Ending("later", None, "The worker's code no longer has this job.", delay=10.0)
-            self.send(("ended", claim[:2], tuple(ending), None, "", False))
+            self._refuse(claim, _UNKNOWN)
             return None
-        kind = Attempt
+        kind: type[Attempt] = Attempt
         if job.is_async:
-            from tenure._context.asynchronous import AsyncAttempt
+            try:
+                from tenure._context.aio.attempt import AsyncAttempt
 
+                self.event_loop.warm_up()
+            except ImportError:
+                self._refuse(claim, _NO_ASYNC)
+                return None
             kind = AsyncAttempt
         attempt = self.attempts[claim.id, claim.attempt] = kind(self.app, job, claim, began, self)
         return attempt
+
+    def _refuse(self, claim: Claim, ending: Ending) -> None:
+        self.send(("ended", claim[:2], tuple(ending), None, "", False))
 
     def begin(self, attempts: list[Attempt]) -> None:
         raise NotImplementedError
@@ -137,7 +162,7 @@ class Isolated(Runner):
             self._busy = False
             del self.attempts[attempt.hold]
         _flush_output()
-        self.send(self.ended(attempt, ending, retire=self._left_something()))
+        self.send(self.ended(attempt, ending, retire=attempt.left_work() or self._left_something()))
 
     def tick(self) -> None:
         with self._listening:
@@ -158,8 +183,7 @@ class Shared(Runner):
 
     def __init__(self, app: App, channel: Channel) -> None:
         super().__init__(app, channel)
-        self._threads = Threads(self._work)
-        self._loop: Any = None
+        self._threads = Threads(self._work, _vital)
         self._outbox: deque[Message] = deque()
         self._posted = threading.Event()
         threading.Thread(target=self._post_for_ever, name="tenure-sender", daemon=True).start()
@@ -167,10 +191,11 @@ class Shared(Runner):
     def begin(self, attempts: list[Attempt]) -> None:
         self._threads.submit([attempt for attempt in attempts if not attempt.job.is_async])
         if waiting := [attempt for attempt in attempts if attempt.job.is_async]:
-            from tenure._worker.event_loop import EventLoop
+            self.event_loop.submit(waiting, self._end, _vital)
 
-            self._loop = self._loop or EventLoop(self._end)
-            self._loop.submit(waiting)
+    def tick(self) -> None:
+        self._threads.recruit()
+        super().tick()
 
     def _work(self, attempt: Attempt) -> None:
         self._end(attempt, contextvars.Context().run(attempt.execute))
@@ -185,9 +210,10 @@ class Shared(Runner):
         """Whatever ended while this thread waited for its turn goes in one message."""
         while self._posted.wait():
             self._posted.clear()
-            _flush_output()
-            if batch := [self._outbox.popleft() for _ in range(len(self._outbox))]:
-                self.send(("many", batch))
+            with _vital():
+                _flush_output()
+                if batch := [self._outbox.popleft() for _ in range(len(self._outbox))]:
+                    self.send(("many", batch))
 
 
 def _has_children() -> bool:
@@ -203,13 +229,20 @@ def _has_children() -> bool:
 
 
 def _flush_output() -> None:
-    try:
+    with contextlib.suppress(Exception):  # a job may have replaced it with anything
         sys.stdout.flush()
-    except (OSError, ValueError):
-        return
+
+
+@contextlib.contextmanager
+def _vital() -> Iterator[None]:
+    """A runner that cannot report its runs must die, so that the supervisor takes them back."""
+    try:
+        yield
+    except BaseException:
+        logs.log.exception("A runner failed.")
+        _die()
 
 
 def _die() -> NoReturn:
-    """The supervisor is gone."""
     os.killpg(0, signal.SIGKILL)
     os._exit(1)

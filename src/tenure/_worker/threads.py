@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections import deque
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
@@ -13,8 +14,11 @@ T = TypeVar("T")
 class Threads(Generic[T]):
     """While work waits, exactly one more thread is always on its way to it."""
 
-    def __init__(self, work: Callable[[T], None]) -> None:
+    def __init__(
+        self, work: Callable[[T], None], guard: Callable[[], AbstractContextManager[None]]
+    ) -> None:
         self._work = work
+        self._guard = guard
         self._queue: deque[T] = deque()
         self._lock = threading.Lock()
         self._idle: list[threading.Lock] = []
@@ -22,9 +26,9 @@ class Threads(Generic[T]):
 
     def submit(self, items: list[T]) -> None:
         self._queue.extend(items)
-        self._recruit()
+        self.recruit()
 
-    def _recruit(self) -> None:
+    def recruit(self) -> None:
         with self._lock:
             if self._coming or not self._queue:
                 return
@@ -32,14 +36,18 @@ class Threads(Generic[T]):
             if self._idle:
                 self._idle.pop().release()
                 return
-        threading.Thread(target=self._run, name="tenure-shared", daemon=True).start()
+        try:
+            threading.Thread(target=self._run, name="tenure-shared", daemon=True).start()
+        except RuntimeError:
+            self._coming = False  # out of threads: the work waits for one to end, or the next call
 
     def _run(self) -> None:
         bell = threading.Lock()
         bell.acquire()
         while True:
             self._coming = False
-            self._drain()
+            with self._guard():
+                self._drain()
             with self._lock:
                 self._idle.append(bell)
             # Work that came after our last look called for a thread of its own.
@@ -52,5 +60,5 @@ class Threads(Generic[T]):
             except IndexError:
                 return
             if not self._coming and self._queue:
-                self._recruit()
+                self.recruit()
             self._work(item)

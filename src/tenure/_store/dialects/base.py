@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import abc
 import contextlib
+import math
 import select
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
@@ -76,6 +77,8 @@ class Dialect(abc.ABC):
     """The extra that installs the driver."""
     drivers: ClassVar[tuple[str, ...]]
     """The drivers that a caller's engine may use."""
+    async_driver: ClassVar[str]
+    """The driver of an async job's transactions."""
     find_table: ClassVar[str]
     update_returning: ClassVar[bool] = True
     writable_ctes: ClassVar[bool] = False
@@ -84,6 +87,8 @@ class Dialect(abc.ABC):
     error_aborts_transaction: ClassVar[bool] = False
     ddl_commits: ClassVar[bool] = False
 
+    statement_limit = math.inf
+    """The most bytes that the server takes in one statement."""
     now: sa.ColumnElement[int]
     """The database's clock, in microseconds; the same throughout one statement."""
 
@@ -102,6 +107,12 @@ class Dialect(abc.ABC):
     @abc.abstractmethod
     def prepare(self, driver: Any, *, own: bool) -> None:
         """Sets up a new connection."""
+
+    def async_options(self) -> dict[str, Any]:
+        return self.engine_options(own=False)
+
+    def prepare_async(self, driver: Any) -> None:  # noqa: B027
+        """Sets up a new connection of the async driver."""
 
     def socket(self, driver: Any) -> int | None:
         return None
@@ -173,8 +184,11 @@ class Dialect(abc.ABC):
         yield
 
     @abc.abstractmethod
-    def interrupter(self, database: Database, driver: Any) -> Callable[[], None]:
-        """A function with which another thread ends the statement that `driver` is running."""
+    def interrupter(self, database: Database, driver: Any) -> Callable[[], object]:
+        """A function with which another thread ends the statement that `driver` is running.
+
+        For an async driver, it may return something to await.
+        """
 
     # Liveness
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import math
+import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +12,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects.mysql import insert
 from sqlalchemy.exc import DBAPIError
 
-from tenure._store.db import Db, text_param
+from tenure._store.db import Db
 from tenure._store.dialects.base import (
     CONNECT_WAIT,
     LOCK_WAIT,
@@ -40,15 +41,31 @@ _FAULTS: dict[object, Fault] = {
     **dict.fromkeys((0, 1053, 1290, 1836, 1927, 2002, 2003, 2006, 2013, 4031), "disconnect"),
 }
 _NO_SUCH_CONNECTION = 1094
+_ID = re.compile("[0-9a-f-]*").fullmatch
 
 
 def _name(mark: str) -> str:
     return f"'tenure-mark:{digest(mark)}'"
 
 
+class _IdList(sa.types.UserDefinedType[Sequence[str]]):
+    """Written into the statement, since escaping each id apart costs more than finding its row."""
+
+    cache_ok = True
+
+    def literal_processor(self, dialect: sa.Dialect) -> Any:
+        def write(ids: Sequence[str]) -> str:
+            if not _ID("".join(ids)):
+                ids = [each for each in ids if _ID(each)]  # no other text could match an id
+            return "('" + "','".join(ids) + "')"
+
+        return write
+
+
 class MySQL(Dialect):
     extra = "mysql"
     drivers = ("pymysql", "mysqldb")
+    async_driver = "asyncmy"
     find_table = (
         "SELECT 1 FROM information_schema.tables "
         "WHERE table_schema = DATABASE() AND table_name = '{name}'"
@@ -71,6 +88,11 @@ class MySQL(Dialect):
         wanted = {name: value for name, value in defaults.items() if name not in self.url.query}
         return {"connect_args": wanted}
 
+    def async_options(self) -> dict[str, Any]:
+        wanted = self.engine_options(own=False)["connect_args"]
+        wanted.pop("read_timeout", None)
+        return {"connect_args": wanted}
+
     def prepare(self, driver: Any, *, own: bool) -> None:
         if hasattr(driver, "_read_timeout") and "read_timeout" not in self.url.query:
             driver._read_timeout = None
@@ -78,6 +100,8 @@ class MySQL(Dialect):
             with contextlib.closing(driver.cursor()) as cursor:
                 cursor.execute("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")
                 cursor.execute(f"SET SESSION innodb_lock_wait_timeout = {LOCK_WAIT}")
+                cursor.execute("SELECT @@max_allowed_packet")
+                self.statement_limit = int(cursor.fetchone()[0])
 
     def socket(self, driver: Any) -> int | None:
         source = getattr(driver, "_sock", driver)
@@ -87,11 +111,10 @@ class MySQL(Dialect):
         return _FAULTS.get(error.args[0] if error.args else None, "other")
 
     def among(self, column: sa.ColumnElement[str], name: str) -> sa.ColumnElement[bool]:
-        # The drivers write a tuple out as a list, far faster than SQLAlchemy expands one.
-        return column.bool_op("IN")(text_param(name))
+        return column.bool_op("IN")(sa.bindparam(name, type_=_IdList, literal_execute=True))
 
     def pack(self, ids: Sequence[str]) -> object:
-        return tuple(ids) or ("",)
+        return tuple(ids)
 
     def by_index(self, query: Any, table: sa.Table, index: str) -> Any:
         return query.with_hint(table, f"FORCE INDEX ({index})")

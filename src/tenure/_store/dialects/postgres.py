@@ -54,9 +54,16 @@ def _holders(marks: Collection[str]) -> str:
     return _HOLDERS.format(keys=", ".join(str(_key(mark)) for mark in marks))
 
 
+def _outside_transaction(driver: Any) -> bool:
+    if hasattr(driver, "is_in_transaction"):  # asyncpg
+        return not driver.is_in_transaction()
+    return getattr(getattr(driver, "info", None), "transaction_status", None) == 0
+
+
 class Postgres(Dialect):
     extra = "postgres"
     drivers = ("psycopg",)
+    async_driver = "psycopg_async"
     find_table = "SELECT 1 WHERE to_regclass('{name}') IS NOT NULL"
     writable_ctes = True
     error_aborts_transaction = True
@@ -80,6 +87,9 @@ class Postgres(Dialect):
             defaults["target_session_attrs"] = "read-write"
         wanted = {name: value for name, value in defaults.items() if name not in self.url.query}
         return {"connect_args": wanted, "use_native_hstore": not own}
+
+    def prepare_async(self, driver: Any) -> None:
+        driver.prepare_threshold = None  # there may be a pooler in between
 
     def prepare(self, driver: Any, *, own: bool) -> None:
         driver.rollback()
@@ -148,8 +158,7 @@ class Postgres(Dialect):
     def borrowed(self, db: Db) -> Iterator[None]:
         before = db.sql("SELECT quote_literal(current_setting('lock_timeout'))")[0][0]
         # A caller in autocommit has no transaction to put a savepoint in.
-        status = getattr(getattr(db.driver, "info", None), "transaction_status", None)
-        alone = status == 0
+        alone = _outside_transaction(db.driver)
         db.sql("BEGIN" if alone else "SAVEPOINT tenure_start")
         try:
             db.sql(f"SET LOCAL lock_timeout = '{LOCK_WAIT}s'")
@@ -168,7 +177,7 @@ class Postgres(Dialect):
         db.sql(f"SET LOCAL lock_timeout = 0; SELECT pg_advisory_xact_lock({_key('migrate')})")
         yield
 
-    def interrupter(self, database: Database, driver: Any) -> Callable[[], None]:
+    def interrupter(self, database: Database, driver: Any) -> Callable[[], object]:
         return lambda: driver.cancel_safe(timeout=CONNECT_WAIT)
 
     def presence(self, database: Database, mark: str) -> Presence:

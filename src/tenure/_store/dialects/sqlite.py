@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
 import fcntl
 import json
 import math
 import os
 import sqlite3
+import sys
 import threading
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -16,6 +18,7 @@ from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
 from sqlalchemy.dialects.sqlite import insert
+from sqlalchemy.util.concurrency import await_, in_greenlet
 
 from tenure._clock import Clock
 from tenure._store.db import Db, text_param
@@ -33,6 +36,7 @@ _BUSY = "Another connection is writing to the SQLite database, which has one wri
 
 class SQLite(Dialect):
     drivers = ("pysqlite",)
+    async_driver = "aiosqlite"
     find_table = "SELECT 1 FROM sqlite_master WHERE name = '{name}'"
     one_writer = True
 
@@ -70,6 +74,10 @@ class SQLite(Dialect):
             if time.monotonic() > give_up:
                 raise Busy("The SQLite database could not be switched to WAL mode.")
             time.sleep(10 * _POLL)
+
+    def prepare_async(self, driver: Any) -> None:
+        # Under its own name, the connection's thread would pass for one that a job left behind.
+        getattr(driver, "_thread", driver).name = "tenure-sqlite"
 
     def fault(self, error: BaseException) -> Fault:
         name = getattr(error, "sqlite_errorname", "")
@@ -114,14 +122,14 @@ class SQLite(Dialect):
         try:
             with self._opened(self.folder / "waiting") as waiting:
                 if _locked(waiting, fcntl.LOCK_EX):
-                    time.sleep(3 * _POLL)
+                    _nap(3 * _POLL)
                 give_up = time.monotonic() + wait
                 while not self._try_begin(cursor):
                     if time.monotonic() > give_up:
                         raise Busy(_BUSY)
                     with contextlib.suppress(BlockingIOError):
                         fcntl.flock(waiting, fcntl.LOCK_SH | fcntl.LOCK_NB)
-                    time.sleep(_POLL)
+                    _nap(_POLL)
         finally:
             cursor.execute(f"PRAGMA busy_timeout = {before}")
             cursor.close()
@@ -227,6 +235,14 @@ class SQLite(Dialect):
 
     def read_only(self, db: Db) -> bool:
         return not os.access(self.path, os.W_OK)
+
+
+def _nap(duration: float) -> None:
+    """An async job takes the write lock on its event loop, which must go on meanwhile."""
+    if "greenlet" in sys.modules and in_greenlet():
+        await_(asyncio.sleep(duration))
+    else:
+        time.sleep(duration)
 
 
 def _locked(descriptor: int, mode: int) -> bool:

@@ -1,0 +1,1 @@
+"""Async jobs. The rules are the synchronous ones, run in a greenlet that can await."""

@@ -1,0 +1,58 @@
+"""A fenced transaction on an `AsyncConnection`."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import inspect
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_engine
+
+from tenure._context.links import EngineLink
+from tenure._store import workers
+from tenure._store.database import Database
+from tenure._store.dialects.base import CONNECT_WAIT
+from tenure.errors import TenureError
+
+
+def async_engine(database: Database) -> AsyncEngine:
+    dialect = database.dialect
+    options = {} if dialect.one_writer else {"isolation_level": "READ COMMITTED"}
+    engine = create_async_engine(
+        dialect.url.set(drivername=f"{dialect.url.get_backend_name()}+{dialect.async_driver}"),
+        pool_use_lifo=True,
+        hide_parameters=True,
+        max_overflow=15,
+        pool_timeout=0.25,  # the link tries again, after a look for a stop
+        **options,
+        **dialect.async_options(),
+    )
+
+    @sa.event.listens_for(engine.sync_engine, "connect")
+    def prepare(adapted: Any, _: object) -> None:
+        dialect.prepare_async(adapted.driver_connection)
+
+    return engine
+
+
+class AsyncLink(EngineLink):
+    def connect(self) -> sa.Connection:
+        return self._attempt.host.event_loop.engine.sync_engine.connect()
+
+    def open(self) -> Any:
+        return AsyncConnection(self._attempt.host.event_loop.engine, super().open())
+
+    def _settle(self, interruption: Any) -> None:
+        if inspect.iscoroutine(interruption):
+            loop = self._attempt.host.event_loop.loop
+            asyncio.run_coroutine_threadsafe(interruption, loop).result(CONNECT_WAIT)
+
+    def close(self) -> None:
+        dropped = self.broken() and not self._database.dialect.one_writer
+        super().close()
+        if dropped:
+            # A cancelled task only drops its connection, and the server goes on with the statement.
+            with contextlib.suppress(TenureError):
+                self._attempt.blocking(self._database.read, workers.evict, [self._attempt.mark])

@@ -1,0 +1,169 @@
+"""A worker in the test's own process. It claims, executes and records as a real one does."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import contextvars
+import math
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from tenure._app import App
+from tenure._context.attempt import Attempt
+from tenure._context.stops import LOST, YIELDED
+from tenure._messages import Claim, Finish, Report
+from tenure._model import CANCEL_FORCED, HOOK_PREFIX
+from tenure._order import lane_of
+from tenure._store import alarms, claims, endings, workers
+from tenure._store.claims import Lane
+from tenure._units import micros
+
+if TYPE_CHECKING:
+    from tenure._context.aio.event_loop import EventLoop
+
+T = TypeVar("T")
+
+_NAME = "inline"
+
+
+class InlineWorker:
+    lease_until = math.inf
+
+    def __init__(self, app: App) -> None:
+        self._app = app
+        self.cut_at: Callable[[str], bool] = lambda point: False
+        """Asked at each point where an attempt can be cut."""
+        self.returned: Any = None
+        """What the user's function that returned last gave."""
+
+    @cached_property
+    def event_loop(self) -> EventLoop:
+        from tenure._context.aio.event_loop import EventLoop
+
+        return EventLoop(self._app)
+
+    def send(self, message: tuple[Any, ...]) -> None:
+        """There is no supervisor to tell."""
+
+    def close(self) -> None:
+        if "event_loop" in vars(self):
+            _outside_a_loop(self.event_loop.close)
+
+    def work_next(self) -> Claim | None:
+        """Executes one attempt of the run whose turn it is."""
+        database, jobs = self._app._database, self._app._workable()
+        self._ring_alarms()
+        rows = {row.lane: row for row in database.read(claims.ready_lanes) if row.job in jobs}
+        while rows:
+            (best,) = database.read(claims.shares, list(rows), 1)
+            row = rows.pop(best)
+            if claim := self._work(row.job, row.queue, None):
+                return claim
+        return None
+
+    def work_on(self, run: Any) -> Claim | None:
+        """Executes one attempt of this run, if it is due."""
+        self._ring_alarms()
+        return self._work(run.job, run.queue, run.id)
+
+    def _ring_alarms(self) -> None:
+        while self._app._database.write(alarms.ring):
+            pass
+
+    def _work(self, job: str, queue: str, only: str | None) -> Claim | None:
+        app, hook = self._app, job.startswith(HOOK_PREFIX)
+        hooks = 0 if hook else app._hooks.bits
+        lane = Lane(lane_of(job, queue), job, queue, not hook, hooks, only=only)
+        for claim in claims.claim(app._database, _NAME, lane, 1):
+            app._database.write(endings.record, [self._execute(claim)])
+            return claim
+        return None
+
+    def _execute(self, claim: Claim) -> Finish:
+        job, began = self._app._workable()[claim.job], self._app._clock.monotonic()
+        kinds: tuple[type, ...] = (_Watched,)
+        if job.is_async:
+            from tenure._context.aio.attempt import AsyncAttempt
+
+            kinds += (AsyncAttempt,)
+        attempt: _Watched = type("Attempt", kinds, {})(self._app, job, claim, began, self)
+
+        def execute() -> Any:
+            return contextvars.copy_context().run(attempt.execute)
+
+        with _ticking(attempt):
+            ending = _outside_a_loop(execute) if job.is_async else execute()
+        if attempt.for_the_test is not None:
+            self._app._database.write(endings.record, [Finish(*claim[:3], ending, 0.0)])
+            raise attempt.for_the_test
+        if attempt.cut or self.cut_at("after the job has ended, before the record of that"):
+            ending = YIELDED  # resumed, whatever its `on_interrupt` says
+        took = attempt.now() - began
+        report: Report | None = attempt.stages.report() if attempt.stages else None
+        spent = (claim.spent or 0) + micros(took)
+        return Finish(*claim[:3], ending, took, report=report, spent=spent)
+
+
+class _Watched(Attempt):
+    host: InlineWorker
+    cut = False
+    for_the_test: BaseException | None = None
+
+    def probe(self, point: str) -> None:
+        if not self.cut and self.host.cut_at(point):
+            # As after a kill: no cleanup runs, and nothing more is written.
+            self.cut = True
+            self.deferred.clear()
+            raise self.halt(LOST)
+
+    def persist(self, call: Callable[[], T], *, precious: bool = False) -> T:
+        if self.cut:
+            raise self.halt(LOST)
+        return super().persist(call, precious=precious)
+
+    def call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        try:
+            self.host.returned = super().call(function, *args, **kwargs)
+        except KeyboardInterrupt as error:
+            self.for_the_test = error
+            raise
+        return self.host.returned
+
+    def check(self) -> None:
+        for run in self.app._database.read(workers.holdings, _NAME):
+            if run.cancel and run.id == self.claim.id:
+                self.ask("force" if run.cancel == CANCEL_FORCED else "cancel")
+        super().check()
+
+
+@contextlib.contextmanager
+def _ticking(attempt: Attempt) -> Iterator[None]:
+    ended = threading.Event()
+
+    def tick() -> None:
+        while not ended.wait(0.02):
+            attempt.tick()
+
+    thread = threading.Thread(target=tick, name="tenure-ticker", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        ended.set()
+        thread.join()
+
+
+def _outside_a_loop(function: Callable[[], T]) -> T:
+    """In an async test, this thread cannot run a second event loop."""
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(function).result()
+    return function()

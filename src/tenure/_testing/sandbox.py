@@ -1,0 +1,125 @@
+"""An app pointed at a throwaway database, with a worker and a clock that the test controls."""
+
+from __future__ import annotations
+
+import contextlib
+import tempfile
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, ParamSpec, Self, TypeVar
+
+from tenure._app import App
+from tenure._job import Job
+from tenure._model import HOOK_PREFIX
+from tenure._run import Run
+from tenure._testing import interruptions
+from tenure._testing.clock import MovableClock
+from tenure._testing.inline import InlineWorker
+from tenure._units import SECOND, Duration, seconds, stamp
+from tenure._worker.cron import Cron
+from tenure.errors import InvalidArguments
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_ATTEMPTS_LIMIT = 1000
+_REPLACED = ("_source", "_opened", "_clock", "_files_root", "_files")
+
+
+class Sandbox:
+    """Inside its `with` block, `app` uses a new SQLite file, or the test `database` at this URL."""
+
+    def __init__(self, app: App | None = None, *, database: str | None = None) -> None:
+        self.app = app or App()
+        self._url = database
+        self._clock = MovableClock()
+        self._worker = InlineWorker(self.app)
+        self._stack = contextlib.ExitStack()
+
+    def __enter__(self) -> Self:
+        app, state = self.app, vars(self.app)
+        with contextlib.ExitStack() as stack:
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tenure-")))
+            before = {name: state.pop(name) for name in _REPLACED if name in state}
+            stack.callback(state.update, before)
+            stack.callback(state.pop, "_files", None)
+            app._source = self._url or f"sqlite:///{folder / 'tenure.db'}"
+            app._opened, app._clock, app._files_root = None, self._clock, str(folder / "files")
+            stack.callback(app.close)
+            stack.callback(self._worker.close)
+            self._clock.govern(app._database.dialect)
+            app.migrate()
+            Cron(app, ()).tick()  # schedules count from now
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    def run(self, job: Job[P, R], /, *args: P.args, **kwargs: P.kwargs) -> Run[R]:
+        """Starts a run and works it until it ends or needs review. The clock skips each delay."""
+        self._require_own(job)
+        return self._finish(job.start(*args, **kwargs))
+
+    def work(self) -> list[Run[Any]]:
+        """Works all that is due, hooks and schedules included. Returns the runs concerned."""
+        Cron(self.app, ()).tick()
+        worked: dict[str, int] = {}
+        while claim := self._worker.work_next():
+            if claim.attempt > _ATTEMPTS_LIMIT:
+                raise AssertionError(f"Run {claim.id} of {claim.job} keeps putting itself back.")
+            if not claim.job.startswith(HOOK_PREFIX):
+                worked[claim.id] = claim.attempt
+        return [self.app.get(run_id) for run_id in worked]
+
+    def advance(self, duration: Duration) -> None:
+        """Moves Tenure's clocks forward: delays, deadlines, budgets, schedules and retention."""
+        self._clock.skip(seconds(duration, "duration"))
+
+    def started(self, job: Job[..., Any]) -> list[dict[str, Any]]:
+        """The arguments of each of the job's runs, oldest first, with defaults filled in."""
+        self._require_own(job)
+        arguments = job._declaration.arguments
+        runs = reversed(self.app.runs(job=job, limit=1_000_000))
+        return [arguments.with_defaults(arguments.load(run._args_json())) for run in runs]
+
+    def assert_started(self, job: Job[..., Any], /, **arguments: Any) -> None:
+        """Asserts that exactly one run of the job has these arguments, among any others."""
+        __tracebackhide__ = True
+        started = self.started(job)
+        matching = [each for each in started if arguments.items() <= each.items()]
+        if len(matching) != 1:
+            raise AssertionError(
+                f"{len(matching)} runs of {job.name} have {arguments}, not one. Started: {started}"
+            )
+
+    def assert_interruptible(
+        self,
+        job: Job[..., R],
+        arguments: Mapping[str, Any] | None = None,
+        /,
+        *,
+        check: Callable[[Run[R]], object],
+        reset: Callable[[], object] | None = None,
+    ) -> list[str]:
+        """Runs the job once for each point where it can be cut, cuts it there, and resumes it.
+
+        `check(run)` asserts on each outcome. Before each run, a SQLite database is put back as it
+        was, and `reset()` is called to put back all else. Returns the cuts that were made.
+        """
+        __tracebackhide__ = True
+        return interruptions.prove(self, lambda: self.run(job, **arguments or {}), check, reset)
+
+    def _finish(self, run: Run[R]) -> Run[R]:
+        for _ in range(_ATTEMPTS_LIMIT):
+            if (run := run.refresh()).status != "pending":
+                return run
+            wait = stamp(run.due_at, "due_at") - self.app._database.read(lambda db: db.now())
+            self._clock.skip(max(0, wait + 1) / SECOND)
+            if not self._worker.work_on(run) and run.refresh().status == "pending":
+                raise AssertionError(f"Run {run.id} cannot begin: its queue is paused.")
+        raise AssertionError(f"Run {run.id} of {run.job} keeps putting itself back.")
+
+    def _require_own(self, job: Job[..., Any]) -> None:
+        if job._app is not self.app or self.app._clock is not self._clock:
+            raise InvalidArguments(f"Job {job.name} is not of an open sandbox's app.")
