@@ -129,3 +129,13 @@ def test_a_first_start_in_a_transaction_can_create_the_tables(connect, database)
 def test_an_engine_is_not_a_connection(jobs, engine):
     with pytest.raises(tenure.InvalidArguments, match="Connection or Session"):
         jobs.plain.using(connection=engine).start()
+
+
+def test_max_pending_counts_the_starts_of_the_same_transaction(jobs):
+    with jobs.app.engine.begin() as connection:
+        bounded = jobs.bounded.using(connection=connection)
+        for n in range(3):
+            bounded.start(n)
+        with pytest.raises(tenure.QueueFull):
+            bounded.start(3)
+    assert len(jobs.app.runs()) == 3

@@ -1,7 +1,5 @@
 """A frozen holder loses its run and writes nothing more; a slow one keeps it."""
 
-import pytest
-
 from tests.crash.importing import EVERYWHERE, FLAVOURS, assert_every_row_once, load_import
 from tests.support.site import PATIENCE, is_running, until
 
@@ -32,7 +30,7 @@ def freeze_and_take_over(site, flavour, place):
     assert site.sql(by_attempt.format("seen")) == [(1, 31), (2, 30)]
 
 
-@pytest.mark.databases("postgres", "pgbouncer", "mysql", "mariadb")
+@EVERYWHERE
 @FLAVOURS
 def test_a_holder_frozen_inside_a_transaction(site, flavour):
     freeze_and_take_over(site, flavour, "inside")

@@ -34,6 +34,10 @@ def main(descriptors: list[int], command: list[str]) -> int:
     for descriptor in descriptors:
         os.set_inheritable(descriptor, False)
     adopt_orphans()
+    # A service manager signals every process. Our death would kill the command in its cleanup.
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
     # The command stays in the terminal's group. We leave it, to survive a signal to all of it.
     group = os.getpgrp()
     os.setpgid(0, 0)

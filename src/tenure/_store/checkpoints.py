@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from tenure._messages import Hold
 from tenure._model import Effect
 from tenure._store import fence
+from tenure._store.database import require_room
 from tenure._store.db import Db, built_once, number_param, text_param
 from tenure._store.dialects.base import Dialect
 from tenure._store.schema import checkpoints, runs
@@ -34,6 +35,7 @@ def find(db: Db, run_id: str, name: str) -> Any:
 
 def save(db: Db, hold: Hold, name: str, kind: Kind, state: State, value: str | None) -> bool:
     """Is also a fence: it writes only if the run is held, and locks the run's row if so."""
+    require_room(db, value)
     new = {"new_name": name, "new_kind": kind, "new_state": state, "new_value": value}
     return db.change(_save(db.dialect), **fence.params(hold), hash=digest(name), **new) > 0
 

@@ -41,6 +41,13 @@ class Rejected(DatabaseUnavailable):
     """The database refuses these values, and will again."""
 
 
+def require_room(db: Db, value: str | None) -> None:
+    """A server answers an oversized statement by hanging up, which would pass for an outage."""
+    limit = db.dialect.statement_limit - 8000
+    if value and 2 * len(value) > limit and len(value) + sum(map(value.count, "\\\"'")) > limit:
+        raise Rejected(f"A value of {len(value):,} bytes is past the server's max_allowed_packet.")
+
+
 @dataclass(frozen=True)
 class Manner:
     """How the current thread's statements behave."""

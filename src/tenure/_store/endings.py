@@ -8,10 +8,10 @@ from typing import Any
 import sqlalchemy as sa
 
 from tenure._messages import Finish, Span
-from tenure._model import HELD
+from tenure._model import HELD, HOOK_PREFIX
 from tenure._outcome import WORKER_LOST, decide
 from tenure._store import checkpoints, fence, moves
-from tenure._store.database import Database
+from tenure._store.database import Database, require_room
 from tenure._store.db import Db, built_once
 from tenure._store.dialects.base import Dialect
 from tenure._store.schema import diagnostics, results, runs, stages
@@ -36,6 +36,8 @@ def _complete_with_results(db: Db, finishes: Sequence[Finish]) -> Sequence[Finis
     held = {id for (id,) in db.rows(_held(db.dialect), ids=ids, number=1)}
     db.change(_complete(db.dialect), ids=ids, number=1)
     done = [finish for finish in finishes if finish.id in held]
+    for finish in done:
+        require_room(db, finish.ending.result)
     db.each(_RESULT, [{"run_id": f.id, "value": f.ending.result} for f in done if f.ending.result])
     return done
 
@@ -58,6 +60,8 @@ def recover(db: Db, held: Sequence[Any]) -> list[tuple[Finish, str]]:
 
 def _end(db: Db, run: Any, finish: Finish, now: int) -> str:
     ending = finish.ending
+    if ending.kind == "timed_out" and run.job.startswith(HOOK_PREFIX):
+        ending = ending._replace(kind="interrupted")  # a hook that hung is owed another try
     died = ending.kind == "interrupted"
     earlier_deaths = 0 if died and checkpoints.advanced(db, finish[:2]) else run.deaths
     decision = decide(ending, moves.facts(db, run, deaths=earlier_deaths))
@@ -71,6 +75,7 @@ def _end(db: Db, run: Any, finish: Finish, now: int) -> str:
     by = run.cancel_by if decision.status == "cancelled" else run.worker
     moves.move(db, run, decision, by=by, now=now, **columns)
     if decision.status == "completed" and ending.result:
+        require_room(db, ending.result)
         db.change(_RESULT, run_id=run.id, value=ending.result)
     attempt = {"run_id": run.id, "attempt": run.attempt}
     if ending.trace or finish.log:

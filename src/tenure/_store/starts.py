@@ -109,6 +109,7 @@ def _add_to(database: Database, db: Db, order: Order) -> Accepted:
         # Looking first matters on InnoDB, where a refused insert keeps a lock on the key.
         if found := look(_look, order):
             return found
+        _require_backlog_room(db, order)  # only this connection sees the caller's earlier starts
         try:
             with db.dialect.borrowed(db):
                 return inserts.insert(db, order)
@@ -141,13 +142,18 @@ def _look(db: Db, order: Order, *, backlog: bool = True) -> Sequence[Any]:
         if holders[0].request_key in order.column("request_key"):
             return _look(db, order)
         raise KeyHeld(holders[0].key, holders[0])
-    if backlog and order.max_pending is not None:
+    if backlog:
+        _require_backlog_room(db, order)
+    return ()
+
+
+def _require_backlog_room(db: Db, order: Order) -> None:
+    if order.max_pending is not None:
         waiting = reads.count(db, ["pending"], order.names, cap=order.max_pending)
         if waiting + len(order.items) > order.max_pending:
             raise QueueFull(
                 f"{order.names[0]} has {waiting:,} pending runs, and allows {order.max_pending:,}."
             )
-    return ()
 
 
 def _by(db: Db, column: str, values: list[str]) -> Sequence[Any]:

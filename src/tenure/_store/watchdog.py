@@ -27,8 +27,9 @@ class _Watchdog:
         with self._lock:
             self._patience[descriptor] = patience
             if not self._running:
-                self._running = True
-                threading.Thread(target=self._run, name="tenure-watchdog", daemon=True).start()
+                with contextlib.suppress(RuntimeError):  # out of threads: the next call tries again
+                    threading.Thread(target=self._run, name="tenure-watchdog", daemon=True).start()
+                    self._running = True
 
     def release(self, descriptor: int) -> None:
         with self._lock:

@@ -17,6 +17,7 @@ from tenure._worker.heartbeat import Heartbeat
 from tenure._worker.pools import Pool
 from tenure._worker.recorder import Recorder
 from tenure._worker.settings import Settings
+from tenure.errors import Busy
 
 _POLL, _POLL_WHEN_LISTENING = 0.2, 1.0
 _FRESH = 0.02
@@ -127,18 +128,29 @@ class Dispatch:
         if not free:
             return False
         try:
-            for number, share in self._shares(lanes, free).items():
-                lane = lanes[number]
-                taken = claims.claim(self._database, self._worker, lane, share)
-                if taken:
-                    crew.assign(pool, taken)
-                if len(taken) < share:
-                    del lanes[number]
-                    if lane.limits:
-                        self._limited.setdefault(lane.job, set()).add(lane.queue)
+            # What a limit holds back goes to other lanes now, before a survey revives the first.
+            while free and lanes and (shares := self._shares(lanes, free)):
+                for number, share in shares.items():
+                    taken = self._claim(pool, lanes[number], share)
+                    free -= taken
+                    if taken < share:
+                        del lanes[number]
         finally:
             pool.claiming = False
         return bool(lanes)
+
+    def _claim(self, pool: Pool, lane: Lane, share: int) -> int:
+        try:
+            taken = claims.claim(self._database, self._worker, lane, share)
+        except Busy:
+            if lane.limits is None or self._database.dialect.one_writer:
+                raise
+            taken = []  # a frozen worker may have this job's guard, and other jobs need not wait
+        if taken:
+            self._crew.assign(pool, taken)
+        if lane.limits and len(taken) < share:
+            self._limited.setdefault(lane.job, set()).add(lane.queue)
+        return len(taken)
 
     def _shares(self, lanes: dict[int, Lane], free: int) -> dict[int, int]:
         if len(lanes) == 1:

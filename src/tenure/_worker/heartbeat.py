@@ -12,6 +12,7 @@ from tenure._store import workers
 from tenure._store.database import Database
 from tenure._store.dialects.base import Presence
 from tenure._worker.crew import Crew
+from tenure.errors import Busy
 
 _BUSY_BEAT, _IDLE_BEAT = 0.4, 1.0
 _PING_EVERY = 5.0
@@ -62,8 +63,11 @@ class Heartbeat:
         try:
             workers.beat(self._database, self.identity)
             rows = self._database.read(workers.holdings, self.identity["id"])
-        except Exception:
-            self._failed = True
+        except Exception as error:
+            # On SQLite, the writer that keeps us from registering may be a frozen one, ours to end.
+            self._failed = not (isinstance(error, Busy) and self._database.dialect.one_writer)
+            if not self._failed:
+                self._last_beat = None
             crew.renew(0.0)
             raise
         now = time.monotonic()

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
+import queue
+import threading
+from collections.abc import Iterator
 
 from tenure._context.attempt import current
 from tenure._context.execution import hide
@@ -12,6 +16,7 @@ log = logging.getLogger("tenure")
 
 _LINE_LIMIT = 8_000
 _UNSENT_LINES = 1_000
+_UNWRITTEN_LINES = 100_000
 
 
 def configure() -> None:
@@ -25,6 +30,34 @@ def configure() -> None:
         # These would log every migration's internals and every URL, its query included.
         for name in ("alembic", "httpx"):
             logging.getLogger(name).setLevel(logging.WARNING)
+
+
+@contextlib.contextmanager
+def in_background() -> Iterator[None]:
+    """A full pipe or a slow handler must not hold up a supervisor's beats and kills."""
+    records: queue.SimpleQueue[logging.LogRecord | None] = queue.SimpleQueue()
+
+    def write() -> None:
+        while record := records.get():
+            with contextlib.suppress(Exception):
+                log.handle(record)
+
+    def divert(record: logging.LogRecord) -> bool:
+        if threading.current_thread() is writer:
+            return True
+        if records.qsize() < _UNWRITTEN_LINES:
+            records.put(record)
+        return False
+
+    writer = threading.Thread(target=write, name="tenure-log", daemon=True)
+    writer.start()
+    log.addFilter(divert)
+    try:
+        yield
+    finally:
+        records.put(None)
+        writer.join(5)
+        log.removeFilter(divert)
 
 
 def capture() -> None:

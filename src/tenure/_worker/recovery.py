@@ -38,17 +38,21 @@ class Recovery:
             return 0.25  # an outage began while we looked
         for seen in others:
             watched = now - self._first_seen[seen.id, seen.beat_at]
-            if seen.lost and watched >= _WATCH_FOR and self._recover(seen.id):
+            if seen.lost and watched >= _WATCH_FOR and self._recover(seen.id, seen.beat_at):
                 database.write(workers.dismiss, seen)
         for worker in holders - {me, *(seen.id for seen in others)}:
-            self._recover(worker)
+            self._recover(worker, None)
         if now >= self._strays_at:
             self._strays_at = now + _STRAYS_EVERY
         return 0.2 if any(seen.lost for seen in others) else 0.5 if others else 1.0
 
-    def _recover(self, worker: str) -> bool:
+    def _recover(self, worker: str, last_beat: int | None) -> bool:
         database = self._database
         held = database.read(workers.holdings, worker)
+        # A worker beats before it claims, so if it has not since, these are no fresh claims.
+        beats = {seen.id: seen.beat_at for seen in database.read(workers.sightings, calm=0)}
+        if beats.get(worker, last_beat) != last_beat:
+            return False
         marks = workers.duty_marks(worker) + [attempt_mark(run.id, run.attempt) for run in held]
         if not database.dialect.one_writer:
             # A frozen listener would make PostgreSQL keep every notification for it.

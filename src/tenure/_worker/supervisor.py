@@ -25,7 +25,7 @@ from tenure._worker.cron import Cron
 from tenure._worker.dispatch import Dispatch
 from tenure._worker.duty import Chore, Duty
 from tenure._worker.heartbeat import Heartbeat
-from tenure._worker.logs import log
+from tenure._worker.logs import in_background, log
 from tenure._worker.nursery import Nursery
 from tenure._worker.pools import Pool
 from tenure._worker.recovery import Recovery
@@ -62,7 +62,7 @@ class Supervisor:
             list(dict.fromkeys(pools.values())),
             lambda: Nursery(self._target, preload, settings.quiet),
         )
-        with contextlib.closing(crew):
+        with in_background(), contextlib.closing(crew):
             crew.step()  # runners warm up while we reach the database
             self._assemble(crew, pools)
             try:
