@@ -43,7 +43,7 @@ _LONGEST_TIMEOUT = 2**31 - 1
 _ABORTED = "25P02"
 _IDLE, _IN_ERROR = 0, 3
 _LABEL = re.compile(r"tenure lock (\d+) (.*)")
-_ADVISORY = """
+_ADVISORY = sa.text("""
     SELECT objsubid, (classid::bigint << 32) | objid::bigint AS whole,
         classid::int AS high, objid::int AS low, granted, mode, pid,
         application_name, host(client_addr) AS address, extract(epoch from now()) AS now,
@@ -52,7 +52,7 @@ _ADVISORY = """
     FROM pg_locks LEFT JOIN pg_stat_activity USING (pid)
     WHERE locktype = 'advisory'
     AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
-"""
+""")
 
 
 class AdvisoryLocker(Locker):
@@ -199,7 +199,7 @@ def _record(db: Db, key: LockKey) -> None:
 
 
 def _sweep(db: Db) -> None:
-    in_use = {str(_key(row)) for row in db.sql(_ADVISORY)}
+    in_use = {str(_key(row)) for row in db.rows(_ADVISORY)}
     unused = locks.c.id.not_in(in_use)
     old = sa.select(locks.c.id).where(locks.c.at < db.dialect.now - _NAME_KEPT, unused)
     chosen = db.dialect.picked(locks.c.id, old.with_for_update(skip_locked=True).correlate(None))
@@ -211,7 +211,7 @@ def _key(row: Any) -> LockKey:
 
 
 def _listing(db: Db) -> list[LockEntry]:
-    found = [(_key(row), row) for row in db.sql(_ADVISORY)]
+    found = [(_key(row), row) for row in db.rows(_ADVISORY)]
     named = sa.select(locks.c.id, locks.c.name).where(locks.c.id.in_({str(k) for k, _ in found}))
     names = {row.id: row.name for row in db.rows(named)}
     entries = []

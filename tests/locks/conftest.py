@@ -1,0 +1,75 @@
+import os
+import subprocess
+import sys
+import textwrap
+
+import psutil
+import pytest
+
+import tenure
+
+
+@pytest.fixture
+def connect():
+    apps = []
+
+    def connect(source):
+        apps.append(tenure.App(source))
+        return apps[-1]
+
+    yield connect
+    for app in apps:
+        app.close()
+
+
+@pytest.fixture
+def app(connect, database):
+    app = connect(database.url)
+    app.migrate()
+    with app.engine.begin() as db:
+        db.exec_driver_sql("CREATE TABLE counter (n integer)")
+        db.exec_driver_sql("INSERT INTO counter VALUES (0)")
+    return app
+
+
+@pytest.fixture
+def count(app):
+    def count():
+        with app.engine.connect() as db:
+            return db.exec_driver_sql("SELECT n FROM counter").scalar()
+
+    return count
+
+
+@pytest.fixture
+def spawn(database, tmp_path):
+    """Starts Python with these arguments, on the test's database, with pipes."""
+    started = []
+
+    def spawn(*arguments, url=database.url, **options):
+        environment = os.environ | {"TENURE_DATABASE_URL": url, "TENURE_APP": ""}
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        started.append(
+            subprocess.Popen(
+                [sys.executable, *arguments],
+                env=environment,
+                cwd=tmp_path,
+                text=True,
+                **pipes | options,
+            )
+        )
+        return started[-1]
+
+    yield spawn
+    for process in started:
+        if process.poll() is None:
+            for child in psutil.Process(process.pid).children(recursive=True):
+                child.kill()
+        with process:
+            process.kill()
+
+
+@pytest.fixture
+def script(spawn):
+    preamble = "import os, sys, tenure\napp = tenure.App()\n"
+    return lambda source: spawn("-u", "-c", preamble + textwrap.dedent(source))
