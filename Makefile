@@ -2,7 +2,7 @@ PYTHON ?= python3
 # Tests mostly wait on other processes, so more workers than cores pay off.
 JOBS ?= 4
 
-.PHONY: test test-django chaos lint demo bench bench-growth
+.PHONY: test test-django chaos lint demo serve bench bench-growth
 
 test: .venv/.installed
 	.venv/bin/python -m pytest -n $(JOBS) $(ARGS)
@@ -32,6 +32,16 @@ endif
 	.venv-demo/bin/tenure -A examples/shop/app.py run import_products \
 		"path=$${DEMO_FILE:-.demo/catalogue.csv}" $(if $(ENCODING),"encoding=$(ENCODING)")
 
+PORT ?= 8000
+serve: export TENURE_DATABASE_URL := sqlite:///.demo/shop.db
+serve: export SHOP_UPLOADS := .demo/uploads
+serve: .venv-serve/.installed
+	@mkdir -p .demo
+	.venv-serve/bin/tenure -A examples/shop/app.py worker & worker=$$!; \
+	.venv-serve/bin/uvicorn --app-dir examples/shop --port $(PORT) \
+		--timeout-graceful-shutdown 3 storefront:site & site=$$!; \
+	trap 'kill $$worker $$site 2>/dev/null; wait' EXIT; trap exit INT TERM; wait $$site
+
 # ARGS picks rows, parts and sizes: make bench ARGS="drain --rounds 5", or ARGS=--help
 bench: .venv-bench/.installed
 	.venv-bench/bin/python -m benchmarks.compare $(ARGS)
@@ -40,6 +50,7 @@ bench-growth: .venv-bench/.installed
 	.venv-bench/bin/python -m benchmarks.growth $(ARGS)
 
 .venv/.installed .venv-django/.installed: EXTRAS := [dev]
+.venv-serve/.installed: EXTRAS := [web]
 .venv-bench/.installed: EXTRAS := [postgres,mysql,web]
 .venv-bench/.installed: PEERS := -r benchmarks/requirements.txt
 .venv-bench/.installed: benchmarks/requirements.txt

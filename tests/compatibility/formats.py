@@ -1,0 +1,88 @@
+"""Stores a database in the current format, with runs in every state, and what it reads as.
+
+When a format is released: python -m tests.compatibility.formats. Never replace an earlier one.
+"""
+
+import contextlib
+import json
+import re
+import sqlite3
+import tempfile
+from pathlib import Path
+
+import tenure
+from tenure._run import as_json
+from tenure._store.schema import VERSION
+from tests.support.site import Site, until
+
+FOLDER = Path(__file__).with_name("formats")
+
+JOBS = """
+    import datetime
+
+    YEARS = datetime.timedelta(days=20 * 365)
+    keep = tenure.Keep(status=YEARS, result=YEARS, diagnostics=YEARS)
+
+    @app.job(key="{how}", keep=keep, on_interrupt="resume", grace=0.1)
+    def work(ctx, how: str):
+        if how == "failed":
+            raise ValueError("A fault")
+        if how == "timed_out":
+            ctx.sleep(60)
+        first = ctx.step("first", lambda: ctx.attempt)
+        for batch in ctx.batches("rows", ["ä", "b", "c", "d"], size=2):
+            if batch.items[0] == "c" and how in ("running", "cancel_requested") and ctx.attempt == 1:
+                signal_test("stopped")
+                time.sleep(60)
+            batch.count(rows=len(batch.items))
+            batch.done()
+        key = ctx.effect("pay", lambda key: 1 / 0 if how == "needs_review" else key)
+        return {"first": first, "key": key, **ctx.counts}
+"""
+
+
+def reading(app):
+    """All that a user can read of each run, but for what depends on the time of reading."""
+    found = {}
+    for run in app.runs():
+        fields = as_json(run)
+        del fields["health"], fields["heartbeat_at"]
+        fields |= {"args": run.args(), "history": as_json(run.history())}
+        fields |= {"effects": as_json(run.effects()), "diagnostics": as_json(run.diagnostics())}
+        found[run.key] = fields | {"result": run.result() if run.status == "completed" else None}
+    return found
+
+
+def store(folder):
+    path = folder / "stored.db"
+    with contextlib.closing(Site(f"sqlite:///{path}", folder)) as site:
+        work = site.load(JOBS).work.using(owner="ana")
+        runs = {
+            how: work.using(budget=0.5 if how == "timed_out" else None, request_id=how).start(how)
+            for how in tenure.Status
+            if how != "pending"
+        }
+        runs.pop("cancelled").cancel(by="bo", note="Not needed")
+        worker = site.worker("--concurrency", 6)
+        site.wait_for("stopped", 2)
+        runs.pop("cancel_requested").cancel(by="bo")
+        del runs["running"]
+        until(lambda: all(run.refresh().status == how for how, run in runs.items()))
+        worker.kill()
+        work.using(request_id="pending").start("pending")
+        site.app.pause("mail")
+        with contextlib.closing(sqlite3.connect(path, isolation_level=None)) as db:
+            db.create_function("tidy", 1, lambda text: re.sub(r'File "[^"]*/', 'File "', text))
+            db.execute("UPDATE tenure_diagnostics SET trace = tidy(trace)")
+            db.execute("UPDATE tenure_workers SET host = 'host'")
+            dump = "\n".join(db.iterdump())
+        FOLDER.mkdir(exist_ok=True)
+        with (FOLDER / f"{VERSION}.sql").open("x") as file:
+            print(dump, file=file)
+        with (FOLDER / f"{VERSION}.json").open("x") as file:
+            print(json.dumps(reading(site.app), indent=1), file=file)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        store(Path(folder))

@@ -1,0 +1,79 @@
+"""Every stored format opens whole, on every database, and its runs go on."""
+
+import contextlib
+import json
+import sqlite3
+from pathlib import Path
+
+import pytest
+import sqlalchemy as sa
+from alembic import command
+from alembic.config import Config
+
+import tenure
+from tenure._store import migrate
+from tenure._store.checkpoints import effect_key
+from tenure._store.schema import VERSION, VERSION_TABLE
+from tests.compatibility.formats import FOLDER, JOBS, reading
+from tests.support.site import PATIENCE
+
+VERSIONS = sorted(path.stem for path in FOLDER.glob("*.sql"))
+
+
+def restore(app, version):
+    """SQLite gets the dump itself. A server gets that format's tables, and the dump's rows."""
+    on_sqlite = app.engine.name == "sqlite"
+    with contextlib.closing(
+        sqlite3.connect(app.engine.url.database if on_sqlite else ":memory:")
+    ) as stored:
+        stored.executescript((FOLDER / f"{version}.sql").read_text())
+        if on_sqlite:
+            return
+        stored.row_factory = sqlite3.Row
+        with app.engine.begin() as db:
+            config = Config(attributes={"connection": db})
+            config.set_main_option(
+                "script_location", str(Path(migrate.__file__).parent / "migrations")
+            )
+            command.upgrade(config, version)
+            tables = sa.MetaData()
+            tables.reflect(db)
+            for name in tables.tables.keys() - {VERSION_TABLE}:
+                for row in stored.execute(f"SELECT * FROM {name} ORDER BY 1"):
+                    values = {column: row[column] for column in row.keys() if column != "seq"}  # noqa: SIM118
+                    db.execute(tables.tables[name].insert(), values)
+
+
+def test_the_current_format_is_stored():
+    assert VERSION in VERSIONS
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_a_stored_database_reads_the_same_and_its_runs_go_on(site, version):
+    work = site.load(JOBS, lease=2, migrate=False).work
+    restore(site.app, version)
+    site.app.migrate()
+
+    expected = json.loads((FOLDER / f"{version}.json").read_text())
+    assert {run["status"] for run in expected.values()} == set(tenure.Status)
+    for key, run in reading(site.app).items():
+        was = expected.pop(key)
+        assert {name: run[name] for name in was} == was
+    assert expected == {}
+
+    runs = {run.key: run for run in site.app.runs()}
+    assert work.using(owner="ana", request_id="failed").start("failed").id == runs["failed"].id
+    with pytest.raises(tenure.AlreadyRunning):
+        work.start("running")
+    runs["needs_review"].resolve("pay", applied=True, by="bo", result="paid").recover(
+        "resume", by="bo"
+    )
+    # A server that has only just started gives every worker a whole lease to come back.
+    site.sql("UPDATE tenure_workers SET lease = 1000000")
+    site.worker()
+    assert runs["cancel_requested"].wait(PATIENCE).status == "cancelled"
+    for how in ("pending", "running", "needs_review"):
+        key = "paid" if how == "needs_review" else effect_key(runs[how].id, "pay")
+        assert runs[how].wait(PATIENCE).result() == {"first": 1, "key": key, "rows": 4}
+    done = runs["completed"]
+    assert done.result()["key"] == effect_key(done.id, "pay")

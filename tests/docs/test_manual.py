@@ -1,0 +1,61 @@
+"""The manual's examples run, and its links lead somewhere. tests/django runs Django's page."""
+
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.shell import ROOT
+
+PAGES = [ROOT / "README.md", ROOT / "examples/shop/README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(page, language):
+    pattern = rf"(?<!<!-- not run -->\n)^```{language}\n(.*?)^```"
+    return re.findall(pattern, page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+def run(command, folder, **options):
+    environment = {name: value for name, value in os.environ.items() if "TENURE" not in name}
+    environment["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
+    done = subprocess.run(
+        command, cwd=folder, env=environment, capture_output=True, text=True, timeout=90, **options
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if blocks(page, "python") and page.stem != "django"],
+    ids=lambda page: page.stem,
+)
+def test_a_pages_python_runs_as_one_program(page, tmp_path):
+    program = "\n\n".join(blocks(page, "python"))
+    (tmp_path / "page.py").write_text(program)
+    runner = ["-m", "pytest"] if "\ndef test_" in program else []
+    run([sys.executable, *runner, "page.py"], tmp_path)
+
+
+def test_the_readmes_first_job_completes(tmp_path):
+    (tmp_path / "jobs.py").write_text(blocks(PAGES[0], "python")[0])
+    lines = "".join(blocks(PAGES[0], "sh")).splitlines()
+    command = next(line for line in lines if line.startswith("tenure -A jobs.py run"))
+    assert '"squared": 10000' in run(command, tmp_path, shell=True)
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_every_link_leads_to_a_file_and_a_heading():
+    broken = []
+    for page in PAGES:
+        for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.name}: {path}#{anchor}")
+    assert broken == []
