@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.django.project import blocks
+from tests.support.servers import USER
 
 STRICT = """
 DATABASES["default"]["CONN_MAX_AGE"] = None
@@ -36,13 +37,24 @@ def test_tasks_starts_and_fences(project):
     project.check("with_a_worker")
 
 
-def test_the_project_s_own_tests_leave_its_database_alone(project):
+@pytest.fixture
+def may_create_databases(bare_project, database):
+    name = f"{bare_project.app.engine.url.database}_test"
+    if database.kind in ("mysql", "mariadb"):
+        bare_project.settings(f"DATABASES['default']['TEST'] = {{'NAME': {name!r}}}")
+    elif database.kind == "postgres":
+        with database.server.admin() as db:
+            db.execute(f"CREATE ROLE {name} LOGIN CREATEDB PASSWORD 'test' IN ROLE {USER}")
+        bare_project.settings(f"DATABASES['default'].update(USER={name!r}, PASSWORD='test')")
+
+
+def test_the_project_s_own_tests_leave_its_database_alone(project, may_create_databases):
     project.manage("test", "--noinput")
     assert project.app.runs() == []
 
 
 @pytest.mark.databases("sqlite", "postgres")
-def test_the_project_s_own_tests_in_parallel(bare_project):
+def test_the_project_s_own_tests_in_parallel(bare_project, may_create_databases):
     bare_project.manage("test", "--noinput", "--parallel", 2)
 
 
@@ -51,7 +63,8 @@ def test_another_alias_and_its_options(bare_project):
     project = bare_project
     project.sql("CREATE SCHEMA jobs")
     project.settings(
-        "DATABASES['jobs'] = DATABASES['default'] | {'OPTIONS': {'options': '-c search_path=jobs'}}\n"
+        "DATABASES['jobs'] = dict(DATABASES['default'])\n"
+        "DATABASES['jobs']['OPTIONS'] = {'options': '-c search_path=jobs'}\n"
         "TENURE = {'DATABASE': 'jobs'}"
     )
     project.manage("migrate", "shop")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from typing import TYPE_CHECKING, Any
 
-from sqlalchemy import Executable
+from sqlalchemy import Executable, Insert
 
 from tenure._store.compiled import Compiled, Outcome, Params
 from tenure._store.db import Db
@@ -33,7 +33,7 @@ class DjangoDb(Db):
         try:
             with (
                 self._wrapper.wrap_database_errors,
-                contextlib.closing(self._driver.cursor()) as cursor,
+                contextlib.closing(self._cursor()) as cursor,
             ):
                 if not isinstance(statement, str):
                     return self._compiled(statement, params).run(cursor, params)
@@ -46,9 +46,17 @@ class DjangoDb(Db):
                 self._wrapper.needs_rollback = self._wrapper.in_atomic_block
             raise
 
+    def _cursor(self) -> Any:
+        if self._wrapper.vendor == "postgresql":
+            # Django's own writes values into the text, where the lowest bigint cannot be cast.
+            return self._wrapper.Database.Cursor(self._driver)
+        return self._driver.cursor()
+
     def _compiled(self, statement: Executable, params: Params) -> Compiled:
         names = tuple(params[0] if isinstance(params, list) else params)
         variants = self.dialect.compiled.get(id(statement), {})
         if names not in variants:
+            if isinstance(statement, Insert):
+                statement = statement.inline()  # or SQLAlchemy expects to fetch a serial id first
             variants[names] = Compiled(statement, self._database.compiler, names)
         return variants[names]

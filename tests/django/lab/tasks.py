@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 
+from asgiref.sync import sync_to_async
 from django.db import IntegrityError, connection, transaction
 from django.db.backends.signals import connection_created
 from django.dispatch import receiver
@@ -30,13 +31,14 @@ def record(sender, signal, task_result, **kwargs):
 
 @receiver(connection_created)
 def hold_inserts(connection, **kwargs):
-    """With HOLD_AT, a worker waits in the open transaction that has just inserted that product."""
+    """The first worker to insert a product named in HOLD_AT waits, with the transaction open."""
 
     def hold(execute, sql, params, many, context):
         outcome = execute(sql, params, many, context)
-        if sql.startswith("INSERT") and os.environ["HOLD_AT"] in params:
-            signal_test("held")
-            wait_for_test("go")
+        for sku in os.environ["HOLD_AT"].split():
+            if sql.startswith("INSERT") and sku in str(params) and not signals(sku):
+                signal_test(sku, os.getpid())
+                wait_for_test("go")
         return outcome
 
     if "HOLD_AT" in os.environ and not connection.execute_wrappers:
@@ -84,11 +86,9 @@ def note(text):
 
 @task
 def session():
-    query = (
-        "SELECT pg_backend_pid()" if connection.vendor == "postgresql" else "SELECT CONNECTION_ID()"
-    )
+    function = "pg_backend_pid" if connection.vendor == "postgresql" else "CONNECTION_ID"
     with connection.cursor() as cursor:
-        cursor.execute(query)
+        cursor.execute(f"SELECT {function}()")
         return cursor.fetchone()[0]
 
 
@@ -198,6 +198,25 @@ def loses_its_connection(ctx, when: str):
                 signal_test("cut")
                 end_session(session.call())
                 Product.objects.count()
+
+
+@app.job
+async def async_import(ctx, on_the_loop: bool = False):
+    def write(batch):
+        with atomic(batch):
+            Product.objects.bulk_create(Product(sku=f"aio-{item}") for item in batch.items)
+            batch.count(rows=len(batch.items))
+
+    async for batch in ctx.batches("all", range(4), size=2):
+        write(batch) if on_the_loop else await sync_to_async(write)(batch)
+    return [ctx.counts, await Product.objects.filter(sku__startswith="aio").acount()]
+
+
+@app.job
+def unfenced_import(ctx):
+    for batch in ctx.batches("all", ["a", "b"], size=1):
+        Product.objects.create(sku=batch.items[0])
+        batch.done()
 
 
 def end_session(number):

@@ -1,11 +1,18 @@
 """Run by `manage.py test`, on Django's test database."""
 
+from datetime import timedelta
+
+from asgiref.sync import sync_to_async
 from django.db import transaction
 from django.test import TestCase, TransactionTestCase, override_settings
+from django.utils import timezone
+from shop.models import Product
+from shop.tasks import count_products
 
 import tenure
 from lab import tasks
 from tenure.django import app
+from tenure.testing import Sandbox
 
 
 class EachTestBeginsEmpty:
@@ -25,6 +32,24 @@ class RolledBack(EachTestBeginsEmpty, TestCase):
     async def test_async(self):
         result = await tasks.echo.aenqueue(1)
         assert (await tasks.echo.aget_result(result.id)).args == [1]
+        run = await tasks.keyed.astart("async")
+        assert await app.aget(run.id) == run
+        assert await sync_to_async(app.runs)(job="keyed") == [run]
+
+    def test_a_sandbox_works_tasks(self):
+        with Sandbox(app) as sandbox:
+            result = count_products.using(run_after=timezone.now() + timedelta(days=1)).enqueue()
+            Product.objects.create(sku="a")
+            assert sandbox.work() == []
+            sandbox.advance(timedelta(days=1, seconds=1))
+            sandbox.work()
+            assert count_products.get_result(result.id).return_value == 1
+
+    def test_a_sandbox_finds_an_unfenced_write(self):
+        with Sandbox(app) as sandbox, self.assertRaisesRegex(AssertionError, "Cut 1 of"):
+            sandbox.assert_interruptible(
+                tasks.unfenced_import, check=lambda run: Product.objects.count() == 2
+            )
 
     @override_settings(
         TASKS={"default": {"BACKEND": "django.tasks.backends.immediate.ImmediateBackend"}}

@@ -17,6 +17,7 @@ import tenure
 from lab import tasks
 from lab.signals import signals
 from tenure.django import app
+from tenure.testing import Sandbox
 
 on_servers = skipIf(connection.vendor == "sqlite", "needs a server")
 
@@ -114,6 +115,9 @@ class Tasks(TestCase):
 
 
 class Starts(TestCase):
+    def test_a_sandbox_refuses_the_real_database(self):
+        self.assertRaisesRegex(tenure.InvalidArguments, "test database", Sandbox(app).__enter__)
+
     def test_they_commit_with_the_rows(self):
         with transaction.atomic():
             result = count_products.enqueue(prefix="joined")
@@ -170,6 +174,12 @@ class Fences(TestCase):
         run = tasks.endless_query.start().wait(20)
         assert (run.status, skus("endless")) == ("timed_out", [])
         assert ended(count_products.enqueue()).status == "SUCCESSFUL"
+
+    def test_an_async_job(self):
+        assert tasks.async_import.start(on_the_loop=True).wait(60).reason == "misuse"
+        run = tasks.async_import.start().wait(60)
+        assert run.status == "completed", run.diagnostics()
+        assert run.result() == [{"rows": 4}, 4]
 
     def test_an_iterator_as_the_source(self):
         Product.objects.bulk_create(Product(sku="source") for _ in range(4))
