@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
@@ -41,7 +42,7 @@ def _on_a_thread_of_its_own() -> Iterator[None]:
         await_(uncut(sync_to_async(_before)()))
         yield
     finally:
-        await_(uncut(sync_to_async(connections.close_all)()))
+        await_(uncut(sync_to_async(_close_all)()))
         with contextlib.suppress(asyncio.CancelledError):  # the job that it was for has ended
             await_(thread.__aexit__(None, None, None))
 
@@ -67,6 +68,21 @@ def _after(spared: list[Any]) -> None:
         if connection not in spared:
             with contextlib.suppress(Error):
                 connection.close_if_unusable_or_obsolete()
+        _adopt_threads(connection)
+
+
+def _close_all() -> None:
+    connections.close_all()
+    for connection in connections.all(initialized_only=True):
+        _adopt_threads(connection)
+
+
+def _adopt_threads(connection: Any) -> None:
+    """A pool's threads would pass for some that the job left behind, and cost it its runner."""
+    if pool := getattr(connection, "pool", None):
+        for thread in threading.enumerate():
+            if thread.name.startswith(f"{pool.name}-"):
+                thread.name = f"tenure-{thread.name}"
 
 
 def discard(connection: Any) -> None:

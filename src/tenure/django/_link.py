@@ -46,6 +46,8 @@ class DjangoLink:
             if not self._savepoint_only:
                 self._take_over()
             dialect.watch_transaction(self.db)
+        # Made now: during a statement, mysqlclient would not tell the connection's id.
+        self._interrupter = dialect.interrupter(self._database, self.db.driver)
         self._guard.enter_context(connection.execute_wrapper(self._on_statement))
         self._opened = True
 
@@ -80,7 +82,7 @@ class DjangoLink:
 
     def interrupt(self) -> None:
         self._interrupted = True
-        self._database.dialect.interrupter(self._database, self.db.driver)()
+        self._interrupter()
 
     def intact(self) -> bool:
         connection = self._connection

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from os import PathLike
 from typing import Any
+from urllib.parse import unquote, urlsplit
 
 import sqlalchemy as sa
 from django.core.exceptions import ImproperlyConfigured
@@ -13,28 +15,47 @@ _FOR_THE_ORM = ("conv", "context", "cursor_factory", "cursorclass", "prepare_thr
 
 
 def url_of(connection: Any) -> sa.URL:
-    given = connection.settings_dict
-    name = str(given["NAME"] or "")
-    if connection.vendor == "sqlite":
-        path = name.removeprefix("file:").partition("?")[0] if name.startswith("file:") else name
-        return sa.URL.create("sqlite", database=path)
+    """Complete enough for an async job's engine, which connects by the URL alone."""
     if connection.vendor == "postgresql":
-        scheme = "postgresql"
-        if connection.Database.__name__ != "psycopg":
-            raise ImproperlyConfigured("Tenure needs psycopg 3. Install its `postgres` extra.")
-    elif connection.vendor == "mysql":
-        # The driver that Django uses, so that OPTIONS fit it and errors are of one family.
-        scheme = "mysql+pymysql" if connection.Database.__name__ == "pymysql" else "mysql+mysqldb"
-    else:
+        return _postgres(connection)
+    if connection.vendor == "mysql":
+        return _mysql(connection)
+    if connection.vendor != "sqlite":
         raise ImproperlyConfigured(
             "Tenure runs on PostgreSQL, MySQL, MariaDB and SQLite, "
             f"and DATABASES[{connection.alias!r}] is none of them."
         )
-    # Several hosts make Tenure insist on the primary.
-    hosts = {"host": given["HOST"]} if "," in given["HOST"] else {}
-    return sa.URL.create(
-        scheme, given["USER"] or None, given["PASSWORD"] or None, database=name, query=hosts
-    )
+    name = str(connection.settings_dict["NAME"])
+    path = unquote(urlsplit(name).path) if name.startswith("file:") else name
+    return sa.URL.create("sqlite", database=path)
+
+
+def _postgres(connection: Any) -> sa.URL:
+    if connection.Database.__name__ != "psycopg":
+        raise ImproperlyConfigured("Tenure needs psycopg 3. Install its `postgres` extra.")
+    given = _texts(connection.get_connection_params())
+    user, password, name = (given.pop(key, None) for key in ("user", "password", "dbname"))
+    if "port" in given and "," not in given["port"]:
+        # libpq takes one port for several hosts, and SQLAlchemy does not.
+        given["port"] = ",".join([given["port"]] * (given.get("host", "").count(",") + 1))
+    return sa.URL.create("postgresql", user, password, database=name, query=given)
+
+
+def _mysql(connection: Any) -> sa.URL:
+    # The driver that Django uses, so that OPTIONS fit it and errors are of one family.
+    driver = "pymysql" if connection.Database.__name__ == "pymysql" else "mysqldb"
+    params = connection.get_connection_params()
+    given, tls = _texts(params), params.get("ssl")
+    query = {key: given[key] for key in ("unix_socket", "read_default_file") if key in given}
+    if isinstance(tls, dict):
+        query |= {f"ssl_{key}": str(tls[key]) for key in ("ca", "cert", "key") if key in tls}
+    user, password, host, name = map(given.get, ("user", "password", "host", "database"))
+    return sa.URL.create(f"mysql+{driver}", user, password, host, params.get("port"), name, query)
+
+
+def _texts(params: dict[str, Any]) -> dict[str, str]:
+    plain = params.keys() - _FOR_THE_ORM
+    return {key: str(params[key]) for key in plain if isinstance(params[key], str | int | PathLike)}
 
 
 def connect_like_django(engine: sa.Engine, alias: str) -> None:

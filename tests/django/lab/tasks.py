@@ -209,6 +209,8 @@ async def async_import(ctx, on_the_loop: bool = False):
 
     async for batch in ctx.batches("all", range(4), size=2):
         write(batch) if on_the_loop else await sync_to_async(write)(batch)
+    async with ctx.transaction() as db:
+        await db.exec_driver_sql("INSERT INTO shop_product (sku, name) VALUES ('aio-sql', '')")
     return [ctx.counts, await Product.objects.filter(sku__startswith="aio").acount()]
 
 

@@ -179,7 +179,7 @@ class Fences(TestCase):
         assert tasks.async_import.start(on_the_loop=True).wait(60).reason == "misuse"
         run = tasks.async_import.start().wait(60)
         assert run.status == "completed", run.diagnostics()
-        assert run.result() == [{"rows": 4}, 4]
+        assert run.result() == [{"rows": 4}, 5]
 
     def test_an_iterator_as_the_source(self):
         Product.objects.bulk_create(Product(sku="source") for _ in range(4))
