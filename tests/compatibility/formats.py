@@ -31,7 +31,7 @@ JOBS = """
             ctx.sleep(60)
         first = ctx.step("first", lambda: ctx.attempt)
         for batch in ctx.batches("rows", ["ä", "b", "c", "d"], size=2):
-            if batch.items[0] == "c" and how in ("running", "cancel_requested") and ctx.attempt == 1:
+            if "c" in batch.items and how in ("running", "cancel_requested") and ctx.attempt == 1:
                 signal_test("stopped")
                 time.sleep(60)
             batch.count(rows=len(batch.items))

@@ -88,6 +88,7 @@ class Batch(Generic[T]):
     def _seal(self, db: Db) -> bool:
         from tenure._store import checkpoints, fence
 
+        self._require_open()  # its loop may have been left, and begun again, on another task
         attempt = self._attempt
         report = attempt.require_stages().report(self._stage, self._end)
         counts = compact(self._totals())
@@ -102,7 +103,7 @@ class Batch(Generic[T]):
         self._open = False
         attempt.counts = self._totals()
         attempt.journal.sealed(self._names)
-        attempt.journal.open_batches.remove(self._names)
+        attempt.journal.end_batch(self._names)
         attempt.require_stages().committed(self._stage, self._end)
 
     def _require_open(self) -> None:
@@ -137,6 +138,10 @@ def _batches(
     attempt: Attempt, name: str, source: Source, size: int, total: int | None
 ) -> Generator[Batch[Any], None, None]:
     journal, stages = attempt.journal, attempt.require_stages()
+    if not attempt.in_transaction:
+        # A batch from an earlier try at this loop may be committing just now.
+        attempt.take_turn()
+        attempt.turn.release()
     with journal.using(name, "loop") as record:
         saved: Any = json.loads(record.value) if record else {"done": 0, "place": None}
         done = saved["done"]
@@ -148,13 +153,12 @@ def _batches(
             while (taken := source.take(size))[0]:
                 done += len(taken[0])
                 batch = Batch(attempt, name, stage, taken[0], done, taken[1])
-                journal.open_batches.append(batch._names)
+                journal.begin_batch(batch._names)
                 try:
                     yield batch
                 finally:
                     unfinished, batch._open = batch._open, False
-                    if unfinished:
-                        journal.open_batches.remove(batch._names)
+                    journal.end_batch(batch._names)
                 if unfinished:
                     raise Misuse(
                         f"A batch of {name!r:.200} was not committed. "

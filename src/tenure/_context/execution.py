@@ -47,6 +47,7 @@ def _run(attempt: Attempt) -> Ending:
         ending = _judge(attempt, error)
     if attempt.deferred:
         ending = _clean_up(attempt, ending)
+    attempt.settle(ending)
     if "resources" in vars(attempt):
         with contextlib.suppress(Exception):
             attempt.resources.close()
@@ -118,7 +119,7 @@ def _retry_in(attempt: Attempt) -> float | None:
 def _clean_up(attempt: Attempt, ending: Ending) -> Ending:
     # Told first, so that the true cause is recorded even if the cleanup has to be killed.
     attempt.host.send(("cleaning", attempt.hold, tuple(ending)))
-    attempt.begin_cleanup()
+    attempt.begin_cleanup(attempt.job.grace)
     while attempt.deferred:
         try:
             attempt.call(attempt.deferred.pop())

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import contextvars
 import threading
 import time
 from collections.abc import Callable
@@ -13,6 +14,8 @@ _AGAIN_AFTER = 0.25
 class Interrupt:
     def __init__(self, end: Callable[[], None], soft: bool) -> None:
         self.soft = soft
+        self.place = contextvars.copy_context()
+        """Where in the job the wait is, which decides the stops that apply to it."""
         self._end = end
         self._busy = threading.Lock()
         self._retired = False

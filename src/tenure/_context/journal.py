@@ -5,16 +5,19 @@ from __future__ import annotations
 import contextlib
 import json
 from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from typing import Any
 
 from tenure import _json
-from tenure._context.attempt import Attempt
+from tenure._context.attempt import Attempt, current
 from tenure._context.transactions import fenced
 from tenure._outcome import IN_DOUBT, Ending
 from tenure._store import checkpoints
 from tenure._store.checkpoints import Kind, State
 from tenure._text import KEY_LIMIT, checked
 from tenure.errors import Misuse, NotApplied
+
+_batches_here: ContextVar[tuple[list[str], ...]] = ContextVar("tenure_batches", default=())
 
 
 class Journal:
@@ -23,7 +26,7 @@ class Journal:
         self._used: set[str] = set()
         """Names under way or finished in this attempt, until a batch's commit seals them."""
         self._all_in_memory = attempt.claim.attempt == 1 and attempt.claim.lineage is None
-        self.open_batches: list[list[str]] = []
+        self._open_batches: list[list[str]] = []
         """The names finished in each batch that is not committed yet, outermost first."""
 
     @contextlib.contextmanager
@@ -42,8 +45,18 @@ class Journal:
             self._used.discard(name)
             self._all_in_memory = False
             raise
-        if self.open_batches:
-            self.open_batches[-1].append(name)
+        # A plain thread does not know where in the job it was started.
+        around = _batches_here.get() if current.get() is attempt else self._open_batches
+        if open_around := [names for names in around if names in self._open_batches]:
+            open_around[-1].append(name)
+
+    def begin_batch(self, names: list[str]) -> None:
+        self._open_batches.append(names)
+        _batches_here.set((*(n for n in _batches_here.get() if n in self._open_batches), names))
+
+    def end_batch(self, names: list[str]) -> None:
+        with contextlib.suppress(ValueError):
+            self._open_batches.remove(names)
 
     def _earlier(self, name: str, kind: Kind) -> Any:
         if self._all_in_memory:
@@ -94,6 +107,7 @@ class Journal:
         idempotent: bool,
     ) -> Any:
         attempt = self._attempt
+        attempt.outwait_shields()
         with self.using(name, "effect") as record:
             if record is not None and record.state == "done":
                 return json.loads(record.value)
@@ -110,11 +124,8 @@ class Journal:
                     return self._applied(name, found)
             if in_doubt and not idempotent:
                 raise attempt.halt(Ending("review", "effect_uncertain", IN_DOUBT))
-            attempt.shields += 1
-            try:
+            with attempt.shielded():
                 return self._applied(name, self._apply(name, function, key, in_doubt))
-            finally:
-                attempt.shields -= 1
 
     def _apply(self, name: str, function: Callable[[str], object], key: str, again: bool) -> object:
         attempt = self._attempt

@@ -37,7 +37,8 @@ class EngineLink:
             self._transaction = connection.begin()
             dialect.begin_job(self.db, self._attempt.mark)
             dialect.watch_transaction(self.db)
-        self._driver = self.db.driver
+        # Made now: mysqlclient does not tell a connection's id while it runs a statement.
+        self._interrupt = dialect.interrupter(self._database, self.db.driver)
         sa.event.listen(connection, "commit", self._on_commit)
         sa.event.listen(connection, "before_cursor_execute", self._on_statement)
         return connection
@@ -54,14 +55,15 @@ class EngineLink:
 
     def interrupt(self) -> None:
         self._interrupted = True
-        self._settle(self._database.dialect.interrupter(self._database, self._driver)())
+        self._settle(self._interrupt())
 
     def _settle(self, interruption: Any) -> None:
         """Takes what the driver returned when it was asked to end a statement."""
 
     def intact(self) -> bool:
         self._committing = True
-        return self._transaction.is_active and self.db.dialect.transaction_intact(self.db)
+        alive = self._transaction.is_active and not self.db.connection.invalidated
+        return alive and self.db.dialect.transaction_intact(self.db)
 
     def commit(self) -> None:
         self._transaction.commit()
@@ -69,6 +71,11 @@ class EngineLink:
 
     def broken(self) -> bool:
         return self._connection is not None and self._connection.invalidated
+
+    def abandon(self) -> None:
+        self._interrupted = True
+        if self._connection is not None:
+            self._connection.engine.dispose()
 
     def close(self) -> None:
         if (connection := self._connection) is None:

@@ -37,17 +37,14 @@ class Stages:
     def __init__(self, attempt: Attempt) -> None:
         self._attempt = attempt
         self._lock = threading.RLock()
-        self._open = [Stage(None, attempt.began, math.inf)]
-        self._shown = self._open[0]
+        self.open = [Stage(None, attempt.began, math.inf)]
+        self._shown = self.open[0]
         """The innermost stage, or the last one, so that an ended run shows where it ended."""
         self._number = 0
         self._sent: object = None
         self._sent_at = -math.inf
         self._timed = 0
         self.deadline = math.inf
-
-    def expired(self, now: float) -> Stage | None:
-        return next((stage for stage in self._open if now >= stage.deadline), None)
 
     @contextlib.contextmanager
     def stage(
@@ -58,7 +55,7 @@ class Stages:
         stage.done, stage.total, stage.paced = done, total, done
         with self._lock:
             self._shown = stage
-            self._set_open([*self._open, stage])
+            self._set_open([*self.open, stage])
         try:
             with _tracing.stage(name):
                 yield stage
@@ -76,9 +73,9 @@ class Stages:
     def leave(self, stage: Stage, *, cleanly: bool) -> None:
         attempt = self._attempt
         with self._lock:
-            if stage not in self._open or attempt.over:
+            if stage not in self.open or attempt.over:
                 return
-            rest = [other for other in self._open if other is not stage]
+            rest = [other for other in self.open if other is not stage]
             if cleanly and len(rest) > 1:
                 self._shown = rest[-1]
             self._timed += 1
@@ -87,18 +84,18 @@ class Stages:
             self._set_open(rest)
 
     def close_all(self) -> None:
-        for stage in reversed(self._open[1:]):
+        for stage in reversed(self.open[1:]):
             self.leave(stage, cleanly=False)
 
     def _set_open(self, stages: list[Stage]) -> None:
-        self._open = stages
+        self.open = stages
         self.deadline = min(stage.deadline for stage in stages)
         # Sent at once: the next line of the job may hold the GIL past this budget.
         self._send()
 
     def progress(self, done: int, total: int | None, stage: Stage | None = None) -> None:
         with self._lock:
-            stage = self._shown = stage or self._open[-1]
+            stage = self._shown = stage or self.open[-1]
             if done > stage.done:
                 stage.done = done
             if total is not None:
@@ -117,7 +114,7 @@ class Stages:
             done = max(stage.done, done or 0)
             self._observe(stage, done)
             total = None if stage.total is None else max(stage.total, done)
-            pace = stage.pace if stage in self._open else None
+            pace = stage.pace if stage in self.open else None
             eta = pace.eta(total - done) if pace and total else None
             self._number += 1
             slow_at = pace.slow_at() if pace else None

@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, Protocol
 
-from tenure._context.attempt import Attempt, in_transaction
+from tenure._context.attempt import Attempt, entered
 from tenure._context.stops import CUT, LOST
 from tenure.errors import Busy, DatabaseUnavailable, Misuse
 
@@ -36,6 +36,9 @@ class Link(Protocol):
     def broken(self) -> bool:
         """Whether the connection was lost."""
 
+    def abandon(self) -> None:
+        """The server takes no more writes, so no connection to it may be used again."""
+
     def close(self) -> None:
         """Rolls back what was not committed. Never raises, and may follow a failed `open`."""
 
@@ -49,15 +52,14 @@ def fenced(
     label: str = "a transaction",
     link: Callable[[], Link] | None = None,
 ) -> Iterator[Any]:
-    if in_transaction.get() is attempt:
+    if attempt.in_transaction:
         raise Misuse("Transactions cannot be nested. Use the open connection, or its savepoints.")
     attempt.check()
-    while not attempt.turn.acquire(blocking=False):
-        attempt.pause(0.002)
-        attempt.check()
+    attempt.take_turn()
     try:
         opened, handle = _open(attempt, link or attempt.link)
-        in_transaction.set(attempt)
+        attempt.open_transaction = object()
+        entered.set(attempt.open_transaction)
         try:
             with _explained(attempt, opened):
                 with attempt.interruptible(opened.interrupt):
@@ -66,7 +68,7 @@ def fenced(
                 attempt.uncut(lambda: _commit(attempt, opened, seal, label))
                 committed()
         finally:
-            in_transaction.set(None)
+            attempt.open_transaction = None
             attempt.uncut(opened.close)
     finally:
         attempt.turn.release()
@@ -111,7 +113,7 @@ def _explained(attempt: Attempt, link: Link) -> Iterator[None]:
         database = attempt.app._database
         # A server that is shutting down, or has been demoted, says so on a connection that works.
         if going_away := database.fault(error) == "disconnect":
-            database.engine.dispose()
+            attempt.uncut(link.abandon)
         if going_away or link.broken():
             # Whether the commit arrived is unknown. Only a new attempt, reading afresh, can tell.
             if stop is not None:

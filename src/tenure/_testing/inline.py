@@ -7,10 +7,11 @@ import contextlib
 import contextvars
 import math
 import threading
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from tenure._app import App
 from tenure._context.attempt import Attempt
@@ -37,8 +38,8 @@ class InlineWorker:
         self._app = app
         self.cut_at: Callable[[str], bool] = lambda point: False
         """Asked at each point where an attempt can be cut."""
-        self.returned: Any = None
-        """What the user's function that returned last gave."""
+        self.applied: dict[str, Any] = {}
+        """The result of each effect that was called, by its key."""
 
     @cached_property
     def event_loop(self) -> EventLoop:
@@ -51,7 +52,7 @@ class InlineWorker:
 
     def close(self) -> None:
         if "event_loop" in vars(self):
-            _outside_a_loop(self.event_loop.close)
+            outside_a_loop(self.event_loop.close)
 
     def work_next(self) -> Claim | None:
         """Executes one attempt of the run whose turn it is."""
@@ -93,10 +94,13 @@ class InlineWorker:
         attempt: _Watched = type("Attempt", kinds, {})(self._app, job, claim, began, self)
 
         def execute() -> Any:
-            return contextvars.copy_context().run(attempt.execute)
+            ending = contextvars.copy_context().run(attempt.execute)
+            if job.is_async:
+                self.event_loop.cancel_leftovers()  # in a worker, they go with their runner
+            return ending
 
         with _ticking(attempt):
-            ending = _outside_a_loop(execute) if job.is_async else execute()
+            ending = outside_a_loop(execute) if job.is_async else execute()
         if attempt.for_the_test is not None:
             self._app._database.write(endings.record, [Finish(*claim[:3], ending, 0.0)])
             raise attempt.for_the_test
@@ -112,26 +116,40 @@ class _Watched(Attempt):
     host: InlineWorker
     cut = False
     for_the_test: BaseException | None = None
+    _calling = 0
 
     def probe(self, point: str) -> None:
-        if not self.cut and self.host.cut_at(point):
-            # As after a kill: no cleanup runs, and nothing more is written.
+        if self.cut or self.host.cut_at(point):
             self.cut = True
-            self.deferred.clear()
-            raise self.halt(LOST)
+            self._die()
 
     def persist(self, call: Callable[[], T], *, precious: bool = False) -> T:
         if self.cut:
-            raise self.halt(LOST)
+            self._die()
         return super().persist(call, precious=precious)
 
+    def _die(self) -> NoReturn:
+        """As after a kill: no cleanup runs, and nothing more is written."""
+        self.deferred.clear()
+        # Effects on other tasks may finish first, so that we know whether they were applied.
+        give_up = time.monotonic() + 1
+        while self._calling and time.monotonic() < give_up:
+            self.pause(0.005)
+        raise self.halt(LOST)
+
     def call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        effect = len(args) == 1 and isinstance(args[0], str)
+        self._calling += effect
         try:
-            self.host.returned = super().call(function, *args, **kwargs)
+            result = super().call(function, *args, **kwargs)
         except KeyboardInterrupt as error:
             self.for_the_test = error
             raise
-        return self.host.returned
+        finally:
+            self._calling -= effect
+        if effect:
+            self.host.applied[args[0]] = result
+        return result
 
     def check(self) -> None:
         for run in self.app._database.read(workers.holdings, _NAME):
@@ -157,7 +175,7 @@ def _ticking(attempt: Attempt) -> Iterator[None]:
         thread.join()
 
 
-def _outside_a_loop(function: Callable[[], T]) -> T:
+def outside_a_loop(function: Callable[[], T]) -> T:
     """In an async test, this thread cannot run a second event loop."""
     try:
         asyncio.get_running_loop()

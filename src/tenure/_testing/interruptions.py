@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
+import inspect
 import sqlite3
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from tenure._app import App
 from tenure._run import Run
+from tenure._testing.inline import outside_a_loop
 
 if TYPE_CHECKING:
     from tenure._testing.sandbox import Sandbox
@@ -26,7 +29,7 @@ def prove(
         def trial(cut: int | None) -> tuple[Run[Any], list[str]]:
             restore()
             if reset is not None:
-                reset()
+                _awaited(reset())
             return _run(sandbox, begin, cut)
 
         whole, points = trial(None)
@@ -47,23 +50,19 @@ def _run(
     sandbox: Sandbox, begin: Callable[[], Run[Any]], cut: int | None
 ) -> tuple[Run[Any], list[str]]:
     worker, passed = sandbox._worker, []
-    truth: dict[str, Any] = {}
 
     def cut_at(point: str) -> bool:
         passed.append(point)
-        if len(passed) - 1 != cut:
-            return False
-        applied = point.startswith("after the call")
-        truth.update(applied=applied, result=worker.returned if applied else None)
-        return True
+        return len(passed) - 1 == cut
 
     worker.cut_at = cut_at
     try:
         run = begin()
-        doubts = [effect for effect in run.effects() if effect.state == "in_doubt"]
-        if truth and len(doubts) == 1 and run.status == "needs_review":
+        if cut is not None and run.reason == "effect_uncertain":
             # Review is the safe outcome here. We stand in for the person who finds out the truth.
-            run.resolve(doubts[0].name, by="test", **truth)
+            for effect in (each for each in run.effects() if each.state == "in_doubt"):
+                applied, result = effect.key in worker.applied, worker.applied.get(effect.key)
+                run.resolve(effect.name, applied=applied, by="test", result=result)
             run = sandbox._finish(run.recover("resume", by="test"))
     finally:
         worker.cut_at = lambda point: False
@@ -76,11 +75,17 @@ def _judge(run: Run[Any], check: Callable[[Run[Any]], object], where: str) -> No
         traces = "".join(each.trace for each in run.diagnostics()[-1:])
         raise AssertionError(f"{where}: the run is {run.status}. {run.message}\n{traces}")
     try:
-        verdict = check(run)
+        verdict = _awaited(check(run))
     except Exception as error:
         raise AssertionError(f"{where}: the check failed. {error}") from error
     if verdict is False:
         raise AssertionError(f"{where}: the check returned False.")
+
+
+def _awaited(outcome: object) -> object:
+    if inspect.iscoroutine(outcome):
+        return outside_a_loop(lambda: asyncio.run(outcome))
+    return outcome
 
 
 @contextlib.contextmanager

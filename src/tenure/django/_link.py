@@ -108,6 +108,9 @@ class DjangoLink:
             return self._database.fault(error) == "disconnect"
         return False
 
+    def abandon(self) -> None:
+        self._interrupted = True
+
     def close(self) -> None:
         if not self._began:
             return

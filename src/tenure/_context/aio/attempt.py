@@ -5,9 +5,9 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import inspect
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future
-from contextvars import ContextVar
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextvars import Context, ContextVar, copy_context
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -17,7 +17,7 @@ from tenure._awaiting import on_thread, uncut
 from tenure._context.aio.context import AsyncContext
 from tenure._context.aio.http import BoundedAsyncClient
 from tenure._context.aio.link import AsyncLink
-from tenure._context.attempt import Attempt
+from tenure._context.attempt import Attempt, current
 from tenure._context.execution import execute
 from tenure._context.interrupts import Interrupt
 from tenure._context.stages import Stage
@@ -28,6 +28,7 @@ from tenure.errors import Stop
 
 T = TypeVar("T")
 
+_stages_here: ContextVar[tuple[Stage, ...]] = ContextVar("tenure_stages", default=())
 _on_cancel: ContextVar[list[Interrupt] | None] = ContextVar("tenure_on_cancel", default=None)
 
 
@@ -36,20 +37,17 @@ class AsyncAttempt(Attempt):
     _calls = 0
     """How many of the user's functions are under way. Only they are ever cancelled."""
     _thrown: Stop | None = None
+    _cleanup_place: Context | None = None
 
     def __init__(self, *details: Any) -> None:
         super().__init__(*details)
-        self.on_threads: set[Future[Any]] = set()
+        self.on_threads: set[object] = set()
         self._given: set[object] = set()
         self._stage_tasks: dict[Stage, asyncio.Task[Any] | None] = {}
 
     async def work(self, end: Callable[[Attempt, Ending], None]) -> None:
         self._task = asyncio.current_task()
-        ending = await greenlet_spawn(execute, self)
-        # A run is not reported as stopped while a thread still works for it.
-        while self.first_halt is not None and self.on_threads:
-            await uncut(asyncio.sleep(0.01))
-        end(self, ending)
+        end(self, await greenlet_spawn(execute, self))
 
     # Stops
 
@@ -60,23 +58,41 @@ class AsyncAttempt(Attempt):
 
     def _new_stop(self) -> Stop | None:
         """Each stop cancels once, so that the job's `finally` blocks can await."""
-        in_transaction = "turn" in vars(self) and self.turn.locked()
-        stop = self.due(soft=not in_transaction)
+        place = Context() if self._cleanup_place is None else self._cleanup_place.copy()
+        stop = place.run(self.due, soft=self.open_transaction is None)
         return None if stop is None or self._identity(stop) in self._given else stop
 
     def _identity(self, stop: Stop) -> object:
-        return stop.stage if isinstance(stop, StageStop) else (str(stop), self.asked == "force")
+        if isinstance(stop, StageStop):
+            return stop.stage
+        return (str(stop), self.asked == "force", self._cleanup_place is None)
+
+    def _target(self, stop: Stop) -> asyncio.Task[Any] | None:
+        return self._stage_tasks.get(stop.stage) if isinstance(stop, StageStop) else self._task
 
     def _cancel(self) -> None:
-        if self._calls and (stop := self._new_stop()) is not None:
-            task = self._stage_tasks.get(stop.stage) if isinstance(stop, StageStop) else self._task
-            if task is not None:
-                self._thrown = self.giving(stop)
-                task.cancel()
+        if self._calls and (stop := self._new_stop()) and (task := self._target(stop)):
+            self._given.add(self._identity(stop))
+            self._thrown = super().giving(stop)
+            task.cancel()
 
     def giving(self, stop: Stop) -> Stop:
-        self._given.add(self._identity(stop))
+        """When a subtask or a thread meets a stop first, the job's own task hears of it at once."""
+        loop = self.host.event_loop.loop
+        if asyncio._get_running_loop() is not loop:
+            loop.call_soon_threadsafe(self._cancel)
+        elif asyncio.current_task() is self._target(stop):
+            self._given.add(self._identity(stop))
+        else:
+            self._cancel()
         return super().giving(stop)
+
+    def begin_cleanup(self, grace: float) -> None:
+        super().begin_cleanup(grace)
+        self._cleanup_place = copy_context()
+
+    def stages_here(self) -> Sequence[Stage]:
+        return _stages_here.get() if current.get() is self else super().stages_here()
 
     def stop_behind(self, error: BaseException | None) -> Stop | None:
         if isinstance(error, asyncio.CancelledError):
@@ -87,13 +103,30 @@ class AsyncAttempt(Attempt):
     def timing(self, stage: Stage) -> Iterator[None]:
         """The stage's budget cancels the task that entered it, as `asyncio.timeout` does."""
         self._stage_tasks[stage] = asyncio.current_task()
+        outer = _stages_here.get()
+        _stages_here.set((*outer, stage))
         try:
             yield
         finally:
+            _stages_here.set(outer)
+            # What was begun in a stage that ran out stays stopped. Otherwise it may go on.
+            if self.now() < stage.deadline:
+                stage.deadline = math.inf
             task = self._stage_tasks.pop(stage)
             self._given.discard(stage)
             if task and isinstance(self._thrown, StageStop) and self._thrown.stage is stage:
                 task.uncancel()
+
+    def settle(self, ending: Ending) -> None:
+        if self.first_halt is None and ending.kind != "timed_out":
+            return
+        if self._working() and self.first_halt is None and self._cleanup_place is None:
+            self.host.send(("cleaning", self.hold, tuple(ending)))  # only so is there a kill
+        while self._working():
+            await_(uncut(asyncio.sleep(0.01)))
+
+    def _working(self) -> bool:
+        return bool(self.on_threads or self.open_transaction)
 
     # For the context
 
@@ -114,6 +147,8 @@ class AsyncAttempt(Attempt):
             return function()
 
         future = on_thread(call)
+        self.on_threads.add(future)
+        future.add_done_callback(self.on_threads.discard)
 
         async def break_off() -> None:
             while not future.done():

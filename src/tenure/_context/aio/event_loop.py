@@ -33,7 +33,7 @@ class EventLoop:
     def __init__(self, app: App) -> None:
         self._app = app
         self.loop = asyncio.new_event_loop()
-        self.loop.set_default_executor(_JobThreads(thread_name_prefix="tenure-job"))
+        self.loop.set_default_executor(_JobThreads(1000, "tenure-job"))
         self._thread: threading.Thread | None = None
         self._tasks: set[asyncio.Task[None]] = set()
 
@@ -74,6 +74,12 @@ class EventLoop:
                 target=self._turn, args=(lambda: False,), name="tenure-loop", daemon=True
             )
             self._thread.start()
+
+    def cancel_leftovers(self) -> None:
+        if left := asyncio.all_tasks(self.loop):
+            for task in left:
+                task.cancel()
+            self.loop.run_until_complete(asyncio.wait(left, timeout=10))
 
     def close(self) -> None:
         if "engine" in vars(self):

@@ -34,12 +34,25 @@ def async_engine(database: Database) -> AsyncEngine:
     def prepare(adapted: Any, _: object) -> None:
         dialect.prepare_async(adapted.driver_connection)
 
+    @sa.event.listens_for(engine.sync_engine, "invalidate")
+    def note_cancellation(adapted: Any, record: Any, cause: BaseException | None) -> None:
+        if isinstance(cause, asyncio.CancelledError):
+            record.info.get("on_cancel", bool)()
+
     return engine
 
 
 class AsyncLink(EngineLink):
+    _cancelled = False
+
     def connect(self) -> sa.Connection:
-        return self._attempt.host.event_loop.engine.sync_engine.connect()
+        connection = self._attempt.host.event_loop.engine.sync_engine.connect()
+        connection.info["on_cancel"] = lambda: setattr(self, "_cancelled", True)
+        return connection
+
+    def broken(self) -> bool:
+        """The job's own timeout on a statement drops the connection, but leaves no doubt."""
+        return super().broken() and not self._cancelled
 
     def open(self) -> Any:
         return AsyncConnection(self._attempt.host.event_loop.engine, super().open())
@@ -50,7 +63,7 @@ class AsyncLink(EngineLink):
             asyncio.run_coroutine_threadsafe(interruption, loop).result(CONNECT_WAIT)
 
     def close(self) -> None:
-        dropped = self.broken() and not self._database.dialect.one_writer
+        dropped = super().broken() and not self._database.dialect.one_writer
         super().close()
         if dropped:
             # A cancelled task only drops its connection, and the server goes on with the statement.
