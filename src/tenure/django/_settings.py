@@ -12,6 +12,7 @@ from django.db import connections
 
 # These shape values and cursors for the ORM. All other parameters say how to connect.
 _FOR_THE_ORM = ("conv", "context", "cursor_factory", "cursorclass", "prepare_threshold")
+_WHERE_MYSQL_IS = ("unix_socket", "read_default_file")
 
 
 def url_of(connection: Any) -> sa.URL:
@@ -46,7 +47,7 @@ def _mysql(connection: Any) -> sa.URL:
     driver = "pymysql" if connection.Database.__name__ == "pymysql" else "mysqldb"
     params = connection.get_connection_params()
     given, tls = _texts(params), params.get("ssl")
-    query = {key: given[key] for key in ("unix_socket", "read_default_file") if key in given}
+    query = {key: text for key, text in given.items() if key in _WHERE_MYSQL_IS}
     if isinstance(tls, dict):
         query |= {f"ssl_{key}": str(tls[key]) for key in ("ca", "cert", "key") if key in tls}
     user, password, host, name = map(given.get, ("user", "password", "host", "database"))
