@@ -38,12 +38,15 @@ class Arguments:
         self.parameters = self._signature.parameters
         by_name = (_Parameter.POSITIONAL_OR_KEYWORD, _Parameter.KEYWORD_ONLY)
         self._all_named = all(parameter.kind in by_name for parameter in parameters[1:])
+        self._positional = [each.name for each in parameters[1:] if each.kind is by_name[0]]
 
     def check(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> tuple[dict[str, Any], str]:
         """The values as the job will get them, and their JSON."""
         if not isinstance(kwargs, (dict, Mapping)):
             raise self._error(f"expected a dict of keywords, not a {type(kwargs).__name__}")
-        if args or not self._all_named:
+        if args and not kwargs and len(args) <= len(self._positional) and self._all_named:
+            kwargs = dict(zip(self._positional, args, strict=False))
+        elif args or not self._all_named:
             try:
                 kwargs = self._signature.bind(*args, **kwargs).arguments
             except TypeError as error:

@@ -126,7 +126,7 @@ class Job(Generic[P, R]):
         except starts.KeyHeld as held:
             raise already_running(app, held) from None
         if isinstance(accepted, int):
-            return snapshots_of_new(app, order, accepted)
+            return snapshots_of_new(self._blank, order, accepted)
         return [snapshot(app, row._asdict()) for row in accepted]
 
     def _order(self, calls: list[Call]) -> Order:
@@ -161,6 +161,10 @@ class Job(Generic[P, R]):
             for index, item in enumerate(items):
                 item["request_key"] = digest(job.name, shared["owner"], request_id, str(index))
         return order
+
+    @cached_property
+    def _blank(self) -> Run[Any]:
+        return snapshot(self._app, self._shared | {"status": "pending"})
 
     @cached_property
     def _shared(self) -> dict[str, Any]:

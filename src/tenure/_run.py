@@ -258,14 +258,15 @@ def snapshot(app: App, record: dict[str, Any], *, overdue: bool = False) -> Run[
     return run
 
 
-def snapshots_of_new(app: App, order: Order, now: int) -> list[Run[Any]]:
+def snapshots_of_new(blank: Run[Any], order: Order, now: int) -> list[Run[Any]]:
     """Made without a read: in a caller's transaction, no other connection could see the rows."""
-    times = {"status": "pending", "created_at": now, "due_at": order.due_at(now)}
-    common = vars(snapshot(app, order.shared | times))
+    common = vars(blank) | {"created_at": instant(now), "due_at": instant(order.due_at(now))}
     runs = []
     for item in order.items:
+        fields = common.copy()
+        fields["id"], fields["key"], fields["counts"] = item["id"], item.get("key"), {}
         run: Run[Any] = object.__new__(Run)
-        vars(run).update(common, id=item["id"], key=item.get("key"), counts={})
+        object.__setattr__(run, "__dict__", fields)
         runs.append(run)
     return runs
 

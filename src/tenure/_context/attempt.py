@@ -7,10 +7,12 @@ import json
 import threading
 import time
 from collections.abc import Callable
-from contextvars import ContextVar
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, TypeVar
 
+from tenure._context.context import Context
+from tenure._context.execution import execute
+from tenure._context.places import entered
 from tenure._context.stages import Stages
 from tenure._context.stopping import Stopping
 from tenure._context.stops import LOST
@@ -28,10 +30,6 @@ if TYPE_CHECKING:
 
 P = ParamSpec("P")
 T = TypeVar("T")
-
-current: ContextVar[Attempt | None] = ContextVar("tenure_attempt", default=None)
-entered: ContextVar[object] = ContextVar("tenure_transaction", default=None)
-"""The transaction that the caller entered last, or that its task was made in."""
 
 
 class Host(Protocol):
@@ -178,8 +176,6 @@ class Attempt(Stopping):
 
     def execute(self) -> Ending:
         """Runs the attempt to its end, on this thread."""
-        from tenure._context.execution import execute
-
         return execute(self)
 
     def call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -196,8 +192,6 @@ class Attempt(Stopping):
         return EngineLink(self)
 
     def context(self) -> Any:
-        from tenure._context.context import Context
-
         return Context(self)
 
     def settle(self, ending: Ending) -> None:

@@ -8,7 +8,6 @@ from collections.abc import Callable, Generator, Iterator, Sized
 from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from tenure._context.attempt import Attempt
 from tenure._context.stages import Stage
 from tenure._context.transactions import Link, fenced
 from tenure._json import compact
@@ -19,6 +18,7 @@ from tenure.errors import InvalidArguments, Misuse
 if TYPE_CHECKING:
     from sqlalchemy import Connection
 
+    from tenure._context.attempt import Attempt
     from tenure._context.sources import Source
     from tenure._store.db import Db
 

@@ -9,7 +9,6 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar, cast, overload
 
 from tenure._context import batches
-from tenure._context.attempt import Attempt
 from tenure._context.batches import BIGGEST, Batch
 from tenure._context.stages import Stage
 from tenure._context.transactions import fenced
@@ -22,6 +21,8 @@ if TYPE_CHECKING:
 
     import httpx
     from sqlalchemy import Connection
+
+    from tenure._context.attempt import Attempt
 
 T = TypeVar("T")
 

@@ -6,14 +6,17 @@ import contextlib
 import re
 import traceback
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tenure import _json, _retry, _tracing
-from tenure._context.attempt import Attempt, current
+from tenure._context.places import current
 from tenure._context.stops import StageStop
 from tenure._outcome import Ending, timed_out
 from tenure._text import SECRET_NAME, cleaned, masked
 from tenure.errors import Failure, InvalidArguments, Later, Misuse, StageTimeout
+
+if TYPE_CHECKING:
+    from tenure._context.attempt import Attempt
 
 TRACE_LIMIT = 64_000
 

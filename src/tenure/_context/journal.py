@@ -9,7 +9,8 @@ from contextvars import ContextVar
 from typing import Any
 
 from tenure import _json
-from tenure._context.attempt import Attempt, current
+from tenure._context.attempt import Attempt
+from tenure._context.places import current
 from tenure._context.transactions import fenced
 from tenure._outcome import IN_DOUBT, Ending
 from tenure._store import checkpoints

@@ -6,11 +6,12 @@ import contextlib
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, Protocol
 
-from tenure._context.attempt import Attempt, entered
+from tenure._context.places import entered
 from tenure._context.stops import CUT, LOST
 from tenure.errors import Busy, DatabaseUnavailable, Misuse
 
 if TYPE_CHECKING:
+    from tenure._context.attempt import Attempt
     from tenure._store.db import Db
 
 Seal = Callable[["Db"], bool]

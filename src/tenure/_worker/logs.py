@@ -8,8 +8,8 @@ import queue
 import threading
 from collections.abc import Iterator
 
-from tenure._context.attempt import current
 from tenure._context.execution import hide
+from tenure._context.places import current
 from tenure._text import cleaned, masked
 
 log = logging.getLogger("tenure")

@@ -17,9 +17,10 @@ from tenure._awaiting import on_thread, uncut
 from tenure._context.aio.context import AsyncContext
 from tenure._context.aio.http import BoundedAsyncClient
 from tenure._context.aio.link import AsyncLink
-from tenure._context.attempt import Attempt, current
+from tenure._context.attempt import Attempt
 from tenure._context.execution import execute
 from tenure._context.interrupts import Interrupt
+from tenure._context.places import current
 from tenure._context.stages import Stage
 from tenure._context.stops import Halt, StageStop
 from tenure._context.transactions import Link

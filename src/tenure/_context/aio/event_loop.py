@@ -15,8 +15,9 @@ from sqlalchemy.ext.asyncio import AsyncEngine
 
 from tenure._context.aio.attempt import AsyncAttempt
 from tenure._context.aio.link import async_engine
-from tenure._context.attempt import Attempt, current
+from tenure._context.attempt import Attempt
 from tenure._context.http import tls
+from tenure._context.places import current
 from tenure._outcome import Ending
 
 if TYPE_CHECKING:
