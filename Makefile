@@ -1,15 +1,18 @@
 PYTHON ?= python3
+VENV ?= .venv
 # Tests mostly wait on other processes, so more workers than cores pay off.
 JOBS ?= 4
 
-.PHONY: test test-django chaos lint demo serve bench bench-growth
+.PHONY: test test-all chaos lint demo serve bench bench-growth
 
-test: .venv/.installed
-	.venv/bin/python -m pytest -n $(JOBS) $(ARGS)
+# Django's tests need Python 3.12 or later: make test PYTHON=python3.13 VENV=.venv-3.13
+# Compiling first spares each of the many processes that, even where Python may write no bytecode.
+test: $(VENV)/.installed
+	@$(VENV)/bin/python -m compileall -q src
+	$(VENV)/bin/python -m pytest -n $(JOBS) $(ARGS)
 
-# Django 6 needs Python 3.12 or later: make test-django PYTHON=python3.13
-test-django: .venv-django/.installed
-	.venv-django/bin/python -m pytest -n $(JOBS) tests/django $(ARGS)
+test-all: override ARGS += --every-database
+test-all: test
 
 chaos: .venv/.installed
 	.venv/bin/python -m tests.chaos $(ARGS)
@@ -44,24 +47,23 @@ serve: .venv-serve/.installed
 
 # ARGS picks rows, parts and sizes: make bench ARGS="drain --rounds 5", or ARGS=--help
 bench: .venv-bench/.installed
+	@.venv-bench/bin/python -m compileall -q src
 	.venv-bench/bin/python -m benchmarks.compare $(ARGS)
 
 bench-growth: .venv-bench/.installed
 	.venv-bench/bin/python -m benchmarks.growth $(ARGS)
 
-.venv/.installed .venv-django/.installed: EXTRAS := [dev]
+.venv/.installed $(VENV)/.installed: EXTRAS := [dev]
 .venv-serve/.installed: EXTRAS := [web]
 .venv-bench/.installed: EXTRAS := [postgres,mysql,web]
 .venv-bench/.installed: PEERS := -r benchmarks/requirements.txt
 .venv-bench/.installed: benchmarks/requirements.txt
-.venv-django/.installed: MINOR := 12
-MINOR := 11
 EXTRAS :=
 PEERS :=
 
 %/.installed: pyproject.toml
-	@"$(PYTHON)" -c 'import sys; sys.exit(sys.version_info < (3, $(MINOR)))' || \
-		{ echo "This needs Python 3.$(MINOR) or later. Name one with PYTHON=..." >&2; exit 1; }
+	@"$(PYTHON)" -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "This needs Python 3.11 or later. Name one with PYTHON=..." >&2; exit 1; }
 	"$(PYTHON)" -m venv $*
 	$*/bin/python -m pip install --quiet --disable-pip-version-check -e ".$(EXTRAS)" $(PEERS)
 	@touch $@

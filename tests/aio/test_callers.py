@@ -32,6 +32,7 @@ async def engine_for(url, driver, **options):
         await engine.dispose()
 
 
+@pytest.mark.sampled
 def test_a_run_from_start_to_result(site):
     double = site.load(JOBS).double
 

@@ -15,6 +15,7 @@ def completed(run):
 
 
 @EVERYWHERE
+@pytest.mark.sampled
 def test_every_member_in_both_kinds_of_runner(site):
     jobs = site.load("""
         import asyncio
@@ -110,6 +111,7 @@ def test_shared_runs_wait_side_by_side_on_one_loop_up_to_the_limit(site):
 
 
 @pytest.mark.databases("sqlite", "postgres", "mariadb")
+@pytest.mark.sampled
 def test_a_job_that_blocks_its_loop_keeps_its_run(site):
     jobs = site.load(
         """

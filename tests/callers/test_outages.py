@@ -47,6 +47,7 @@ def test_a_start_is_not_accepted_while_the_server_is_down(private_database, conn
 
 
 @servers
+@pytest.mark.sampled
 def test_a_start_is_not_accepted_by_a_server_that_does_not_answer(jobs, proxy, connect):
     used, fresh = connect(proxy.url), connect(proxy.url)
     before = used.keyed.start("before")

@@ -114,6 +114,7 @@ print(json.dumps(together(5, work)))
     assert sorted(answers) == sorted(run.id for run in connect(database.url).app.runs())
 
 
+@pytest.mark.sampled
 def test_a_fork_after_use_has_connections_of_its_own(jobs, database):
     ids = script(
         database.url,

@@ -34,6 +34,7 @@ def test_every_command_and_option_is_in_the_reference(cli):
             assert option in reference
 
 
+@pytest.mark.sampled
 def test_a_runs_life_without_a_worker(database, shell, cli):
     if database.kind != "sqlite":
         assert "`tenure migrate`" in cli("runs", status=69)[1]

@@ -119,6 +119,7 @@ def test_a_claim_and_a_finish_whose_replies_are_lost(site):
 
 
 @SERVERS
+@pytest.mark.sampled
 def test_recovery_goes_on_after_its_connections_drop(site):
     source = """
         @app.job(isolate=False, on_interrupt="fail")

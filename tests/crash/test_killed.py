@@ -80,6 +80,7 @@ def test_each_on_interrupt_and_each_recovery(site):
         jobs.review.using(delay=3600).start(action)
 
 
+@pytest.mark.sampled
 def test_a_job_that_ends_its_process_harms_no_other(site):
     jobs = site.load("""
         import sys
@@ -141,6 +142,7 @@ def test_a_runner_that_holds_the_gil_dies_with_its_parents_and_children(site, vi
     until(lambda: not any(map(is_running, pids)), timeout=20, what="the whole tree to die")
 
 
+@pytest.mark.sampled
 def test_a_file_changed_before_the_resume_needs_review(site):
     jobs = site.load("""
         @app.job(on_interrupt="resume")

@@ -14,6 +14,7 @@ EVERY_SECOND = """
 
 
 @pytest.mark.databases("sqlite", "postgres", "pgbouncer", "mysql", "mariadb")
+@pytest.mark.sampled
 def test_each_tick_has_one_run_while_a_worker_is_killed_again_and_again(site):
     site.load(EVERY_SECOND.format(name="removed"))
     Cron(site.app, []).tick()

@@ -16,6 +16,7 @@ if "postgresql" in DATABASES["default"]["ENGINE"]:
 """
 
 
+@pytest.mark.sampled
 def test_the_docs_from_top_to_bottom(bare_project):
     project = bare_project
     project.manage("migrate")
@@ -48,6 +49,7 @@ def may_create_databases(bare_project, database):
         bare_project.settings(f"DATABASES['default'].update(USER={name!r}, PASSWORD='test')")
 
 
+@pytest.mark.sampled
 def test_the_project_s_own_tests_leave_its_database_alone(project, may_create_databases):
     project.manage("test", "--noinput")
     assert project.app.runs() == []

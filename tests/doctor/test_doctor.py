@@ -39,6 +39,7 @@ def by_kind(findings):
 
 
 @everywhere
+@pytest.mark.sampled
 def test_doctor_names_each_planted_fault_and_its_remedy_clears_it(site, command):
     def doctor(*options):
         return command(site.url, "doctor", *options)

@@ -89,6 +89,7 @@ def test_errors_leave_a_doubt_that_only_a_verdict_lifts(site):
 
 
 @FLAVOURS
+@pytest.mark.sampled
 def test_a_request_waits_for_an_effect_and_a_limit_or_force_leaves_it_in_doubt(site, flavour):
     jobs = load(
         site,

@@ -9,6 +9,7 @@ def kinds(run):
     return [event.kind for event in run.history()]
 
 
+@pytest.mark.sampled
 def test_retries_later_and_failure(site):
     jobs = site.load("""
         def backoff(failures):

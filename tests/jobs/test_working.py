@@ -5,6 +5,7 @@ import pytest
 from tests.support.site import PATIENCE, is_running, until
 
 
+@pytest.mark.sampled
 def test_priorities_queues_aliases_and_unknown_jobs(site):
     old = site.load("""
         @app.job

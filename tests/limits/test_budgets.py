@@ -11,6 +11,7 @@ from tests.support.site import PATIENCE
 
 
 @FLAVOURS
+@pytest.mark.sampled
 def test_moving_the_wall_clock_changes_no_budget(site, flavour):
     jobs = load(
         site,
@@ -55,6 +56,7 @@ def test_moving_the_wall_clock_changes_no_budget(site, flavour):
 
 
 @FLAVOURS
+@pytest.mark.sampled
 def test_stages_share_one_budget_and_may_shorten_it(site, flavour):
     jobs = load(
         site,
@@ -125,6 +127,7 @@ def test_stages_share_one_budget_and_may_shorten_it(site, flavour):
     assert site.signals("went-on") == []
 
 
+@pytest.mark.sampled
 def test_a_budget_counts_running_and_a_deadline_counts_waiting_too(site):
     jobs = site.load(
         """
@@ -161,6 +164,7 @@ def test_a_budget_counts_running_and_a_deadline_counts_waiting_too(site):
 
 
 @pytest.mark.parametrize("stop", ["at a safe point", "by a kill"])
+@pytest.mark.sampled
 def test_a_timed_out_import_is_resumed_with_every_row_once(site, stop):
     jobs = site.load(
         """

@@ -1,5 +1,7 @@
 """Cleanup gets one grace, and whatever goes wrong in it, the first cause stands."""
 
+import pytest
+
 from tests.limits.support import FLAVOURS, ended, load, outcome, took, warm_up
 from tests.support.site import is_running
 
@@ -12,6 +14,7 @@ CAUSES = {
 
 
 @FLAVOURS
+@pytest.mark.sampled
 def test_a_cleanup_that_hangs_or_raises_is_bounded_and_hides_nothing(site, flavour):
     jobs = load(
         site,

@@ -100,6 +100,7 @@ def most_at_once(lines):
     return max(sum(began <= moment < end for began, end in spans) for moment, _ in spans)
 
 
+@pytest.mark.sampled
 def test_four_workers_keep_the_limits_and_a_crash_gives_its_slot_back(site):
     jobs = site.load(
         """
@@ -155,6 +156,7 @@ def test_four_workers_keep_the_limits_and_a_crash_gives_its_slot_back(site):
     assert (crashing.refresh().status, waiting.refresh().status) == ("needs_review", "running")
 
 
+@pytest.mark.sampled
 def test_50_000_runs_held_back_delay_no_other_job(site):
     jobs = site.load(
         """

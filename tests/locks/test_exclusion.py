@@ -27,6 +27,7 @@ def test_a_held_lock_is_busy_at_once_or_after_the_timeout(app):
 
 
 @everywhere
+@pytest.mark.sampled
 def test_eight_processes_count_to_2400(app, script, count):
     process = script("""
         import multiprocessing

@@ -2,10 +2,14 @@
 
 TENURE_TEST_DATABASES=sqlite,postgres limits the kinds. A kind whose server is not installed is
 skipped, unless TENURE_TEST_REQUIRE_ALL=1, which makes any missing kind an error.
+
+A test that is marked `sampled`, and the async flavour of a suite, run on two of their databases,
+always the same two, unless --every-database is given.
 """
 
 import os
 import re
+import zlib
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -99,7 +103,12 @@ def private_database(
     server.drop_database(url)
 
 
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption("--every-database", action="store_true", help="also for sampled tests")
+
+
 def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", "sampled: costly, so by default on two databases")
     config.addinivalue_line(
         "markers", f"databases(*kinds): run on these databases, out of {', '.join(KINDS)}"
     )
@@ -135,9 +144,25 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
     left_out = _left_out()
-    if unwanted := [item for item in items if _kind_of(item) in left_out]:
-        config.hook.pytest_deselected(items=unwanted)
-        items[:] = [item for item in items if _kind_of(item) not in left_out]
+    sampling = not left_out and not config.getoption("--every-database")
+
+    def wanted(item: pytest.Item) -> bool:
+        return _kind_of(item) not in left_out and not (sampling and _outside_sample(item))
+
+    config.hook.pytest_deselected(items=[item for item in items if not wanted(item)])
+    items[:] = filter(wanted, items)
+
+
+def _outside_sample(item: Any) -> bool:
+    if (kind := _kind_of(item)) is None:
+        return False
+    if item.callspec.params.get("flavour") != "async" and not item.get_closest_marker("sampled"):
+        return False
+    marker = item.get_closest_marker("databases")
+    kinds = marker.args if marker else DEFAULT_KINDS[("private_database" in item.fixturenames) :]
+    number = zlib.crc32(item.originalname.encode())
+    families = [[k for k in kinds if k in pair] for pair in (KINDS[:2], KINDS[2:4])]
+    return kind not in [pair[(number >> n) % len(pair)] for n, pair in enumerate(families) if pair]
 
 
 def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:

@@ -18,6 +18,7 @@ from tests.web.support import serving
 SECRET = "whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw"  # the specification's public test value
 
 
+@pytest.mark.sampled
 def test_on_finish_outlives_its_worker_and_never_changes_the_run(site):
     jobs = site.load("""
         @app.job
