@@ -1,7 +1,29 @@
 """A frozen holder loses its run and writes nothing more; a slow one keeps it."""
 
+import contextlib
+import sqlite3
+
+import sqlalchemy as sa
+
+from tenure._messages import DUTIES, duty_mark
 from tests.crash.importing import EVERYWHERE, FLAVOURS, assert_every_row_once, load_import
 from tests.support.site import PATIENCE, is_running, until
+
+
+def freeze_while_it_waits_to_write(site, load, worker, place):
+    """On SQLite, a supervisor that is frozen with the write lock is killed. This one is not."""
+    database = load._app._database
+    (name,) = site.sql("SELECT id FROM tenure_workers")[0]
+    marks = [duty_mark(name, duty) for duty in DUTIES]
+
+    def caught():
+        worker.freeze()
+        return database.dialect.held(None, marks) or worker.thaw()
+
+    with contextlib.closing(sqlite3.connect(sa.make_url(site.url).database, PATIENCE)) as db:
+        if place == "between":
+            db.execute("BEGIN IMMEDIATE")
+        until(caught)
 
 
 def freeze_and_take_over(site, flavour, place):
@@ -9,7 +31,10 @@ def freeze_and_take_over(site, flavour, place):
     run = load.start(rows=60, stop_at=place)
     old = site.worker("--concurrency", 1)
     (runner,) = site.wait_for("stopped")
-    old.freeze()
+    if site.url.startswith("sqlite"):
+        freeze_while_it_waits_to_write(site, load, old, place)
+    else:
+        old.freeze()
     new = site.worker("--concurrency", 1)
     # Every batch updates one row, so the heir would wait for ever on a lock that was left.
     ended = assert_every_row_once(site, run, 60)

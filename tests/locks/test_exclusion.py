@@ -74,6 +74,9 @@ def test_kill_frees_the_lock_though_a_forked_child_lives_on(app, script):
 @everywhere
 def test_a_forked_child_that_leaves_the_block_releases_nothing(app, script):
     holder = script("""
+        import warnings
+
+        warnings.filterwarnings("ignore", ".*use of fork", DeprecationWarning)
         with app.lock("report") as lock:
             if os.fork() == 0:
                 sys.exit()

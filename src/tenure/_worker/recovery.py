@@ -53,7 +53,10 @@ class Recovery:
         beats = {seen.id: seen.beat_at for seen in database.read(workers.sightings, calm=0)}
         if beats.get(worker, last_beat) != last_beat:
             return False
-        marks = workers.duty_marks(worker) + [attempt_mark(run.id, run.attempt) for run in held]
+        if held:
+            # Runners first: on SQLite, a supervisor that only waited for one is then spared.
+            database.read(workers.evict, [attempt_mark(run.id, run.attempt) for run in held])
+        marks = workers.duty_marks(worker)
         if not database.dialect.one_writer:
             # A frozen listener would make PostgreSQL keep every notification for it.
             marks.append(presence_mark(worker))
