@@ -28,7 +28,7 @@ def freeze_while_it_waits_to_write(site, load, worker, place):
 
 def freeze_and_take_over(site, flavour, place):
     load = load_import(site, flavour, lease=3)
-    run = load.start(rows=60, stop_at=place)
+    run = load.using(budget=600).start(rows=60, stop_at=place)  # Time spent is written down.
     old = site.worker("--concurrency", 1)
     (runner,) = site.wait_for("stopped")
     if site.url.startswith("sqlite"):
