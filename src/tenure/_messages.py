@@ -88,7 +88,7 @@ def presence_mark(worker: str) -> str:
     return f"presence:{worker}"
 
 
-DUTIES = ("dispatch", "heartbeat", "upkeep", "purge")
+DUTIES = ("dispatch", "record", "heartbeat", "upkeep", "purge")
 """The supervisor's threads that open transactions."""
 
 

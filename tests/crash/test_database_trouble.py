@@ -119,6 +119,24 @@ def test_a_claim_and_a_finish_whose_replies_are_lost(site):
 
 
 @SERVERS
+def test_big_batches_of_ends_outlive_lost_replies(site):
+    with Proxy(site.url) as proxy:
+        site.load(COUNTED, url=proxy.url)
+        dropped = proxy.drop_reply(b"COMMIT", after=b"INSERT INTO tenure_results")
+        worker = site.worker("--shared", 1000).ready()
+        site.load(COUNTED).counted.start_many({"n": n} for n in range(3000))
+        assert dropped.wait(PATIENCE)
+        site.wait_for("ran", 1500)
+        proxy.cut()
+        until(lambda: not site.sql("SELECT id FROM tenure_runs WHERE status <> 'completed'"))
+        worker.terminate()
+        assert worker.wait() == 0
+    assert sorted(map(int, site.signals("ran"))) == list(range(3000))
+    stored = site.sql("SELECT value FROM tenure_results ORDER BY run_id")
+    assert stored == [(str(n),) for n in range(3000)]
+
+
+@SERVERS
 @pytest.mark.sampled
 def test_recovery_goes_on_after_its_connections_drop(site):
     source = """

@@ -82,6 +82,10 @@ class Database:
         if not self.borrows_engine:
             self.engine.dispose()
 
+    @property
+    def manner(self) -> Manner:
+        return self._local.manner
+
     @contextlib.contextmanager
     def acting(self, manner: Manner) -> Iterator[None]:
         before, self._local.manner = self._local.manner, manner

@@ -7,6 +7,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 
+from tenure._messages import Finish
 from tenure._model import HOOK_PREFIX
 from tenure._order import lane_of
 from tenure._store import claims, inserts, reads
@@ -22,6 +23,7 @@ from tenure.errors import Busy
 _POLL, _POLL_WHEN_LISTENING = 0.2, 1.0
 _FRESH = 0.02
 _CLAIM_AT_MOST = 500
+_BIG = 100
 
 
 class Dispatch:
@@ -71,9 +73,9 @@ class Dispatch:
         if self._heartbeat.strays:
             self._heartbeat.strays = False
             self._recorder.release_strays()
-        if finishes := self._recorder.record():
+        if finishes := self._record():
             self._recorded()
-        if crew.draining or time.monotonic() > crew.lease_until:
+        if not self._may_claim():
             return 0.1
         listening = self._heartbeat.listening
         poll = _POLL_WHEN_LISTENING if listening and not self._limited else _POLL
@@ -93,6 +95,19 @@ class Dispatch:
             self.idle = self._nothing_left()
         wait = max(0.0, self._surveyed + poll - time.monotonic())
         return min(wait, 0.1) if self._recorder.waiting or self.may_idle else wait
+
+    def _may_claim(self) -> bool:
+        return not self._crew.draining and time.monotonic() <= self._crew.lease_until
+
+    def _record(self) -> list[Finish]:
+        """A big batch keeps the server busy for so long that it pays to claim meanwhile."""
+        crew = self._crew
+        if len(crew.finished) < _BIG or self._database.dialect.one_writer or not self._may_claim():
+            return self._recorder.record()
+        with self._recorder.recording() as finishes:
+            for pool in crew.pools:
+                self._fill(pool)
+        return finishes
 
     def _survey(self) -> None:
         began = time.monotonic()

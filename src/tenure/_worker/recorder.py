@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
+import dataclasses
 import logging
+import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
-from tenure._messages import Finish, attempt_mark
+from tenure._messages import Finish, attempt_mark, duty_mark
 from tenure._outcome import Ending
 from tenure._store import endings, workers
 from tenure._store.database import Database, Rejected
@@ -51,6 +54,33 @@ class Recorder:
         if self._blocked and time.monotonic() >= self._retry_at:
             self._retry_blocked()
         return finishes
+
+    @contextlib.contextmanager
+    def recording(self) -> Iterator[list[Finish]]:
+        """Records on another thread during the block, and waits for that at its end."""
+        finishes: list[Finish] = []
+        errors: list[BaseException] = []
+        manner = dataclasses.replace(self._database.manner, mark=duty_mark(self._worker, "record"))
+
+        def record() -> None:
+            try:
+                with self._database.acting(manner):
+                    finishes.extend(self.record())
+            except BaseException as error:
+                errors.append(error)
+
+        thread = threading.Thread(target=record, name="tenure-record", daemon=True)
+        try:
+            thread.start()
+        except RuntimeError:  # out of threads
+            record()
+        try:
+            yield finishes
+        finally:
+            if thread.is_alive():
+                thread.join()
+        if errors:
+            raise errors[0]
 
     def release_strays(self) -> None:
         """Puts back runs whose claim was committed but whose reply never reached us.
