@@ -136,6 +136,24 @@ def test_big_batches_of_ends_outlive_lost_replies(site):
     assert stored == [(str(n),) for n in range(3000)]
 
 
+@pytest.mark.databases("postgres")
+def test_a_worker_that_cannot_write_its_ends_stops_taking_runs(site):
+    site.load(COUNTED).counted.start_many({"n": n} for n in range(4000))
+    site.sql("CREATE SEQUENCE refusals")
+    site.sql("""
+        CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql
+        AS 'BEGIN PERFORM nextval(''refusals''); RAISE disk_full; END'
+    """)
+    site.sql("CREATE TRIGGER refuse BEFORE INSERT ON tenure_results EXECUTE FUNCTION refuse()")
+    site.worker("--shared", 500)
+    until(lambda: site.sql("SELECT last_value FROM refusals")[0][0] >= 8)
+    assert len(site.signals("ran")) <= 1500
+
+    site.sql("DROP TRIGGER refuse ON tenure_results")
+    until(lambda: not site.sql("SELECT id FROM tenure_runs WHERE status <> 'completed'"))
+    assert sorted(map(int, site.signals("ran"))) == list(range(4000))
+
+
 @SERVERS
 @pytest.mark.sampled
 def test_recovery_goes_on_after_its_connections_drop(site):

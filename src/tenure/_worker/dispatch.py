@@ -52,6 +52,7 @@ class Dispatch:
         self._news: deque[tuple[str, str]] = deque()
         self._surveyed = -math.inf
         self._survey_cost = 0.0
+        self._smooth = True
         self._limited: dict[str, set[str]] = {}
         """The queues, by job, where a limit may be holding runs back."""
 
@@ -77,15 +78,7 @@ class Dispatch:
             self._recorded()
         if not self._may_claim():
             return 0.1
-        listening = self._heartbeat.listening
-        poll = _POLL_WHEN_LISTENING if listening and not self._limited else _POLL
-        age = time.monotonic() - self._surveyed
-        # Without notifications, only a look tells whether something more urgent has come.
-        stale = finishes and not listening
-        if age >= poll or (stale and age > max(_FRESH, 5 * self._survey_cost)):
-            self._survey()
-        while self._news:
-            self._note(*self._news.popleft())
+        next_look = self._look(after_ends=bool(finishes))
         for job in {finish.job for finish in finishes}.intersection(self._limited):
             for queue in self._limited.pop(job):
                 self._note(job, queue)
@@ -93,21 +86,45 @@ class Dispatch:
             return 0.0
         if self.may_idle and not crew.owed and not any(self._live.values()):
             self.idle = self._nothing_left()
-        wait = max(0.0, self._surveyed + poll - time.monotonic())
+        wait = max(0.0, next_look - time.monotonic())
         return min(wait, 0.1) if self._recorder.waiting or self.may_idle else wait
 
     def _may_claim(self) -> bool:
         return not self._crew.draining and time.monotonic() <= self._crew.lease_until
 
     def _record(self) -> list[Finish]:
-        """A big batch keeps the server busy for so long that it pays to claim meanwhile."""
-        crew = self._crew
-        if len(crew.finished) < _BIG or self._database.dialect.one_writer or not self._may_claim():
-            return self._recorder.record()
-        with self._recorder.recording() as finishes:
-            for pool in crew.pools:
-                self._fill(pool)
+        # While ends cannot be written, no more runs may be taken.
+        overlap, self._smooth = self._smooth and self._pays_to_overlap(), False
+        if overlap:
+            with self._recorder.recording() as finishes:
+                self._look(after_ends=True)
+                for pool in self._crew.pools:
+                    self._fill(pool)
+        else:
+            finishes = self._recorder.record()
+        self._smooth = True
         return finishes
+
+    def _pays_to_overlap(self) -> bool:
+        """A big batch of ends keeps a server busy for so long that we can claim meanwhile."""
+        ends, jobs = self._crew.finished[:], self._crew.jobs
+        if len(ends) < _BIG or self._database.dialect.one_writer or not self._may_claim():
+            return False
+        # A limit would count them as running, and their slots would go to less urgent jobs.
+        return not any(jobs[job].concurrency for job in jobs.keys() & {end.job for end in ends})
+
+    def _look(self, *, after_ends: bool) -> float:
+        """Brings the live lanes up to date, and returns when that is next due."""
+        listening = self._heartbeat.listening
+        poll = _POLL_WHEN_LISTENING if listening and not self._limited else _POLL
+        age = time.monotonic() - self._surveyed
+        # Without notifications, only a look tells whether something more urgent has come.
+        stale = after_ends and not listening
+        if age >= poll or (stale and age > max(_FRESH, 5 * self._survey_cost)):
+            self._survey()
+        while self._news:
+            self._note(*self._news.popleft())
+        return self._surveyed + poll
 
     def _survey(self) -> None:
         began = time.monotonic()

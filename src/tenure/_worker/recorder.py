@@ -79,8 +79,8 @@ class Recorder:
         finally:
             if thread.is_alive():
                 thread.join()
-        if errors:
-            raise errors[0]
+            if errors:
+                raise errors[0]
 
     def release_strays(self) -> None:
         """Puts back runs whose claim was committed but whose reply never reached us.
