@@ -3,6 +3,7 @@
 import contextlib
 import sqlite3
 
+import pytest
 import sqlalchemy as sa
 
 from tenure._messages import DUTIES, duty_mark
@@ -65,6 +66,19 @@ def test_a_holder_frozen_inside_a_transaction(site, flavour):
 @FLAVOURS
 def test_a_holder_frozen_between_transactions(site, flavour):
     freeze_and_take_over(site, flavour, "between")
+
+
+@pytest.mark.databases("sqlite")
+def test_recovering_by_hand_spares_a_supervisor_that_waited_for_its_runner(site):
+    load = load_import(site, lease=3)
+    run = load.using(budget=600).start(rows=60, stop_at="inside")
+    worker = site.worker()
+    site.wait_for("stopped")
+    freeze_while_it_waits_to_write(site, load, worker, "inside")
+    until(lambda: run.refresh().health == "lost")
+    run.refresh().recover("resume", by="ana")
+    worker.thaw()
+    assert assert_every_row_once(site, run, 60).attempt == 2
 
 
 @EVERYWHERE

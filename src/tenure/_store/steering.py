@@ -61,13 +61,13 @@ def recover(
         if action == "resume":
             database.read(_require_no_doubt, run_id)
         lost = record["health"] == Health.LOST
-        marks = [attempt_mark(run_id, attempt), *workers.duty_marks(record["worker"]) * lost]
+        marks = [attempt_mark(run_id, attempt)]
         # A live worker would record the cut transaction as an interruption, and so decide first.
         if not lost and _recover_at_once(database, record, action, by, note):
             with contextlib.suppress(Busy, DatabaseUnavailable):
                 database.read(workers.evict, marks)
             return
-        database.read(workers.evict, marks)
+        database.read(workers.evict_holder, marks, workers.duty_marks(record["worker"]) * lost)
     database.write(_recover, record, action, by, note)
 
 

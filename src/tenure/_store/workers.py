@@ -121,6 +121,12 @@ def evict(db: Db, marks: Collection[str]) -> None:
             time.sleep(0.01)
 
 
+def evict_holder(db: Db, attempts: Collection[str], supervisor: Collection[str]) -> None:
+    """Runners first: on SQLite, a supervisor that only waited for one of them is then spared."""
+    for marks in filter(None, (attempts, supervisor)):
+        evict(db, marks)
+
+
 def duty_marks(worker: str) -> list[str]:
     return [duty_mark(worker, duty) for duty in DUTIES]
 

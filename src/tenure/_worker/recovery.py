@@ -53,14 +53,12 @@ class Recovery:
         beats = {seen.id: seen.beat_at for seen in database.read(workers.sightings, calm=0)}
         if beats.get(worker, last_beat) != last_beat:
             return False
-        if held:
-            # Runners first: on SQLite, a supervisor that only waited for one is then spared.
-            database.read(workers.evict, [attempt_mark(run.id, run.attempt) for run in held])
+        attempts = [attempt_mark(run.id, run.attempt) for run in held]
         marks = workers.duty_marks(worker)
         if not database.dialect.one_writer:
             # A frozen listener would make PostgreSQL keep every notification for it.
             marks.append(presence_mark(worker))
-        database.read(workers.evict, marks)
+        database.read(workers.evict_holder, attempts, marks)
         complete = True
         # Singly, so that a run whose row someone has locked does not hold up the rest.
         for run in held:
