@@ -139,7 +139,11 @@ def runs() -> None:
             name="tenure_runs_state",
         ),
     )
-    index("runs", "ready", "ready lane rank due_at id", where="ready = 1")
+    postgres = op.get_bind().dialect.name == "postgresql"
+    # PostgreSQL drops a test that the index's own condition implies, and then could not seek past
+    # `ready` as a first column. MySQL has no partial indexes, and needs it.
+    turn = "lane rank due_at id"
+    index("runs", "ready", turn if postgres else f"ready {turn}", where="ready = 1")
     index("runs", "status", "status job due_at")
     for column in ("active_key", "request_key"):
         index("runs", column, column, where=f"{column} IS NOT NULL", unique=True)
@@ -147,7 +151,7 @@ def runs() -> None:
         index("runs", column, column, where=f"{column} IS NOT NULL")
     for column in ("owner", "key_hash"):
         index("runs", column, f"{column} id", where=f"{column} IS NOT NULL")
-    if op.get_bind().dialect.name == "postgresql":
+    if postgres:
         # Claims step over dead index entries, so vacuum must not wait for a share of a big table.
         op.execute(
             "ALTER TABLE tenure_runs SET "

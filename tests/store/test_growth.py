@@ -1,0 +1,32 @@
+"""The work of a query, counted in pages, does not grow with the backlog."""
+
+import pytest
+
+from tenure._order import lane_of
+from tenure._store import claims
+
+_PAGES = "SELECT pg_stat_get_xact_blocks_fetched('tenure_runs_ready'::regclass)"
+
+
+@pytest.mark.databases("postgres")
+def test_no_lane_is_found_by_reading_through_another(site):
+    jobs = site.load("""
+        @app.job
+        def crowded(ctx): ...
+    """)
+    queues = sorted("abc", key=lambda queue: lane_of("crowded", queue))
+    for queue, count in zip(queues, (1, 20_000, 1), strict=True):
+        jobs.crowded.using(queue=queue).start_many([{}] * count)
+    site.sql("ANALYZE tenure_runs")
+
+    def look(db):
+        before = db.sql(_PAGES)[0][0]
+        lanes = claims.ready_lanes(db)
+        shares = claims.shares(db, [lane.lane for lane in lanes], 5)
+        return [lane.queue for lane in lanes], shares.total(), db.sql(_PAGES)[0][0] - before
+
+    # Often enough for the server to settle on a prepared plan.
+    for _ in range(15):
+        found, shared, pages = jobs.app._database.write(look)
+        assert (found, shared) == (queues, 5)
+        assert 0 < pages < 50
