@@ -78,5 +78,5 @@ def plan(engine: sa.Engine, statement: str, params: Any) -> tuple[list[str], boo
         else:
             rows = db.exec_driver_sql(f"EXPLAIN {statement}", params)
             lines = [f"{r.table}: {r.type} key={r.key} rows={r.rows} {r.Extra or ''}" for r in rows]
-            scan = r"tenure_runs\w*: (ALL|index) .* rows=\d{4}"
+            scan = r"tenure_runs\w*: ((ALL|index) .* rows=\d{4}|.* rows=\d{5}.*filesort)"
     return lines, any(re.search(scan, line) for line in lines)

@@ -1,7 +1,8 @@
-"""The work of a query, counted in pages, does not grow with the backlog."""
+"""The work of a query, counted in pages or rows, does not grow with the backlog."""
 
 import pytest
 
+from tenure._doctor import examine
 from tenure._order import lane_of
 from tenure._store import claims
 
@@ -30,3 +31,20 @@ def test_no_lane_is_found_by_reading_through_another(site):
         found, shared, pages = jobs.app._database.write(look)
         assert (found, shared) == (queues, 5)
         assert 0 < pages < 50
+
+
+@pytest.mark.databases("mysql", "mariadb")
+def test_doctor_reads_a_bounded_part_of_the_backlog(site):
+    jobs = site.load("""
+        @app.job
+        def crowded(ctx): ...
+    """)
+    jobs.crowded.start_many([{}] * 10_000)
+
+    def rows_read():  # By the one connection that this thread keeps getting.
+        status = jobs.app._database.read(lambda db: db.sql("SHOW STATUS LIKE 'Handler_read%'"))
+        return sum(int(count) for _, count in status)
+
+    before = rows_read()
+    examine(jobs.app)
+    assert 1000 <= rows_read() - before < 5000

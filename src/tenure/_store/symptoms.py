@@ -40,8 +40,9 @@ def failed_hooks(db: Db, limit: int) -> Sequence[Any]:
 
 
 def oldest_pending(db: Db, job: str) -> Any:
-    found = _first(db, 1, runs.c.status == "pending", runs.c.job == job)
-    return found[0] if found else None
+    # Were `job` in the order too, MariaDB would sort them all.
+    query = sa.select(*_SHOWN).where(runs.c.status == "pending", runs.c.job == job)
+    return db.row(db.dialect.by_index(query.order_by(runs.c.due_at).limit(1), runs, _BY_STATUS))
 
 
 def next_in_lane(db: Db, lane: int) -> Any:
