@@ -21,7 +21,8 @@ def freeze_while_it_waits_to_write(site, load, worker, place):
         worker.freeze()
         return database.dialect.held(None, marks) or worker.thaw()
 
-    with contextlib.closing(sqlite3.connect(sa.make_url(site.url).database, PATIENCE)) as db:
+    path = sa.make_url(site.url).database
+    with contextlib.closing(sqlite3.connect(path, timeout=PATIENCE)) as db:
         if place == "between":
             db.execute("BEGIN IMMEDIATE")
         until(caught)
