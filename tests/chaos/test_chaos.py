@@ -5,6 +5,7 @@ from tests.chaos.run import run
 
 @pytest.mark.timeout(400)
 @pytest.mark.databases("sqlite", "postgres", "mysql", "mariadb")
+@pytest.mark.sampled
 def test_a_short_fault_run_breaks_no_promise(private_database, tmp_path):
     verdict = run(private_database.url, private_database.server, tmp_path, faults=40, seed=8)
 

@@ -94,6 +94,7 @@ def test_a_run_taken_by_force_commits_nothing_more(site):
     assert site.sql("SELECT MAX(n) FROM seen WHERE attempt = 1") == [(29,)]
 
 
+@pytest.mark.sampled
 def test_slow_runs_outlast_three_leases_beside_a_worker_whose_clock_is_ahead(site):
     jobs = site.load(
         """

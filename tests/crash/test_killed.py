@@ -40,6 +40,7 @@ def test_an_import_killed_at_random_moments_has_every_row_once(site, database, f
     assert load.start(rows=1).wait(PATIENCE).status == "completed"
 
 
+@pytest.mark.sampled
 def test_each_on_interrupt_and_each_recovery(site):
     jobs = site.load("""
         def work(ctx, name: str):

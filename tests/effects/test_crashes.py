@@ -67,6 +67,7 @@ def review(run, supplier, place):
 
 
 @FLAVOURS
+@pytest.mark.sampled
 def test_a_kill_around_an_effect_never_repeats_it_blindly(site, flavour):
     jobs = load(site, flavour, JOBS)
     with Supplier() as supplier:

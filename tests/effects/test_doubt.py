@@ -13,6 +13,7 @@ def states(run):
     return [effect.state for effect in run.effects()]
 
 
+@pytest.mark.sampled
 def test_errors_leave_a_doubt_that_only_a_verdict_lifts(site):
     jobs = site.load(
         """

@@ -6,6 +6,7 @@ import tenure
 from tests.support.site import PATIENCE
 
 
+@pytest.mark.sampled
 def test_loops_steps_and_onces_go_on_where_they_stopped(site):
     jobs = site.load("""
         job = app.job(retries=1, backoff=0)
@@ -97,6 +98,7 @@ def test_loops_steps_and_onces_go_on_where_they_stopped(site):
     assert (len(site.signals("step")), site.signals("empty")) == (1, [])
 
 
+@pytest.mark.sampled
 def test_a_rerun_starts_afresh_or_resumes_once(site):
     jobs = site.load("""
         @app.job(key="one")

@@ -48,6 +48,7 @@ def requests(run):
 
 
 @FLAVOURS
+@pytest.mark.sampled
 def test_a_cancel_at_each_place_ends_in_a_true_status(site, flavour):
     jobs = load(site, flavour, JOBS)
     site.sql("CREATE TABLE seen (place VARCHAR(20))")

@@ -2,6 +2,7 @@
 
 import contextlib
 
+import pytest
 import sqlalchemy as sa
 
 from tests.limits.support import FLAVOURS, Supplier, ended, load, outcome, took, warm_up
@@ -153,6 +154,7 @@ def test_every_hang_ends_on_time_and_spares_its_neighbour(site, flavour):
     assert site.sql("SELECT n FROM one") == [(1,)]
 
 
+@pytest.mark.sampled
 def test_a_blocked_run_gives_its_only_slot_back_and_writes_nothing_late(site):
     jobs = site.load(
         """
@@ -200,6 +202,7 @@ def test_a_blocked_run_gives_its_only_slot_back_and_writes_nothing_late(site):
     assert site.sql("SELECT n FROM one") == [(1,)]
 
 
+@pytest.mark.sampled
 def test_a_hang_in_a_shared_runner_gives_the_others_one_grace(site):
     jobs = site.load(
         """

@@ -1,5 +1,7 @@
 """A run answers for its own memory and its subprocesses', and for nobody else's."""
 
+import pytest
+
 from tests.limits.support import outcome
 from tests.support.site import PATIENCE, is_running
 
@@ -31,6 +33,7 @@ def leaky(ctx, size: int):
 """
 
 
+@pytest.mark.sampled
 def test_a_run_past_its_memory_fails_and_the_worker_goes_on(site):
     jobs = site.load(JOBS)
     worker = site.worker("--concurrency", 1)

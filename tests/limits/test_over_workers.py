@@ -188,6 +188,7 @@ def test_50_000_runs_held_back_delay_no_other_job(site):
     assert [run.refresh().status for run in behind] == ["running", "pending", "pending"]
 
 
+@pytest.mark.sampled
 def test_a_paused_queue_fills_to_max_pending_and_no_further(site):
     jobs = site.load(
         """

@@ -4,6 +4,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 
+import pytest
 import sqlalchemy as sa
 
 from examples.shop.generate import write_catalogue
@@ -103,6 +104,7 @@ def upsert(db, rows):
 """
 
 
+@pytest.mark.sampled
 def test_a_row_changed_after_a_crash_means_review(shop):
     feed = shop.folder / "feed.csv"
     write_catalogue(feed, 1500)
