@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import psutil
@@ -87,8 +88,15 @@ class Fleet(contextlib.ExitStack):
             if not post.worker.alive:
                 # One that finds the database down as it starts says so, and exits with 69.
                 began = "is ready" in post.worker.log or post.worker.process.returncode != 69
-                assert post.expected_to_end or not began, f"A worker exited:\n{post.worker.log}"
+                excused = post.expected_to_end or not began or self._evicted(post)
+                code = post.worker.process.returncode
+                assert excused, f"Worker {post.worker.pid} exited with {code}:\n{post.worker.log}"
                 post.refill()
+
+    def _evicted(self, post):
+        """On SQLite, recovery may kill a supervisor that we froze, and no other."""
+        just_frozen = time.monotonic() < post.busy_until + 2  # Recovery waits a second first.
+        return not self.on_server and just_frozen and post.worker.process.returncode == -9
 
     def wind_down(self):
         for caller in self._callers:

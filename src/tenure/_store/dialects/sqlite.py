@@ -6,6 +6,7 @@ import asyncio
 import contextlib
 import fcntl
 import json
+import logging
 import math
 import os
 import sqlite3
@@ -28,6 +29,8 @@ from tenure.errors import Busy, InvalidArguments
 
 if TYPE_CHECKING:
     from tenure._store.database import Database
+
+log = logging.getLogger("tenure")
 
 _BUSY_TIMEOUT = 30
 _POLL = 0.001
@@ -212,6 +215,7 @@ class SQLite(Dialect):
                         # In another container, that number is some other process.
                         opened = any(file.path == str(path) for file in process.open_files())
                         if opened and process.pid != os.getpid():
+                            log.warning("Killing process %d, to free the write lock.", process.pid)
                             process.kill()
         self.forget(marks)
 
