@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import bisect
 import threading
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
@@ -44,15 +45,17 @@ class MetricsBuffer:
         return bool(self._sums)
 
     def extend(self, new: Iterable[Sample]) -> None:
+        # Short runs that were claimed together mostly have the very same duration.
+        alike = Counter(new)
         with self._lock:
-            for job, kind, label, duration in new:
+            for (job, kind, label, duration), count in alike.items():
                 if kind == "stage" and label not in (names := self._stages.setdefault(job, set())):
                     label = label if len(names) < _STAGE_NAMES else "other"
                     names.add(label)
                 key = (job, kind, label, bisect.bisect_left(BOUNDS, duration))
                 entry = self._sums.setdefault(key, [0, 0.0])
-                entry[0] += 1
-                entry[1] += duration
+                entry[0] += count
+                entry[1] += count * duration
 
     def take(self) -> Sums:
         with self._lock:

@@ -88,14 +88,16 @@ class ActiveAttempts:
     def assign(self, pool: Pool, claims: Sequence[Claim]) -> None:
         now, jobs = self._now(), self.jobs
         with self._lock:
-            self._unrecorded.update(map(_ID, claims))
             for runner in () if self._draining else pool.runners:
                 share, claims = claims[: runner.room], claims[runner.room :]
-                if share:
-                    runner.channel.send(messages.Assign.of(share, now, self._lease_until))
                 send = runner.channel.send
-                runner.attempts |= {c[:2]: ActiveAttempt(c, jobs[c.job], send, now) for c in share}
+                if share:
+                    send(messages.Assign.of(share, now, self._lease_until))
+                begun = {c[:2]: ActiveAttempt(c, jobs[c.job], send, now) for c in share}
+                runner.attempts |= begun
+                self._unrecorded.update(begun)
             # The runner for these died, or the drain began, while they were being claimed.
+            self._unrecorded.update(map(_ID, claims))
             self._ended += [AttemptRecord(*claim[:3], _RELEASED, 0.0) for claim in claims]
             wake = pool.runners_needed(now) > 0 or any(r.channel.backlog for r in pool.runners)
         if wake:
@@ -294,6 +296,7 @@ class ActiveAttempts:
             if message.left_running:
                 self._end_with_runner(runner, attempt, message, now)
             else:
+                del runner.attempts[message.attempt]
                 self._end(runner, [attempt.record(message.outcome, now, runner.closing)], now)
         elif isinstance(message, messages.Progress):
             attempt.report, attempt.stage_deadline = message.report, message.stage_deadline
@@ -315,7 +318,7 @@ class ActiveAttempts:
     ) -> None:
         records, attempts, closing = [], runner.attempts, runner.closing
         for id, result in successes:
-            if attempt := attempts.get(id):
+            if attempt := attempts.pop(id, None):
                 outcome = AttemptOutcome("completed", result=result) if result else _COMPLETED
                 records.append(attempt.record(outcome, now, closing))
         self._end(runner, records, now)
@@ -340,13 +343,13 @@ class ActiveAttempts:
             attempt.record_without_runner(exit_code, dump, runner.pool.shared, now)
             for attempt in runner.attempts.values()
         ]
+        runner.attempts.clear()
         self._end(runner, records, now)
 
     def _end(self, runner: RunnerProcess, records: list[AttemptRecord], now: float) -> None:
+        """For attempts that have just been taken out of `runner.attempts`."""
         if not records:
             return
-        for record in records:
-            del runner.attempts[record[:2]]
         self._ended += records
         runner.runs += len(records)
         if runner.runs == runner.pool.max_runs:

@@ -51,6 +51,7 @@ class Dispatch:
         self._claimer = Claimer(database, heartbeat.identity["id"])
         self._recorder = Recorder(database, active, heartbeat.identity["id"])
         self._lanes = LiveLanes(database, pools, self._lane)
+        self._limited = {name for name, job in active.jobs.items() if job.concurrency}
         self._last_record_failed = False
 
     def hear(self, wakeups: Iterable[Wakeup]) -> None:
@@ -101,12 +102,10 @@ class Dispatch:
 
     def _may_overlap(self, ends: list[AttemptRecord]) -> bool:
         """Whether runs may be claimed before these ends are written."""
-        active = self._active
-        if self._database.dialect.one_writer or not active.may_claim:
+        if self._database.dialect.one_writer or not self._active.may_claim:
             return False
         # A limit would count them as running, and their slots would go to less urgent jobs.
-        jobs = active.jobs.keys() & {end.job for end in ends}
-        return not any(active.jobs[job].concurrency for job in jobs)
+        return not self._limited or self._limited.isdisjoint(end.job for end in ends)
 
     def _lane(self, job: str, queue: str) -> Lane | None:
         served, pool = self._settings.queues, self._pools.get(job)
