@@ -14,9 +14,12 @@ REVISION_TABLE = "tenure_revision"
 
 metadata = MetaData()
 
+# SQLAlchemy adapts each instance of a type to each engine, so columns and parameters share two.
+TEXT, NUMBER = String(), BigInteger()
+
 
 def _table(name: str, key: str, *, text: str, numbers: str = "") -> Table:
-    kinds = dict.fromkeys(text.split(), String) | dict.fromkeys(numbers.split(), BigInteger)
+    kinds = dict.fromkeys(text.split(), TEXT) | dict.fromkeys(numbers.split(), NUMBER)
     # Told that `seq` counts up, SQLAlchemy would fetch its sequence by an unqualified name.
     columns = (
         Column(

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar, cast
 
 from sqlalchemy import Connection, Executable, bindparam
 from sqlalchemy.exc import DBAPIError
-from sqlalchemy.types import BigInteger, String
 
 from tenure._store.connection.compiled import Compiled, Outcome, Params
 from tenure._store.connection.watchdog import watchdog
+from tenure._store.schema import NUMBER, TEXT
 
 if TYPE_CHECKING:
     from sqlalchemy import BindParameter
@@ -45,11 +45,11 @@ def built_once(
 
 
 def text_param(name: str) -> BindParameter[str]:
-    return bindparam(name, type_=String)
+    return bindparam(name, type_=TEXT)
 
 
 def number_param(name: str) -> BindParameter[int]:
-    return bindparam(name, type_=BigInteger)
+    return bindparam(name, type_=NUMBER)
 
 
 class StoreConnection:
