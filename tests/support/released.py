@@ -47,15 +47,6 @@ class Released:
         return json.loads(done.stdout.splitlines()[-1])
 
 
-def unpack_release(folder):
-    """Returns the folder to put on Python's path."""
-    command = ["git", "archive", COMMIT, "src"]
-    archive = subprocess.run(command, cwd=ROOT, capture_output=True, check=True)
-    subprocess.run(["tar", "-x"], input=archive.stdout, cwd=folder, check=True)
-    compileall.compile_dir(folder, quiet=1)
-    return folder / "src"
-
-
 def unpack(folder):
     """Returns the release's `src`, taken from the checkout's history."""
     archive = subprocess.check_output(["git", "archive", COMMIT, "src"], cwd=ROOT)
