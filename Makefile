@@ -7,7 +7,7 @@ JOBS ?= 6
 
 # Django's tests need Python 3.12 or later: make test PYTHON=python3.13 VENV=.venv-3.13
 # The tests start hundreds of processes, and without bytecode each would compile what it imports.
-test: $(VENV)/.installed
+test: $(VENV)/.compiled
 	PYTHONDONTWRITEBYTECODE= $(VENV)/bin/python -m pytest -n $(JOBS) --dist worksteal $(ARGS)
 
 test-all: override ARGS += --every-database
@@ -75,6 +75,12 @@ bench-growth: .venv-bench/.installed
 .venv-bench/.installed: benchmarks/requirements.txt
 EXTRAS :=
 PEERS :=
+
+# Or each of pytest's workers would compile the same libraries, all at once. A module that fails
+# to import is left for the tests to report.
+$(VENV)/.compiled: $(VENV)/.installed
+	-@PYTHONDONTWRITEBYTECODE= $(VENV)/bin/python -m pytest --collect-only --quiet >/dev/null
+	@touch $@
 
 # uv does the installing: pip takes minutes to find versions of s3fs and moto that agree.
 %/.installed: pyproject.toml
