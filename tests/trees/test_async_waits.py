@@ -1,6 +1,7 @@
 """Waits on several tasks of one async job."""
 
 import asyncio
+import itertools
 import time
 
 import pytest
@@ -93,12 +94,14 @@ def test_one_task_goes_on_while_another_still_waits(sandbox, jobs):
     assert run.result() == [16, True]
 
 
-def test_a_stalled_event_loop_does_not_make_a_task_miss_its_next_call(sandbox, jobs):
+@pytest.mark.parametrize("step_takes", [0, 1.1])
+def test_a_stalled_event_loop_does_not_make_a_task_miss_its_next_call(sandbox, jobs, step_takes):
     @resumable(sandbox)
     async def job(ctx):
         async def chain():
             while not ctx._children.waiter._blocked:
                 await asyncio.sleep(0)
+            await ctx.step("before", lambda: asyncio.sleep(step_takes))
             for _ in range(6):  # As few turns of the loop as two nested gathers take.
                 time.sleep(0.03)
                 await asyncio.sleep(0)
@@ -107,6 +110,37 @@ def test_a_stalled_event_loop_does_not_make_a_task_miss_its_next_call(sandbox, j
         await asyncio.gather(ctx.wait_for("go"), chain())
 
     assert (sandbox.run(job).status, sandbox.signals("squared")) == ("waiting", ["2"])
+
+
+def test_an_error_after_a_slow_step_is_not_put_off_by_another_tasks_wait(sandbox, jobs):
+    @resumable(sandbox)
+    async def job(ctx):
+        async def chain():
+            await ctx.step("slow", lambda: asyncio.sleep(1.1))
+            for _ in range(3):  # As it makes its way out of nested task groups.
+                time.sleep(0.01)
+                await asyncio.sleep(0)
+            raise ValueError
+
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(ctx.wait_for("go"))
+            tasks.create_task(chain())
+
+    run = sandbox.run(job)
+    assert (run.status, run.attempt) == ("failed", 1)
+
+
+def test_a_task_that_never_stops_making_calls_does_not_keep_the_run_from_waiting(sandbox, jobs):
+    @resumable(sandbox)
+    async def job(ctx):
+        async def poll():
+            for n in itertools.count():
+                await ctx.step(f"poll:{n}", lambda: asyncio.sleep(0))
+                await asyncio.sleep(0.01)
+
+        await asyncio.gather(ctx.wait_for("go"), poll())
+
+    assert sandbox.run(job).status == "waiting"
 
 
 def test_several_failed_children_fail_a_task_group_without_a_retry(sandbox, jobs):
@@ -119,7 +153,7 @@ def test_several_failed_children_fail_a_task_group_without_a_retry(sandbox, jobs
                 tasks.create_task(ctx.call(f"n:{n}", jobs.square, n))
 
     run = sandbox.run(job)
-    assert (run.reason, run.attempt) == ("child_failed", 2), (run.history(), run.diagnostics())
+    assert (run.reason, run.attempt) == ("child_failed", 2), run.history()
 
 
 def test_a_map_takes_and_gives_async_iterables(sandbox, jobs):

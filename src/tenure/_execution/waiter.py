@@ -29,10 +29,10 @@ T = TypeVar("T")
 
 _SETTLE = 0.02
 """How long a job's other tasks get to make their next call, once none has a call under way."""
-_SETTLE_AT_MOST = 1.0
-"""After this, the first moment with no call under way is enough."""
 _SETTLE_LOOKS = 8
 """And how many looks, since time also passes while the event loop is stalled and gives no turns."""
+_SETTLE_AT_MOST = 1.0
+"""After this, the looks alone are enough, each a turn of the event loop after the last."""
 
 
 class IfUncaught(NamedTuple):
@@ -103,7 +103,7 @@ class Waiter:
         attempt, journal = self.attempt, self.journal
         began = active_at = time.monotonic()
         settle, asked = 0.0 if attempt.on_own_task() else _SETTLE, journal.names_asked
-        looks, idle_looks = 0, 0
+        idle_looks = 0
         while True:
             attempt.raise_if_due()
             now = time.monotonic()
@@ -112,18 +112,20 @@ class Waiter:
                 first, blocked = next(iter(self._blocked)) is ticket, len(self._blocked)
             if busy or asked != journal.names_asked:
                 active_at, asked, idle_looks = now, journal.names_asked, 0
-            looks, idle_looks = looks + 1, idle_looks + 1
-            settled = not settle or (now - active_at >= settle and idle_looks > _SETTLE_LOOKS)
-            overdue = now - began >= _SETTLE_AT_MOST and looks > _SETTLE_LOOKS
-            if not busy and (settled or overdue):
+            idle_looks += 1
+            overdue = now - began >= _SETTLE_AT_MOST
+            settled = idle_looks > _SETTLE_LOOKS and (overdue or now - active_at >= settle)
+            if not busy and (settled or not settle):
                 with self._lock:
                     every = waits.dump(list(self._blocked.values()))
                 attempt.observer.reached("before a wait")
                 raise attempt.abort(AttemptOutcome("waiting", waits=every))
             if busy and now - began >= _SETTLE_AT_MOST * (2 + blocked / 100):
                 return
-            # One task watches closely for all of them.
-            attempt.pause(0.002 if first else 0.05 + blocked / 5000)
+            if first:  # One task watches closely for all of them.
+                attempt.pause(0 if overdue and not busy else 0.002)
+            else:
+                attempt.pause(0.05 + blocked / 5000)
 
     def wait_for(self, name: str, timeout: Duration | None) -> Any:
         limit = None if timeout is None else micros(seconds(timeout, "timeout"))
