@@ -41,6 +41,9 @@ class Worker:
         self.running = []
         self.claimed.clear()
 
+    def would_grow(self, pool):
+        return False
+
     def begin_claim(self, pool, at_most):
         return min(at_most, SLOTS - len(self.running))
 

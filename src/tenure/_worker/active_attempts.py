@@ -67,6 +67,10 @@ class ActiveAttempts:
     def may_claim(self) -> bool:
         return not self._draining and self._now() <= self._lease_until
 
+    def would_grow(self, pool: Pool) -> bool:
+        with self._lock:
+            return pool.would_grow(self._now())
+
     def begin_claim(self, pool: Pool, at_most: int) -> int:
         """Returns how many runs to claim. Unless that is 0, `end_claim` must follow.
 

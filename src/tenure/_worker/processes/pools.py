@@ -89,6 +89,13 @@ class Pool:
 
     def runners_needed(self, now: float) -> int:
         """How many runners to start: one is kept warm, and a backlog brings more."""
+        return self._needed(now, self.backlog)
+
+    def would_grow(self, now: float) -> bool:
+        """Whether a backlog that is found now would start runners that are not needed otherwise."""
+        return not self.free_slots and self._needed(now, True) > max(0, self.runners_needed(now))
+
+    def _needed(self, now: float, backlog: bool) -> int:
         if now < self.spawn_after or not self.in_use:
             return 0
         staying = [runner for runner in self.runners if not runner.closing]
@@ -97,7 +104,7 @@ class Pool:
         if self.shared:
             return 1 - len(staying)
         busy = sum(bool(runner.attempts) for runner in staying)
-        spares = max(3, busy) if self.backlog else 1
+        spares = max(3, busy) if backlog else 1
         return min(self.slots, busy + spares) - len(staying)
 
     def stalled(self, now: float) -> list[RunnerProcess]:

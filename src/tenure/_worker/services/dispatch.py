@@ -133,6 +133,9 @@ class Dispatch:
         """Claims for the free slots of each pool. Returns whether to try again at once."""
         again = False
         for pool, live in self._lanes.by_pool.items():
+            if live and self._active.would_grow(pool):
+                # A lane that filled the last runner may be empty, and each new one imports the app.
+                self._lanes.survey()
             if free := self._active.begin_claim(pool, _CLAIM_AT_MOST if live else 0):
                 self._fill(pool, live, free)
                 again = again or bool(live)

@@ -54,12 +54,26 @@ class LiveLanes:
         # Without notifications, only a survey tells whether something more urgent has come.
         stale = after_ends and not listening and age > max(_FRESH, 5 * self._survey_cost)
         if stale or age >= self._poll(listening):
-            self._survey()
+            self.survey()
         for job, queue in {self._news.popleft() for _ in range(len(self._news))}:
             lane = self._lane(job, queue)
             # News of a paused queue is a start or its unpausing, and the next survey tells which.
             self._may_be_unpaused |= lane is not None and not self._add(lane)
         return self._surveyed + self._poll(listening)
+
+    def survey(self) -> None:
+        """Reads which lanes have a due run, in place of all that was known."""
+        began = self._now()
+        found, self._paused = self._database.read(self._read)
+        self._surveyed = self._now()
+        self._survey_cost = self._surveyed - began
+        self._may_be_unpaused = False
+        self._held_back.clear()
+        for live in self.by_pool.values():
+            live.clear()
+        self._last_found = {(job, queue): self._lane(job, queue) for _, job, queue in found}
+        for lane in filter(None, self._last_found.values()):
+            self._add(lane)
 
     def hold_back(self, lane: Lane) -> None:
         """A lane with limits gave less than it was asked for."""
@@ -75,19 +89,6 @@ class LiveLanes:
     def _poll(self, listening: bool) -> float:
         all_is_heard = listening and not self._held_back and not self._may_be_unpaused
         return _POLL_WHEN_LISTENING if all_is_heard else _POLL
-
-    def _survey(self) -> None:
-        began = self._now()
-        found, self._paused = self._database.read(self._read)
-        self._surveyed = self._now()
-        self._survey_cost = self._surveyed - began
-        self._may_be_unpaused = False
-        self._held_back.clear()
-        for live in self.by_pool.values():
-            live.clear()
-        self._last_found = {(job, queue): self._lane(job, queue) for _, job, queue in found}
-        for lane in filter(None, self._last_found.values()):
-            self._add(lane)
 
     def _read(self, db: StoreConnection) -> tuple[list[ReadyLane], set[str]]:
         expected = (
