@@ -89,8 +89,8 @@ def test_a_hook_that_failed_is_a_fault_until_it_is_rerun(site):
 
     def fail_the_hook():
         site.sql(
-            "UPDATE tenure_runs SET status = 'failed', ready = 0, finished_at = created_at "
-            "WHERE status = 'pending'"
+            "UPDATE tenure_runs SET status = 'failed', reason = 'error', ready = 0, "
+            "finished_at = created_at WHERE status = 'pending'"
         )
         (finding,) = examine(site.app)
         assert finding.kind == "hook_failed"

@@ -274,5 +274,7 @@ def test_followers_that_the_first_release_cancelled_hide_no_later_one(sandbox, s
     job = sync.using(if_running="follow")
     begin(job.start())
     gone = job.start()
-    sandbox.sql(f"UPDATE tenure_runs SET status = 'cancelled' WHERE id = '{gone.id}'")
+    sandbox.sql(
+        f"UPDATE tenure_runs SET status = 'cancelled', reason = 'cancelled' WHERE id = '{gone.id}'"
+    )
     assert job.start().id == job.start().id != gone.id

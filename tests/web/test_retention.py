@@ -54,7 +54,9 @@ def test_each_part_goes_on_its_own_clock(site, serve):
 def test_50000_expired_runs_do_not_hold_up_a_new_one(site):
     jobs = site.load("expired.py")
     jobs.old.start_many([{}] * 50_000)
-    site.sql("UPDATE tenure_runs SET status = 'failed', ready = 0, finished_at = 1")
+    site.sql(
+        "UPDATE tenure_runs SET status = 'failed', reason = 'error', ready = 0, finished_at = 1"
+    )
     columns = "run_id, attempt, trace, log"
     site.sql(
         f"INSERT INTO tenure_diagnostics ({columns}) SELECT id, 1, 'trace', 'log' FROM tenure_runs"

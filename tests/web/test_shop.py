@@ -116,7 +116,7 @@ def test_errors_are_pages_and_nothing_needs_javascript(shop, browser):
         plain = Shop(shop.site, context.new_page(), shop.server)
         plain.upload(PRODUCTS)
         shop.site.app.runs()[0].cancel()
-        shop.site.sql("UPDATE tenure_runs SET status = 'failed'")
+        shop.site.sql("UPDATE tenure_runs SET status = 'failed', reason = 'error'")
         plain.press("Cancel")
         expect(plain.page.get_by_role("alert")).to_contain_text("It was not cancelled")
         plain.page.goto(f"{shop.url}/nowhere")
