@@ -10,6 +10,7 @@ from tenure._store import schema
 from tenure._store.errors import CommitInDoubt
 from tenure._store.runs import purging, run_rows, signals
 from tenure._store.runs.ending import attempt_ends
+from tenure._store.runs.ending.agenda import Agenda
 from tenure._store.runs.waiting import sweep
 from tests.support.site import PATIENCE
 
@@ -110,6 +111,35 @@ def test_a_deadline_passes_between_the_look_and_the_parking(sandbox, jobs):
     parking = executed(sandbox, run)
     sandbox.advance(61), record(sandbox, parking)
     assert (woken(sandbox, run), run.refresh().reason) == (0, "deadline")
+
+
+@servers
+@pytest.mark.parametrize("cancelled", [True, False])
+def test_a_parent_ends_no_earlier_than_a_child_that_ends_while_it_is_looked_at(
+    sandbox, jobs, monkeypatch, cancelled
+):
+    @sandbox.app.job(on_interrupt="resume")
+    def parent(ctx):
+        ctx.start("child", jobs.square, 2)
+
+    run = parent.start()
+    returned = executed(sandbox, run)
+    (child,) = run.children()
+    end = executed(sandbox, child)
+    if cancelled:
+        record(sandbox, returned)
+
+    def after_the_childs_end(agenda, db, now):
+        monkeypatch.undo()
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(record, sandbox, end).result()
+        agenda.add(run.id, [child.id])
+        return agenda.next_moves(db, now)
+
+    monkeypatch.setattr(Agenda, "next_moves", after_the_childs_end)
+    run.cancel() if cancelled else record(sandbox, returned)
+    assert run.refresh().status == ("cancelled" if cancelled else "completed")
+    assert run.refresh().finished_at >= child.refresh().finished_at
 
 
 @servers

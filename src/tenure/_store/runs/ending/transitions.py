@@ -55,9 +55,12 @@ def apply(
     db: StoreConnection, moves: Sequence[Move], now: int, agenda: Agenda | None = None
 ) -> None:
     """Moves locked runs, and then any others that their moves, or the `agenda`, call for."""
-    agenda = agenda or Agenda()
+    agenda, given = agenda or Agenda(), moves
     # The agenda reads runs only when no move is outstanding, so that it sees them as they are.
     while moves := moves or agenda.next_moves(db, now):
+        if moves is not given and any(move.decision.status in FINAL for move in moves):
+            # These were locked after `now` was read, so a child may have ended later than that.
+            now = db.now()
         changes = {move.run.id: _changes(move, now) for move in moves}
         run_rows.change_each(db, {run_id: _stored(new) for run_id, new in changes.items()})
         events.add(db, [event for move in moves for event in _events(move, now)])
