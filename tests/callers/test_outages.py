@@ -1,5 +1,6 @@
 """A start tells the truth when the database is down, silent, cut off or full."""
 
+import contextlib
 import json
 import subprocess
 import sys
@@ -11,7 +12,9 @@ import pytest
 import sqlalchemy as sa
 
 import tenure
+from tenure._store.dialects.base import readable
 from tests.support.proxy import Proxy
+from tests.support.site import PATIENCE
 
 servers = pytest.mark.databases("postgres", "mysql", "mariadb")
 
@@ -59,6 +62,35 @@ def test_a_start_is_not_accepted_by_a_server_that_does_not_answer(jobs, proxy, c
     assert [type(error) for error in errors] == [tenure.NotAccepted] * 2
     proxy.resume()
     after = used.keyed.start("7")
+    assert jobs.app.runs() == [after, before]
+
+
+@servers
+def test_a_connection_that_is_cut_as_it_replaces_another_is_an_outage(jobs, proxy, connect):
+    caller = connect(proxy.url)
+    before = caller.plain.start()
+    database = caller.app._store.database
+
+    def cut(driver, _=None):
+        proxy.cut()
+        assert readable(database.dialect.socket(driver), PATIENCE)
+
+    @contextlib.contextmanager
+    def cutting_each_connection(engine):
+        with engine.connect() as connection:
+            driver = connection.connection.dbapi_connection
+        cut(driver)
+        sa.event.listen(engine, "connect", cut)
+        yield
+        sa.event.remove(engine, "connect", cut)
+
+    with cutting_each_connection(database._own):
+        assert type(refusal(caller.plain)) is tenure.NotAccepted
+    with cutting_each_connection(database._own), pytest.raises(tenure.DatabaseUnavailable):
+        before.refresh()
+    with cutting_each_connection(caller.app.engine), pytest.raises(sa.exc.OperationalError):
+        caller.app.engine.connect()
+    after = caller.plain.start()
     assert jobs.app.runs() == [after, before]
 
 

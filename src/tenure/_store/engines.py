@@ -147,7 +147,7 @@ def _replace_dead_connections(engine: sa.Engine, dialect: Dialect) -> None:
 
     @sa.event.listens_for(engine, "checkout")
     def check(driver: Any, record: Any, _: Any) -> None:
-        now = time.monotonic()
+        now, new = time.monotonic(), "used" not in record.info
         used, record.info["used"] = record.info.get("used", now), now
         descriptor = dialect.socket(driver)
         if descriptor is None or (now - used < _PING_AFTER and not readable(descriptor)):
@@ -156,6 +156,10 @@ def _replace_dead_connections(engine: sa.Engine, dialect: Dialect) -> None:
         try:
             engine.dialect.do_ping(driver)
         except engine.dialect.loaded_dbapi.Error as error:
+            if new:
+                # This is a failure to connect. A pool that is asked to replace two connections in
+                # a row raises an error of its own, which would not pass for an outage.
+                raise
             raise DisconnectionError from error
         finally:
             watchdog.release(descriptor)
