@@ -145,6 +145,12 @@ def _loud(runs, worker_logs, released):
                 yield f"the failure of {run['id']} was not logged"
 
 
+def _is_move(event):
+    # A parent's cancel leaves a child in review where it is, and only marks it.
+    marks = (event["kind"], event["status"]) == ("cancel_requested", "needs_review")
+    return event["kind"] not in NOT_MOVES and not marks
+
+
 def _honest(runs, worker_logs):
     if any(PASSWORD in log for log in worker_logs):
         yield "a worker's log holds the password"
@@ -152,7 +158,7 @@ def _honest(runs, worker_logs):
         if PASSWORD in repr(run):
             yield f"the status or history of {run['id']} holds the password"
         # An attempt's start is stored when the attempt ends, and the last one only in the row.
-        events = [event for event in run["events"] if event["kind"] not in NOT_MOVES]
+        events = [event for event in run["events"] if _is_move(event)]
         if run["claimed_at"]:
             events.append({"kind": "started", "status": "running", "attempt": run["attempt"]})
         events.sort(key=lambda event: (event["attempt"], event["kind"] != "started"))
