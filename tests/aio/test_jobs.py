@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.crash.importing import EVERYWHERE
+from tests.crash.importing import EVERYWHERE, FLAVOURS
 from tests.support.site import PATIENCE, is_running, until
 
 ON_SQLITE = pytest.mark.databases("sqlite")
@@ -20,7 +20,7 @@ def test_every_member_in_both_kinds_of_runner(site):
     jobs = site.load("every_member.py")
     site.sql("CREATE TABLE seen (n INTEGER)")
     runs = [jobs.alone.start(), jobs.alone.start(), *jobs.shared.start_many([{}] * 30)]
-    site.worker("--concurrency", 1)
+    worker = site.worker("--concurrency", 1)
 
     results = [completed(run) for run in runs]
     expected = ["once", "step", "effect", "refused", {"rows": 5, "paged": 3}]
@@ -31,6 +31,17 @@ def test_every_member_in_both_kinds_of_runner(site):
     with runs[0].open("report.txt") as file:
         assert (file.read(), runs[0].refresh().progress.done) == (b"hi\n", 2)
     assert len(site.signals("cleaned")) == 64
+    assert "Tidying" not in worker.log
+
+
+@pytest.mark.databases("postgres", "mysql", "mariadb")
+@FLAVOURS
+def test_a_connection_is_used_again_after_a_commit_and_after_a_rollback(site, flavour):
+    run = site.load("one_connection.py", flavour=flavour).connections.start()
+    worker = site.work()
+    first, *others = completed(run)
+    assert others == [first] * 3
+    assert "WARNING" not in worker.log
 
 
 @ON_SQLITE

@@ -30,7 +30,7 @@ class EngineAdapter:
         self._connection: sa.Connection | None = None
         self._settings = SessionSettings(database.dialect)
         self._committing = self._committed = self._interrupted = False
-        self._statement_unfinished = False
+        self._statement_unfinished = self._closing = False
 
     def connect(self) -> sa.Connection:
         connection = checkout.connect(self._database.engine, self._check)
@@ -68,6 +68,8 @@ class EngineAdapter:
             )
 
     def before_statement(self, sql: str, context: Any) -> None:
+        if self._closing and OWN_SQL in context.execution_options:
+            return  # MySQL's lock is released by a statement, after the transaction has ended.
         if not self._committing:
             refuse_if_it_commits(sql, self._database.dialect)
             if OWN_SQL not in context.execution_options:
@@ -112,6 +114,7 @@ class EngineAdapter:
     def close(self) -> None:
         if (connection := self._connection) is None:
             return
+        self._closing = True
         try:
             # A cancel that is still on its way must not hit the connection's next user.
             reusable = not (self._interrupted or connection.invalidated or connection.closed)
