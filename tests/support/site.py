@@ -91,6 +91,16 @@ class Worker:
     def thaw(self):
         _send(self._frozen, signal.SIGCONT)
 
+    def describe(self):
+        """The exit status, or what each process is doing: a stuck worker logs nothing."""
+        if not self.alive:
+            return f"ended with {self.process.returncode}"
+        states = []
+        for process in self.tree():
+            with contextlib.suppress(psutil.NoSuchProcess):
+                states.append(f"{process.pid} of {process.ppid()} is {process.status()}")
+        return ", ".join(states)
+
     def close(self):
         _send([*self._frozen, *(self.tree() if self.alive else [])], signal.SIGKILL)
         self.process.wait()
@@ -179,8 +189,10 @@ class Site:
 
     def close(self):
         for worker in self.workers:
+            state = worker.describe()
             worker.close()
-            print(f"--- worker {worker.pid}\n{worker.log}")  # pytest shows this on a failure
+            # pytest shows this on a failure.
+            print(f"--- worker {worker.pid}: {state}\n{worker.log}")
         for app in self._apps:
             app.close()
 
