@@ -99,6 +99,8 @@ class _Server:
                 for pid in [pid for pid, at in self._kill_at.items() if at <= time.monotonic()]:
                     self._kill(pid)
                 self._report_exits()
+        # The socket closes with this object, and a killed runner's SIGCHLD may come after that.
+        signal.set_wakeup_fd(-1)
         while children := processes.alive(psutil.Process().children()):
             if not [process for child in children for process in processes.kill_tree(child.pid)]:
                 break
