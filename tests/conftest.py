@@ -12,9 +12,11 @@ pytest_plugins = [
 ]
 
 # Started with `&` or nohup, we ignore these, and so would each process that a test sends them to.
+# A handler is not passed on. With these, SIGINT still gets pytest's report, and nohup still works.
 for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
     if signal.getsignal(number) is signal.SIG_IGN:
-        signal.signal(number, signal.SIG_DFL)
+        interrupts = number == signal.SIGINT
+        signal.signal(number, signal.default_int_handler if interrupts else lambda *_: None)
 
 
 @pytest.hookimpl(wrapper=True)
