@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from sqlalchemy import BigInteger, Column, FetchedValue, MetaData, String, Table
 
-VERSION = "0002"
+VERSION = "0003"
 VERSION_TABLE = "tenure_version"
 REVISION_TABLE = "tenure_revision"
 

@@ -1,0 +1,1 @@
+"""The third format. Each module here is one feature's part, with an `upgrade(changes)`."""
