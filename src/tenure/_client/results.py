@@ -45,8 +45,9 @@ class Results:
                 self._report(str(difference))
         return text
 
-    def load(self, text: str, correction: str | None) -> Any:
+    def load(self, stored: str) -> Any:
         """The result as the return annotation describes it, or else as plain JSON."""
+        text, _, correction = stored.partition("\t")
         try:
             value = self._validate(text)
             if correction:

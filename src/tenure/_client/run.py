@@ -19,7 +19,7 @@ from tenure._core.states import FINAL, Action, Health, Status
 from tenure._core.values import Diagnostic, Effect, Eta, Event, Progress
 from tenure._core.waits import SIGNAL_SIZE_LIMIT
 from tenure._store.errors import Outage
-from tenure._util import stored_json
+from tenure._util import codec, stored_json
 from tenure._util.text import KEY_LIMIT, checked, cleaned
 from tenure._util.units import SECOND, Duration, instant, invalid, whole
 from tenure.errors import AlreadyRunning, Busy, InvalidArguments, InvalidTransition, NotFound
@@ -87,11 +87,11 @@ class Run(Generic[R]):
         from tenure._store.runs.reading import reads
 
         # A map reads its children's small results together with their rows.
-        text, correction = vars(self).get("_result") or self._store.database.read(
+        text = vars(self).get("_result") or self._store.database.read(
             reads.exact_result, self.id, self._overdue
         )
         job = self._registry.declared.get(self.job)
-        return cast(R, job.results.load(text, correction) if job else json.loads(text))
+        return cast(R, job.results.load(text) if job else codec.load(text))
 
     def _result_json(self) -> str:
         from tenure._store.runs.reading import reads
@@ -182,7 +182,7 @@ class Run(Generic[R]):
         from tenure._store.runs import actions
 
         try:
-            text = stored_json.dump(result) if applied else None
+            text = codec.dump(result) if applied else None
         except stored_json.Unstorable as error:
             raise InvalidArguments(f"The result {error}.") from None
         details = (self.id, checked(effect, "effect", KEY_LIMIT), text, checked(by, "by"))
@@ -230,7 +230,7 @@ class Run(Generic[R]):
         from tenure._store.runs.waiting import waking
 
         try:
-            text = stored_json.dump(value, SIGNAL_SIZE_LIMIT)
+            text = codec.dump(value, SIGNAL_SIZE_LIMIT)
         except stored_json.Unstorable as error:
             raise InvalidArguments(f"The signal's value {error}.") from None
         details = (self.id, checked(name, "The signal's name", KEY_LIMIT), text, _person(by))

@@ -29,6 +29,7 @@ REASONS = (
     "deadlock",
     "source_changed",
     "effect_uncertain",
+    "unreadable_value",
 )
 
 _ONLY_STATUS: dict[str | None, Status] = {

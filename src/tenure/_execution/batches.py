@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import json
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Sized
 from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
+from tenure._util import codec
 from tenure._util.stored_json import compact
 from tenure._util.text import NAME_LIMIT, checked, cleaned
 from tenure._util.units import whole
@@ -56,7 +56,7 @@ class Batch(Generic[T]):
         self._loop = loop
         self._stage = stage
         self._end = end
-        self._checkpoint = compact({"done": end, "place": position})
+        self._checkpoint = codec.dump({"done": end, "place": position})
         self._counts: Counter[str] = Counter()
         self._names = FinishedNames()
         self._open = True
@@ -168,7 +168,7 @@ def _batches(
         attempt.lock_transactions()
         attempt.transaction_lock.release()
     with journal.using(name, "loop") as record:
-        saved: Any = json.loads(record.value) if record else {"done": 0, "place": None}
+        saved: Any = journal.value(name, record.value) if record else {"done": 0, "place": None}
         done = saved["done"]
         with stages.stage(cleaned(name, NAME_LIMIT), done=done, total=total) as stage:
             if record and record.state == "done":

@@ -17,6 +17,7 @@ from tenure._execution.waiter import IfUncaught, Waiter, blamed
 from tenure._store.runs.reading import reads
 from tenure._store.runs.waiting import families
 from tenure._store.runs.waiting.families import Checkpoint
+from tenure._util import codec
 from tenure._util.stored_json import compact
 from tenure._util.units import invalid
 from tenure.errors import AlreadyRunning, ChildFailed, Misuse, QueueFull
@@ -77,16 +78,28 @@ class Children:
         self.waiter.require_allowed("call")
         # Every wake-up passes through each earlier call again, so this path is kept short.
         if (record := self._journal.finished(name, "child")) is not None:
-            return _recorded_result(name, job, record)
+            return self._recorded_result(name, job, record)
         with self.waiter.calling("call"), self._journal.using(name, "child") as record:
             if record is not None and record.state == "done":
-                return _recorded_result(name, job, record)
+                return self._recorded_result(name, job, record)
             child = self._child(name, job, args, kwargs, record)
             new = record is None
             result = child if isinstance(child, Exception) else self._result(name, job, child, new)
         if isinstance(result, Exception):
             raise result
-        return job._declaration.results.load(*result)
+        return self._loaded(name, job, result)
+
+    def _recorded_result(self, name: str, job: Job[..., Any], record: Any) -> Any:
+        # Format 0002 recorded a result's two halves apart.
+        _, was, *halves = json.loads(record.value)
+        require_same_job(name, job, was)
+        return self._loaded(name, job, "\t".join(filter(None, halves)))
+
+    def _loaded(self, name: str, job: Job[..., Any], stored: str) -> Any:
+        try:
+            return job._declaration.results.load(stored)
+        except codec.Unreadable as error:
+            raise self._journal.unreadable(name, error) from None
 
     def _child(
         self,
@@ -123,11 +136,9 @@ class Children:
         found = self._read([holder]) if holder else {}
         return AlreadyRunning(message, found.get(holder or ""))
 
-    def _result(
-        self, name: str, job: Job[..., Any], run_id: str, new: bool
-    ) -> tuple[str, str | None] | Exception:
+    def _result(self, name: str, job: Job[..., Any], run_id: str, new: bool) -> str | Exception:
         """A `new` child is not looked at: if it has ended already, the parking sees that."""
-        found: list[tuple[Status, str, str | None]] = []
+        found: list[tuple[Status, str]] = []
 
         def look() -> Wait | None:
             nonlocal new
@@ -137,16 +148,16 @@ class Children:
             return None if ended else Wait("children", name, children=[run_id])
 
         self.waiter.until(look)
-        status, text, correction = found[0]
+        status, text = found[0]
         if status != Status.COMPLETED:
             error = self.failure(f"Its child {name!r:.200}", self._read([run_id])[run_id])
             return blamed(error, IfUncaught(name, "child", "fatal", compact([run_id, job.name])))
-        if len(text) + len(correction or "") <= _INLINE_RESULT:
-            done = Checkpoint(name, "child", compact([run_id, job.name, text, correction]), "done")
+        if len(text) <= _INLINE_RESULT:
+            done = Checkpoint(name, "child", compact([run_id, job.name, text]), "done")
             earlier, self.starter.unsaved = self.starter.unsaved, done
             if earlier is not None:
                 self._journal.save(earlier.name, earlier.kind, earlier.state, earlier.value)
-        return text, correction
+        return text
 
     def failure(self, subject: str, run: Run[Any]) -> ChildFailed:
         # A run's message is for its own owner.
@@ -216,12 +227,6 @@ class Children:
             for page in pages
             for record in self.waiter.read(reads.many, page)
         }
-
-
-def _recorded_result(name: str, job: Job[..., Any], record: Any) -> Any:
-    _, was, *result = json.loads(record.value)
-    require_same_job(name, job, was)
-    return job._declaration.results.load(*result)
 
 
 def _watched(ids: list[str]) -> list[str]:

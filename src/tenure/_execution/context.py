@@ -191,24 +191,24 @@ class Context(BaseContext):
         """A loop that a later attempt continues after the last committed batch."""
         return batches.loop(self._live, self._journal, name, source, size, total, cursor)
 
-    def step(self, name: str, fn: Callable[[], object]) -> Any:
-        """Calls `fn` and records its result, as JSON. Later attempts get the record."""
-        return self._journal.step(name, fn)
+    def step(self, name: str, fn: Callable[[], T]) -> T:
+        """Calls `fn` and records its result. Later attempts get the record."""
+        return cast("T", self._journal.step(name, fn))
 
-    def once(self, name: str, fn: Callable[[Connection], object]) -> Any:
+    def once(self, name: str, fn: Callable[[Connection], T]) -> T:
         """A step whose writes commit together with its record: exactly once."""
-        return self._journal.once(name, fn)
+        return cast("T", self._journal.once(name, fn))
 
     def effect(
         self,
         name: str,
-        fn: Callable[[str], object],
+        fn: Callable[[str], T],
         *,
         verify: Callable[[str], object] | None = None,
         idempotent: bool = False,
-    ) -> Any:
+    ) -> T:
         """Calls `fn(key)` on the outside world. What may have happened is not just repeated."""
-        return self._journal.effect(name, fn, verify, idempotent)
+        return cast("T", self._journal.effect(name, fn, verify, idempotent))
 
     def start(self, name: str, job: Job[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Run[T]:
         """Starts a child exactly once. A later attempt gets that child as it is then."""
@@ -235,9 +235,18 @@ class Context(BaseContext):
         runs: MappedRuns[T] = self._map(name, job, arguments, tolerate)
         return runs
 
-    def wait_for(self, name: str, *, timeout: Duration | None = None) -> Any:
-        """Waits, holding nothing, for the value of `run.signal(name)`, or raises `WaitTimeout`."""
-        return self._children.waiter.wait_for(name, timeout)
+    @overload
+    def wait_for(self, name: str, *, timeout: Duration | None = None, type: type[T]) -> T: ...
+
+    @overload
+    def wait_for(self, name: str, *, timeout: Duration | None = None, type: Any = Any) -> Any: ...
+
+    def wait_for(self, name: str, *, timeout: Duration | None = None, type: Any = Any) -> Any:
+        """Waits, holding nothing, for the value of `run.signal(name)`, or raises `WaitTimeout`.
+
+        `type` checks and converts the value. One that does not fit raises `InvalidArguments`.
+        """
+        return self._children.waiter.wait_for(name, timeout, type)
 
     def wait_until(self, name: str, when: Duration | datetime) -> None:
         """Waits, holding nothing, until an instant, or for a duration from the first time here."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import threading
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
@@ -15,9 +14,9 @@ from tenure._execution.context_vars import current, inside
 from tenure._execution.transactions import fenced
 from tenure._store.runs import checkpoints
 from tenure._store.runs.checkpoints import Kind, State
-from tenure._util import stored_json
+from tenure._util import codec, stored_json
 from tenure._util.text import KEY_LIMIT, checked
-from tenure.errors import Misuse, NotApplied
+from tenure.errors import InvalidArguments, Misuse, NotApplied
 
 _batches_here: ContextVar[tuple[list[str], ...]] = ContextVar("tenure_batches", default=())
 _PLACES = {"step": "a step", "effect": "an effect or its verify"}
@@ -143,25 +142,25 @@ class Journal:
     def step(self, name: str, function: Callable[[], object]) -> Any:
         with self.using(name, "step") as record:
             if record is not None:
-                return json.loads(record.value)
+                return self.value(name, record.value)
             text = _stored(self._attempt.call(function), name)
             self._attempt.observer.reached(f"before the record of step {name!r}")
             self.save(name, "step", "done", text)
             self._attempt.observer.reached(f"after the record of step {name!r}")
-            return json.loads(text)
+            return self.value(name, text)
 
     def once(self, name: str, function: Callable[[Any], object]) -> Any:
         attempt = self._attempt
         with self.using(name, "step") as record:
             if record is not None:
-                return json.loads(record.value)
+                return self.value(name, record.value)
             with fenced(
                 attempt,
                 lambda db: checkpoints.save(db, attempt.id, name, "step", "done", text),
                 label=f"once {name!r}",
             ) as connection:
                 text = _stored(attempt.call(function, connection), name)
-            return json.loads(text)
+            return self.value(name, text)
 
     def effect(
         self,
@@ -174,7 +173,7 @@ class Journal:
         attempt.let_postponed_stop_through()
         with self.using(name, "effect") as record:
             if record is not None and record.state == "done":
-                return json.loads(record.value)
+                return self.value(name, record.value)
             key = checkpoints.effect_key(attempt.claim.lineage or attempt.run_id, name)
             in_doubt = record is not None and record.state == "in_doubt"
             if in_doubt and verify is not None:
@@ -220,7 +219,21 @@ class Journal:
             raise
         self.save(name, "effect", "done", text)
         self._attempt.observer.reached(f"after the record of effect {name!r}")
-        return json.loads(text)
+        return self.value(name, text)
+
+    def value(self, name: str, stored: str, annotation: Any = Any) -> Any:
+        """What a record holds. One that does not fit `annotation` raises `InvalidArguments`."""
+        try:
+            return codec.load(stored, annotation)
+        except codec.Misfit as error:
+            raise InvalidArguments(f"The value of {name!r:.200} {error}.") from None
+        except codec.Unreadable as error:
+            raise self.unreadable(name, error) from None
+
+    def unreadable(self, name: str, error: codec.Unreadable) -> BaseException:
+        """Stops the run for review, since only a person can bring the value's class back."""
+        message = f"The value of {name!r:.200} {error}."
+        return self._attempt.abort(AttemptOutcome("review", "unreadable_value", message))
 
     def save(
         self,
@@ -243,6 +256,6 @@ def _reused(name: str) -> Misuse:
 
 def _stored(result: object, name: str) -> str:
     try:
-        return stored_json.dump(result)
+        return codec.dump(result)
     except stored_json.Unstorable as error:
         raise Misuse(f"The result of {name!r:.200} {error}.") from None

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import json
 from collections.abc import Callable, Iterable
 from itertools import islice
 from typing import Any, Protocol
@@ -11,7 +10,7 @@ from typing import Any, Protocol
 from tenure._core.outcome import AttemptOutcome
 from tenure._execution.attempt import Attempt
 from tenure._execution.fingerprints import fingerprint
-from tenure._util import stored_json
+from tenure._util import codec, stored_json
 from tenure.errors import Misuse
 
 _CHANGED = AttemptOutcome(
@@ -67,9 +66,7 @@ class Cursored:
     def take(self, size: int) -> tuple[list[Any], Any]:
         if items := list(self._attempt.call(self._fetch, self._after, size)):
             try:
-                after = json.loads(
-                    stored_json.dump(self._cursor(items[-1]), stored_json.ARGUMENTS_LIMIT)
-                )
+                after = codec.load(codec.dump(self._cursor(items[-1]), stored_json.ARGUMENTS_LIMIT))
             except stored_json.Unstorable as error:
                 raise Misuse(f"The cursor {error}.") from None
             if after == self._after:

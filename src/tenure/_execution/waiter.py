@@ -127,11 +127,11 @@ class Waiter:
             else:
                 attempt.pause(0.05 + blocked / 5000)
 
-    def wait_for(self, name: str, timeout: Duration | None) -> Any:
+    def wait_for(self, name: str, timeout: Duration | None, annotation: Any) -> Any:
         limit = None if timeout is None else micros(seconds(timeout, "timeout"))
         self.require_allowed("wait_for")
         if (record := self.journal.finished(name, "signal")) is not None:
-            return json.loads(record.value)
+            return self.journal.value(name, record.value, annotation)
         with self.calling("wait_for"), self.journal.using(name, "signal") as record:
             if record is None:
                 until = None if limit is None else self.read(StoreConnection.now) + limit
@@ -144,10 +144,10 @@ class Waiter:
         if value is None:
             error = WaitTimeout(f"The signal {name!r:.200} did not come in time.")
             raise blamed(error, IfUncaught(name, "signal", "fatal", None))
-        return json.loads(value)
+        return self.journal.value(name, value, annotation)
 
     def _receive(self, name: str, until: int | None) -> str | None:
-        """The signal's JSON, or `None` for a timeout."""
+        """The signal's stored value, or `None` for a timeout."""
         attempt, found = self.attempt, []
 
         def look() -> Wait | None:

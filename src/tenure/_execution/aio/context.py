@@ -106,11 +106,43 @@ class AsyncContext(BaseContext):
             batches.loop(self._live, self._journal, name, source, size, total, cursor),
         )
 
+    @overload
+    async def step(self, name: str, fn: Callable[[], Awaitable[T]]) -> T: ...
+
+    @overload
+    async def step(self, name: str, fn: Callable[[], T]) -> T: ...
+
     async def step(self, name: str, fn: Callable[[], object]) -> Any:
         return await self._recorded(self._journal.step, name, fn)
 
+    @overload
+    async def once(self, name: str, fn: Callable[[AsyncConnection], Awaitable[T]]) -> T: ...
+
+    @overload
+    async def once(self, name: str, fn: Callable[[AsyncConnection], T]) -> T: ...
+
     async def once(self, name: str, fn: Callable[[AsyncConnection], object]) -> Any:
         return await self._recorded(self._journal.once, name, fn)
+
+    @overload
+    async def effect(
+        self,
+        name: str,
+        fn: Callable[[str], Awaitable[T]],
+        *,
+        verify: Callable[[str], object] | None = None,
+        idempotent: bool = False,
+    ) -> T: ...
+
+    @overload
+    async def effect(
+        self,
+        name: str,
+        fn: Callable[[str], T],
+        *,
+        verify: Callable[[str], object] | None = None,
+        idempotent: bool = False,
+    ) -> T: ...
 
     async def effect(
         self,
@@ -148,8 +180,16 @@ class AsyncContext(BaseContext):
         runs: MappedRuns[T] = await self._recorded(self._map, name, job, source, tolerate)
         return runs
 
-    async def wait_for(self, name: str, *, timeout: Duration | None = None) -> Any:
-        return await self._recorded(self._children.waiter.wait_for, name, timeout)
+    @overload
+    async def wait_for(self, name: str, *, timeout: Duration | None = None, type: type[T]) -> T: ...
+
+    @overload
+    async def wait_for(
+        self, name: str, *, timeout: Duration | None = None, type: Any = Any
+    ) -> Any: ...
+
+    async def wait_for(self, name: str, *, timeout: Duration | None = None, type: Any = Any) -> Any:
+        return await self._recorded(self._children.waiter.wait_for, name, timeout, type)
 
     async def wait_until(self, name: str, when: Duration | datetime) -> None:
         await self._recorded(self._children.waiter.wait_until, name, when)

@@ -21,6 +21,7 @@ from tenure._store.runs.run_rows import Record as Record
 from tenure._store.runs.run_rows import RunRow
 from tenure._store.runs.run_rows import no_such_run as no_such_run
 from tenure._store.schema import diagnostics, events, results, runs, stages
+from tenure._util import codec
 from tenure._util.units import instant
 from tenure.errors import NoResult
 
@@ -146,11 +147,11 @@ PURGED = {"result": 1, "diagnostics": 2}
 
 
 def result(db: StoreConnection, run_id: str, overdue: bool = False) -> str:
-    return exact_result(db, run_id, overdue)[0]
+    return codec.plain_json(exact_result(db, run_id, overdue))
 
 
-def exact_result(db: StoreConnection, run_id: str, overdue: bool = False) -> tuple[str, str | None]:
-    """JSON text, and its correction. A result of `None` has no row."""
+def exact_result(db: StoreConnection, run_id: str, overdue: bool = False) -> str:
+    """As it is stored. A result of `None` has no row."""
     stored = [
         sa.select(column).where(results.c.run_id == run_id).scalar_subquery().label(column.name)
         for column in (results.c.value, results.c.correction)
@@ -163,7 +164,7 @@ def exact_result(db: StoreConnection, run_id: str, overdue: bool = False) -> tup
         if row.status in FINAL:
             vars(error)["_unsuccessful"] = run_id  # If this ends its parent, a resume resumes it.
         raise error
-    return row.value or "null", row.correction
+    return "\t".join(filter(None, (row.value or "null", row.correction)))
 
 
 def arguments(db: StoreConnection, run_id: str, overdue: bool = False) -> str:

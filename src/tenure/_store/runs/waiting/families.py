@@ -120,12 +120,12 @@ def checkpoint_of(db: StoreConnection, parent: str, child: str) -> Checkpoint | 
     return None if row is None else Checkpoint(*row)
 
 
-def outcome(db: StoreConnection, child: str) -> tuple[Status, str, str | None]:
-    """The child's stored status and, if that is `completed`, its result and the correction."""
+def outcome(db: StoreConnection, child: str) -> tuple[Status, str]:
+    """The child's stored status and, if that is `completed`, its result."""
     row = db.row(_outcome(db.dialect), run=child)
     if row is None or row.purged & reads.PURGED["result"]:
         raise NotFound(f"The child {child} has been purged.")
-    return Status(row.status), row.value or "null", row.correction
+    return Status(row.status), "\t".join(filter(None, (row.value or "null", row.correction)))
 
 
 def sealed(db: StoreConnection, parent: str, ids: Sequence[str]) -> dict[str, bool]:
@@ -150,7 +150,7 @@ def first_failed(db: StoreConnection, parent: str, name: str) -> str:
 
 def page(
     db: StoreConnection, parent: str, name: str, first: int, size: int
-) -> list[tuple[Record, tuple[str, None] | None]]:
+) -> list[tuple[Record, str | None]]:
     """The map's children at these places, each with its result if that is small."""
     rows = db.rows(_page(db.dialect), of=parent, hash=digest(name), low=first, high=first + size)
     found = {record.row.id: record for record in reads.many(db, [row.run_id for row in rows])}
@@ -159,7 +159,7 @@ def page(
     return [
         (
             found[run_id],
-            (small or "null", None) if state == Status.COMPLETED and small != "" else None,
+            (small or "null") if state == Status.COMPLETED and small != "" else None,
         )
         for run_id, state, small in rows
     ]
