@@ -6,24 +6,25 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-_LOOP_RUNNERS = (
-    *({"asyncio", "run"}, {"asyncio", "Runner"}, {"anyio", "run"}, {"uvloop", "run"}),
-    *({"run_until_complete"}, {"run_coroutine_threadsafe"}, {"async_to_sync"}),
-)
-"""The names that a wrapper uses if it runs the coroutine by itself."""
+from tenure._client.annotations import signature_of
 
 
-def is_async(function: Callable[..., Any]) -> bool:
-    """An ordinary `functools.wraps` decorator passes the coroutine on, so the job stays async."""
-    innermost = inspect.unwrap(function, stop=lambda f: _makes_coroutine(f) or _runs_a_loop(f))
-    return _makes_coroutine(innermost)
+def is_async(function: Callable[..., Any]) -> bool | None:
+    """`None` if only a call can tell.
+
+    That is so for an `async def` under a plain decorator, which may pass the coroutine on or run it
+    on an event loop of its own. An annotation on the context settles the question in advance.
+    """
+    if _makes_coroutine(function):
+        return True
+    inner = inspect.unwrap(function, stop=_makes_coroutine)
+    if not _makes_coroutine(inner):
+        return False
+    annotations = [each.annotation for each in signature_of(inner).parameters.values()]
+    # By name, since a module may import the class for type checking only.
+    name = str(getattr(annotations[0], "__name__", annotations[0])) if annotations else ""
+    return {"AsyncContext": True, "Context": False}.get(name.rpartition(".")[2])
 
 
 def _makes_coroutine(function: Callable[..., Any]) -> bool:
     return any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
-
-
-def _runs_a_loop(wrapper: Callable[..., Any]) -> bool:
-    call = wrapper if inspect.isroutine(wrapper) else type(wrapper).__call__
-    names = set(call.__code__.co_names) if hasattr(call, "__code__") else set()
-    return any(runner <= names for runner in _LOOP_RUNNERS)

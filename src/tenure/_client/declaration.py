@@ -68,7 +68,9 @@ class Declaration:
         self.names = (self.name, *(checked(alias, "An alias") for alias in aliases))
         self.arguments = Arguments(function, self.name)
         self.results = Results(function, self.name)
-        self.is_async = is_async(function)
+        known_async = is_async(function)
+        self.is_async = known_async is not False
+        self.may_run_own_loop = known_async is None
         self.queue = checked(options.get("queue", "default"), "queue")
         self.priority = checked_priority(options.get("priority", 0))
         self.key = options.get("key")

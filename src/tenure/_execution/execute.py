@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import contextvars
+import inspect
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from tenure._core.messages import CleanupBegan
 from tenure._core.outcome import AttemptOutcome
 from tenure._execution.attempt import Attempt
-from tenure._execution.context import BaseContext
+from tenure._execution.context import BaseContext, Context
 from tenure._execution.context_vars import current
 from tenure._execution.layers import Layer, middleware_for
 from tenure._execution.outcomes import message_of, outcome_of, stop_outcome, with_later_error
@@ -56,7 +59,10 @@ def _call(attempt: Attempt, context: BaseContext) -> AttemptOutcome:
     if attempt.claim.lineage is not None:
         context._children.starter.restart_resumed()
     try:
-        value = attempt.call(job.function, context, *args, **kwargs)
+        if job.may_run_own_loop:
+            value = _call_decorated(attempt, context, args, kwargs)
+        else:
+            value = attempt.call(job.function, context, *args, **kwargs)
     except Exception as error:
         if "_children" in vars(context):
             context._children.waiter.note_uncaught(error)
@@ -72,6 +78,28 @@ def _call(attempt: Attempt, context: BaseContext) -> AttemptOutcome:
         message = f"The job returned, but its result {error}."
         attempt.error = Failure(message)
         return AttemptOutcome("failed", "invalid_result", message)
+
+
+def _call_decorated(
+    attempt: Attempt, context: BaseContext, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> Any:
+    """Calls an async job whose plain decorator may run the coroutine, or may return it.
+
+    A decorator that runs it needs a thread with no event loop, and makes the job a synchronous one.
+    So the attempt and its context are synchronous until the call has returned something to await.
+    """
+    variables = contextvars.copy_context()
+    on_thread, async_attempt, async_context = attempt.blocking, type(attempt), type(context)
+    attempt.__class__, context.__class__ = Attempt, Context
+    try:
+        value = on_thread(lambda: variables.run(attempt.job.function, context, *args, **kwargs))
+    finally:
+        attempt.__class__ = async_attempt
+        for variable, setting in variables.items():
+            variable.set(setting)
+    if inspect.isawaitable(value):
+        context.__class__ = async_context
+    return attempt.call(lambda: value)
 
 
 def _failed(attempt: Attempt, error: BaseException) -> AttemptOutcome:

@@ -16,6 +16,8 @@ TRACE_LIMIT = 64_000
 
 _CAUSE_LIMIT = 1_000
 _LATER = "The job asked to be tried later."
+_FINAL = (Misuse, Failure, ChildFailed, WaitTimeout, StageTimeout)
+"""The errors that end a run with no retry. In a group, the first kind that is present decides."""
 
 
 def stop_outcome(attempt: Attempt) -> AttemptOutcome | None:
@@ -31,33 +33,67 @@ def outcome_of(attempt: Attempt, error: BaseException) -> AttemptOutcome:
     if outcome is not None:
         routine = stop is not None and outcome.kind in ("cancelled", "yielded", "waiting")
         return outcome if routine else outcome._replace(trace=trace_of(attempt, error))
-    while isinstance(error, BaseExceptionGroup) and _stands_for_its_first(error):
-        error = error.exceptions[0]
-    if isinstance(error, Later):
-        message = message_of(attempt, error.message or _LATER)
-        return AttemptOutcome("later", None, message, delay=error.delay)
-    if isinstance(error, NotApplied) and error.retry_after is not None:
-        return AttemptOutcome("later", None, _LATER, delay=error.retry_after)
-    if isinstance(error, StageTimeout) or isinstance(stop, StageStop):
-        outcome = timed_out("stage_budget")
-    elif isinstance(error, Failure):
-        message = message_of(attempt, error) or "The job failed."
-        outcome = AttemptOutcome("failed", "failure", message)
-    elif isinstance(error, ChildFailed):
-        outcome = AttemptOutcome("failed", "child_failed", message_of(attempt, error))
-    elif isinstance(error, WaitTimeout):
-        outcome = AttemptOutcome("timed_out", "wait_timeout", message_of(attempt, error))
-    elif isinstance(error, Misuse):
-        outcome = AttemptOutcome("failed", "misuse", message_of(attempt, error))
+    members = _members(error)
+    if len(members) == 1:
+        error = members[0]
+    if isinstance(stop, StageStop):
+        outcome, cause = timed_out("stage_budget"), error
+    elif final := _final_among(members):
+        outcome, cause = _final_outcome(attempt, final), final[0]
+    elif all(_asked_delay(each) is not None for each in members):
+        longest = max(members, key=lambda each: _asked_delay(each) or 0)
+        message = message_of(attempt, getattr(longest, "message", None) or _LATER)
+        return AttemptOutcome("later", None, message, delay=_asked_delay(longest))
     else:
-        message = f"The job raised an error. An operator can see it under run {attempt.run_id}."
-        outcome = AttemptOutcome("error", "error", message, delay=_retry_delay(attempt, error))
-    return outcome._replace(trace=trace_of(attempt, error), cause=_cause_of(attempt, error))
+        outcome, cause = _error_outcome(attempt, error, members)
+    return outcome._replace(trace=trace_of(attempt, error), cause=_cause_of(attempt, cause))
 
 
-def _stands_for_its_first(group: BaseExceptionGroup[BaseException]) -> bool:
-    """A retry would meet the same failed children and the same timeouts again."""
-    return len(group.exceptions) == 1 or group.split((ChildFailed, WaitTimeout))[1] is None
+def _members(error: BaseException) -> list[BaseException]:
+    """The errors in a group and in its groups, or else the error itself."""
+    if isinstance(error, BaseExceptionGroup):
+        return [member for each in error.exceptions for member in _members(each)]
+    return [error]
+
+
+def _final_among(members: list[BaseException]) -> list[BaseException]:
+    """The errors of the kind that decides the run's end, whatever else failed beside them."""
+    by_kind = ([each for each in members if isinstance(each, kind)] for kind in _FINAL)
+    return next(filter(None, by_kind), [])
+
+
+def _final_outcome(attempt: Attempt, errors: list[BaseException]) -> AttemptOutcome:
+    first = errors[0]
+    if isinstance(first, StageTimeout):
+        return timed_out("stage_budget")
+    if isinstance(first, Failure):
+        message = message_of(attempt, " ".join(dict.fromkeys(filter(None, map(str, errors)))))
+        return AttemptOutcome("failed", "failure", message or "The job failed.")
+    if isinstance(first, WaitTimeout):
+        return AttemptOutcome("timed_out", "wait_timeout", message_of(attempt, first))
+    if isinstance(first, ChildFailed):
+        return AttemptOutcome("failed", "child_failed", message_of(attempt, first))
+    return AttemptOutcome("failed", "misuse", message_of(attempt, first))
+
+
+def _asked_delay(error: BaseException) -> float | None:
+    """The delay of an error that asks for the run to be put back."""
+    if isinstance(error, Later):
+        return error.delay
+    return error.retry_after if isinstance(error, NotApplied) else None
+
+
+def _error_outcome(
+    attempt: Attempt, error: BaseException, members: list[BaseException]
+) -> tuple[AttemptOutcome, BaseException]:
+    """Also returns the cause. A `Later` beside a real error only holds the retry back."""
+    real = [each for each in members if _asked_delay(each) is None]
+    if len(real) < len(members):
+        error = real[0] if len(real) == 1 else BaseExceptionGroup("Several tasks failed.", real)
+    if (delay := _retry_delay(attempt, error)) is not None:
+        delay = max(delay, *(_asked_delay(each) or 0 for each in members))
+    message = f"The job raised an error. An operator can see it under run {attempt.run_id}."
+    return AttemptOutcome("error", "error", message, delay=delay), error
 
 
 def with_later_error(

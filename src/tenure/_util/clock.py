@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
+import functools
 import threading
 import time
+
+monotonic = functools.partial(time.monotonic)
+"""`time.monotonic` for code that waits for time to pass, and that a sandbox runs.
+
+freezegun replaces that function wherever a module holds it, but does not look inside a `partial`.
+"""
 
 
 class Clock:
     def monotonic(self) -> float:
         """What budgets are measured on. All processes of a machine share it."""
-        return time.monotonic()
+        return monotonic()
 
     def wall(self) -> int:
         """Microseconds since 1970. Only SQLite, which has no server, stores this clock."""

@@ -23,6 +23,7 @@ from tenure._execution.context_vars import current
 from tenure._execution.execute import execute
 from tenure._execution.http import tls
 from tenure._store.database import Database
+from tenure._util.clock import monotonic
 
 T = TypeVar("T")
 
@@ -35,6 +36,8 @@ class EventLoop:
     def __init__(self, database: Database) -> None:
         self._database = database
         self.loop = asyncio.new_event_loop()
+        # Timers must fire even if an application's test has frozen the time.
+        self.loop.time = monotonic  # type: ignore[method-assign]
         self.loop.set_default_executor(_JobThreads(1000, "tenure-job"))
         self._thread: threading.Thread | None = None
         self._tasks: set[object] = set()
