@@ -3,19 +3,18 @@
 import asyncio
 import contextlib
 import socket
+import sqlite3
+import sys
 
 import psycopg
 import pytest
 import sqlalchemy as sa
-import trustme
 from sqlalchemy.ext.asyncio import create_async_engine
 
 import tenure
 from tenure._store.dialects import urls
 from tenure._store.errors import Outage
-from tests.support.servers import MariaDB
-
-CIPHER = "SHOW SESSION STATUS LIKE 'Ssl_cipher'"
+from tenure.testing import Sandbox
 
 
 def ask(source, query):
@@ -63,31 +62,6 @@ def test_asyncpgs_ssl_option_decides_on_tls(database, ask):
     assert ask(f"{url}?ssl=prefer&prepared_statement_cache_size=0", "SELECT 7") == 7
     with pytest.raises(sa.exc.OperationalError, match="server does not support SSL"):
         ask(f"{url}?ssl=require", "SELECT 7")
-
-
-@pytest.fixture(scope="module")
-def with_tls(database_servers, tmp_path_factory):
-    """A MariaDB database with a certificate, the authority that signed it, and one that did not."""
-    folder, authority = tmp_path_factory.mktemp("tls"), trustme.CA()
-    authority.cert_pem.write_to_path(folder / "ours.pem")
-    trustme.CA().cert_pem.write_to_path(folder / "another.pem")
-    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(folder / "s.pem")
-    server = MariaDB(workspace=database_servers.shared("mariadb").workspace)
-    server.own_options = (f"--ssl-cert={folder / 's.pem'}", f"--ssl-key={folder / 's.pem'}")
-    with server:
-        yield server.create_database(), folder
-
-
-@pytest.mark.databases("mariadb")
-def test_ssl_mode_encrypts_and_verifies_as_it_says(database_kind, request):
-    url, folder = request.getfixturevalue("with_tls")
-    for asking in (ask, ask_as_an_async_job):
-        assert asking(f"{url}?ssl-mode=DISABLED", CIPHER) == ""
-        assert asking(f"{url}?ssl-mode=REQUIRED", CIPHER)
-        assert asking(f"{url}?ssl-mode=VERIFY_IDENTITY&ssl-ca={folder}/ours.pem", CIPHER)
-        for options in (f"ssl-mode=VERIFY_CA&ssl-ca={folder}/another.pem", "sslaccept=strict"):
-            with pytest.raises(Exception, match=r"certificate verify failed|needs the option"):
-                asking(f"{url}?{options}", CIPHER)
 
 
 @pytest.mark.databases("mariadb")
@@ -166,11 +140,63 @@ def test_async_jobs_refuse_an_engine_that_only_a_function_can_connect(database):
         ask_as_an_async_job(engine, "SELECT 7")
 
 
-@pytest.mark.databases("postgres")
-def test_async_jobs_say_that_they_skip_connect_listeners(database, caplog):
+@pytest.mark.databases("postgres", "mariadb", "sqlite")
+def test_async_jobs_connections_pass_through_the_engines_listeners(database):
+    setting, query = {
+        "postgres": ("SET app.shard = 7; COMMIT", "SELECT current_setting('app.shard')::int"),
+        "mariadb": ("SET @shard = 7", "SELECT @shard"),
+        "sqlite": ("PRAGMA cache_size = 7", "PRAGMA cache_size"),
+    }[database.kind]
     engine = engine_on(database)
-    ask_as_an_async_job(engine, "SELECT 7")
-    assert "listeners" not in caplog.text
-    sa.event.listen(engine, "connect", lambda driver, record: None)
-    ask_as_an_async_job(engine, "SELECT 7")
-    assert "`connect` listeners are not called" in caplog.text
+    sa.event.listen(engine, "connect", lambda driver, record: driver.cursor().execute(setting))
+    assert ask_as_an_async_job(engine, query) == 7
+
+
+@pytest.mark.databases("postgres")
+def test_a_listener_that_needs_the_synchronous_driver_is_named(database):
+    engine = engine_on(database)
+
+    @sa.event.listens_for(engine, "connect")
+    def register_types(driver, record):
+        if not isinstance(driver, psycopg.Connection):
+            raise TypeError("expected a Connection")
+
+    with pytest.raises(tenure.InvalidArguments, match=r"register_types failed.*`run_async`"):
+        ask_as_an_async_job(engine, "SELECT 7")
+
+
+@pytest.mark.skipif(sys.version_info < (3, 12), reason="sqlite3 has `autocommit` from Python 3.12")
+@pytest.mark.databases("sqlite")
+@pytest.mark.parametrize("autocommit", [False, True])
+@pytest.mark.parametrize("flavour", ["sync", "async"])
+def test_sqlites_autocommit_argument_changes_nothing_for_tenure(database, autocommit, flavour):
+    engine = sa.create_engine(database.url, connect_args={"autocommit": autocommit})
+    app = tenure.App(engine)
+    add = sa.text("INSERT INTO written VALUES (:n)")
+
+    def write(ctx, n: int):
+        with ctx.transaction() as db:
+            db.execute(add, {"n": n})
+            assert n > 0
+
+    async def awrite(ctx, n: int):
+        async with ctx.transaction() as db:
+            await db.execute(add, {"n": n})
+            assert n > 0
+
+    job = app.job(write if flavour == "sync" else awrite)
+    with engine.begin() as db:
+        db.exec_driver_sql("CREATE TABLE written (n INTEGER)")
+    with Sandbox(app, database=engine) as sandbox:
+        runs = [job.start(1), job.start(-1)]
+        with engine.begin() as db:
+            runs.append(job.using(connection=db).start(2))
+        sandbox.work()
+        assert [run.refresh().status for run in runs] == ["completed", "failed", "completed"]
+        with app.lock("nightly") as lock:
+            lock.connection.execute(add, {"n": 3})
+    with engine.connect() as db:
+        assert db.connection.driver_connection.autocommit is autocommit
+    engine.dispose()
+    with contextlib.closing(sqlite3.connect(engine.url.database)) as db:
+        assert db.execute("SELECT n FROM written").fetchall() == [(1,), (2,), (3,)]

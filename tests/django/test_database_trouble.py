@@ -43,3 +43,27 @@ def test_a_frozen_worker_is_evicted_under_assume_role(project, database):
     project.worker("--concurrency", 1)
     assert run.wait(PATIENCE).status == "completed"
     assert project.sql("SELECT name FROM shop_product") == [("attempt 2",)]
+
+
+@pytest.mark.databases("postgres")
+def test_no_run_gets_a_pooled_connection_that_the_server_has_cut(project, database):
+    pooled = {"pool": True, "application_name": "site"}
+    project.settings(f"DATABASES['default']['OPTIONS'] = {pooled!r}")
+    project.worker("--concurrency", 1)
+    assert project.start("count_pooled").wait(PATIENCE).status == "completed"
+    idle = (
+        "datname = current_database() AND application_name = 'site' AND query !~* 'listen|tenure'"
+    )
+    cut = project.sql(f"SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE {idle}")
+    assert len(cut) >= 4
+    assert project.start("count_pooled").wait(PATIENCE).status == "completed"
+
+
+@pytest.mark.databases("postgres")
+def test_an_async_jobs_transaction_has_the_assumed_role(project, database):
+    login, _ = new_login(database)
+    as_admin(database, f"ALTER ROLE {login} NOINHERIT", f"GRANT tenure TO {login}")
+    assuming = {"USER": login, "OPTIONS": {"assume_role": "tenure"}}
+    project.settings(f"DATABASES['default'] |= {assuming!r}")
+    project.worker("--concurrency", 1)
+    assert project.start("ask_for_the_role").wait(PATIENCE).result() == "tenure"

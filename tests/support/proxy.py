@@ -1,5 +1,6 @@
 """A TCP proxy on loopback that breaks the connections to a test server on demand."""
 
+import itertools
 import re
 import socket
 import threading
@@ -33,9 +34,13 @@ class _Link:
 
 
 class Proxy:
-    """Connect to `url` instead of the server's own, inside a `with` block."""
+    """Connect to `url` instead of the server's own, inside a `with` block.
 
-    def __init__(self, url: str) -> None:
+    `rewrite` may change what the server sends. It also gets the number of the read, from 0.
+    """
+
+    def __init__(self, url: str, rewrite=lambda data, number: data) -> None:
+        self._rewrite = rewrite
         parts = urlsplit(url)
         if parts.hostname != HOST or parts.port is None:
             raise ValueError(f"The proxy needs the URL of a test server, on a port of {HOST}.")
@@ -129,8 +134,11 @@ class Proxy:
             replies.join()
 
     def _pump(self, link: _Link, source: socket.socket, sink: socket.socket) -> None:
+        reads = itertools.count()
         with suppress(OSError):
             while data := source.recv(65536):
+                if source is link.server:
+                    data = self._rewrite(data, next(reads))
                 with self._changed:
                     self._wait_out_stall(link)
                     if link.closed:

@@ -50,8 +50,7 @@ class EngineAdapter:
             self._transaction = connection.begin()
             dialect.begin_job(self.db, self._lock_name)
             dialect.watch_transaction(self.db)
-        # Made now: mysqlclient does not tell a connection's id while it runs a statement.
-        self._interrupt = dialect.interrupter(self._database, self.db.driver)
+        self._interrupt = dialect.interrupter(self._database, self.db.driver, self._lock_name)
         guards.attach(connection, self)
         return connection
 
@@ -130,5 +129,7 @@ class EngineAdapter:
         with contextlib.suppress(Exception):
             if (self._settings.would_leak or not reusable) and not connection.closed:
                 connection.invalidate()
+            elif not connection.closed:
+                self.db.dialect.end_job(self.db)
             connection.close()
         guards.detach(connection)

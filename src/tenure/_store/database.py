@@ -64,7 +64,7 @@ class Database:
         folder: str | None = None,
     ) -> None:
         """`folder` is where the URL's relative paths start."""
-        given = self._given = _engine_in(source)
+        given = _engine_in(source)
         url = urls.parse(
             source.url if isinstance(source, sa.Engine) else source, folder or os.getcwd()
         )
@@ -202,7 +202,7 @@ class Database:
 
     def async_engine(self) -> AsyncEngine:
         """A new engine for async jobs' transactions. It belongs to one event loop."""
-        return engines.async_engine(self.dialect, self._given)
+        return engines.async_engine(self.dialect, self.engine, self)
 
     def restorable(self) -> contextlib.AbstractContextManager[Callable[[], None]]:
         """For a sandbox: yields a function that puts the database back as it is now, if it can."""

@@ -16,10 +16,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import sqlalchemy as sa
 from sqlalchemy.exc import DisconnectionError
 
-from tenure._store.connect_arguments import connect_like
 from tenure._store.connection import guards
 from tenure._store.connection.watchdog import watchdog
-from tenure._store.dialects.base import CONNECT_WAIT, Dialect, readable
+from tenure._store.dialects.base import CONNECT_WAIT, Connections, Dialect, readable
 from tenure.errors import DatabaseUnavailable, InvalidArguments
 
 if TYPE_CHECKING:
@@ -54,18 +53,20 @@ def own_engine(dialect: Dialect, given: sa.Engine | None) -> sa.Engine:
         skip_autocommit_rollback=True,
         pool_reset_on_return=None,
         max_overflow=5,
-        **_connecting_like(given),
+        **_connecting_like(given, dialect),
     )
 
 
 def lock_engine(dialect: Dialect, given: sa.Engine | None) -> sa.Engine:
     """Has no limit: were waiters to use up a pool, the holder could never finish."""
-    options = _read_committed(dialect) | _connecting_like(given)
+    options = _read_committed(dialect) | _connecting_like(given, dialect)
     return _create(dialect, own=False, pool_size=2, max_overflow=-1, **options)
 
 
-def async_engine(dialect: Dialect, given: sa.Engine | None) -> AsyncEngine:
+def async_engine(dialect: Dialect, shared: sa.Engine, database: Connections) -> AsyncEngine:
     from sqlalchemy.ext.asyncio import create_async_engine
+
+    from tenure._store.connect_arguments import connect_like
 
     engine = _build(
         create_async_engine,
@@ -74,12 +75,11 @@ def async_engine(dialect: Dialect, given: sa.Engine | None) -> AsyncEngine:
         max_overflow=15,
         pool_timeout=0.25,  # the transaction tries again, after a look for a stop
         **_read_committed(dialect),
-        **dialect.async_options(),
+        connect_args=dialect.async_arguments(dialect.connect_arguments()),
     )
     _refuse_unknown_options(engine.sync_engine, dialect)
     guards.prepare(engine.sync_engine)
-    if given is not None:
-        connect_like(engine.sync_engine, given, dialect.accepted_arguments(engine.sync_engine))
+    connect_like(engine.sync_engine, shared, dialect, database)
 
     @sa.event.listens_for(engine.sync_engine, "connect")
     def prepare(adapted: Any, _: object) -> None:
@@ -97,7 +97,7 @@ def _read_committed(dialect: Dialect) -> dict[str, Any]:
     return {"isolation_level": "READ COMMITTED"} if dialect.has_isolation_levels else {}
 
 
-def _connecting_like(given: sa.Engine | None) -> dict[str, Any]:
+def _connecting_like(given: sa.Engine | None, dialect: Dialect) -> dict[str, Any]:
     """Connects as the caller's engine does (its tokens, its TLS), without draining its pool."""
     if given is None:
         return {}
@@ -107,6 +107,7 @@ def _connecting_like(given: sa.Engine | None) -> dict[str, Any]:
         connection = source.connect()
         driver = connection.dbapi_connection
         connection.detach()
+        dialect.adopt(driver)
         return driver
 
     return {"creator": connect}
@@ -123,7 +124,7 @@ def _build(factory: Callable[..., E], url: sa.URL, *, extra: str, **options: Any
 
 
 def _create(dialect: Dialect, *, own: bool, **options: Any) -> sa.Engine:
-    options |= dialect.engine_options(own=own)
+    options |= dialect.engine_options(own=own) | {"connect_args": dialect.connect_arguments()}
     engine = _build(sa.create_engine, dialect.url, extra=dialect.extra, **options)
     _refuse_unknown_options(engine, dialect)
     sa.event.listen(engine, "connect", lambda driver, _: dialect.prepare(driver, own=own))

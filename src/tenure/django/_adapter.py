@@ -48,9 +48,10 @@ class DjangoAdapter:
             self.db = DjangoConnection(connection, self._database)
             if not self._savepoint_only:
                 self._begin_as_job()
+            elif dialect.has_server:
+                dialect.begin_job(self.db, self._lock_name)
             dialect.watch_transaction(self.db)
-        # Made now: during a statement, mysqlclient would not tell the connection's id.
-        self._interrupter = dialect.interrupter(self._database, self.db.driver)
+        self._interrupter = dialect.interrupter(self._database, self.db.driver, self._lock_name)
         self._statement_check.enter_context(connection.execute_wrapper(self._on_statement))
         self._opened = True
 

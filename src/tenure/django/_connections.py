@@ -60,6 +60,9 @@ def _before() -> list[Any]:
         # A runner may have been idle for hours, and a run has no user who would try again.
         elif connection not in spared and connection.connection and not connection.is_usable():
             discard(connection)
+        # Django tests a pool's idle connections only with CONN_HEALTH_CHECKS.
+        if (pool := getattr(connection, "pool", None)) and not pool.closed:
+            pool.check()
     return spared
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from os import PathLike
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -16,7 +17,7 @@ _WHERE_MYSQL_IS = ("unix_socket", "read_default_file")
 
 
 def url_of(connection: Any) -> sa.URL:
-    """Complete enough for an async job's engine, which connects by the URL alone."""
+    """Names the database. `connect_like_django` supplies the rest of what a connection needs."""
     if connection.vendor == "postgresql":
         return _postgres(connection)
     if connection.vendor == "mysql":
@@ -46,10 +47,8 @@ def _mysql(connection: Any) -> sa.URL:
     # The driver that Django uses, so that OPTIONS fit it and errors are of one family.
     driver = "pymysql" if connection.Database.__name__ == "pymysql" else "mysqldb"
     params = connection.get_connection_params()
-    given, tls = _texts(params), params.get("ssl")
+    given = _texts(params)
     query = {key: text for key, text in given.items() if key in _WHERE_MYSQL_IS}
-    if isinstance(tls, dict):
-        query |= {f"ssl_{key}": str(tls[key]) for key in ("ca", "cert", "key") if key in tls}
     user, password, host, name = map(given.get, ("user", "password", "host", "database"))
     return sa.URL.create(f"mysql+{driver}", user, password, host, params.get("port"), name, query)
 
@@ -63,17 +62,21 @@ def connect_like_django(engine: sa.Engine, alias: str) -> None:
     """Asks Django at each connect, so that sockets, TLS and short-lived passwords all apply."""
 
     @sa.event.listens_for(engine, "do_connect")
-    def connect(dialect: Any, record: Any, args: Any, ours: dict[str, Any]) -> Any:
+    def connect(dialect: Any, record: Any, args: Any, ours: dict[str, Any]) -> None:
         theirs = connections[alias].get_connection_params()
-        params = ours | {name: theirs[name] for name in theirs.keys() - _FOR_THE_ORM}
-        if "client_flag" in ours:
-            params["client_flag"] |= ours["client_flag"]
-        if "db" in params and "database" in params:
-            del params["db"]
-        if "passwd" in params and "password" in params:
-            del params["passwd"]
-        driver = dialect.connect(*args, **params)
-        if role := connections.settings[alias]["OPTIONS"].get("assume_role"):
-            driver.execute("SELECT set_config('role', %s, false)", [role])
+        flags = ours.get("client_flag", 0)
+        ours.update({name: theirs[name] for name in theirs.keys() - _FOR_THE_ORM})
+        if flags:
+            ours["client_flag"] |= flags
+        if "db" in ours and "database" in ours:
+            del ours["db"]
+        if "passwd" in ours and "password" in ours:
+            del ours["passwd"]
+
+    if role := connections.settings[alias]["OPTIONS"].get("assume_role"):
+
+        @sa.event.listens_for(engine, "connect", insert=True)
+        def assume_role(driver: Any, record: Any) -> None:
+            with contextlib.closing(driver.cursor()) as cursor:
+                cursor.execute("SELECT set_config('role', %s, false)", [role])
             driver.commit()
-        return driver

@@ -23,3 +23,15 @@ def rename(ctx):
             cursor.execute("SELECT session_user, current_user")
             signal_test("inside", " ".join(cursor.fetchone()))
             wait_for_test("never")
+
+
+@app.job
+def count_pooled(ctx):
+    connection.pool.open(wait=True)
+    return Product.objects.count()
+
+
+@app.job
+async def ask_for_the_role(ctx):
+    async with ctx.transaction() as db:
+        return (await db.exec_driver_sql("SELECT current_user::text")).scalar()

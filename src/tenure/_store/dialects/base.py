@@ -57,6 +57,8 @@ class Dialect(abc.ABC):
     """The drivers that a caller's engine may use."""
     async_driver: ClassVar[str]
     """The driver of an async job's transactions."""
+    async_driver_negotiates_tls: ClassVar[bool] = True
+    """Whether that driver reads the same TLS options as the synchronous one, in the same way."""
     update_returning: ClassVar[bool] = True
     row_address: ClassVar[str] = "id"
     """The column by which an UPDATE most quickly finds a run that its own subquery has locked."""
@@ -109,15 +111,27 @@ class Dialect(abc.ABC):
     # Connections
 
     @abc.abstractmethod
+    def connect_arguments(self) -> dict[str, Any]:
+        """What Tenure adds to the URL's own options."""
+
     def engine_options(self, *, own: bool) -> dict[str, Any]:
         """For the engine of Tenure's `own` statements, or for the one that jobs and users share."""
+        return {}
+
+    def adopt(self, driver: Any) -> None:  # noqa: B027
+        """Takes over a connection that the application's engine has made for Tenure."""
 
     @abc.abstractmethod
     def prepare(self, driver: Any, *, own: bool) -> None:
         """Sets up a new connection."""
 
-    def async_options(self) -> dict[str, Any]:
-        return self.engine_options(own=False)
+    def async_arguments(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """The synchronous driver's arguments, as the async driver needs them."""
+        return arguments
+
+    def async_tls(self, database: Connections, arguments: dict[str, Any]) -> object:
+        """The async driver's `ssl`, unless `async_driver_negotiates_tls`."""
+        return None
 
     def async_url(self) -> sa.URL:
         return self.url.set(drivername=f"{self.url.get_backend_name()}+{self.async_driver}")
@@ -199,6 +213,9 @@ class Dialect(abc.ABC):
     def begin_job(self, db: StoreConnection, lock_name: str) -> None:
         """Prepares the transaction that a job is about to use."""
 
+    def end_job(self, db: StoreConnection) -> None:  # noqa: B027
+        """Undoes what `begin_job` did to a connection that goes back to its pool."""
+
     def watch_transaction(self, db: StoreConnection) -> None:
         # The savepoint goes if a deadlock or an implicit commit ends the transaction unseen.
         db.sql("SAVEPOINT tenure_fence")
@@ -232,10 +249,13 @@ class Dialect(abc.ABC):
         """Lets a migration's connection take as long as an index needs."""
 
     @abc.abstractmethod
-    def interrupter(self, database: Connections, driver: Any) -> Callable[[], object]:
+    def interrupter(
+        self, database: Connections, driver: Any, lock_name: str
+    ) -> Callable[[], object]:
         """A function with which another thread ends the statement that `driver` is running.
 
-        For an async driver, it may return something to await.
+        `lock_name` is the lock that its transaction carries. The function is called again and
+        again until the statement ends. For an async driver, it may return something to await.
         """
 
     # Liveness

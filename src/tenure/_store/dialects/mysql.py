@@ -7,6 +7,7 @@ import inspect
 import math
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
@@ -44,6 +45,7 @@ _FAULTS: dict[object, Fault] = {
     **dict.fromkeys((0, 1053, 1290, 1836, 1927, 2002, 2003, 2006, 2013, 4031), "disconnect"),
 }
 _NODE = "CONCAT(@@hostname, ':', @@port)"
+_CIPHER = "SHOW SESSION STATUS LIKE 'Ssl_cipher'"
 _NO_SUCH_CONNECTION = 1094
 _NO_SUCH_SAVEPOINT = 1305
 _ID = re.compile("[0-9a-f-]*").fullmatch
@@ -51,6 +53,16 @@ _ID = re.compile("[0-9a-f-]*").fullmatch
 
 def _name(lock_name: str) -> str:
     return f"'tenure-mark:{digest(lock_name)}'"
+
+
+def _kill(db: StoreConnection, what: str, lock_name: str) -> None:
+    # By the lock, in one statement. The id that a driver was told may be a proxy's own, and an
+    # id that we stored may be someone else's after a restart.
+    try:
+        db.sql(f"KILL {what} IS_USED_LOCK({_name(lock_name)})")
+    except DBAPIError as error:
+        if error.orig is None or error.orig.args[0] != _NO_SUCH_CONNECTION:
+            raise
 
 
 def _in_transaction(db: StoreConnection) -> bool:
@@ -71,6 +83,17 @@ def _cluster(db: StoreConnection) -> str | None:
     return rows[0][1] if rows and rows[0][1] else None
 
 
+def _like_mysqlclient(arguments: dict[str, Any]) -> dict[str, Any]:
+    """asyncmy's form of mysqlclient's options. That verifies only if it knows an authority."""
+    options = dict(arguments.get("ssl") or {})
+    has_authority = bool(options.get("ca") or options.get("capath"))
+    if path := arguments.get("read_default_file"):  # asyncmy reads the file's paths by itself
+        has_authority |= bool(re.search(r"(?m)^ssl[-_]ca", Path(path).expanduser().read_text()))
+    mode = arguments.get("ssl_mode") or ("VERIFY_CA" if has_authority else "REQUIRED")
+    verify = {"verify_mode": mode.startswith("VERIFY"), "check_hostname": mode == "VERIFY_IDENTITY"}
+    return options | verify
+
+
 class _IdList(sa.types.UserDefinedType[Sequence[str]]):
     """Written into the statement, since escaping each id apart costs more than finding its row."""
 
@@ -89,6 +112,7 @@ class MySQL(Dialect):
     extra = "mysql"
     drivers = ("pymysql", "mysqldb")
     async_driver = "asyncmy"
+    async_driver_negotiates_tls = False
     update_returning = False
     deletes_may_scan = True
     seeks_in_subqueries = False
@@ -106,26 +130,34 @@ class MySQL(Dialect):
         driver = "mysqldb" if url.drivername.endswith("+mysqldb") else "pymysql"
         super().__init__(url.set(drivername=f"mysql+{driver}"))
 
-    def engine_options(self, *, own: bool) -> dict[str, Any]:
+    def connect_arguments(self) -> dict[str, Any]:
         defaults: dict[str, object] = {"connect_timeout": CONNECT_WAIT, "charset": "utf8mb4"}
         if self.url.get_driver_name() == "pymysql":
             # PyMySQL bounds the handshake only by this. `prepare` lifts it again.
             defaults["read_timeout"] = CONNECT_WAIT
-        wanted = {name: value for name, value in defaults.items() if name not in self.url.query}
-        return {"connect_args": wanted}
+        return {name: value for name, value in defaults.items() if name not in self.url.query}
 
-    def async_options(self) -> dict[str, Any]:
-        wanted = self.engine_options(own=False)["connect_args"]
-        wanted.pop("read_timeout", None)
-        if self._needs_tls and not {"ssl_ca", "ssl_capath"} & self.url.query.keys():
-            # Given no authority, the other drivers encrypt without verifying, and asyncmy verifies.
-            files = {name: self.url.query.get(f"ssl_{name}") for name in ("cert", "key")}
-            wanted["ssl"] = {name: path for name, path in files.items() if path}
-            wanted["ssl"] |= {"verify_mode": False, "check_hostname": False}
-        return {"connect_args": wanted}
+    def async_arguments(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        if "read_timeout" in self.url.query:
+            return arguments
+        return {name: value for name, value in arguments.items() if name != "read_timeout"}
+
+    def async_tls(self, database: Connections, arguments: dict[str, Any]) -> object:
+        """asyncmy encrypts only if it is given `ssl`, and then fails unless the server offers TLS.
+
+        The other drivers use TLS where it is offered. So this copies what one of them has done.
+        """
+
+        def copy(db: StoreConnection) -> object:
+            if not db.sql(_CIPHER)[0][1]:
+                return None
+            return getattr(db.driver, "ctx", None) or _like_mysqlclient(arguments)
+
+        return database.inspect(copy)
 
     def async_url(self) -> sa.URL:
-        return super().async_url().difference_update_query(("ssl_mode", "ssl_disabled"))
+        url = super().async_url()
+        return url.difference_update_query([name for name in url.query if name.startswith("ssl")])
 
     def accepted_arguments(self, engine: sa.Engine) -> set[str] | None:
         if engine.driver == "mysqldb":
@@ -146,7 +178,7 @@ class MySQL(Dialect):
         if self._needs_tls:
             # PyMySQL before 1.2 goes on unencrypted if the server has no TLS.
             with contextlib.closing(driver.cursor()) as cursor:
-                cursor.execute("SHOW SESSION STATUS LIKE 'Ssl_cipher'")
+                cursor.execute(_CIPHER)
                 if not cursor.fetchone()[1]:
                     raise InvalidArguments(
                         "The URL asks for SSL, and the server does not offer it."
@@ -254,13 +286,8 @@ class MySQL(Dialect):
         name = _name(f"migrate:{db.sql('SELECT DATABASE()')[0][0]}")
         return bool(db.sql(f"SELECT GET_LOCK({name}, 0)")[0][0] == 1)
 
-    def interrupter(self, database: Connections, driver: Any) -> Callable[[], None]:
-        target = int(driver.thread_id())
-
-        def interrupt() -> None:
-            database.inspect(lambda db: db.sql(f"KILL QUERY {target}"))
-
-        return interrupt
+    def interrupter(self, database: Connections, driver: Any, lock_name: str) -> Callable[[], None]:
+        return lambda: database.inspect(lambda db: _kill(db, "QUERY", lock_name))
 
     def presence(self, database: Connections, lock_name: str) -> Presence:
         return _Presence(database.dedicated(), lock_name)
@@ -276,12 +303,7 @@ class MySQL(Dialect):
 
     def evict(self, db: StoreConnection, lock_names: Collection[str]) -> None:
         for lock_name in self.held(db, lock_names):
-            try:
-                # By name, in one statement: a stored id may be someone else's after a restart.
-                db.sql(f"KILL CONNECTION IS_USED_LOCK({_name(lock_name)})")
-            except DBAPIError as error:
-                if error.orig is None or error.orig.args[0] != _NO_SUCH_CONNECTION:
-                    raise
+            _kill(db, "CONNECTION", lock_name)
 
     def uptime(self, db: StoreConnection) -> float:
         # Whole seconds, rounded up so that a beat after the start never seems to precede it.

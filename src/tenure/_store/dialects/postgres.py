@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
+import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
@@ -115,7 +117,7 @@ class Postgres(Dialect):
         """Notifications and advisory locks are the whole database's, so their names include it."""
         self.channel = f"tenure_{digest(self.namespace)}" if self.namespace else "tenure"
 
-    def engine_options(self, *, own: bool) -> dict[str, Any]:
+    def connect_arguments(self) -> dict[str, Any]:
         defaults: dict[str, object] = {
             "connect_timeout": CONNECT_WAIT,
             "keepalives_idle": 10,
@@ -126,8 +128,14 @@ class Postgres(Dialect):
         hosts = self.url.query.get("host", "")
         if not isinstance(hosts, str) or "," in hosts:
             defaults["target_session_attrs"] = "read-write"
-        wanted = {name: value for name, value in defaults.items() if name not in self.url.query}
-        return {"connect_args": wanted, "use_native_hstore": not own}
+        return {name: value for name, value in defaults.items() if name not in self.url.query}
+
+    def engine_options(self, *, own: bool) -> dict[str, Any]:
+        return {"use_native_hstore": not own}
+
+    def async_arguments(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        # A cursor class is either synchronous or async.
+        return {name: value for name, value in arguments.items() if name != "cursor_factory"}
 
     def prepare_async(self, driver: Any) -> None:
         driver.prepare_threshold = None  # there may be a pooler in between
@@ -271,8 +279,20 @@ class Postgres(Dialect):
         if not self.pooled(db.driver):
             db.sql("SET lock_timeout = 0; SET statement_timeout = 0")
 
-    def interrupter(self, database: Connections, driver: Any) -> Callable[[], object]:
-        return lambda: driver.cancel_safe(timeout=CONNECT_WAIT)
+    def interrupter(
+        self, database: Connections, driver: Any, lock_name: str
+    ) -> Callable[[], object]:
+        def by_request() -> object:
+            return driver.cancel_safe(timeout=CONNECT_WAIT)
+
+        def by_lock() -> None:
+            cancel = f"SET LOCAL ROLE NONE; SELECT pg_cancel_backend(pid) {_holders([lock_name])}"
+            database.inspect(lambda db: db.sql(cancel))
+
+        # A cancel request needs no free connection, but some proxies hand out no key for one, or
+        # do not pass it on. So the two ways take turns.
+        ways = itertools.cycle([by_request, by_lock] if driver.info.backend_pid else [by_lock])
+        return lambda: next(ways)()
 
     def presence(self, database: Connections, lock_name: str) -> Presence:
         return _Presence(database.dedicated(), lock_name, self.channel)
@@ -301,11 +321,17 @@ class _Presence(ConnectionPresence):
     def _take(self, lock_name: str) -> None:
         db, driver = self._db, self._db.driver
         self._heard: list[str] = []
+        self._pinged_at = time.monotonic()
         driver.prepare_threshold = None
         self.listens = not Postgres.pooled(driver)
         if self.listens:
             driver.add_notify_handler(lambda notice: self._heard.append(notice.payload))
-            db.sql(f"SELECT pg_advisory_lock_shared({_key(lock_name)}); LISTEN {self._channel}")
+            db.sql(
+                f"SELECT pg_advisory_lock_shared({_key(lock_name)}); LISTEN {self._channel};"
+                # PostgreSQL 13 does not have this setting.
+                "SELECT set_config(name, '0', false) FROM pg_settings "
+                "WHERE name = 'idle_session_timeout'"
+            )
         else:
             # A pooler keeps a client on one server connection only inside a transaction.
             db.sql(
@@ -314,8 +340,11 @@ class _Presence(ConnectionPresence):
 
     def wait(self, duration: float) -> list[str]:
         wire = self._db.driver.pgconn
-        if not self._heard and not readable(wire.socket, duration):
+        # To a proxy or a server, a client that only receives notifications is idle.
+        until_ping = self._pinged_at + duration - time.monotonic()
+        if until_ping <= 0 or not (self._heard or readable(wire.socket, until_ping)):
             self._db.sql("SELECT 1")
+            self._pinged_at = time.monotonic()
         wire.consume_input()
         while notice := wire.notifies():
             self._heard.append(notice.extra.decode())

@@ -39,6 +39,7 @@ from tenure.errors import Busy, InvalidArguments
 
 _BUSY_TIMEOUT = 30
 _POLL = 0.001
+_LEGACY_TRANSACTIONS = getattr(sqlite3, "LEGACY_TRANSACTION_CONTROL", None)
 _BUSY = "Another connection is writing to the SQLite database, which has one writer at a time."
 
 
@@ -71,8 +72,15 @@ class SQLite(Dialect):
         self._held_lock = threading.Lock()
         self.now = sa.bindparam("wall_clock", callable_=clock.wall, type_=sa.BigInteger)
 
-    def engine_options(self, *, own: bool) -> dict[str, Any]:
-        return {} if "timeout" in self.url.query else {"connect_args": {"timeout": _BUSY_TIMEOUT}}
+    def connect_arguments(self) -> dict[str, Any]:
+        return {} if "timeout" in self.url.query else {"timeout": _BUSY_TIMEOUT}
+
+    def adopt(self, driver: Any) -> None:
+        # Since Python 3.12, `autocommit=False` keeps a transaction open at all times, and
+        # `autocommit=True` makes commit() do nothing. Tenure begins and commits for itself.
+        if _has_autocommit_mode(driver):
+            driver.autocommit = _LEGACY_TRANSACTIONS
+            driver.rollback()
 
     def prepare(self, driver: Any, *, own: bool) -> None:
         give_up = time.monotonic() + LOCK_WAIT
@@ -129,14 +137,22 @@ class SQLite(Dialect):
     def begin_job(self, db: StoreConnection, lock_name: str) -> None:
         self._take_lock(db, lock_name)
         driver = db.connection.connection.dbapi_connection
+        if _has_autocommit_mode(db.driver):
+            db.connection.info["autocommit"] = db.driver.autocommit
+            self.adopt(db.driver)
         # An engine that begins by itself has not taken the write lock.
         driver.rollback()  # type: ignore[union-attr]
         self._take_write_lock(driver, 0.1)
 
+    def end_job(self, db: StoreConnection) -> None:
+        if "autocommit" in db.connection.info:
+            db.driver.autocommit = db.connection.info.pop("autocommit")
+
     @contextlib.contextmanager
     def borrowed(self, db: StoreConnection) -> Iterator[None]:
         driver = db.driver
-        alone = driver.isolation_level is None and not driver.in_transaction
+        autocommit = driver.isolation_level is None or getattr(driver, "autocommit", None) is True
+        alone = autocommit and not driver.in_transaction
         if alone:
             db.sql("SELECT 1")  # An engine that begins by itself does so at its first statement.
             alone = not driver.in_transaction
@@ -210,7 +226,7 @@ class SQLite(Dialect):
                 self._file(lock_name).unlink(missing_ok=True)
                 os.close(descriptor)
 
-    def interrupter(self, database: Connections, driver: Any) -> Callable[[], None]:
+    def interrupter(self, database: Connections, driver: Any, lock_name: str) -> Callable[[], None]:
         interrupt: Callable[[], None] = driver.interrupt
         return interrupt
 
@@ -266,6 +282,10 @@ class SQLite(Dialect):
 
     def read_only(self, db: StoreConnection) -> bool:
         return not os.access(self.path, os.W_OK)
+
+
+def _has_autocommit_mode(driver: Any) -> bool:
+    return isinstance(getattr(driver, "autocommit", None), bool)
 
 
 def _kill_holder(path: Path) -> None:
