@@ -58,8 +58,8 @@ def _members(error: BaseException) -> list[BaseException]:
 
 def _final_among(members: list[BaseException]) -> list[BaseException]:
     """The errors of the kind that decides the run's end, whatever else failed beside them."""
-    by_kind = ([each for each in members if isinstance(each, kind)] for kind in _FINAL)
-    return next(filter(None, by_kind), [])
+    kind = next((kind for kind in _FINAL if any(isinstance(e, kind) for e in members)), ())
+    return [each for each in members if isinstance(each, kind)]
 
 
 def _final_outcome(attempt: Attempt, errors: list[BaseException]) -> AttemptOutcome:
