@@ -24,7 +24,7 @@ from tenure._store.runs.waiting.families import Checkpoint, Family, FenceFailed
 from tenure._util.units import invalid
 from tenure.errors import Misuse
 
-_RESUME_CHUNK = 100
+_RESUME_CHUNK = 500
 
 
 class ChildStarter:
@@ -97,21 +97,22 @@ class ChildStarter:
         while found := attempt.persist(
             lambda: database.read(resumes.unstarted, attempt.run_id, _RESUME_CHUNK)
         ):
-            family = self.require_room(0)
-            planned = []
-            for each in found:
-                request = None
-                if each.args is not None and each.row is not None:
-                    request = requests.for_rerun(
-                        attempt.app._registry, each.row, each.args, each.context, resume=True
-                    )
-                    request.shared |= {"parent": attempt.run_id, "root": family.root}
-                    if request.column("key"):
-                        # The job cannot catch a refusal here, so the child waits for a busy key.
-                        request.if_running = request.shared["if_running"] = "queue"
-                planned.append((each, request))
-            work = functools.partial(resumes.restart, attempt.id, planned)
+            attempt.check()
+            work = functools.partial(resumes.restart, attempt.id, [*map(self._restart, found)])
             self._fenced(work, "the restart of resumed children")
+
+    def _restart(self, old: resumes.Unstarted) -> resumes.Restart:
+        if old.args is None or old.row is None:
+            return resumes.Restart(old)
+        attempt = self._attempt
+        registry = attempt.app._registry
+        request = requests.for_rerun(registry, old.row, old.args, old.context, resume=True)
+        request.shared |= {"parent": attempt.run_id, "root": self.require_room(0).root}
+        if request.column("key"):
+            # The job cannot catch a refusal here, so the child waits for a busy key.
+            request.if_running = request.shared["if_running"] = "queue"
+        record = old.record and old.record.replace(old.id, request.items[0]["id"])
+        return resumes.Restart(old, request, record)
 
     def _fenced(self, work: Callable[[StoreConnection, bool], None], label: str) -> None:
         """`work` is told whether an earlier try of it may have committed."""

@@ -25,7 +25,7 @@ from tenure._store.runs.waiting.families import Checkpoint, Tally
 from tenure._util.stored_json import compact
 from tenure._util.text import NAME_LIMIT, cleaned
 from tenure._util.units import invalid, micros, whole
-from tenure.errors import AlreadyRunning, QueueFull
+from tenure.errors import AlreadyRunning, NotFound, QueueFull
 
 R = TypeVar("R")
 
@@ -108,6 +108,11 @@ class Mapper:
                 stages.progress(0, progress.started, stage)
             wait = Wait("map", self._name, tolerate=self._tolerate)
             self._waiter.until(lambda: wait if self._look(stage).unended else None)
+        if (missing := progress.started - self._tally.ended) > 0:
+            raise NotFound(
+                f"{missing:,} of the {progress.started:,} children of the map {self._name!r:.200} "
+                "have been purged, so nobody knows whether they did their work."
+            )
         if self._past_tolerance:
             run_id = self._attempt.run_id
             progress.failed = self._waiter.read(families.first_failed, run_id, self._name)

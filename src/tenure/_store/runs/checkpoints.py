@@ -114,13 +114,6 @@ def finish(db: StoreConnection, run_id: str, names: Collection[str]) -> None:
     db.change(statement.values(state="done"), hashes=db.dialect.pack([*map(digest, names)]))
 
 
-def inherit(db: StoreConnection, old: str, new: str) -> None:
-    changed: dict[str, Any] = {"run_id": sa.literal(new), "attempt": sa.literal(0)}
-    columns = [changed.get(column.name, column) for column in checkpoints.c]
-    source = sa.select(*columns).where(checkpoints.c.run_id == old)
-    db.change(sa.insert(checkpoints).from_select(checkpoints.c.keys(), source))
-
-
 def effects(db: StoreConnection, run_id: str) -> list[Effect]:
     lineage = db.value(sa.select(runs.c.lineage).where(runs.c.id == run_id)) or run_id
     query = sa.select(checkpoints).where(_OF_RUN, checkpoints.c.kind == "effect")

@@ -46,7 +46,7 @@ def literals(words: Collection[str]) -> list[Any]:
 _OF_PARENT = children.c.parent == text_param("of")
 _NAMED = children.c.name_hash == text_param("hash")
 _MOST = sa.bindparam("most", type_=sa.Integer)
-_BY_STATE = "tenure_children_state"
+BY_STATE = "tenure_children_state"
 
 TRUE_STATE = sa.case(
     (runs.c.status.in_(literals(FINAL)), runs.c.status),
@@ -105,6 +105,13 @@ def remove(db: StoreConnection, ids: Sequence[str]) -> None:
     bulk.delete(db, children, ids)
 
 
+def replace_by_reruns(db: StoreConnection, ids: Sequence[str]) -> None:
+    """Puts the resumed rerun of each of these children in its place."""
+    rerun = sa.select(runs.c.resumed_by).where(runs.c.id == children.c.run_id).scalar_subquery()
+    statement = sa.update(children).where(db.dialect.among(children.c.run_id, "ids"))
+    db.change(statement.values(run_id=rerun, state=LIVE), ids=db.dialect.pack(ids))
+
+
 def left(db: StoreConnection, parents: Sequence[str]) -> dict[str, Left]:
     rows = db.rows(_left(db.dialect), ids=db.dialect.pack(parents)) if parents else ()
     return {parent: Left(any(found), bool(found[1])) for parent, *found in rows}
@@ -116,7 +123,7 @@ def one_in(dialect: Dialect, state: str) -> Any:
     query = query.where(children.c.parent == runs.c.id, children.c.state == state)
     # Children end roughly in order, so the dead index entries lie at the other end.
     query = query.order_by(children.c.name_hash.desc(), children.c.place.desc()).limit(1)
-    return dialect.by_index(query, children, _BY_STATE).scalar_subquery()
+    return dialect.by_index(query, children, BY_STATE).scalar_subquery()
 
 
 def unended_among(db: StoreConnection, ids: Sequence[str]) -> set[str]:
@@ -179,7 +186,7 @@ def _in_state(dialect: Dialect, state: str, columns: Any, where: Any, order: Any
     query = sa.select(*columns).where(_OF_PARENT, children.c.state == literals([state])[0], *where)
     # The order is that of the index, which a planner without statistics would pass over.
     query = query.order_by(order(children.c.name_hash), order(children.c.place)).limit(_MOST)
-    found: sa.Subquery = dialect.by_index(query, children, _BY_STATE).subquery()
+    found: sa.Subquery = dialect.by_index(query, children, BY_STATE).subquery()
     return found
 
 

@@ -46,11 +46,3 @@ def locations(db: StoreConnection, run_ids: Sequence[str]) -> Sequence[Any]:
     return db.rows(
         query.where(db.dialect.among(files.c.run_id, "ids")), ids=db.dialect.pack(run_ids)
     )
-
-
-def hand_over(db: StoreConnection, old: str, new: str) -> None:
-    """A resumed rerun skips the steps that wrote these files, so they become its own.
-
-    The old run still shows them. The new one ends later, so they are purged after both are done.
-    """
-    db.change(sa.update(files).where(files.c.run_id == old).values(run_id=new))

@@ -11,49 +11,53 @@ from tenure._store.connection.store_connection import StoreConnection, built_onc
 from tenure._store.dialects.base import Dialect
 from tenure._store.runs import run_rows
 from tenure._store.runs.run_rows import RunRow
-from tenure._store.schema import runs
+from tenure._store.schema import children, runs
 from tenure._util.units import SECOND
 
 _LOOK_AGAIN = 60 * SECOND
 """The least for which the children of a run that has not ended are kept."""
 
 
-def needed_until(db: StoreConnection, parents: Collection[str], now: int) -> dict[str, int]:
-    """For each parent, a time before which its result, or an ancestor's, does not expire.
+def needed_until(db: StoreConnection, ids: Collection[str], now: int) -> dict[str, int]:
+    """For each of these children, a time before which no ancestor's result expires.
 
-    A run that resumed one of them counts too, since it has yet to start some children again.
+    A run that resumed an ancestor counts too, since it has yet to start some children again.
     """
     rows: dict[str, Any] = {}
-    wanted = set(parents)
+    wanted = set(ids)
     while wanted:
         found = {row.id: row for row in db.rows(_keeps(db.dialect), ids=db.dialect.pack([*wanted]))}
         rows |= dict.fromkeys(wanted) | found
-        above = {id for row in found.values() for id in (row.parent, row.resumed_by) if id}
-        wanted = above - rows.keys()
+        wanted = {id for row in found.values() for id in _above(row)} - rows.keys()
 
-    def until(parent: str) -> int:
-        latest, seen, left = 0, set(), [parent]
+    def until(child: str) -> int:
+        latest, seen, left = 0, set(), _above(rows[child]) if rows[child] else []
         while left:
             if (row := rows.get(left.pop())) is None or row.id in seen:
                 continue
             seen.add(row.id)
-            left += [id for id in (row.parent, row.resumed_by) if id]
+            left += _above(row)
             if row.finished_at is None:
                 latest = max(latest, now + max(row.keep_result, _LOOK_AGAIN))
             else:
                 latest = max(latest, row.finished_at + row.keep_result)
         return latest
 
-    return {parent: until(parent) for parent in parents}
+    return {child: until(child) for child in ids}
+
+
+def _above(row: Any) -> list[str]:
+    # `taken_over_by` still leads to the resumed run once the old parent has been purged.
+    return [id for id in (row.parent, row.resumed_by, row.taken_over_by) if id]
 
 
 def extend(db: StoreConnection, due: Sequence[RunRow], now: int) -> list[RunRow]:
     """Gives those of these locked runs that a parent still needs longer keeps, and returns all."""
-    until = needed_until(db, {run.parent for run in due if run.parent is not None}, now)
+    until = needed_until(db, [run.id for run in due if run.parent is not None], now)
     changes: dict[str, dict[str, Any]] = {}
     for run in due:
-        if run.parent is not None and run.finished_at is not None and until[run.parent] > now:
-            keep = until[run.parent] - run.finished_at
+        if run.finished_at is not None and until.get(run.id, 0) > now:
+            keep = until[run.id] - run.finished_at
             if keep > run.keep_result:
                 changes[run.id] = {"keep_result": keep, "keep_status": max(keep, run.keep_status)}
     run_rows.change_each(db, changes)
@@ -63,4 +67,6 @@ def extend(db: StoreConnection, due: Sequence[RunRow], now: int) -> list[RunRow]
 @built_once
 def _keeps(dialect: Dialect) -> sa.Executable:
     names = ("id", "parent", "resumed_by", "finished_at", "keep_result")
-    return sa.select(*(runs.c[name] for name in names)).where(dialect.among(runs.c.id, "ids"))
+    parent = sa.select(children.c.parent).where(children.c.run_id == runs.c.id).scalar_subquery()
+    query = sa.select(*(runs.c[name] for name in names), parent.label("taken_over_by"))
+    return query.where(dialect.among(runs.c.id, "ids"))

@@ -6,7 +6,7 @@ and a timeout, even while the sender's transaction is still open.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import sqlalchemy as sa
@@ -48,13 +48,6 @@ def close(db: StoreConnection, run_id: str, name: str) -> None:
     """Records a timeout, unless a signal has come. It waits for one that is being committed."""
     statement = db.dialect.upsert(signals, lambda new: {"name_hash": new.name_hash})
     db.change(statement, run_id=run_id, name_hash=digest(name), value=None)
-
-
-def inherit(db: StoreConnection, old: str, new: str, but: Collection[str]) -> None:
-    """Copies a run's rows to its resumed rerun, but for the names with these hashes."""
-    source = sa.select(sa.literal(new), signals.c.name_hash, signals.c.value)
-    source = source.where(signals.c.run_id == old, signals.c.name_hash.not_in(but))
-    db.change(sa.insert(signals).from_select(["run_id", "name_hash", "value"], source))
 
 
 @built_once

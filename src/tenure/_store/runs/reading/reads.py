@@ -136,7 +136,7 @@ def kept(db: StoreConnection, run_id: str, part: str, *extra: Any, overdue: bool
     expired = row.finished_at is not None and row.finished_at + row.keep <= db.now()
     if expired and part == "result" and row.parent is not None:
         now = db.now()
-        expired = lifetimes.needed_until(db, [row.parent], now)[row.parent] <= now
+        expired = lifetimes.needed_until(db, [run_id], now)[run_id] <= now
     if row.purged & PURGED[part] or (expired and not overdue):
         raise NoResult(f"The {part} of run {run_id} expired, as the job's `keep` says.", True)
     return row

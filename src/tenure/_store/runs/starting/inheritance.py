@@ -1,32 +1,66 @@
-"""What a resumed rerun takes over from the run before it: its signals and its children."""
+"""What a resumed rerun takes over from the run before it: records, files, signals and children."""
 
 from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
 
 import sqlalchemy as sa
 
 from tenure._core.states import Status
 from tenure._store.connection.store_connection import StoreConnection
-from tenure._store.runs import signals
+from tenure._store.runs import run_rows
 from tenure._store.runs.children import RESUME, TOLD_BY_END, UNSUCCESSFUL
 from tenure._store.runs.run_rows import RunRow
-from tenure._store.schema import checkpoints, children, runs
+from tenure._store.schema import checkpoints, children, files, runs, signals
+
+_FATAL = checkpoints.c.state == "fatal"
 
 
-def hand_over(db: StoreConnection, old: RunRow, new: str) -> None:
-    """Follows the copying of the checkpoints.
+def hand_over(db: StoreConnection, pairs: Sequence[tuple[RunRow, str]]) -> None:
+    """Each pair is a locked run and its resumed rerun. Only parents cost statements of their own.
 
-    The children that must go on are only marked. The new run starts them again as it begins, since
-    that calls the application's hooks, and may be more work than one transaction should do.
+    The new run skips the steps that wrote the old one's files, so these become its own. The old run
+    still shows them. The new one ends later, so they are purged after both are done.
     """
-    is_fatal = (checkpoints.c.run_id == new, checkpoints.c.state == "fatal")
-    fatal = [row[0] for row in db.rows(sa.select(checkpoints.c.name_hash).where(*is_fatal))]
-    signals.inherit(db, old.id, new, but=fatal)
-    if fatal:
-        # A wait whose timeout ended the run begins afresh.
-        db.change(sa.delete(checkpoints).where(*is_fatal, checkpoints.c.kind == "signal"))
-        db.change(sa.update(checkpoints).where(*is_fatal).values(state="open"))
-    if not old.children:
-        return
+    run_rows.change_each(db, {old.id: {"resumed_by": new} for old, new in pairs})
+    dialect = db.dialect
+    olds, news = dialect.pack([old.id for old, _ in pairs]), dialect.pack([new for _, new in pairs])
+
+    def heir(table: sa.Table) -> Any:
+        return sa.select(runs.c.resumed_by).where(runs.c.id == table.c.run_id).scalar_subquery()
+
+    def copy(table: sa.Table, *where: Any, **changed: Any) -> None:
+        changed["run_id"] = heir(table)
+        source = sa.select(*(changed.get(column.name, column) for column in table.c))
+        source = source.where(dialect.among(table.c.run_id, "ids"), *where)
+        db.change(sa.insert(table).from_select(table.c.keys(), source), ids=olds)
+
+    moving = sa.update(files).where(dialect.among(files.c.run_id, "ids"))
+    db.change(moving.values(run_id=heir(files)), ids=olds)
+    # A wait whose timeout ended the run begins afresh.
+    timed_out = sa.select(checkpoints.c.run_id).where(
+        checkpoints.c.run_id == signals.c.run_id,
+        checkpoints.c.name_hash == signals.c.name_hash,
+        _FATAL,
+    )
+    copy(signals, timed_out.scalar_subquery().is_(None))
+    copy(checkpoints, ~(_FATAL & (checkpoints.c.kind == "signal")), attempt=sa.literal(0))
+    reopening = sa.update(checkpoints).where(dialect.among(checkpoints.c.run_id, "ids"), _FATAL)
+    db.change(reopening.values(state="open"), ids=news)
+    for old, new in pairs:
+        if old.children:
+            _hand_over_children(db, old, new)
+
+
+def _hand_over_children(db: StoreConnection, old: RunRow, new: str) -> None:
+    """The children that must go on are only marked.
+
+    The new run starts them again as it begins, since that calls the application's hooks, and may
+    be more work than one transaction should do.
+    """
+    names = sa.select(checkpoints.c.name_hash).where(checkpoints.c.run_id == old.id, _FATAL)
+    fatal = [name_hash for (name_hash,) in db.rows(names)]
     of_old, state = children.c.parent == old.id, children.c.state
     again: list[sa.ColumnElement[bool]] = [children.c.name_hash.in_(fatal)]
     again.append((state == Status.CANCELLED) & (children.c.told >= TOLD_BY_END))

@@ -13,7 +13,7 @@ from tenure._core.states import FINAL
 from tenure._store.connection.store_connection import StoreConnection
 from tenure._store.database import Database
 from tenure._store.errors import Duplicate
-from tenure._store.runs import checkpoints, events, files, run_rows
+from tenure._store.runs import events, run_rows
 from tenure._store.runs.ending import failures
 from tenure._store.runs.reading import reads
 from tenure._store.runs.run_rows import RunRow
@@ -95,12 +95,6 @@ def accept(
             continue  # The key was taken just now, and the next try names its run.
 
 
-def record(db: StoreConnection, request: StartRequest, by: str | None, resume: bool) -> str:
-    """Returns the new run's id."""
-    record_many(db, [(run_rows.lock(db, request.shared["rerun_of"]), request)], by, resume)
-    return request.column("id")[0]
-
-
 def record_many(
     db: StoreConnection, pairs: Sequence[tuple[RunRow, StartRequest]], by: str | None, resume: bool
 ) -> None:
@@ -109,14 +103,18 @@ def record_many(
         # It may have been resumed or purged since its request was built.
         if resume or old.purged:
             _arguments_to_rerun(db, old, resume)
+    insert(db, pairs, by, resume)
+
+
+def insert(
+    db: StoreConnection, pairs: Sequence[tuple[RunRow, StartRequest]], by: str | None, resume: bool
+) -> None:
+    """`record_many`, for runs of which the caller knows that they can be rerun."""
     for request in _merged([request for _, request in pairs]):
         starts.record(db, request)
     new_ids = {old.id: request.items[0]["id"] for old, request in pairs}
-    for old, _ in pairs if resume else ():
-        checkpoints.inherit(db, old.id, new_ids[old.id])
-        files.hand_over(db, old.id, new_ids[old.id])
-        inheritance.hand_over(db, old, new_ids[old.id])
-        run_rows.change(db, old, resumed_by=new_ids[old.id])
+    if resume:
+        inheritance.hand_over(db, [(old, new_ids[old.id]) for old, _ in pairs])
     failures.forget(db, list(new_ids))
     verb, now = "Resumed" if resume else "Rerun", db.now()
     notes = [(old, f"{verb} as {new_ids[old.id]}") for old, _ in pairs]
@@ -127,19 +125,25 @@ def record_many(
 
 
 def _merged(requests: Sequence[StartRequest]) -> list[StartRequest]:
-    """Reruns that have no key, and differ only in their arguments, go in with one statement."""
-    alone, groups = [], dict[object, StartRequest]()
+    """Reruns that differ only in their arguments and their keys go in together."""
+    keyed: list[StartRequest] = []
+    keyless: dict[object, StartRequest] = {}
+    last_kind = None
     for request in requests:
-        (item,) = request.items
-        if "key" in item:
-            alone.append(request)
+        shared = dict(request.shared)
+        own = {name: shared.pop(name) for name in ("rerun_of", "lineage") if name in shared}
+        item = request.items[0] | own
+        kind = (*shared.items(), *item)
+        group = replace(request, shared=shared, items=[])
+        if "key" not in item:
+            keyless.setdefault(kind, group).items.append(item)
             continue
-        shared = {name: value for name, value in request.shared.items() if name != "rerun_of"}
-        group = groups.setdefault(
-            (*shared.items(), *item), replace(request, shared=shared, items=[])
-        )
-        group.items.append(item | {"rerun_of": request.shared["rerun_of"]})
-    return [*alone, *groups.values()]
+        # Only neighbours are merged, so that runs of one key get in line in their order.
+        if kind != last_kind or request.if_running != "queue":
+            keyed.append(group)
+        keyed[-1].items.append(item)
+        last_kind = kind
+    return [*keyed, *keyless.values()]
 
 
 def _arguments_to_rerun(db: StoreConnection, old: RunRow, resume: bool) -> str:

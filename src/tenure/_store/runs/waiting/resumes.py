@@ -10,74 +10,85 @@ import sqlalchemy as sa
 from tenure._core.attempts import AttemptId
 from tenure._core.start_request import StartRequest
 from tenure._core.states import Status
-from tenure._store.connection.store_connection import StoreConnection
+from tenure._store.connection.store_connection import StoreConnection, built_once, text_param
+from tenure._store.dialects.base import Dialect
 from tenure._store.runs import children, run_rows
+from tenure._store.runs.reading import reads
 from tenure._store.runs.run_rows import RunRow
 from tenure._store.runs.starting import reruns
 from tenure._store.runs.waiting import families
 from tenure._store.schema import checkpoints, runs
 from tenure._store.schema import children as records
 from tenure._util.logs import log
-from tenure.errors import InvalidTransition, NotFound
 
 
 class Unstarted(NamedTuple):
     id: str
     name_hash: str
-    place: int
     row: RunRow | None
     args: str | None
     """`None` if it cannot be resumed: it has been purged, or was resumed by other means."""
     context: str | None
+    record: str | None
+    """The value of the parent's record that names this child, unless it is one of a map."""
+
+
+class Restart(NamedTuple):
+    old: Unstarted
+    request: StartRequest | None = None
+    record: str | None = None
+    """The parent's record as it must be from now on."""
 
 
 def unstarted(db: StoreConnection, parent: str, most: int) -> list[Unstarted]:
-    query = sa.select(records.c.run_id, records.c.name_hash, records.c.place)
+    record = sa.select(checkpoints.c.value).where(
+        checkpoints.c.run_id == records.c.parent,
+        checkpoints.c.name_hash == records.c.name_hash,
+        checkpoints.c.kind == "child",
+    )
+    query = sa.select(records.c.run_id, records.c.name_hash, record.scalar_subquery())
     query = query.where(records.c.parent == parent, records.c.state == children.RESUME)
-    found = db.rows(query.order_by(records.c.name_hash, records.c.place).limit(most))
-    if not found:
+    query = query.order_by(records.c.name_hash, records.c.place).limit(most)
+    if not (found := db.rows(db.dialect.by_index(query, records, children.BY_STATE))):
         return []
-    among, ids = db.dialect.among(runs.c.id, "ids"), db.dialect.pack([row[0] for row in found])
-    rows = {r.id: r for r in run_rows.fetch(db, sa.select(*run_rows.COLUMNS).where(among), ids=ids)}
+    ids = [row.run_id for row in found]
+    rows = {run.id: run for run in run_rows.read_many(db, ids)}
     given = sa.select(runs.c.id, runs.c.args, runs.c.context)
-    given = given.where(among, runs.c.resumed_by.is_(None))
-    inputs = {run_id: (args, context) for run_id, args, context in db.rows(given, ids=ids)}
+    given = given.where(db.dialect.among(runs.c.id, "ids"), runs.c.resumed_by.is_(None))
+    inputs = {row.id: (row.args, row.context) for row in db.rows(given, ids=db.dialect.pack(ids))}
     return [
-        Unstarted(run_id, name_hash, place, rows.get(run_id), *inputs.get(run_id, (None, None)))
-        for run_id, name_hash, place in found
+        Unstarted(id, name_hash, rows.get(id), *inputs.get(id, (None, None)), value)
+        for id, name_hash, value in found
     ]
 
 
 def restart(
-    holder: AttemptId,
-    planned: Sequence[tuple[Unstarted, StartRequest | None]],
-    db: StoreConnection,
-    again: bool,
+    holder: AttemptId, planned: Sequence[Restart], db: StoreConnection, again: bool
 ) -> None:
     """Each new run takes the old one's place. A child without a request keeps its outcome."""
     parent = holder[0]
     families.require_held(db, holder)
-    if again and not children.unended_among(db, [planned[0][0].id]):
+    if again and not children.unended_among(db, [planned[0].old.id]):
         return
-    places, replaced = [], []
-    for old, request in planned:
-        new_id = request and _resume(db, request)
-        if not new_id:
+    locked = {run.id: run for run in run_rows.lock_many(db, [each.old.id for each in planned])}
+    pairs, values = [], []
+    for old, request, record in planned:
+        run = locked.get(old.id)
+        if request is None or run is None or run.resumed_by or run.purged & reads.PURGED["result"]:
             log.warning("Child %s of run %s has expired, so it keeps its outcome.", old.id, parent)
-            children.change(db, [old.id], state=old.row.status if old.row else Status.FAILED)
+            children.change(db, [old.id], state=run.status if run else Status.FAILED)
             continue
-        replaced.append(old.id)
-        places.append((new_id, old.name_hash, old.place))
-        if old.place == 0:
-            named = (checkpoints.c.run_id == parent, checkpoints.c.name_hash == old.name_hash)
-            value = sa.func.replace(checkpoints.c.value, old.id, new_id)
-            db.change(sa.update(checkpoints).where(*named).values(value=value))
-    children.remove(db, replaced)
-    children.add(db, parent, places)
+        pairs.append((run, request))
+        if record is not None:
+            values.append({"run": parent, "hash": old.name_hash, "value": record})
+    if pairs:
+        reruns.insert(db, pairs, None, True)
+        children.replace_by_reruns(db, [run.id for run, _ in pairs])
+        db.each(_change_record(db.dialect), values)
 
 
-def _resume(db: StoreConnection, request: StartRequest) -> str | None:
-    try:
-        return reruns.record(db, request, None, True)
-    except (InvalidTransition, NotFound):  # Both come before its first write.
-        return None
+@built_once
+def _change_record(dialect: Dialect) -> sa.Executable:
+    return sa.update(checkpoints).where(
+        checkpoints.c.run_id == text_param("run"), checkpoints.c.name_hash == text_param("hash")
+    )
