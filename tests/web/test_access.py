@@ -1,11 +1,14 @@
 """Who may do what, on every route."""
 
+import asyncio
+import contextlib
+
 import pytest
 
 import tenure
 from tenure._web import api, application
 from tenure.web import Principal, create_app
-from tests.web.support import PREFIX, submit
+from tests.web.support import PREFIX, Served, submit
 
 pytestmark = pytest.mark.databases("sqlite")
 
@@ -152,6 +155,38 @@ def test_the_hosts_functions_replace_the_rules(site, serve, asynchronous):
     shared = jobs.private.using(owner="team").start().id
     assert [run["id"] for run in ana.get("/api/runs").json()] == [shared, own]
     assert ana.post(f"/api/runs/{shared}/cancel").status_code == 403
+
+
+def test_a_rule_sees_a_signals_name_and_value(sandbox, serve_sandbox):
+    @sandbox.app.job(on_interrupt="resume")
+    async def claim(ctx):
+        await asyncio.gather(*map(ctx.wait_for, ["amount", "receipt", "manager_approved"]))
+
+    def authorize(access):
+        if access.action == "signal":
+            return access.name in ("amount", "receipt") and access.value != 1000
+        return access.default
+
+    run = claim.using(owner="ana").start()
+    sandbox.work()
+    ana, path = serve_sandbox(authorize=authorize).ana, f"/api/runs/{run.id}/signals"
+    page = ana.get(f"/runs/{run.id}").text
+    assert "Send the signal “amount”" in page
+    assert "Send the signal “manager_approved”" not in page
+    assert ana.post(f"{path}/manager_approved", json={"value": True}).status_code == 403
+    assert submit(ana, f"/runs/{run.id}/signal", name='"manager_approved"').status_code == 403
+    assert ana.post(f"{path}/amount", json={"value": 1000}).status_code == 403
+    assert submit(ana, f"/runs/{run.id}/signal", name='"amount"', value="1000").status_code == 403
+    assert sandbox.sql("SELECT COUNT(*) FROM tenure_signals") == [(0,)]
+    assert ana.post(f"{path}/amount", json={"value": 10}).status_code == 200
+    submit(ana, f"/runs/{run.id}/signal", name='"receipt"')
+    assert sandbox.sql("SELECT COUNT(*) FROM tenure_signals") == [(2,)]
+
+
+@pytest.fixture
+def serve_sandbox(sandbox):
+    with contextlib.ExitStack() as stack:
+        yield lambda **options: Served(stack, sandbox.app, **options)
 
 
 def test_another_site_cannot_use_a_signed_in_browser(site, serve):

@@ -52,12 +52,30 @@ class Access:
     args: Mapping[str, Any] | None = None
     """For a start: the arguments as the job would get them, defaults included."""
     run: Run[Any] | None = None
+    name: str | None = None
+    """For a signal: its name."""
+    value: Any = None
+    """For a signal: its value. It is `None` when the panel only asks whether to show the form."""
     default: bool
     """The built-in answer."""
 
 
-def about_run(principal: Principal, action: Action, run: Run[Any] | None) -> Access:
+def about_run(
+    principal: Principal,
+    action: Action,
+    run: Run[Any] | None,
+    name: str | None = None,
+    value: Any = None,
+) -> Access:
     own = run is not None and run.owner == principal.name
     default = principal.operator or (own and action in ("read", "cancel"))
     job = None if run is None else run.job
-    return Access(principal=principal, action=action, job=job, run=run, default=default)
+    return Access(
+        principal=principal,
+        action=action,
+        job=job,
+        run=run,
+        name=name,
+        value=value,
+        default=default,
+    )

@@ -148,7 +148,7 @@ async def cancel_run(context: Authenticated, id: str) -> Response:
 )
 async def send_signal(context: Authenticated, id: str, name: str) -> Response:
     """The same value again does nothing. 409 for another value, or if it is too late."""
-    run = await context.run(id, "signal")
+    run = await context.run_to_signal(id)
     body = await parsed(context.request, shapes.Signal)
     return _json(await context.signal(run.id, name, body.value))
 

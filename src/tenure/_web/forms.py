@@ -82,7 +82,7 @@ async def rerun(context: RequestContext, id: str, fields: FormValues) -> Run[Any
 
 @_run_form
 async def signal(context: RequestContext, id: str, fields: FormValues) -> Run[Any]:
-    await context.run(id, "signal")
+    await context.run_to_signal(id)
     try:
         name = parse_json(fields.get("name", ""))  # As JSON, which keeps any line break.
     except ValueError:

@@ -20,6 +20,8 @@ from tenure.errors import NoResult
 LATEST = 200
 """Events, effects and stages on a run's page."""
 CHILDREN = 10
+SIGNALS = 20
+"""How many of the signals that a run waits for get a form."""
 
 _TROUBLE = (Status.NEEDS_REVIEW, Status.FAILED, Status.TIMED_OUT)
 
@@ -37,10 +39,10 @@ async def run_page(context: Authenticated, id: str) -> Response:
         "recover",
         "resolve",
         "rerun",
-        "signal",
         "wake",
     )
     details = await run_in_threadpool(_details, run, "diagnostics" in may)
+    details["signals"] = await context.sendable(run, details["signals"][:SIGNALS])
     relatives = await _relatives(context, run)
     return await page(context, "run", run=run, may=may, link_to=link_to, **details, **relatives)
 

@@ -45,6 +45,12 @@ class RequestContext:
         )
         return {action for action, yes in zip(actions, answers, strict=True) if yes}
 
+    async def sendable(self, run: Run[Any], signals: Sequence[str]) -> list[str]:
+        answers = await self.authorizer.answers(
+            [about_run(self.principal, "signal", run, name) for name in signals]
+        )
+        return [name for name, yes in zip(signals, answers, strict=True) if yes]
+
     async def require(self, action: Action) -> None:
         if not await self.allowed(None, action):
             raise _forbidden(action)
@@ -194,8 +200,15 @@ class RequestContext:
             lambda: run.rerun(by=self.name, resume=resume, request_id=request_id)
         )
 
+    async def run_to_signal(self, run_id: str) -> Run[Any]:
+        """Before the request's body is read. A host's rule is asked later, with the value."""
+        return await self.run(run_id, "read" if self.authorizer.has_rule else "signal")
+
     async def signal(self, run_id: str, name: str, value: Any) -> Run[Any]:
-        run = await self.run(run_id, "signal")
+        run = await self.run(run_id)
+        question = about_run(self.principal, "signal", run, name, value)
+        if not all(await self.authorizer.answers([question])):
+            raise _forbidden("signal")
         return await run_in_threadpool(run.signal, name, value, by=self.name)
 
     async def wake(self, run_id: str) -> Run[Any]:
