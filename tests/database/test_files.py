@@ -3,11 +3,14 @@
 import logging
 import multiprocessing
 import threading
+from types import SimpleNamespace
 
+import fsspec
 import pytest
 from werkzeug.serving import make_server
 from werkzeug.wrappers import Request, Response
 
+import tenure
 from tenure._client.files import Files
 from tests.support.site import PATIENCE
 
@@ -73,30 +76,52 @@ def refused(moto, monkeypatch, tmp_path):
 
 def store(files, name):
     location = files.locate("run", name)
-    file = files.write(location)
+    file = files.write(location, holder=None)
     file.write(b"text")
     assert files.close(file, location) == 4
     return location
 
 
 def test_rights_to_a_prefix_are_enough(refused):
-    files = Files("s3://shop/jobs", "/")
+    files = Files(None, "s3://shop/jobs", "/")
     location = store(files, "first")
-    with files.read(location) as file:
+    with files.open(SimpleNamespace(location=location, size=4, parts_id=None)) as file:
         assert file.read() == b"text"
-    files.remove(location)
+    files.remove(location, None)
     assert refused == []
+
+
+@pytest.mark.databases("sqlite")
+def test_a_file_in_parts_needs_only_the_prefix_and_is_purged_whole(sandbox, refused):
+    @sandbox.app.job(on_interrupt="resume", retries=1, keep=tenure.Keep(result=60))
+    def export(ctx):
+        for batch in ctx.batches("rows", [b"a", b"b", b"c"], size=1):
+            with batch.file("rows") as file:
+                file.write(batch.items[0])
+            if ctx.attempt == 1 and batch.items == [b"b"]:
+                raise OSError("This leaves a piece that no batch has committed.")
+            batch.done()
+
+    sandbox.app._store._files_root = "s3://shop/jobs/parts"
+    with sandbox.run(export).open("rows") as file:
+        assert file.read() == b"abc"
+    system = fsspec.filesystem("s3")
+    assert len(system.find("shop/jobs/parts/")) == 4
+    sandbox.advance(61)
+    sandbox.app.purge()
+    system.invalidate_cache()
+    assert (system.find("shop/jobs/parts/"), refused) == ([], [])
 
 
 def test_a_mistyped_bucket_is_not_created(refused):
     with pytest.raises(FileNotFoundError, match="bucket does not exist"):
-        store(Files("s3://shpo/jobs", "/"), "first")
+        store(Files(None, "s3://shpo/jobs", "/"), "first")
     assert refused == []
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_an_object_store_that_was_used_before_a_fork_works_after_it(refused):
-    files = Files("s3://shop/jobs", "/")
+    files = Files(None, "s3://shop/jobs", "/")
     store(files, "parent")
     child = multiprocessing.get_context("fork").Process(target=store, args=(files, "child"))
     child.start()

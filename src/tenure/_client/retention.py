@@ -76,9 +76,9 @@ def _call(registry: Registry, store: Store, run: RunRow, called: dict[str, list[
 def _remove(store: Store, due: Sequence[RunRow], now: int) -> None:
     expired = [run.id for run in due if purging.result_expired(run, now)]
     stuck = set()
-    for run_id, location in store.database.read(files.locations, expired):
+    for run_id, location, parts_id in store.database.read(files.of_runs, expired):
         try:
-            store.files.remove(location)
+            store.files.remove(location, parts_id)
         except Exception as error:
             # The rows stay, so that the file is not forgotten.
             log.warning("A file of run %s could not be removed: %s.", run_id, type(error).__name__)

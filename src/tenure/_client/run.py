@@ -99,13 +99,13 @@ class Run(Generic[R]):
         return self._store.database.read(reads.result, self.id, self._overdue)
 
     def open(self, name: str) -> IO[bytes]:
-        """A file that the job wrote with `ctx.file(name)`, for reading."""
+        """A file that the job wrote with `ctx.file(name)` or `batch.file(name)`, for reading."""
         from tenure._store.runs import files
 
         found = self._store.database.read(files.visible, self.id, self._overdue).get(name)
         if found is None:
             raise NotFound(f"Run {self.id} has no file {name!r:.200}.")
-        return self._store.files.read(found.location)
+        return self._store.files.open(found)
 
     def children(
         self,

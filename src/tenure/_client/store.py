@@ -49,7 +49,6 @@ class Store:
         """What relative paths start from. A job may have changed folder by the first use."""
         self._opening = threading.Lock()
         self._opened: Database | None = None
-        self._files: Files | None = None
 
     @property
     def database(self) -> Database:
@@ -64,10 +63,11 @@ class Store:
 
     @property
     def files(self) -> Files:
-        if self._files is None:
-            beside = getattr(self.database.dialect, "path", "tenure")
-            self._files = Files(self._files_root or f"{beside}-files", self._folder)
-        return self._files
+        database = self.database
+        path = getattr(database.dialect, "path", None)
+        # SQLite has one writer, whom a large file would keep from all other work.
+        default = f"{path}-files" if path else None
+        return Files(database, self._files_root or default, self._folder)
 
     def close(self) -> None:
         if self._opened is not None:
@@ -76,14 +76,14 @@ class Store:
     @contextlib.contextmanager
     def redirected(self, url: str, clock: Clock, files_root: str) -> Iterator[None]:
         """Uses another database, clock and folder during the block, for a sandbox."""
-        before = self._source, self.clock, self._files_root, self._opened, self._files
+        before = self._source, self.clock, self._files_root, self._opened
         self._source, self.clock, self._files_root = url, clock, files_root
-        self._opened = self._files = None
+        self._opened = None
         try:
             yield
         finally:
             self.close()
-            self._source, self.clock, self._files_root, self._opened, self._files = before
+            self._source, self.clock, self._files_root, self._opened = before
 
     def on_thread(self, function: Callable[..., R], /, *args: Any) -> Awaitable[R]:
         """Runs an async caller's work away from its event loop."""

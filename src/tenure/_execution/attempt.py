@@ -31,6 +31,8 @@ from tenure._util.text import SECRET_NAME, masked
 from tenure.errors import Busy, Misuse
 
 if TYPE_CHECKING:
+    from tenure._execution.batch_files import LoopFiles
+    from tenure._execution.result_files import ResultFile
     from tenure._store.connection.store_connection import StoreConnection
     from tenure._store.database import Database
 
@@ -65,6 +67,8 @@ class Attempt(Stopping):
     """The context variables when the first error came, before any middleware had reset them."""
     stages: Stages | None = None
     open_transaction: object = None
+    open_files: tuple[ResultFile, ...] = ()
+    loop_files: LoopFiles | None = None
     _transaction_lock: threading.Lock | None = None
     _secrets: tuple[object, list[str]] | None = None
     _resources: contextlib.ExitStack | None = None
@@ -202,6 +206,16 @@ class Attempt(Stopping):
                 if not must_persist or self.stop_request == "lost":
                     self.raise_if_due(soft=not must_persist)
             self.blocking(time.sleep, 0.1)
+
+    def read(
+        self, work: Callable[Concatenate[StoreConnection, P], T], /, *args: P.args, **kw: P.kwargs
+    ) -> T:
+        return self.persist(lambda: self.database.read(work, *args, **kw))
+
+    @property
+    def can_write(self) -> bool:
+        """False where `write` would wait for the caller's own transaction, as on SQLite."""
+        return not (self.in_transaction and self.database.dialect.one_writer)
 
     def write(
         self,

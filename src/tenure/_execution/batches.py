@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Sized
 from contextlib import AbstractContextManager, contextmanager
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, BinaryIO, Generic, TypeVar, cast
 
 from tenure._util import codec
 from tenure._util.stored_json import compact
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
     from tenure._execution.adapter import TransactionAdapter
     from tenure._execution.attempt import Attempt
+    from tenure._execution.batch_files import BatchFiles
     from tenure._execution.journal import Journal
     from tenure._execution.sources import Source
     from tenure._execution.stage import Stage
@@ -49,6 +50,7 @@ class Batch(Generic[T]):
         items: list[T],
         end: int,
         position: Any,
+        files: BatchFiles,
     ) -> None:
         self.items = items
         self._attempt = attempt
@@ -60,6 +62,7 @@ class Batch(Generic[T]):
         self._counts: Counter[str] = Counter()
         self._names = FinishedNames()
         self._open = True
+        self._files = files
 
     def count(self, /, **amounts: int) -> None:
         """Adds to the run's counts, if and when this batch commits."""
@@ -80,6 +83,14 @@ class Batch(Generic[T]):
 
         return in_session(self.transaction(), sessionmaker)
 
+    def file(self, name: str) -> BinaryIO:
+        """A binary file to append this batch's part of a result file to.
+
+        The part commits with the batch. `run.open(name)` sees the file once the loop has ended.
+        """
+        self._require_open()
+        return cast(BinaryIO, self._files.open(name))
+
     def done(self) -> None:
         """Commits the position and the counts of a batch that has no rows to write."""
         with self._transaction(None):
@@ -93,14 +104,18 @@ class Batch(Generic[T]):
         before = self._counts.copy()
         label = f"the batch of {self._loop!r} that ends at item {self._end}"
         try:
-            with fenced(
-                self._attempt,
-                self._seal,
-                committed=self._committed,
-                label=label,
-                new_adapter=new_adapter,
-            ) as connection:
+            with (
+                self._files.around_transaction(),
+                fenced(
+                    self._attempt,
+                    self._seal,
+                    committed=self._committed,
+                    label=label,
+                    new_adapter=new_adapter,
+                ) as connection,
+            ):
                 yield connection
+                self._files.store()
         except BaseException:
             self._counts = before  # counts made in the block go back with its rows
             raise
@@ -118,6 +133,7 @@ class Batch(Generic[T]):
         counts = compact(self._totals())
         if not fence.write_report(db, attempt.id, report, now=attempt.now(), counts=counts):
             return False
+        self._files.save(db)
         if self._names:
             checkpoints.seal(db, attempt.run_id, self._names)
         return checkpoints.save(db, attempt.id, self._loop, "loop", "open", self._checkpoint)
@@ -125,6 +141,7 @@ class Batch(Generic[T]):
     def _committed(self) -> None:
         attempt = self._attempt
         self._open = False
+        self._files.committed()
         attempt.counts = self._totals()
         self._journal.sealed(self._names)
         self._journal.end_batch(self._names)
@@ -162,6 +179,8 @@ def loop(
 def _batches(
     attempt: Attempt, journal: Journal, name: str, source: Source, size: int, total: int | None
 ) -> Generator[Batch[Any], None, None]:
+    from tenure._execution import batch_files
+
     stages = attempt.require_stages()
     if not attempt.in_transaction:
         # A batch from an earlier try at this loop may be committing just now.
@@ -171,6 +190,8 @@ def _batches(
         saved: Any = journal.value(name, record.value) if record else {"done": 0, "place": None}
         done = saved["done"]
         with stages.stage(cleaned(name, NAME_LIMIT), done=done, total=total) as stage:
+            if done:
+                batch_files.loop_skips(attempt, name, ended=record.state == "done")
             if record and record.state == "done":
                 return
             if done:
@@ -178,12 +199,14 @@ def _batches(
             while (taken := source.take(size))[0]:
                 items, position = taken
                 done += len(items)
-                batch = Batch(attempt, journal, name, stage, items, done, position)
+                files = batch_files.BatchFiles(attempt, name)
+                batch = Batch(attempt, journal, name, stage, items, done, position, files)
                 journal.begin_batch(batch._names)
                 try:
                     yield batch
                 finally:
                     unfinished, batch._open = batch._open, False
+                    files.end()
                     journal.end_batch(batch._names)
                 if unfinished:
                     raise Misuse(
@@ -191,4 +214,6 @@ def _batches(
                         "End each with `with batch.transaction()` or with `batch.done()`."
                     )
                 attempt.check()
+            if attempt.loop_files is not None:
+                attempt.loop_files.publish(name)
             journal.save(name, "loop", "done", compact({"done": done, "place": None}), False)

@@ -269,7 +269,7 @@ class Context(BaseContext):
         """A file for a large result. `run.open(name)` sees it once it has been closed."""
         from tenure._execution.result_files import ResultFile
 
-        return cast(BinaryIO, ResultFile(self._attempt, name))
+        return cast(BinaryIO, ResultFile(self._attempt, self._journal, name))
 
 
 def sleep(attempt: Attempt, duration: Duration) -> None:

@@ -70,6 +70,8 @@ def _call(attempt: Attempt, context: BaseContext) -> AttemptOutcome:
     if stopped := stop_outcome(attempt):
         attempt.error = AttemptStopped(stopped)
         return stopped
+    if attempt.loop_files is not None:
+        attempt.loop_files.publish_all()
     if value is None:
         return _COMPLETED
     try:

@@ -1,44 +1,86 @@
-"""A result file, which becomes visible only when its holder closes it whole."""
+"""A result file, which becomes visible only when its holder closes it whole.
+
+A replay opens the file again, but skips the batches and steps that are recorded. What those wrote
+would then be missing. So a version that was closed stays, and without one the run fails.
+"""
 
 from __future__ import annotations
 
 import io
 import sys
-from typing import TYPE_CHECKING
+import threading
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
+from tenure._client.files import DATABASE_LIMIT, in_database
 from tenure._core.ids import new_ids
+from tenure._core.outcome import AttemptOutcome
 from tenure._execution.attempt import Attempt
-from tenure._execution.stops import LOST
-from tenure._store.runs import files
+from tenure._execution.context_vars import inside
+from tenure._store.runs import checkpoints, files
 from tenure._util.text import checked
+from tenure.errors import Misuse
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
 
+    from tenure._execution.journal import Journal
+
+
+def require_room(name: str, location: str, size: int) -> None:
+    if size > DATABASE_LIMIT and in_database(location):
+        raise Misuse(
+            f"The file {name!r} would be larger than 1 GB, the limit for a file in the database. "
+            "For larger files, name a folder or an object store with App(files=…)."
+        )
+
 
 class ResultFile(io.BufferedIOBase):
-    def __init__(self, attempt: Attempt, name: str) -> None:
+    def __init__(self, attempt: Attempt, journal: Journal, name: str) -> None:
         attempt.refuse_in_transaction("Opening a file")
         attempt.raise_if_due(soft=False)
         self.name = checked(name, "A file's name")
         self._attempt = attempt
+        self._journal = journal
         self._handling = sys.exception()
+        self._lock = threading.Lock()
+        self._failure: BaseException | None = None
+        self._steps_around = set(journal.under_way)
+        self._first_step: str | None = None
+        """The first step or effect in which the file was written."""
+        self._first_step_saved = False
+        self._skipped_loops: list[str] = []
+        replaying = attempt.claim.attempt > 1 or attempt.claim.lineage is not None
+        self._earlier = attempt.read(files.versions, attempt.run_id, name) if replaying else ()
+        self._recorded_steps = self._steps_that_wrote_earlier()
         (self._id,) = new_ids(1)
         self._location = attempt.store.files.locate(attempt.run_id, self._id)
-        self._record(None)
-        self._file = attempt.blocking(attempt.store.files.write, self._location)
+        row = {"id": self._id, "name": self.name, "location": self._location}
+        attempt.write(files.add, False, attempt.id, row)
+        self._file = attempt.blocking(attempt.store.files.write, self._location, attempt)
+        attempt.open_files += (self,)
 
     def writable(self) -> bool:
         return True
 
     def write(self, data: ReadableBuffer, /) -> int:
-        return self._file.write(data)
+        with self._lock:
+            if self.closed:
+                raise ValueError(f"The file {self.name!r} is closed.")
+            try:
+                require_room(self.name, self._location, self.tell() + memoryview(data).nbytes)
+                self._note_first_step()
+                return self._file.write(data)
+            except BaseException as error:
+                self._failure = error
+                raise
 
     def seekable(self) -> bool:
         return self._file.seekable()
 
     def seek(self, offset: int, whence: int = io.SEEK_SET, /) -> int:
-        return self._file.seek(offset, whence)
+        with self._lock:
+            return self._file.seek(offset, whence)
 
     def tell(self) -> int:
         return self._file.tell()
@@ -51,19 +93,83 @@ class ResultFile(io.BufferedIOBase):
         if self.closed:
             return
         super().close()
-        size = self._attempt.blocking(self._store)
-        if whole and not self._attempt.over:
-            self._attempt.refuse_in_transaction("Closing a file")
-            self._record(size)
-
-    def _store(self) -> int:
-        return self._attempt.store.files.close(self._file, self._location)
+        attempt = self._attempt
+        attempt.open_files = tuple(file for file in attempt.open_files if file is not self)
+        try:
+            if not whole or attempt.over:
+                return
+            if self._failure is not None:
+                raise self._failure  # A wrapper closes us even if its last flush has failed.
+            attempt.refuse_in_transaction("Closing a file")
+            self._save_first_step()
+            if self._earlier_version_stays():
+                self._locked(self._file.close)
+                # Otherwise each wake-up would leave another copy until the purge.
+                self._locked(lambda: attempt.store.files.remove(self._location, None))
+            else:
+                size = self._locked(lambda: attempt.store.files.close(self._file, self._location))
+                attempt.write(files.close, False, attempt.id, self._id, size)
+        finally:
+            if not self._file.closed:
+                self._locked(self._file.close)
 
     def __del__(self) -> None:
         """Does not close the file, which would publish one that the job only dropped."""
 
-    def _record(self, size: int | None) -> None:
+    def _locked(self, function: Callable[[], Any]) -> Any:
+        def call() -> Any:
+            with self._lock:
+                return function()
+
+        return self._attempt.blocking(call)
+
+    # Replays
+
+    def loop_skips(self, loop: str) -> None:
+        """Called when a loop passes over committed batches while this file is open."""
+        self._skipped_loops.append(loop)
+        self._require_closed_after_loops()
+
+    def _require_closed_after_loops(self) -> None:
+        # A wrapper may have held back what those batches wrote, so we must assume that they wrote.
         attempt = self._attempt
-        details = (attempt.id, self._id, self.name, self._location, size)
-        if not attempt.persist(lambda: attempt.database.write(files.save, *details)):
-            raise attempt.abort(LOST)
+        if not attempt.read(files.closed_since, attempt.run_id, self.name, self._skipped_loops):
+            raise self._half_written(f"the loop {self._skipped_loops[-1]!r:.200}")
+
+    def _earlier_version_stays(self) -> bool:
+        if self._skipped_loops:
+            self._require_closed_after_loops()  # again, since a loop may have gone on
+            return True
+        closed = [row for row in self._earlier if row.closed_at is not None]
+        if skipped := sorted(filter(self._journal.holds, self._recorded_steps)):
+            if not any(row.first_step in skipped for row in closed):
+                raise self._half_written(f"the step {skipped[0]!r:.200}")
+            return True
+        return False
+
+    def _half_written(self, work: str) -> BaseException:
+        message = (
+            f"The file {self.name!r} was open across {work} when an earlier attempt ended. What "
+            "was written there is lost, and that work is not done again. Write the file with "
+            "batch.file(name), which commits with each batch, or open it after that work."
+        )
+        return self._attempt.abort(AttemptOutcome("failed", "misuse", message))
+
+    def _steps_that_wrote_earlier(self) -> list[str]:
+        """Those that are recorded, and that this attempt has yet to come to."""
+        attempt = self._attempt
+        names = {row.first_step for row in self._earlier if row.first_step is not None}
+        ahead = (name for name in names if not self._journal.holds(name))
+        found = ((name, attempt.read(checkpoints.find, attempt.run_id, name)) for name in ahead)
+        return [name for name, record in found if record is not None and record.state == "done"]
+
+    def _note_first_step(self) -> None:
+        if self._first_step is None and self._journal.under_way and inside.get():
+            self._first_step = min(self._journal.under_way - self._steps_around, default=None)
+        self._save_first_step()
+
+    def _save_first_step(self) -> None:
+        attempt = self._attempt
+        if self._first_step is not None and not self._first_step_saved and attempt.can_write:
+            attempt.write(files.change, False, attempt.id, self._id, first_step=self._first_step)
+            self._first_step_saved = True

@@ -60,7 +60,7 @@ def open_file(run: Run[Any], name: str) -> tuple[IO[bytes], int] | None:
     """The file and its size, from one read, since a running job may write the file again."""
     store = run._store
     found = store.database.read(files.visible, run.id).get(name)
-    return None if found is None else (store.files.read(found.location), found.size)
+    return None if found is None else (store.files.open(found), found.size)
 
 
 def ended_stages(run: Run[Any]) -> list[EndedStage]:

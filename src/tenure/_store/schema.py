@@ -6,7 +6,7 @@ are no foreign keys: on InnoDB, one would lock the run's row for the length of a
 
 from __future__ import annotations
 
-from sqlalchemy import BigInteger, Column, FetchedValue, MetaData, String, Table
+from sqlalchemy import BigInteger, Column, FetchedValue, LargeBinary, MetaData, String, Table
 
 VERSION = "0003"
 VERSION_TABLE = "tenure_version"
@@ -72,7 +72,15 @@ waits = _table("waits", "run_id", text="run_id waits outcome", numbers="alarm_at
 children = _table("children", "run_id", text="run_id parent name_hash state", numbers="place told")
 signals = _table("signals", "run_id name_hash", text="run_id name_hash value")
 nudges = _table("nudges", "seq", text="run_id children", numbers="seq")
-files = _table("files", "id", text="id run_id name location", numbers="size closed_at")
+files = _table(
+    "files",
+    "id",
+    text="id run_id name location parts_id loop_hash first_step",
+    numbers="size closed_at incomplete",
+)
+file_parts = _table("file_parts", "parts_id start", text="parts_id piece", numbers="start size")
+file_chunks = _table("file_chunks", "file_id piece start", text="file_id piece", numbers="start")
+file_chunks.append_column(Column("data", LargeBinary))
 workers = _table(
     "workers",
     "id",

@@ -16,7 +16,7 @@ from collections.abc import (
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from datetime import datetime
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, cast, overload
 
 from tenure._execution import batches
 from tenure._execution.context import BaseContext, sleep
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from tenure._client.run import Run
     from tenure._execution.aio.attempt import AsyncAttempt
     from tenure._execution.aio.files import AsyncFile
+    from tenure._execution.batch_files import BatchFile
     from tenure._execution.maps import MappedRuns
 
 P = ParamSpec("P")
@@ -227,8 +228,10 @@ class AsyncContext(BaseContext):
     def file(self, name: str) -> AsyncFile:
         """For `async with`, or `await`."""
         from tenure._execution.aio.files import AsyncFile
+        from tenure._execution.result_files import ResultFile
 
-        return AsyncFile(self._attempt, name)
+        attempt = self._attempt
+        return AsyncFile(attempt, name, lambda: ResultFile(attempt, self._journal, name))
 
 
 class AsyncBatch(Generic[T]):
@@ -251,6 +254,12 @@ class AsyncBatch(Generic[T]):
         from tenure._execution.sessions import in_session
 
         return _Block(self._attempt, in_session(self._batch.transaction(), sessionmaker))
+
+    def file(self, name: str) -> AsyncFile:
+        """This batch's part of a result file, for `async with`, or `await`."""
+        from tenure._execution.aio.files import AsyncFile
+
+        return AsyncFile(self._attempt, name, lambda: cast("BatchFile", self._batch.file(name)))
 
     async def done(self) -> None:
         await self._attempt.spawn(self._batch.done)

@@ -199,6 +199,13 @@ class Dialect(abc.ABC):
     def upsert(self, table: sa.Table, changes: Changes, source: Any = None) -> sa.Insert:
         """An insert (of `source`, a query, if given) that applies `changes(new row)` on a clash."""
 
+    def bytes_param(self, name: str) -> sa.ColumnElement[Any]:
+        """A binary parameter, whose value must come from `encode_bytes`."""
+        return sa.bindparam(name, type_=sa.LargeBinary())
+
+    def encode_bytes(self, data: bytes) -> bytes | str:
+        return data
+
     def notification(self, payload: sa.ColumnElement[str]) -> sa.ColumnElement[Any] | None:
         """An expression that wakes listening workers at the commit."""
         return None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import contextlib
 import inspect
 import math
@@ -243,6 +244,13 @@ class MySQL(Dialect):
         new = statement.inserted if source is None else source.selected_columns
         upsert: sa.Insert = statement.on_duplicate_key_update(changes(new))
         return upsert
+
+    def bytes_param(self, name: str) -> sa.ColumnElement[Any]:
+        # Some drivers write bytes into the statement as a string, which must then be valid UTF-8.
+        return sa.func.from_base64(sa.bindparam(name, type_=sa.String()))
+
+    def encode_bytes(self, data: bytes) -> str:
+        return base64.b64encode(data).decode()
 
     def begin(self, db: StoreConnection, lock_name: str | None, wait: float) -> None:
         info = db.connection.info

@@ -33,6 +33,11 @@ def holds(which: sa.ColumnElement[bool] | None = None) -> sa.ColumnElement[bool]
     )
 
 
+def still_held() -> sa.ColumnElement[bool]:
+    """`holds`, for a statement that changes another table. It locks the run's row."""
+    return sa.select(runs.c.id).where(holds()).with_for_update().scalar_subquery().is_not(None)
+
+
 def params(attempt: AttemptId) -> dict[str, Any]:
     return {"run": attempt[0], "number": attempt[1]}
 

@@ -49,7 +49,7 @@ def take_due(db: StoreConnection, hooked: Container[str]) -> tuple[int, list[Run
     now = db.now()
     due = lifetimes.extend(db, due, now)
     expired = [run for run in due if result_expired(run, now)]
-    with_files = {run_id for run_id, _ in files.locations(db, [run.id for run in expired])}
+    with_files = {file.run_id for file in files.of_runs(db, [run.id for run in expired])}
     left = {
         run.id: run
         for run in expired
