@@ -47,7 +47,7 @@ def take_due(db: StoreConnection, hooked: Container[str]) -> tuple[int, list[Run
     """
     due = run_rows.fetch(db, _lock_due(db.dialect))
     now = db.now()
-    due = lifetimes.extend(db, due, now)
+    due = [hook_runs.with_final_keeps(run) for run in lifetimes.extend(db, due, now)]
     expired = [run for run in due if result_expired(run, now)]
     with_files = {file.run_id for file in files.of_runs(db, [run.id for run in expired])}
     left = {

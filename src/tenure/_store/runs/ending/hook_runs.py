@@ -8,11 +8,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from tenure._core.hidden_runs import ON_FINISH, hook_job
+from tenure._core.hidden_runs import ON_FINISH, ON_PURGE, hook_job, is_hidden
 from tenure._core.ids import new_ids
-from tenure._core.start_request import placement, readiness, retention
+from tenure._core.start_request import placement, readiness
 from tenure._core.states import Status
-from tenure._core.values import Keep
 from tenure._store import bulk
 from tenure._store.connection.store_connection import StoreConnection
 from tenure._store.runs import wakeups
@@ -20,6 +19,7 @@ from tenure._store.runs.moves import Move
 from tenure._store.runs.run_rows import RunRow
 from tenure._store.schema import runs
 from tenure._util.stored_json import compact
+from tenure._util.units import SECOND
 
 HAS_ON_FINISH = runs.c.hooks.bitwise_and(sa.literal_column(str(ON_FINISH))) != sa.literal_column(
     "0"
@@ -34,7 +34,9 @@ _NOT_SHOWN = """
 _SHOWN = [name for name in RunRow._fields if name not in _NOT_SHOWN.split()]
 _shown_of = operator.attrgetter(*_SHOWN)
 
-_SETTINGS = retention(Keep(status=86400)) | {"on_interrupt": "resume", "status": Status.PENDING}
+_SETTINGS = {"on_interrupt": "resume", "status": Status.PENDING}
+_DAY = 86400 * SECOND
+_FAILURE_REPORTED_FOR = 7 * _DAY
 
 
 def queue_on_finish(db: StoreConnection, ended: Sequence[RunRow], now: int) -> Sequence[Move]:
@@ -62,11 +64,42 @@ def queue(
     }
     rows = [
         lanes[run.job, run.queue]
+        | _keeps(hook, run, now)
         | {"id": hook_id, "args": compact({"record": _record(run, called)})}
         for run, hook_id in zip(subjects, new_ids(len(subjects)), strict=True)
     ]
     bulk.insert(db, runs, rows, **shared)
     wakeups.send(db, [(hook_job(hook, job), queue, True) for job, queue in lanes])
+
+
+def _keeps(hook: int, subject: RunRow, now: int) -> dict[str, int]:
+    """A hook's run holds a copy of its subject's status, and so is kept no longer than that is.
+
+    One that succeeds goes after `keep_least`. One that fails stays, so that it can be rerun.
+    """
+    left = max(0, (subject.finished_at or now) + subject.keep_status - now)
+    # While an on_purge hook fails, its subject is kept, and it is queued again each day.
+    keep = left if hook == ON_FINISH else _DAY
+    diagnostics = min(keep, subject.keep_diagnostics) if hook == ON_FINISH else keep
+    return {
+        "keep_status": keep,
+        "keep_result": keep,
+        "keep_diagnostics": diagnostics,
+        "keep_least": min(left, diagnostics, _DAY),
+    }
+
+
+def with_final_keeps(run: RunRow) -> RunRow:
+    """For a purge: a hidden run with the keeps that its outcome calls for. Others are unchanged."""
+    if not is_hidden(run.job):
+        return run
+    if run.status != Status.FAILED:
+        least = run.keep_least
+        return run._replace(keep_status=least, keep_result=least, keep_diagnostics=least)
+    if run.job.startswith(hook_job(ON_PURGE, "")):
+        return run
+    # Its bare row holds nothing of the subject's, and lets `doctor` report it after a weekend.
+    return run._replace(keep_status=max(run.keep_status, _FAILURE_REPORTED_FOR))
 
 
 def _record(run: RunRow, called: Mapping[str, list[str]] | None) -> dict[str, Any]:
