@@ -245,7 +245,7 @@ class Dialect(abc.ABC):
 
     @contextlib.contextmanager
     def borrowed(self, db: StoreConnection) -> Iterator[None]:
-        """In a caller's transaction: bounds lock waits, and lets it survive a failed statement."""
+        """In a caller's transaction: bounds lock waits, and undoes only the block if it fails."""
         yield
 
     def try_migration_lock(self, db: StoreConnection) -> bool:

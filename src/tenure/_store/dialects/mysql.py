@@ -16,7 +16,7 @@ from sqlalchemy.dialects.mysql import insert
 from sqlalchemy.exc import DBAPIError
 
 from tenure._store.connection.store_connection import StoreConnection
-from tenure._store.dialects.autocommit import all_or_none
+from tenure._store.dialects.autocommit import all_or_none, savepoint
 from tenure._store.dialects.base import (
     CONNECT_WAIT,
     LOCK_WAIT,
@@ -130,6 +130,8 @@ class MySQL(Dialect):
     def __init__(self, url: sa.URL) -> None:
         driver = "mysqldb" if url.drivername.endswith("+mysqldb") else "pymysql"
         super().__init__(url.set(drivername=f"mysql+{driver}"))
+        self._snapshot_variable: str | None = None
+        """How to read MariaDB's `innodb_snapshot_isolation`: "0" on a server that lacks it."""
 
     def connect_arguments(self) -> dict[str, Any]:
         defaults: dict[str, object] = {"connect_timeout": CONNECT_WAIT, "charset": "utf8mb4"}
@@ -276,18 +278,29 @@ class MySQL(Dialect):
 
     @contextlib.contextmanager
     def borrowed(self, db: StoreConnection) -> Iterator[None]:
-        before, autocommit = map(int, db.sql("SELECT @@innodb_lock_wait_timeout, @@autocommit")[0])
-        db.sql(f"SET SESSION innodb_lock_wait_timeout = {min(before, LOCK_WAIT)}")
+        if self._snapshot_variable is None:
+            found = db.sql("SHOW VARIABLES WHERE variable_name = 'innodb_snapshot_isolation'")
+            self._snapshot_variable = "@@innodb_snapshot_isolation" if found else "0"
+        asked = f"SELECT @@innodb_lock_wait_timeout, @@autocommit, {self._snapshot_variable}"
+        wait, autocommit, snapshot_isolation = map(int, db.sql(asked)[0])
+        ours = f"SET SESSION innodb_lock_wait_timeout = {min(wait, LOCK_WAIT)}"
+        theirs = f"SET SESSION innodb_lock_wait_timeout = {wait}"
+        if snapshot_isolation:
+            # With it, MariaDB would roll the caller back when we lock a row that has changed since
+            # their first read, as a schedule's does at each tick. We act on what the lock reads.
+            ours += ", innodb_snapshot_isolation = OFF"
+            theirs += ", innodb_snapshot_isolation = ON"
+        db.sql(ours)
         uncommitted = False
         try:
             alone = autocommit and not _in_transaction(db)
-            with all_or_none(db, "BEGIN") if alone else contextlib.nullcontext():
+            with all_or_none(db, "BEGIN") if alone else savepoint(db):
                 yield
             uncommitted = not alone
         finally:
             # If this fails, the connection is lost, and with it whatever was not committed.
             with contextlib.nullcontext() if uncommitted else contextlib.suppress(Exception):
-                db.sql(f"SET SESSION innodb_lock_wait_timeout = {before}")
+                db.sql(theirs)
 
     def try_migration_lock(self, db: StoreConnection) -> bool:
         db.sql("SET SESSION wait_timeout = 86400")

@@ -21,7 +21,7 @@ from sqlalchemy.dialects.sqlite import insert
 from sqlalchemy.util.concurrency import await_only, in_greenlet
 
 from tenure._store.connection.store_connection import StoreConnection, text_param
-from tenure._store.dialects.autocommit import all_or_none
+from tenure._store.dialects.autocommit import all_or_none, savepoint, undone_by
 from tenure._store.dialects.base import (
     LOCK_WAIT,
     Changes,
@@ -152,11 +152,16 @@ class SQLite(Dialect):
     def borrowed(self, db: StoreConnection) -> Iterator[None]:
         driver = db.driver
         autocommit = driver.isolation_level is None or getattr(driver, "autocommit", None) is True
-        alone = autocommit and not driver.in_transaction
-        if alone:
+        if not driver.in_transaction:
             db.sql("SELECT 1")  # An engine that begins by itself does so at its first statement.
-            alone = not driver.in_transaction
-        with all_or_none(db, "BEGIN IMMEDIATE") if alone else contextlib.nullcontext():
+        if driver.in_transaction:
+            together = savepoint(db)
+        elif autocommit:
+            together = all_or_none(db, "BEGIN IMMEDIATE")
+        else:
+            # The driver begins at our first write. A savepoint before that would commit by itself.
+            together = undone_by(db, "ROLLBACK")
+        with together:
             yield
 
     def _take_write_lock(self, driver: Any, wait: float) -> None:
