@@ -196,6 +196,41 @@ def test_changes_commit_and_roll_back_with_the_callers_transaction(jobs):
     assert not jobs.app.get_schedule("report").paused
 
 
+@pytest.mark.databases("mysql", "mariadb")
+@pytest.mark.parametrize("meanwhile", ["saved", "deleted"])
+def test_a_save_that_only_an_old_snapshot_calls_unchanged_is_kept(jobs, meanwhile):
+    first = hourly(jobs.sync)
+    with jobs.app.engine.execution_options(isolation_level="REPEATABLE READ").begin() as db:
+        db.execute(sa.text("SELECT COUNT(*) FROM tenure_stored_schedules"))
+        hourly(jobs.sync, cron="@daily") if meanwhile == "saved" else first.delete()
+        hourly(jobs.sync.using(connection=db))
+    assert jobs.app.get_schedule("sync:7").cron == "@hourly"
+
+
+@pytest.mark.databases("mariadb")
+@pytest.mark.parametrize("edit", ["save", "pause", "pause one in code", "delete"])
+def test_a_tick_does_not_roll_back_an_edit_under_snapshot_isolation(sandbox, jobs, edit):
+    saved = hourly(jobs.sync)
+    sandbox.sql("CREATE TABLE notes (n INTEGER)")
+    with jobs.app.engine.execution_options(isolation_level="REPEATABLE READ").begin() as db:
+        db.execute(sa.text("SET SESSION innodb_snapshot_isolation = ON"))
+        db.execute(sa.text("INSERT INTO notes VALUES (1)"))
+        db.execute(sa.text("SELECT COUNT(*) FROM tenure_stored_schedules"))
+        sandbox.advance(24 * HOUR)
+        assert {run.job for run in sandbox.work()} == {"sync", "report"}
+        if edit == "save":
+            hourly(jobs.sync.using(connection=db), cron="@daily")
+        elif edit == "delete":
+            saved.delete(connection=db)
+        else:
+            (saved if edit == "pause" else jobs.app.get_schedule("report")).pause(connection=db)
+        assert db.scalar(sa.text("SELECT @@innodb_snapshot_isolation")) == 1
+    found = {each.id: "paused" if each.paused else each.cron for each in jobs.app.schedules()}
+    expected = {"save": "@daily", "delete": None}.get(edit, "paused")
+    assert found.get("report" if "code" in edit else saved.id) == expected
+    assert sandbox.sql("SELECT n FROM notes") == [(1,)]
+
+
 @pytest.mark.databases("postgres")
 def test_the_async_twins_join_an_async_transaction(sandbox, jobs):
     async def main():

@@ -60,9 +60,13 @@ def save(
 
     # An app may save all its schedules at every start. That writes nothing, and locks nothing.
     store = job._store
-    row = store.read_in(connection, unchanged) or store.write_in(
-        connection, lambda db: stored_schedules.save(db, new)
-    )
+    row = store.read_in(connection, unchanged)
+    # The caller's snapshot may hide a later edit, so a connection of our own looks too. On SQLite
+    # the caller's transaction may hold the only copy of the tables, and the write looks instead.
+    in_doubt = row is not None and store.borrow(connection) is not None
+    if in_doubt and (store.database.dialect.one_writer or not store.database.read(unchanged)):
+        row = None
+    row = row or store.write_in(connection, lambda db: stored_schedules.save(db, new))
     return of_stored(store, job, row)
 
 

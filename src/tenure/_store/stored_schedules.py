@@ -67,7 +67,7 @@ def save(db: StoreConnection, new: Stored) -> Stored:
     new.next_tick = tick_after(cron, new.since)
     db.change(_insert_if_missing(db.dialect), **vars(new))
     saved = _lock_one(db, new.id)
-    if saved == new:
+    if same_definition(saved, new):
         return saved
     if (saved.expression, saved.timezone) != (new.expression, new.timezone):
         saved.since = now = db.now()
