@@ -102,6 +102,16 @@ def test_commit_listeners_are_called_on_the_right_sides_of_the_commit(sandbox, j
     assert seen == [[1, 2]]
 
 
+@FLAVOURS
+@pytest.mark.sampled
+@pytest.mark.parametrize("own", [False, True])
+def test_a_commit_in_the_block_calls_no_listener_before_the_real_one(sandbox, jobs, own):
+    run = sandbox.run(jobs.commit_early, own, fail=True)
+    assert (run.reason, jobs.told) == ("error", [])
+    run = sandbox.run(jobs.commit_early, own, fail=False)
+    assert (run.status, jobs.told) == ("completed", [([1, 2], [1, 2])])
+
+
 def test_a_session_that_the_job_makes_inside_a_savepoint_keeps_what_it_flushed(sandbox, jobs):
     @jobs.app.job
     def by_hand(ctx):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Protocol
 
 from tenure._util.logs import warn_sparingly
@@ -20,6 +21,8 @@ class TransactionAdapter(Protocol):
     """One transaction on one kind of connection."""
 
     db: StoreConnection
+    after_commit: list[Callable[[], None]]
+    """The application's listeners, to call once the transaction has committed and been closed."""
 
     def open(self) -> Any:
         """Begins, and returns what the job is given. `Busy` or `DatabaseUnavailable` is retried."""

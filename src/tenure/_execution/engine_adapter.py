@@ -24,6 +24,7 @@ class EngineAdapter:
 
     def __init__(self, database: Database, lock_name: str, check: Callable[[], None]) -> None:
         """`check` raises a stop that is due. It is called during a wait for a connection."""
+        self.after_commit: list[Callable[[], None]] = []
         self._check = check
         self._database = database
         self._lock_name = lock_name
@@ -52,6 +53,8 @@ class EngineAdapter:
             dialect.watch_transaction(self.db)
         self._interrupt = dialect.interrupter(self._database, self.db.driver, self._lock_name)
         guards.attach(connection, self)
+        if "sqlalchemy.orm" in sys.modules:
+            from tenure._execution import commit_listeners  # noqa: F401 (it listens on import)
         return connection
 
     def before_savepoint(self, connection: sa.Connection) -> None:

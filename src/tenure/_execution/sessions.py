@@ -10,6 +10,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.orm import Session, SessionTransaction
 
+from tenure._execution import commit_listeners
 from tenure.errors import Misuse
 
 _OPTIONS = {
@@ -23,22 +24,20 @@ _OPTIONS = {
 @contextlib.contextmanager
 def in_session(transaction: AbstractContextManager[Any], maker: Any) -> Iterator[Any]:
     """Yields a `Session`, or an `AsyncSession` if the transaction gives an `AsyncConnection`."""
-    with contextlib.ExitStack() as stack:
-        with transaction as connection:
-            given = _new_session(getattr(maker, "session_factory", maker), connection)
-            session: Session = getattr(given, "sync_session", given)
-            watch = _Watch(session, getattr(connection, "sync_connection", connection))
-            if hasattr(maker, "registry"):
-                stack.enter_context(_as_current(maker.registry, given))
-            try:
-                yield given
-                watch.require_nothing_dropped()
-                session.dispatch.before_commit(session)
-                session.flush()
-            finally:
-                watch.close()
-        # Only now is it true. These listeners often tell the outside world.
-        session.dispatch.after_commit(session)
+    with contextlib.ExitStack() as stack, transaction as connection:
+        given = _new_session(getattr(maker, "session_factory", maker), connection)
+        session: Session = getattr(given, "sync_session", given)
+        watch = _Watch(session, getattr(connection, "sync_connection", connection))
+        if hasattr(maker, "registry"):
+            stack.enter_context(_as_current(maker.registry, given))
+        try:
+            yield given
+            watch.require_nothing_dropped()
+            session.dispatch.before_commit(session)
+            session.flush()
+            session.dispatch.after_commit(session)  # `commit_listeners` defers it
+        finally:
+            watch.close()
 
 
 def _new_session(maker: Any, connection: Any) -> Any:
@@ -74,14 +73,13 @@ class _Watch:
     def __init__(self, session: Session, connection: sa.Connection) -> None:
         self._session = session
         self._connection = connection
-        self._committed: SessionTransaction | None = None
+        self._listeners = commit_listeners.of(session)
         self._dropped_by: str | None = None
         self._expunge_all = session.expunge_all
         # Neither has an event. With `binds`, or in Flask-SQLAlchemy, `get_bind` ignores `bind`.
         session.get_bind = lambda *_, **__: connection  # type: ignore[method-assign]
         session.expunge_all = self._on_expunge_all  # type: ignore[method-assign]
         sa.event.listen(session, "after_begin", self._on_begin)
-        sa.event.listen(session, "after_commit", self._on_commit)
         sa.event.listen(session, "after_transaction_end", self._on_end)
 
     def require_nothing_dropped(self) -> None:
@@ -100,12 +98,8 @@ class _Watch:
         if connection is not self._connection:
             raise Misuse("This session works only on its job's transaction. Give it no other bind.")
 
-    def _on_commit(self, session: Session) -> None:
-        if not session.in_nested_transaction():
-            self._committed = session.get_transaction()
-
     def _on_end(self, session: Session, transaction: SessionTransaction) -> None:
-        if transaction.parent is None and transaction is not self._committed:
+        if transaction.parent is None and transaction is not self._listeners.last_committed:
             self._dropped_by = "rollback() or close()"
 
     def _on_expunge_all(self) -> None:

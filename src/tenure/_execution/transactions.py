@@ -57,6 +57,8 @@ def fenced(
     finally:
         attempt.transaction_lock.release()
     attempt.observer.reached(f"after the commit of {label}")
+    for listener in adapter.after_commit:
+        listener()
 
 
 def _open(

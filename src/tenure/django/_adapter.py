@@ -26,6 +26,7 @@ class DjangoAdapter:
         self._lock_name = lock_name
         self._database = database
         self._callbacks = callbacks
+        self.after_commit: list[Callable[[], None]] = []
         self._connection = connections[database.alias]
         self._savepoint_only = in_test_case(self._connection)
         self._block: Any = None

@@ -2,6 +2,7 @@ import contextlib
 
 import sqlalchemy as sa
 from sqlalchemy import orm
+from sqlalchemy.ext.asyncio import AsyncSession
 
 from tests.support.harness import app
 
@@ -74,6 +75,36 @@ async def use_afterwards(ctx):
         session.add(product := Product(id=1))
     assert product.id == 1
     session.add(Product(id=2))
+
+
+told = []
+"""For each call of a listener: the ids that it read from the objects, and those committed."""
+
+
+@app.job
+async def commit_early(ctx, own: bool, fail: bool):
+    products = [Product(id=1), Product(id=2)]
+
+    def tell(session):
+        with app.engine.connect() as db:
+            committed = sorted(db.scalars(sa.select(Product.id)))
+        told.append(([product.id for product in products], committed))
+
+    async for batch in ctx.batches("load", [1]):
+        async with batch.transaction() if own else batch.session() as session:
+            if own:
+                kind = orm.Session if isinstance(session, sa.Connection) else AsyncSession
+                session = kind(bind=session)
+            sa.event.listen(getattr(session, "sync_session", session), "after_commit", tell)
+            session.add(products[0])
+            await session.commit()
+            async with session.begin_nested():
+                session.add(products[1])
+            await session.commit()
+            if own:
+                await session.close()
+            if fail:
+                raise OSError
 
 
 @app.job

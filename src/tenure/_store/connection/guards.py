@@ -7,12 +7,15 @@ A caller's engine is left as it is: each of its connections gets them when a job
 from __future__ import annotations
 
 import weakref
+from collections.abc import Callable
 from typing import Any, Protocol
 
 import sqlalchemy as sa
 
 
 class Guard(Protocol):
+    after_commit: list[Callable[[], None]]
+
     def before_statement(self, sql: str, context: Any) -> None: ...
     def after_statement(self) -> None: ...
     def before_savepoint(self, connection: sa.Connection) -> None: ...
@@ -33,6 +36,11 @@ def attach(connection: sa.Connection, guard: Guard) -> None:
     if connection.engine not in _prepared:
         _listen(connection)
     _guards[connection] = guard
+
+
+def of(bind: object) -> Guard | None:
+    """`None` unless this is the connection of a job's open transaction."""
+    return _guards.get(bind) if isinstance(bind, sa.Connection) else None
 
 
 def detach(connection: sa.Connection) -> None:
