@@ -2,6 +2,7 @@
 
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 
 import pytest
 
@@ -55,6 +56,33 @@ def test_a_repeat_with_the_same_before_leaves_the_reruns_that_failed_too(sandbox
     sandbox.work()
     assert outcome(jobs.app.select(status="failed", before=first.before).rerun()) == (0, 1)
     assert outcome(jobs.app.select(status="failed").rerun()) == (1, 1)
+
+
+@pytest.mark.sampled
+@pytest.mark.parametrize("future", [datetime(2999, 1, 1, tzinfo=UTC), "f" * 26])
+def test_a_before_in_the_future_selects_no_later_run(sandbox, jobs, future):
+    sandbox.run(jobs.send)
+    selection = jobs.app.select(status="failed", before=future)
+    sandbox.run(jobs.send)
+    assert (selection.count(), outcome(selection.rerun())) == (1, (1, 0))
+    sandbox.work()
+    assert outcome(selection.rerun()) == (0, 1)
+
+
+@pytest.mark.sampled
+def test_a_before_in_the_future_wakes_no_run_twice(sandbox, jobs):
+    jobs.flaky.using(delay=3600).start()
+    selection = jobs.app.select(job="flaky", before=datetime(2999, 1, 1, tzinfo=UTC))
+    assert outcome(selection.wake()) == (1, 0)
+    sandbox.work()
+    assert outcome(jobs.app.select(job="flaky", before=selection.before).wake()) == (0, 1)
+
+
+@pytest.mark.databases("sqlite")
+@pytest.mark.parametrize("before", ["yesterday", "20200101", "1700000000"])
+def test_a_before_that_is_neither_an_id_nor_a_time_is_refused(jobs, before):
+    with pytest.raises(tenure.InvalidArguments, match="before must be a run's id or a time"):
+        jobs.app.select(job="send", before=before)
 
 
 def test_a_busy_key_skips_only_its_own_run(jobs):

@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from tenure._client import requests
 from tenure._client.registry import Registry
-from tenure._client.run import Run
+from tenure._client.run import Run, snapshot_of
 from tenure._client.store import Store
 from tenure._core.filters import Filters
+from tenure._core.ids import BEFORE_ALL_IDS
 from tenure._core.start_request import StartRequest
 from tenure._core.states import AT_REST, FINAL, HELD, Action, Status
 from tenure._store.errors import Duplicate
-from tenure._store.runs import bulk_actions
+from tenure._store.runs import bulk_actions, run_rows
+from tenure._store.runs.reading import search
 from tenure._store.runs.starting import reruns, starts
 from tenure._util.logs import warn_sparingly
 from tenure._util.text import checked, cleaned, masked
@@ -91,6 +94,7 @@ class BulkActions:
                 if run.status in FINAL and not run.rerun_as and (children_too or not run.parent)
             ]
             origins = self._database.read(reruns.origins, ids, resume) if ids else []
+            origins.sort(key=lambda origin: ids.index(origin[0].id))
             built = [self._rerun_request(origin, resume) for origin in origins]
             return self._record_reruns([request for request in built if request], by, resume)
 
@@ -116,6 +120,68 @@ class BulkActions:
                 return 0  # It is counted as skipped.
         # One refusal has rolled them all back.
         return sum(self._record_reruns([request], by, resume) for request in batch)
+
+
+class Walk:
+    """The order in which an action takes a selection's runs: the newest first.
+
+    So of several runs whose key refuses a second one, the latest is rerun. But reruns that queue
+    must keep their order. With `keep_order`, their runs are passed over on the way down, and are
+    taken on a second pass, oldest first.
+    """
+
+    def __init__(
+        self, registry: Registry, store: Store, filters: Filters, keep_order: bool
+    ) -> None:
+        self._registry = registry
+        self._store = store
+        self._filters = filters
+        self._keep_order = keep_order
+        self.cursor = filters.before_id
+        """The id of the last run that was read."""
+        self.last_queueing: str | None = None
+        """The id of the newest run that was passed over, at which the second pass ends."""
+        self.upward = False
+        self.finished = False
+
+    def read(self, cursor: str | None, limit: int) -> list[Run[Any]]:
+        """The runs that come next after `cursor`."""
+        filters, read = replace(self._filters, before_id=cursor), self._store.database.read
+        if self.upward:
+            ends = cursor or BEFORE_ALL_IDS, self.last_queueing or BEFORE_ALL_IDS
+            found = read(search.oldest_with_keys, filters, *ends, limit)
+        else:
+            found = read(search.newest, filters, limit)
+        return [snapshot_of(self._registry, self._store, record) for record in found]
+
+    def advance(self, page: Sequence[Run[Any]], *, more: bool) -> list[Run[Any]]:
+        """Moves past these runs, and returns those of them to act on now."""
+        queueing = self.queueing(page)
+        chosen = [run for run in page if (run.id in queueing) == self.upward]
+        self.last_queueing = self.last_queueing or max(queueing, default=None)
+        if more:
+            self.cursor = page[-1].id
+        elif self.last_queueing and not self.upward:
+            self.upward, self.cursor = True, BEFORE_ALL_IDS
+        else:
+            self.finished = True
+        return chosen
+
+    def arranged(self, runs: Sequence[Run[Any]]) -> list[Run[Any]]:
+        """Runs that were chosen some other way, in the order in which a walk would take them."""
+        queueing, oldest_first = self.queueing(runs), sorted(runs, key=lambda run: run.id)
+        others = [run for run in reversed(oldest_first) if run.id not in queueing]
+        return others + [run for run in oldest_first if run.id in queueing]
+
+    def queueing(self, runs: Sequence[Run[Any]]) -> set[str]:
+        """The ids of those whose reruns would wait in line for a busy key."""
+        keyed = [run.id for run in runs if run.key is not None and self._keep_order]
+        found = set()
+        for row in self._store.database.read(run_rows.read_many, keyed) if keyed else ():
+            job = self._registry.declared.get(row.job)
+            if (row.if_running or (job.if_running if job else "refuse")) != "refuse":
+                found.add(row.id)
+        return found
 
 
 def _person(by: str | None) -> str | None:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypedDict, cast
 
 from tenure._client.registry import Registry
 from tenure._core.filters import Filters
+from tenure._core.ids import ID_PATTERN
 from tenure._core.labels import checked_tags
 from tenure._core.reasons import REASONS
 from tenure._core.states import Status
@@ -75,10 +76,12 @@ def checked_reason(reason: str | None) -> str | None:
 def _before(before: Run[Any] | str | datetime | None) -> Filters:
     if isinstance(before, datetime):
         return Filters(before_time=stamp(before, "before"))
-    run_id = _run_id(before, "before")
-    if place := re.fullmatch(r"(\w+)\.([0-9]{1,18})", run_id or ""):
-        return Filters(before_id=place[1], done_since=int(place[2]))
-    return Filters(before_id=run_id)
+    if (text := _run_id(before, "before")) is None:
+        return Filters()
+    # Compared with ids, text such as "yesterday" would let every run pass.
+    if not (place := re.fullmatch(rf"({ID_PATTERN})(?:\.([0-9]{{1,18}}))?", text)):
+        raise invalid("before", text, "a run's id or a time")
+    return Filters(before_id=place[1], done_since=int(place[2]) if place[2] else None)
 
 
 def place_of(run_id: str, done_since: int) -> str:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from tenure._client.filters import place_of
 from tenure._client.registry import Registry
-from tenure._client.run import Run, snapshot_of
+from tenure._client.run import Run
 from tenure._client.store import Store
 from tenure._core.filters import Filters
 from tenure._core.states import Action
@@ -20,7 +20,7 @@ from tenure._util.units import instant
 from tenure.errors import Busy, InvalidArguments
 
 if TYPE_CHECKING:
-    from tenure._client.bulk_actions import BulkAction, BulkActions
+    from tenure._client.bulk_actions import BulkAction, BulkActions, Walk
 
 PAGE = 1_000
 _CHUNK = 100
@@ -40,8 +40,10 @@ class Selection:
         self._registry = registry
         self._store = store
         self._unfiltered = filters == Filters()
-        if filters.before_id is None and filters.before_time is None:
-            filters = replace(filters, before_time=store.database.read(lambda db: db.now()) + 1)
+        # Whatever `before` says, runs that are started from now on are not selected.
+        present = store.database.read(lambda db: db.now()) + 1
+        if filters.before_time is None or filters.before_time > present:
+            filters = replace(filters, before_time=present)
             # SQLite's clock has only milliseconds, and no later run may share this one.
             time.sleep(0.001)
         self._filters = filters
@@ -51,7 +53,7 @@ class Selection:
 
     @property
     def before(self) -> datetime | str:
-        """Only runs that are older are selected: the id or time that was given, or else now."""
+        """Only runs that are older are selected: the id or past time that was given, or now."""
         run_id, since = self._filters.before_id, self._filters.done_since
         if run_id is None:
             return instant(self._filters.before_time or 0)
@@ -68,8 +70,11 @@ class Selection:
         return self._do(self._actions().cancel(by=by, note=note, force=force))
 
     def rerun(self, *, by: str | None = None, resume: bool = False) -> BulkResult:
-        """Skips runs that have been rerun, and children unless `parent` is a filter."""
-        return self._do(self._actions().rerun(by=by, resume=resume))
+        """Skips runs that have been rerun, and children unless `parent` is a filter.
+
+        Reruns that queue on a key join its line in the order of the runs that they repeat.
+        """
+        return self._do(self._actions().rerun(by=by, resume=resume), keep_order=True)
 
     def recover(
         self, action: Action, *, by: str, note: str | None = None, force: bool = False
@@ -86,15 +91,18 @@ class Selection:
             raise InvalidArguments("A bulk action needs at least one filter.")
         return BulkActions(self._registry, self._store, self._filters)
 
-    def _do(self, action: BulkAction) -> BulkResult:
-        from tenure._store.runs.reading import search
+    def _walk(self, keep_order: bool) -> Walk:
+        from tenure._client.bulk_actions import Walk
 
-        filters, done, seen = self._filters, 0, 0
-        while found := self._store.database.read(search.newest, filters, PAGE):
-            runs = [snapshot_of(self._registry, self._store, record) for record in found]
+        return Walk(self._registry, self._store, self._filters, keep_order)
+
+    def _do(self, action: BulkAction, *, keep_order: bool = False) -> BulkResult:
+        walk, done, seen = self._walk(keep_order), 0, 0
+        while not walk.finished:
+            page = walk.read(walk.cursor, PAGE)
+            runs = walk.advance(page, more=len(page) == PAGE)
             done += self._in_chunks(action, runs)
             seen += len(runs)
-            filters = replace(filters, before_id=runs[-1].id)
         return BulkResult(done, seen - done)
 
     def _in_chunks(self, action: BulkAction, runs: Sequence[Run[Any]]) -> int:

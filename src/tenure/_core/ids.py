@@ -4,6 +4,9 @@ import os
 import threading
 import time
 
+ID_PATTERN = "[0-9a-f]{26}"
+BEFORE_ALL_IDS = "0" * 26
+
 _id_lock = threading.Lock()
 _last_id_time = 0
 

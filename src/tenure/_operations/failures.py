@@ -54,16 +54,22 @@ def members(
     until: datetime | None,
     limit: int,
     cursor: str | None = None,
+    *,
+    earliest_first: bool = False,
 ) -> tuple[list[Run[Any]], str | None]:
     """A group's runs, latest first, and the `cursor` that gives the next ones, if any."""
-    before = (FAR if until is None else stamp(until, "until") + 1, "")
+    first, end = _stamp(since), FAR if until is None else stamp(until, "until") + 1
+    place = (first if earliest_first else end, "")
     if cursor is not None:
         at, _, run_id = cursor.partition(".")
         if not (at.isdecimal() and len(at) <= 18 and run_id.isalnum()):
             raise invalid("before", cursor, "what the previous page gave")
-        before = int(at), run_id
+        place = int(at), run_id
     names, database = (checked(job, "job"), checked(kind, "kind")), app._store.database
-    rows = database.read(failures.members, *names, _stamp(since), before, limit + 1)
+    if earliest_first:
+        rows = database.read(failures.members_after, *names, place, end, limit + 1)
+    else:
+        rows = database.read(failures.members, *names, first, place, limit + 1)
     ids = [run_id for _, run_id in rows[:limit]]
     found = get_many(app, ids)
     # A process of the first format reruns and purges runs without knowing of the groups.

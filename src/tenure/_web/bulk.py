@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from starlette.concurrency import run_in_threadpool
 
+from tenure._client.bulk_actions import Walk
 from tenure._client.filters import FilterOptions, place_of
 from tenure._client.run import Run
+from tenure._core.ids import ID_PATTERN
 from tenure._operations.times import format_before
 from tenure._web.access import Action, about_run
 from tenure._web.request_context import RequestContext
@@ -16,6 +19,8 @@ from tenure._web.request_context import RequestContext
 MOST_DONE = 1_000
 MOST_READ = 10_000
 _PAGE = MOST_DONE + 1
+_POSITION = re.compile(rf"(?P<cursor>{ID_PATTERN})\.(?P<way>down|up)\.(?P<last>{ID_PATTERN})")
+"""The `before` that carries a rerun's `Walk` to the next call, once it has met runs that queue."""
 
 BulkAction = Literal["cancel", "rerun", "recover", "wake"]
 
@@ -35,37 +40,46 @@ async def act(
 ) -> BulkAnswer:
     """`options` are those of the selection's method of that name, but for `by`."""
     await context.require("bulk")
+    position = _POSITION.fullmatch(str(filters.get("before"))) if name == "rerun" else None
+    if position:
+        filters = filters | {"before": position["cursor"]}
     selection = await run_in_threadpool(lambda: context.app.select(**filters))
     actions = selection._actions()
     action = await run_in_threadpool(getattr(actions, name), by=context.name, **options)
     permission: Action = "force_cancel" if name == "cancel" and options.get("force") else name
-    rest: dict[str, Any] = {**filters, "before": selection.before}
-    done = seen = 0
-    while done < MOST_DONE and seen < MOST_READ:
+    walk = selection._walk(keep_order=name == "rerun")
+    if position:
+        walk.upward, walk.last_queueing = position["way"] == "up", position["last"]
+    done = seen = read = 0
+    while not walk.finished and done < MOST_DONE and read < MOST_READ:
         size = MOST_DONE - done
-        found = await _readable(context, rest, size + 1)
-        runs = found[:size]
+        found = await _readable(context, walk, size + 1)
+        runs = await run_in_threadpool(walk.advance, found[:size], more=len(found) > size)
         answers = await context.authorizer.answers(
             [about_run(context.principal, permission, run) for run in runs]
         )
         allowed = [run for run, yes in zip(runs, answers, strict=True) if yes]
         done += await run_in_threadpool(selection._in_chunks, action, allowed)
         seen += len(runs)
-        if len(found) <= size:
-            return BulkAnswer(done, seen - done, False, format_before(selection.before))
-        rest["before"] = runs[-1].id
-        if name in ("recover", "wake"):
-            rest["before"] = place_of(runs[-1].id, actions.done_since)
-    return BulkAnswer(done, seen - done, True, rest["before"])
+        read += len(found[:size])
+    if walk.finished:
+        return BulkAnswer(done, seen - done, False, format_before(selection.before))
+    rest = walk.cursor or ""
+    if walk.last_queueing:
+        rest += f".{'up' if walk.upward else 'down'}.{walk.last_queueing}"
+    elif name in ("recover", "wake"):
+        rest = place_of(rest, actions.done_since)
+    return BulkAnswer(done, seen - done, True, rest)
 
 
-async def _readable(context: RequestContext, filters: dict[str, Any], limit: int) -> list[Run[Any]]:
+async def _readable(context: RequestContext, walk: Walk, limit: int) -> list[Run[Any]]:
     """Unlike a list's, this search never gives up, since a short answer means there is no more."""
     found: list[Run[Any]] = []
+    cursor = walk.cursor
     while len(found) < limit:
-        page = await run_in_threadpool(context.app.runs, **filters, limit=_PAGE)
+        page = await run_in_threadpool(walk.read, cursor, _PAGE)
         found += await context.readable(page)
         if len(page) < _PAGE:
             break
-        filters = filters | {"before": page[-1].id}
+        cursor = page[-1].id
     return found[:limit]

@@ -172,7 +172,9 @@ async def act_on(
     questions = [about_run(context.principal, choice.action, run) for run in chosen]
     answers = await context.authorizer.answers(questions)
     allowed = [run for run, yes in zip(chosen, answers, strict=True) if yes]
-    selection = context.app.select(before=before, parent=parent)
+    selection = await run_in_threadpool(context.app.select, before=before, parent=parent)
+    walk = selection._walk(keep_order=choice.action == "rerun")
+    allowed = await run_in_threadpool(walk.arranged, allowed)
     prepare = getattr(selection._actions(), choice.action)
     action = await run_in_threadpool(prepare, by=context.name, **options)
     return await run_in_threadpool(selection._in_chunks, action, allowed)

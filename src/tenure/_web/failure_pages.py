@@ -7,6 +7,8 @@ from urllib.parse import urlencode
 from fastapi import APIRouter, Query, Response
 from starlette.concurrency import run_in_threadpool
 
+from tenure._client.app import App
+from tenure._client.run import Run
 from tenure._operations import failures
 from tenure._operations.failures import Group
 from tenure._operations.times import format_before, parse_time
@@ -64,13 +66,37 @@ async def rerun_group(context: Authenticated, job: str, kind: str, fields: Field
     first = parse_time(fields["since"], "since") if "since" in fields else None
     until = parse_time(fields.get("until", ""), "until")
     runs, rest = await run_in_threadpool(
-        failures.members, context.app, job, kind, first, until, bulk.MOST_DONE, fields.get("before")
+        _next_to_rerun, context.app, job, kind, first, until, fields.get("before", "")
     )
     choice = bulk_pages.CHOICES["continue" if fields.get("resume") == "yes" else "rerun"]
     runs = await context.readable(runs)
     done = await bulk_pages.act_on(context, choice, runs, until, **choice.options)
     path = f"/failures/rerun?{urlencode({'job': job, 'kind': kind})}"
     return await bulk_pages.report(context, fields, path, "/failures", done, len(runs) - done, rest)
+
+
+def _next_to_rerun(
+    app: App, job: str, kind: str, first: datetime | None, until: datetime, position: str
+) -> tuple[list[Run[Any]], str | None]:
+    """One request's share of a group, and the position from which the next one goes on.
+
+    A group that needs several requests is taken in the two passes of a `Walk`. After a slash, the
+    position says that the first pass has met runs that queue, or that this is the second.
+    """
+    cursor, _, way = position.partition("/")
+    upward = way == "up"
+    runs, rest = failures.members(
+        app, job, kind, first, until, bulk.MOST_DONE, cursor or None, earliest_first=upward
+    )
+    if not position and rest is None:
+        return runs, None
+    queueing = app.select(before=until)._walk(keep_order=True).queueing(runs)
+    runs = [run for run in runs if (run.id in queueing) == upward]
+    if upward:
+        return runs, rest and f"{rest}/up"
+    if way or queueing:
+        return runs, f"{rest}/down" if rest else "/up"
+    return runs, rest
 
 
 def since(now: datetime, hours: int) -> datetime | None:

@@ -102,6 +102,17 @@ def members(
     return [(at, id) for at, id in db.rows(query, of_job=job, of_kind=kind, since=since)]
 
 
+def members_after(
+    db: StoreConnection, job: str, kind: str, after: tuple[int, str], until: int, limit: int
+) -> list[tuple[int, str]]:
+    """Like `members`, earliest first: from past this time and id, and before the time `until`."""
+    at, run_id = after
+    later = (failures.c.at > at) | (failures.c.run_id > run_id), failures.c.at < until
+    query = sa.select(failures.c.at, failures.c.run_id).where(*_OF_GROUP, *later)
+    query = _indexed(db.dialect, query.order_by(failures.c.at, failures.c.run_id)).limit(limit)
+    return [(at, id) for at, id in db.rows(query, of_job=job, of_kind=kind, since=at)]
+
+
 def _groups(db: StoreConnection) -> Iterator[tuple[str, str]]:
     job = ""
     while job := db.value(_next_job(db.dialect), after=job):

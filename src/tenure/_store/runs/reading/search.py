@@ -42,6 +42,15 @@ def newest(db: StoreConnection, filters: Filters, limit: int) -> list[Record]:
     return reads.records(db, rows)
 
 
+def oldest_with_keys(
+    db: StoreConnection, filters: Filters, after: str, last: str, limit: int
+) -> list[Record]:
+    """Oldest first, the runs with a key that pass the filters, from past one id up to another."""
+    query = _query(filters, after, _PAST_EVERY_ID, *COLUMNS).order_by(None).order_by(runs.c.id)
+    query = query.where(runs.c.id <= last, runs.c.key_hash.is_not(None))
+    return reads.records(db, run_rows.fetch(db, query.limit(limit)))
+
+
 def count(db: StoreConnection, filters: Filters, cap: int | None = None) -> int:
     """With a `cap`, it stops there, and reads no more runs than a list of that length would."""
     after, before = _id_range(db, filters)
