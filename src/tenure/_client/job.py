@@ -21,7 +21,7 @@ from tenure._core.hidden_runs import ON_FINISH
 from tenure._core.start_request import Cause, Permissions, StartRequest
 from tenure._core.states import FOLLOWING, IfRunning
 from tenure._util.text import KEY_LIMIT, checked
-from tenure._util.units import Duration, invalid, micros, seconds, stamp
+from tenure._util.units import Duration, invalid, micros, seconds, showable_stamp, stamp
 from tenure.errors import InvalidArguments
 
 if TYPE_CHECKING:
@@ -107,7 +107,7 @@ class Job(Generic[P, R]):
         if delay is not None:
             options |= {"delay": micros(seconds(delay, "delay")), "at": None}
         if at is not None:
-            options["at"] = stamp(at, "at")
+            options["at"] = showable_stamp(at, "at")
         if budget is not None:
             options["budget"] = micros(seconds(budget, "budget", positive=True))
         if deadline is not None:

@@ -36,10 +36,11 @@ if TYPE_CHECKING:
 Call = tuple[tuple[Any, ...], Mapping[str, Any]] | str
 """The positional and keyword arguments of one run, or the JSON that a schedule has stored."""
 
-_RERUN_COPIES = (
-    *("job", "queue", "lane", "rank", "owner", "on_interrupt", "budget", "hooks", "partition_key"),
+_SETTINGS = (
+    *("job", "queue", "lane", "rank", "owner", "on_interrupt", "budget", "hooks"),
     *("keep_status", "keep_result", "keep_diagnostics", "keep_least"),
 )
+"""The columns that say where and how a run is worked."""
 
 
 Limit = tuple[Literal["at", "in"], int]
@@ -142,7 +143,8 @@ def for_rerun(
     registry: Registry, old: RunRow, args: str, context: str | None, *, resume: bool
 ) -> StartRequest:
     """A run like the row `old`. It needs no declaration: an operator may not have the code."""
-    shared = {name: getattr(old, name) for name in _RERUN_COPIES} | {"rerun_of": old.id}
+    shared = {name: getattr(old, name) for name in (*_SETTINGS, "partition_key")}
+    shared["rerun_of"] = old.id
     if resume:
         shared |= {"lineage": old.lineage or old.id, "counts": old.counts}
     item = {"args": args, **(key_columns(old.key) if old.key else {})}
@@ -248,7 +250,7 @@ def _choose_if_running(
         options.get("deadline"),
         options.get("start_by"),
     ]
-    common = (request.shared["job"], request.shared["owner"], compact(timing))
+    common = compact([request.shared[name] for name in _SETTINGS]), compact(timing)
     request.terms = {
         item["id"]: digest(*common, _canonical(item["args"])) for item in request.items
     }
@@ -269,5 +271,9 @@ def _add_request_keys(request: StartRequest, request_id: str) -> None:
     shared = request.shared
     sent = [_canonical(text) for text in request.column("args")]
     shared["request_args"] = digest(*sent)
+    aliases = {*request.names} - {shared["job"]}
     for index, item in enumerate(request.items):
-        item["request_key"] = digest(shared["job"], shared["owner"], request_id, str(index))
+        parts = shared["owner"], request_id, str(index)
+        key = item["request_key"] = digest(shared["job"], *parts)
+        if aliases:
+            request.alias_keys[key] = [digest(alias, *parts) for alias in aliases]

@@ -65,5 +65,11 @@ def trace_of(context: str | None) -> str | None:
     return json.dumps(carrier) if carrier else None
 
 
+def united(*columns: str | None) -> tuple[str, ...] | None:
+    """The tags in all of these columns, or `None` if they are too many for one run."""
+    found = {tag for column in columns for tag in tags_of(column)}
+    return tuple(sorted(found)) if len(found) <= TAGS_LIMIT else None
+
+
 def tags_of(column: str | None) -> tuple[str, ...]:
     return tuple(json.loads(column)) if column else ()

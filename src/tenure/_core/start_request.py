@@ -38,6 +38,8 @@ class StartRequest:
     """Whether a later start may put the run off by its `delay` again."""
     terms: dict[str, str] = field(default_factory=dict)
     """For followers, by id: a digest of what a start must share with one to be answered by it."""
+    alias_keys: dict[str, list[str]] = field(default_factory=dict)
+    """For each `request_key`, what it would be under each of the job's aliases."""
     may: Permissions | None = None
     answers: list[str] = field(default_factory=list)
     """Set by the store, unless a busy key is refused: the id of the run for each item."""
@@ -56,6 +58,10 @@ class StartRequest:
 
     def due_at(self, now: int) -> int:
         return now + self.delay if self.at is None else self.at
+
+    def value(self, item: dict[str, Any], name: str) -> Any:
+        """A column of one of the runs, whether it is the run's own or shared."""
+        return item.get(name, self.shared.get(name))
 
     def column(self, name: str) -> list[str]:
         return [item[name] for item in self.items] if name in self.items[0] else []

@@ -46,6 +46,11 @@ def parked(marker: Marker, due_at: int) -> dict[str, Any]:
     return {"waiting": marker, "real_due_at": due_at, "due_at": FAR, "ready": 0, "wake_at": None}
 
 
+def stored_due(due_at: int) -> dict[str, Any]:
+    """The stored columns of a run that is not waiting, whose `due_at` must stay below `FAR`."""
+    return {"due_at": min(due_at, FAR - 1), "real_due_at": due_at if due_at >= FAR else None}
+
+
 def dump(waits: Sequence[Wait]) -> str:
     return compact(waits)
 

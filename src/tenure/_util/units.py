@@ -15,6 +15,10 @@ FOREVER = 100 * 365 * 86400.0
 """Longer durations are cut to this, so that every sum stays a valid time."""
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_FIRST, _LAST = (
+    (end.replace(tzinfo=UTC) - _EPOCH) // timedelta(microseconds=1)
+    for end in (datetime.min, datetime.max)
+)
 _PERIODS = {"second": 1, "minute": 60, "hour": 3600, "day": 86400}
 
 
@@ -28,7 +32,8 @@ def seconds(value: Duration, name: str, *, positive: bool = False) -> float:
         raise invalid(name, value, "a number of seconds or a timedelta")
     if not (amount > 0 if positive else amount >= 0):
         raise invalid(name, value, "more than zero" if positive else "zero or more")
-    return float(min(amount, FOREVER))
+    # Less than a microsecond would be stored as zero, which often means none at all.
+    return float(amount and min(max(amount, 1 / SECOND), FOREVER))
 
 
 def whole(value: int, name: str, low: int, high: int = 2**31 - 1) -> int:
@@ -47,18 +52,27 @@ def stamp(value: datetime, name: str) -> int:
     return (value - _EPOCH) // timedelta(microseconds=1)
 
 
+def showable_stamp(value: datetime, name: str) -> int:
+    """`stamp`, for a time that is read back. Its zone may put it past an end of the calendar."""
+    if not _FIRST <= (stored := stamp(value, name)) <= _LAST:
+        raise invalid(name, str(value), "a time within the years 1 to 9999 in UTC")
+    return stored
+
+
 def instant(stored: int) -> datetime:
-    return _EPOCH + timedelta(microseconds=stored)
+    """Earlier releases stored times past the calendar's ends. Those are read as the nearest end."""
+    return _EPOCH + timedelta(microseconds=min(max(stored, _FIRST), _LAST))
 
 
 def size(value: int | str, name: str) -> int:
     if not isinstance(value, str):
         return whole(value, name, 1, 2**62)
     match = re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*(?:([KMGT])(i?))?B?\s*", value, re.IGNORECASE)
-    if not match or not float(match[1]):
+    power = " KMGT".index((match[2] or " ").upper()) if match else 0
+    amount = float(match[1]) * (1024 if match[3] else 1000) ** power if match else 0
+    if not 1 <= amount <= 2**62:
         raise invalid(name, value, 'a number of bytes, or a size such as "512MB"')
-    power = " KMGT".index((match[2] or " ").upper())
-    return int(float(match[1]) * (1024 if match[3] else 1000) ** power)
+    return int(amount)
 
 
 def rate(value: str) -> tuple[int, float]:

@@ -45,7 +45,7 @@ class Place(NamedTuple):
     follower: str | None = None
     """Set once the run has been settled as its key's follower."""
     terms: str | None = None
-    """For a follower: a digest of its job, owner, arguments and timing."""
+    """For a follower: a digest of its job, arguments and options, but for meta and tags."""
     latest_due: int | None = None
     """For a debounced follower: how far later starts may put it off."""
     replaces: int = 0

@@ -11,7 +11,10 @@ from tenure._core.labels import tags_of
 from tenure._core.start_request import StartRequest
 from tenure._store import bulk
 from tenure._store.connection.store_connection import StoreConnection
+from tenure._store.runs import run_rows
+from tenure._store.runs.run_rows import RunRow
 from tenure._store.schema import runs, tags
+from tenure._util.stored_json import compact
 
 _CHUNK = 5_000
 
@@ -29,6 +32,13 @@ def insert(db: StoreConnection, request: StartRequest) -> None:
     ]
     for first in range(0, len(rows), _CHUNK):
         bulk.insert(db, tags, rows[first : first + _CHUNK])
+
+
+def extend(db: StoreConnection, run: RunRow, wanted: Sequence[str]) -> None:
+    """Gives a locked run these tags, among which are all that it has."""
+    if new := [{"tag": tag, "run_id": run.id} for tag in wanted if tag not in tags_of(run.tags)]:
+        bulk.insert(db, tags, new)
+        run_rows.change(db, run, tags=compact(wanted))
 
 
 def having(

@@ -16,7 +16,7 @@ from tenure._core.hidden_runs import is_hidden
 from tenure._core.outcome import Decision, Facts
 from tenure._core.start_request import readiness
 from tenure._core.states import AT_REST, FINAL, HELD, TRANSITIONS, Status
-from tenure._core.waits import parked
+from tenure._core.waits import parked, stored_due
 from tenure._store.connection.store_connection import StoreConnection, built_once
 from tenure._store.dialects.base import Dialect
 from tenure._store.runs import checkpoints, events, fence, run_rows, wakeups
@@ -162,7 +162,7 @@ def _changes(move: Move, now: int) -> dict[str, Any]:
 def _stored(columns: dict[str, Any]) -> dict[str, Any]:
     if columns["status"] == Status.WAITING:
         return columns | parked(columns["waiting"], columns["due_at"]) | {"status": Status.PENDING}
-    return columns | {"real_due_at": None} if "waiting" in columns else columns
+    return columns | stored_due(columns["due_at"]) if "due_at" in columns else columns
 
 
 def _events(move: Move, now: int) -> list[dict[str, Any]]:

@@ -9,13 +9,15 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from tenure._core import labels
 from tenure._core.start_request import DEBOUNCE_FACTOR, StartRequest
 from tenure._store.connection.store_connection import StoreConnection
-from tenure._store.runs import lines, waits
+from tenure._store.runs import lines, run_rows, tags, waits
 from tenure._store.runs.ending import transitions
 from tenure._store.runs.lines import Place
 from tenure._store.runs.run_rows import RunRow
 from tenure._store.runs.starting import inserts, settling
+from tenure._util.stored_json import compact
 
 Item = dict[str, Any]
 
@@ -39,7 +41,7 @@ def add_unsettled(db: StoreConnection, request: StartRequest) -> list[str]:
 
     It never answers with the present follower, which could begin before this transaction commits.
     """
-    answers, new = _merge(request, {})
+    answers, new, _ = _merge(request, {})
     lines.add(db, _insert_waiting(db, request, new, unsettled=True))
     waits.call_a_worker(db)
     return answers
@@ -56,10 +58,9 @@ def line_up(db: StoreConnection, request: StartRequest) -> list[str]:
             # One whose time is up will never begin, so it answers no start.
             if each.run.expires_at is None or each.run.expires_at > now:
                 present[each.place.key_hash] = each
-    answers, new = _merge(request, present)
-    answered = set(answers)
-    if merged := [each for each in present.values() if each.run.id in answered]:
-        _start_again(db, request, merged, held)
+    answers, new, absorbed = _merge(request, present)
+    if absorbed:
+        _start_again(db, request, [(present[each["key_hash"]], each) for each in absorbed], held)
     first: dict[str, Item] = {}
     for item in new:
         if item["key_hash"] not in held:
@@ -76,33 +77,63 @@ def line_up(db: StoreConnection, request: StartRequest) -> list[str]:
 
 def _merge(
     request: StartRequest, present: Mapping[str, settling.Follower]
-) -> tuple[list[str], list[Item]]:
-    """The answers, and the items that need a run because their key's follower is not their like."""
+) -> tuple[list[str], list[Item], list[Item]]:
+    """Lets each key's follower absorb the starts that are like it.
+
+    Returns the answers, the items that need a run, and an item for each of the `present` followers
+    that absorbed a start. An item has the meta of the last start in it, and the tags of them all.
+    """
     if not request.terms:
-        return request.column("id"), request.items
-    latest = {key: (each.place.terms, each.run.id) for key, each in present.items()}
-    answers, new = [], []
+        return request.column("id"), request.items, []
+    terms = request.terms | {each.run.id: each.place.terms for each in present.values()}
+    latest: dict[str, Item] = {
+        key: {"id": each.run.id, "tags": each.run.tags} for key, each in present.items()
+    }
+    answers, merged = [], {}
     for item in request.items:
-        key, terms = item["key_hash"], request.terms[item["id"]]
-        if key not in latest or latest[key][0] != terms:
-            latest[key] = terms, item["id"]
-            new.append(item)
-        answers.append(latest[key][1])
-    return answers, new
+        follower = latest.get(item["key_hash"])
+        if follower is not None and terms[follower["id"]] == terms[item["id"]]:
+            item = _absorb(request, follower, item)
+        latest[item["key_hash"]] = merged[item["id"]] = item
+        answers.append(item["id"])
+    new = [item for run_id, item in merged.items() if run_id in request.terms]
+    return answers, new, [item for run_id, item in merged.items() if run_id not in request.terms]
+
+
+def _absorb(request: StartRequest, follower: Item, item: Item) -> Item:
+    """If their tags are too many for one run, `item` stays as it is, and will supersede."""
+    both = labels.united(request.value(follower, "tags"), request.value(item, "tags"))
+    if both is None:
+        return item
+    # The items of new runs must all name the same columns.
+    own_tags = {"tags": compact(both)} if "tags" in follower else {}
+    return item | {"id": follower["id"]} | own_tags
 
 
 def _start_again(
     db: StoreConnection,
     request: StartRequest,
-    merged: list[settling.Follower],
+    absorbed: list[tuple[settling.Follower, Item]],
     held: Mapping[str, RunRow],
 ) -> None:
-    """What a start does although it adds no run: it debounces, and it replaces."""
-    now = db.now()
+    """A start that adds no run still sets the meta, tags and limits, debounces, and replaces."""
+    now, merged = db.now(), [follower for follower, _ in absorbed]
     settling.require(request, "read", [each.run for each in merged])
-    for place, run in merged:
+    limits: dict[str, Any] = request.limits(now)
+    changes, alarms = {}, {}
+    for (place, run), item in absorbed:
+        tags.extend(db, run, labels.tags_of(item["tags"]))
+        changes[run.id] = limits | {"context": request.value(item, "context")}
+        due_at = run.due_at
         if place.latest_due is not None:
-            settling.set_due(db, run, min(request.due_at(now), place.latest_due), now)
+            due_at = min(request.due_at(now), place.latest_due)
+        if due_at != run.due_at or limits:
+            settling.set_due(db, run._replace(**limits), due_at, now)
+        if limits and lines.is_in_line(run):
+            alarms[run.id] = min(limits.values())
+    run_rows.change_each(db, changes)
+    waits.forget(db, list(alarms))
+    waits.set_alarms(db, alarms)
     if request.if_running == "replace":
         ahead = [held[place.key_hash] for place, run in merged if lines.is_in_line(run)]
         settling.require(request, "cancel", ahead)

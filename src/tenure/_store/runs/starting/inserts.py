@@ -8,7 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from tenure._core.start_request import StartRequest, readiness
-from tenure._core.waits import earliest, parked
+from tenure._core.waits import earliest, parked, stored_due
 from tenure._store.connection.store_connection import StoreConnection, built_once, text_param
 from tenure._store.dialects.base import Dialect
 from tenure._store.runs import tags, waits, wakeups
@@ -33,7 +33,8 @@ def insert(db: StoreConnection, request: StartRequest, *, in_line: bool = False)
         now = db.now()
         limits = request.limits(now)
         due_at, expires_at = request.due_at(now), earliest(limits.values())
-        timing = parked("line", due_at) if in_line else readiness(now, due_at, expires_at)
+        pending = readiness(now, due_at, expires_at) | stored_due(due_at)
+        timing = parked("line", due_at) if in_line else pending
         shared |= {"created_at": now, **limits, **timing}
     own = tuple(request.items[0])
     payload = wakeups.payload((shared["job"], shared["queue"], bool(shared.get("ready", 1))))
@@ -61,13 +62,6 @@ def _joined(items: list[dict[str, Any]]) -> dict[str, str]:
     separator = f"<{os.urandom(16).hex()}>" if "key" in items[0] else "\n"
     columns = {name: separator.join([item[name] for item in items]) for name in items[0]}
     return columns | {"separator": separator}
-
-
-def undo(db: StoreConnection, request: StartRequest) -> None:
-    """Takes back part of a request, in a transaction that is not ours to roll back."""
-    for chunk in _chunks(request):
-        ids = db.dialect.pack([item["id"] for item in chunk])
-        db.change(sa.delete(runs).where(db.dialect.among(runs.c.id, "ids")), ids=ids)
 
 
 def _due_now(request: StartRequest) -> bool:

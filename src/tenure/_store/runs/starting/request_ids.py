@@ -2,6 +2,9 @@
 
 A run's row names the request that made it. A start that may be answered with an existing run also
 writes a row in `requests`, whose primary key decides between two sendings that race.
+
+The key includes the job's name. So a job with aliases looks for its key under each of its names,
+and writes a row for each alias, which processes that still have the old name will find.
 """
 
 from __future__ import annotations
@@ -26,15 +29,16 @@ def earlier(db: StoreConnection, request: StartRequest) -> list[RunRow]:
     """The runs that answered this request before, if it was sent before and they still exist."""
     if not (keys := request.column("request_key")):
         return []
-    packed = db.dialect.pack(keys)
+    own_key = {other: key for key in keys for other in (key, *request.alias_keys.get(key, ()))}
+    packed = db.dialect.pack(list(own_key))
     if not (sent := db.rows(_sent(db.dialect), keys=packed)):
         return []
     found = {run.id: run for run in run_rows.read_many(db, [run_id for _, run_id, _ in sent])}
     if purged := [key for key, run_id, _ in sent if run_id not in found]:
         # A worker of the first release purged the run, and did not know of these rows.
         db.each(_forget(db.dialect), [{"key": key} for key in purged])
-    answers = {key: found[run_id] for key, run_id, _ in sent if run_id in found}
-    same = {args for key, _, args in sent if key in answers} <= {request.shared["request_args"]}
+    answers = {own_key[key]: found[run_id] for key, run_id, _ in sent if run_id in found}
+    same = {args for _, run_id, args in sent if run_id in found} <= {request.shared["request_args"]}
     if answers and not (same and len(answers) == len(keys)):
         first = next(iter(answers.values()))
         # A request that joined another owner's run must not be told more of it than it was.
@@ -44,10 +48,12 @@ def earlier(db: StoreConnection, request: StartRequest) -> list[RunRow]:
 
 
 def remember(db: StoreConnection, request: StartRequest, answers: Sequence[str]) -> None:
-    rows = [
-        {"request_key": key, "request_args": request.shared["request_args"], "run_id": run_id}
-        for key, run_id in zip(request.column("request_key"), answers, strict=False)
-    ]
+    """Writes the keys that the rows of the runs in `answers` may not have."""
+    rows = []
+    for key, run_id in zip(request.column("request_key"), answers, strict=False):
+        own = [] if request.if_running == "refuse" else [key]
+        columns = {"request_args": request.shared["request_args"], "run_id": run_id}
+        rows += [{"request_key": each} | columns for each in own + request.alias_keys.get(key, [])]
     for first in range(0, len(rows), _CHUNK):
         bulk.insert(db, requests, rows[first : first + _CHUNK])
 

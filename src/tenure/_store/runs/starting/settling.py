@@ -11,12 +11,13 @@ from collections.abc import Collection, Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
+from tenure._core import labels
 from tenure._core.outcome import Decision, is_late
 from tenure._core.start_request import StartRequest, readiness
 from tenure._core.states import CANCEL_ASKED, Status
-from tenure._core.waits import earliest
+from tenure._core.waits import earliest, stored_due
 from tenure._store.connection.store_connection import StoreConnection
-from tenure._store.runs import holders, lines, run_rows, wakeups
+from tenure._store.runs import holders, lines, run_rows, tags, wakeups
 from tenure._store.runs.ending import cancels, transitions
 from tenure._store.runs.lines import Place
 from tenure._store.runs.moves import Move
@@ -138,28 +139,28 @@ def require(request: StartRequest, action: str, concerned: Sequence[RunRow]) -> 
 
 
 def set_due(db: StoreConnection, run: RunRow, due_at: int, now: int) -> None:
-    if due_at == run.due_at:
-        return
     if lines.is_in_line(run):
         run_rows.change(db, run, real_due_at=due_at)
     else:
-        run_rows.change(db, run, **readiness(now, due_at, run.expires_at))
+        run_rows.change(db, run, **readiness(now, due_at, run.expires_at) | stored_due(due_at))
         wakeups.send(db, [(run.job, run.queue, due_at <= now)])
 
 
 def _take_over(db: StoreConnection, group: Sequence[Follower], now: int) -> Place:
     """The settled place of the last follower. However many come, none puts the run off for ever."""
     place, run = group[-1]
+    # Outside a caller's transaction, the first of these would have absorbed the others.
+    alike = list(takewhile(lambda each: each.place.terms == place.terms, reversed(group)))
+    tags.extend(db, run, labels.united(*(each.run.tags for each in alike)) or ())
     latest_due, due_at = None, run.due_at
     if place.latest_due is not None:
         latest_due = earliest(each.place.latest_due for each in group)
     elif due_at <= now:
         due_at = min(each.run.due_at for each in group)
     else:
-        # Outside a caller's transaction, a repeat would have been answered with the first of these.
-        alike = takewhile(lambda each: each.place.terms == place.terms, reversed(group))
         due_at = min(each.run.due_at for each in alike)
-    set_due(db, run, min(due_at, latest_due or due_at), now)
+    if (due_at := min(due_at, latest_due or due_at)) != run.due_at:
+        set_due(db, run, due_at, now)
     return place._replace(
         unsettled=None, follower=place.key_hash, latest_due=latest_due, replaces=0
     )

@@ -112,7 +112,7 @@ def record(db: StoreConnection, request: StartRequest, *, lock: bool = True) -> 
         return earlier
     if request.if_running == "refuse":
         _require_backlog_room(db, request, len(request.items))
-        return inserts.insert(db, request)
+        return _insert_all(db, request)
     if lock and request.if_running != "join":
         request.answers = busy_keys.line_up(db, request)
     else:
@@ -158,7 +158,7 @@ def _add_to(database: Database, db: StoreConnection, request: StartRequest) -> A
                 if adding:  # only this connection sees the caller's earlier starts
                     _require_backlog_room(db, request, adding)
                 if request.if_running == "refuse":
-                    return inserts.insert(db, request)
+                    return _insert_all(db, request)
                 answers = _only_insert(db, request, busy)
                 request_ids.remember(db, request, answers)
                 return _rows(db, answers, busy)
@@ -166,9 +166,6 @@ def _add_to(database: Database, db: StoreConnection, request: StartRequest) -> A
             fault = database.fault(error)
             if fault not in ("duplicate", "lock"):
                 raise  # a deadlock has ended the caller's transaction, and they must know
-            partly = len(request.items) > 1 or request.if_running != "refuse"
-            if partly and not db.dialect.error_aborts_transaction:
-                inserts.undo(db, request)
             if fault == "lock":
                 raise database.translate(error) from None
     if found := read(_check, request)[0] or _check_in(db, request)[0]:
@@ -176,6 +173,13 @@ def _add_to(database: Database, db: StoreConnection, request: StartRequest) -> A
     if request.if_running == "refuse":
         raise KeyHeld(request.items[0].get("key", ""), None)
     raise Busy("The key keeps being taken and freed. Try again.")
+
+
+def _insert_all(db: StoreConnection, request: StartRequest) -> int:
+    created_at = inserts.insert(db, request)
+    if request.alias_keys:
+        request_ids.remember(db, request, request.column("id"))
+    return created_at
 
 
 def _only_insert(db: StoreConnection, request: StartRequest, busy: dict[str, RunRow]) -> list[str]:

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from tenure._core import outcome
 from tenure._core.start_request import readiness
 from tenure._core.states import FINAL, Status
-from tenure._core.waits import SIGNALS_LIMIT
+from tenure._core.waits import SIGNALS_LIMIT, stored_due
 from tenure._store.connection.store_connection import StoreConnection
 from tenure._store.database import Database, require_room
 from tenure._store.errors import Duplicate
@@ -30,7 +30,8 @@ def wake(db: StoreConnection, run_id: str, by: str | None) -> bool:
     if run.status == Status.PENDING:
         if run.ready:
             return False
-        run_rows.change(db, run, **readiness(now, min(run.due_at, now), run.expires_at))
+        due_at = min(run.due_at, now)
+        run_rows.change(db, run, **readiness(now, due_at, run.expires_at) | stored_due(due_at))
         wakeups.send(db, [(run.job, run.queue, True)])
         transitions.log(db, run, "woken", by=by)
         return True
