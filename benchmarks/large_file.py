@@ -1,7 +1,7 @@
 """A large export in the database: python -m benchmarks.large_file [DATABASE ...] [--mb 500]
 
 A worker writes it, and the worker's folder is removed. Then two other processes download it: the
-command line and `tenure web`. Memory is PSS over each process's tree, beside that for a 1 MB file.
+command line and `tenure serve`. Memory is PSS over each process's tree, beside that for a 1 MB file.
 """
 
 import argparse
@@ -85,7 +85,7 @@ def by_http(run: tenure.Run, env: dict[str, str], token: str) -> tuple[float, fl
     port = default_workspace().reserve_port()
     options = {"headers": {"Authorization": f"Bearer {token}"}, "trust_env": False, "timeout": 60}
     with (
-        running([*TENURE, "web", "--host", HOST, "--port", str(port)], env) as server,
+        running([*TENURE, "serve", "--host", HOST, "--port", str(port)], env) as server,
         httpx.Client(base_url=f"http://{HOST}:{port}/api/runs/", **options) as web,
     ):
 
