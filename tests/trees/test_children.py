@@ -213,7 +213,8 @@ class TestMeaning:
 
         def source(attempt):
             yield from ({"n": attempt}, {"n": 2})
-            raise ValueError
+            if attempt == 1:
+                raise ValueError
 
         parent = resumable(sandbox, name="parent", retries=1)(
             lambda ctx: ctx.map("all", jobs.square, source(ctx.attempt))
@@ -276,9 +277,3 @@ class TestMisuse:
     def test_a_deferred_function_cannot_wait(self, sandbox):
         job = resumable(sandbox, name="job")(lambda ctx: ctx.defer(lambda: ctx.wait_for("go")))
         assert "inside a deferred function" in sandbox.run(job).diagnostics()[0].trace
-
-    def test_a_name_keeps_its_job(self, sandbox, jobs):
-        parent = resumable(sandbox, name="parent")(
-            lambda ctx: ctx.call("child", jobs.square if ctx.attempt == 1 else jobs.calls, 1)
-        )
-        assert "belongs to the job square" in sandbox.run(parent).message

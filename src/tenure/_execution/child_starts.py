@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from tenure._client import requests
@@ -78,12 +78,22 @@ class ChildStarter:
             )
         return request
 
-    def commit(self, request: StartRequest, first: int, checkpoint: Checkpoint, label: str) -> None:
-        """Starts all or none. A busy key may raise `AlreadyRunning`, and a backlog `QueueFull`."""
+    def commit(
+        self,
+        request: StartRequest,
+        checkpoint: Checkpoint,
+        label: str,
+        first: int = 0,
+        items: Sequence[str] = (),
+    ) -> None:
+        """Starts all or none. A busy key may raise `AlreadyRunning`, and a backlog `QueueFull`.
+
+        A map gives the place of the `first` child, and the digests of the `items`.
+        """
         attempt = self._attempt
         saved = [checkpoint] if self.unsaved is None else [self.unsaved, checkpoint]
         self.unsaved = None
-        work = functools.partial(families.start, attempt.id, request, first, saved)
+        work = functools.partial(families.start, attempt.id, request, first, items, saved)
         try:
             self._fenced(work, label)
         except starts.KeyHeld as held:

@@ -6,12 +6,13 @@ import bisect
 import json
 import time
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from tenure._client.job import Job
 from tenure._client.run import Run, snapshot_of
 from tenure._core.states import FINAL, Status
 from tenure._core.waits import Wait
+from tenure._execution.attempt import Attempt
 from tenure._execution.child_starts import ChildStarter
 from tenure._execution.waiter import IfUncaught, Waiter, blamed
 from tenure._store.runs.reading import reads
@@ -27,10 +28,36 @@ _FRESH = 0.5
 """For how long a snapshot that was read ahead counts as the present one."""
 _INLINE_RESULT = 1_000
 """A result up to this size is copied to its call's checkpoint, so that a replay needs no query."""
-_FULL = "full"
-"""Marks the record of a child that was refused for its job's backlog, and not for its key."""
 _WATCHED = 64
 """The most children of a join that are looked at each time one of them ends."""
+
+
+class _Child(NamedTuple):
+    """What a parent records under a child's name."""
+
+    run: str | None
+    """The child's id or, if the start was refused, that of the run that held its key."""
+    job: str
+    arguments: str | None = None
+    """Their digest."""
+    result: str | None = None
+    refusal: str | None = None
+    """The text of the error, if the start was refused."""
+    full: bool = False
+    """Whether it was refused for its job's backlog, and not for its key."""
+
+    def dump(self) -> str:
+        return compact({name: value for name, value in self._asdict().items() if value})
+
+    @classmethod
+    def load(cls, value: str, state: str) -> _Child:
+        stored = json.loads(value)
+        if isinstance(stored, dict):
+            return cls(stored.pop("run", None), **stored)
+        run, job, *rest = stored  # as format 0002 recorded it
+        if state == "refused":
+            return cls(run, job, refusal=rest[0], full=len(rest) > 1)
+        return cls(run, job, result="\t".join(filter(None, rest)) or None)
 
 
 class Children:
@@ -44,6 +71,7 @@ class Children:
         self._earlier: list[str] | None = None
         """The ids of the children that earlier attempts started, in order."""
         self._ahead: dict[str, tuple[Run[Any], float]] = {}
+        self._noted = False
 
     def start(
         self, name: str, job: Job[..., Any], args: tuple[Any, ...], kwargs: Mapping[str, Any]
@@ -51,14 +79,14 @@ class Children:
         self.starter.require_job(job)
         with self.waiter.calling("start"), self._journal.using(name, "child") as record:
             child = self._child(name, job, args, kwargs, record)
-            run = child if isinstance(child, Exception) else self.present(child)
+            run = child if isinstance(child, Exception) else self.present(child.run or "")
         if isinstance(run, Exception):
             raise run
         if len(self._names) > 2 * self._journal.names_held + _PAGE:
             # A batch loop may start any number of children, and seals their names as it goes.
             self._names = {id: n for id, n in self._names.items() if self._journal.holds(n)}
         self._names[run.id] = name
-        return run
+        return renamed_if_unknown(self._attempt, run, job.name)
 
     def join(self, runs: Sequence[Run[Any]]) -> list[Run[Any]]:
         for run in runs:
@@ -69,7 +97,8 @@ class Children:
             self._require_joinable([run.id for run in runs])
             ended = {run.id: run for run in runs if run.status in FINAL}
             ended |= self._ended([run.id for run in runs if run.id not in ended])
-            return [ended[run.id] for run in runs]
+            self._mark_joined([id for id, run in ended.items() if run.status != Status.COMPLETED])
+            return [renamed_if_unknown(self._attempt, ended[run.id], run.job) for run in runs]
 
     def call(
         self, name: str, job: Job[..., Any], args: tuple[Any, ...], kwargs: Mapping[str, Any]
@@ -78,26 +107,19 @@ class Children:
         self.waiter.require_allowed("call")
         # Every wake-up passes through each earlier call again, so this path is kept short.
         if (record := self._journal.finished(name, "child")) is not None:
-            return self._recorded_result(name, job, record)
+            return self._result(name, job, self._recorded(name, job, args, kwargs, record))
         with self.waiter.calling("call"), self._journal.using(name, "child") as record:
-            if record is not None and record.state == "done":
-                return self._recorded_result(name, job, record)
             child = self._child(name, job, args, kwargs, record)
-            new = record is None
-            result = child if isinstance(child, Exception) else self._result(name, job, child, new)
-        if isinstance(result, Exception):
-            raise result
-        return self._loaded(name, job, result)
+            if not isinstance(child, Exception) and child.result is None:
+                child = self._wait(name, child, new=record is None)
+        if isinstance(child, Exception):
+            raise child
+        return self._result(name, job, child)
 
-    def _recorded_result(self, name: str, job: Job[..., Any], record: Any) -> Any:
-        # Format 0002 recorded a result's two halves apart.
-        _, was, *halves = json.loads(record.value)
-        require_same_job(name, job, was)
-        return self._loaded(name, job, "\t".join(filter(None, halves)))
-
-    def _loaded(self, name: str, job: Job[..., Any], stored: str) -> Any:
+    def _result(self, name: str, job: Job[..., Any], child: _Child) -> Any:
+        declaration = self._attempt.app._registry.declared.get(child.job, job._declaration)
         try:
-            return job._declaration.results.load(stored)
+            return declaration.results.load(child.result or "null")
         except codec.Unreadable as error:
             raise self._journal.unreadable(name, error) from None
 
@@ -108,36 +130,74 @@ class Children:
         args: tuple[Any, ...],
         kwargs: Mapping[str, Any],
         record: Any,
-    ) -> str | Exception:
-        """The id of this name's child, which it starts if need be; or why it was refused."""
+    ) -> _Child | Exception:
+        """This name's child, which it starts if need be; or why it was refused."""
         if record is not None and record.state != "not_applied":
-            run_id, was, *rest = json.loads(record.value)
-            require_same_job(name, job, was)
-            if record.state != "refused":
-                return str(run_id)
-            refusal = QueueFull(rest[0]) if rest[1:] == [_FULL] else self.refusal(run_id, rest[0])
+            child = self._recorded(name, job, args, kwargs, record)
+            if child.refusal is None:
+                return child
+            refusal = (
+                QueueFull(child.refusal) if child.full else self.refusal(child.run, child.refusal)
+            )
         else:
             request = self.starter.request(job, [(args, kwargs)])
-            (run_id,) = request.column("id")
-            checkpoint = Checkpoint(name, "child", compact([run_id, job.name]))
+            (new,) = request.items
+            child = _Child(new["id"], job.name, codec.digest(json.loads(new["args"])))
+            checkpoint = Checkpoint(name, "child", child.dump())
             try:
-                self.starter.commit(request, 0, checkpoint, f"the start of child {name!r}")
+                self.starter.commit(request, checkpoint, f"the start of child {name!r}")
             except AlreadyRunning as error:
-                refusal, why = error, [error.run and error.run.id, job.name, str(error)]
+                refusal, child = error, _Child(error.run.id if error.run else None, job.name)
             except QueueFull as error:
-                refusal, why = error, [None, job.name, str(error), _FULL]
+                refusal, child = error, _Child(None, job.name, full=True)
             else:
-                return run_id
-            self._journal.save(name, "child", "refused", compact(why))
+                return child
+            child = child._replace(refusal=str(refusal))
+            self._journal.save(name, "child", "refused", child.dump())
         return blamed(refusal, IfUncaught(name, "child", "not_applied", None))
+
+    def _recorded(
+        self,
+        name: str,
+        job: Job[..., Any],
+        args: tuple[Any, ...],
+        kwargs: Mapping[str, Any],
+        record: Any,
+    ) -> _Child:
+        """The child stands, as a step's value does, whatever the replay would start now."""
+        child = _Child.load(record.value, record.state)
+        if self._noted or child.refusal is not None:
+            return child
+        if self.is_another_job(child.job, job):
+            self.note_kept(f"The child {name!r:.200} now names another job")
+        elif child.arguments is not None and child.arguments != _digest(job, args, kwargs):
+            self.note_kept(f"The arguments of the child {name!r:.200} have changed")
+        return child
+
+    def is_another_job(self, recorded: str, job: Job[..., Any]) -> bool:
+        """A name that this code does not know is the same job's, before or after a rename."""
+        declared = self._attempt.app._registry.declared.get(recorded)
+        return declared is not None and declared.name != job.name
+
+    def note_kept(self, difference: str) -> None:
+        if not self._noted:
+            self._noted = True
+            note = f"{difference}. The run keeps the children that it has started."
+            self._attempt.write(families.note_kept, False, self._attempt.id, note)
+
+    def _mark_joined(self, unsuccessful: list[str]) -> None:
+        """The run's message will name any other child that did not complete."""
+        if unsuccessful:
+            self._attempt.write(families.mark_joined, False, unsuccessful)
 
     def refusal(self, holder: str | None, message: str) -> AlreadyRunning:
         """The error that an earlier attempt caught."""
         found = self._read([holder]) if holder else {}
         return AlreadyRunning(message, found.get(holder or ""))
 
-    def _result(self, name: str, job: Job[..., Any], run_id: str, new: bool) -> str | Exception:
+    def _wait(self, name: str, child: _Child, *, new: bool) -> _Child | Exception:
         """A `new` child is not looked at: if it has ended already, the parking sees that."""
+        run_id = child.run or ""
         found: list[tuple[Status, str]] = []
 
         def look() -> Wait | None:
@@ -150,14 +210,16 @@ class Children:
         self.waiter.until(look)
         status, text = found[0]
         if status != Status.COMPLETED:
+            self._mark_joined([run_id])
             error = self.failure(f"Its child {name!r:.200}", self._read([run_id])[run_id])
-            return blamed(error, IfUncaught(name, "child", "fatal", compact([run_id, job.name])))
+            return blamed(error, IfUncaught(name, "child", "fatal", child.dump()))
+        child = child._replace(result=text)
         if len(text) <= _INLINE_RESULT:
-            done = Checkpoint(name, "child", compact([run_id, job.name, text]), "done")
+            done = Checkpoint(name, "child", child.dump(), "done")
             earlier, self.starter.unsaved = self.starter.unsaved, done
             if earlier is not None:
                 self._journal.save(earlier.name, earlier.kind, earlier.state, earlier.value)
-        return text
+        return child
 
     def failure(self, subject: str, run: Run[Any]) -> ChildFailed:
         # A run's message is for its own owner.
@@ -210,7 +272,9 @@ class Children:
             return run
         if self._earlier is None:
             values = self._journal.unused_values("child")
-            self._earlier = sorted(filter(None, (json.loads(value)[0] for value in values)))
+            self._earlier = sorted(
+                filter(None, (_Child.load(value, "open").run for value in values))
+            )
         place = bisect.bisect_right(self._earlier, run_id)
         found, now = self._read([run_id, *self._earlier[place : place + _PAGE]]), time.monotonic()
         if run_id not in found:
@@ -237,6 +301,16 @@ def _watched(ids: list[str]) -> list[str]:
     return [ids[n * (len(ids) - half) // half] for n in range(half)] + ids[-half:]
 
 
-def require_same_job(name: str, job: Job[..., Any], was: str) -> None:
-    if was not in job._declaration.names:
-        raise Misuse(f"The name {name!r:.200} belongs to the job {was}, and not to {job.name}.")
+def _digest(job: Job[..., Any], args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> str | None:
+    arguments = job._declaration.arguments
+    try:
+        return codec.digest(json.loads(arguments.check(args, kwargs)[1]))
+    except Exception:  # An application's validator may raise anything.
+        return None
+
+
+def renamed_if_unknown(attempt: Attempt, run: Run[Any], job: str) -> Run[Any]:
+    """A child of a job that has been renamed is read with the present job's return annotation."""
+    if run.job not in attempt.app._registry.declared:
+        vars(run)["job"] = job
+    return run

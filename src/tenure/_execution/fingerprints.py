@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import json
 from typing import Any
 
 from pydantic_core import SchemaSerializer, core_schema, to_json
 
-from tenure._util import stored_json
+from tenure._util import codec, stored_json
+from tenure._util.text import digest
 from tenure.errors import Misuse
 
 _UNPACK = SchemaSerializer(core_schema.any_schema())
@@ -30,6 +32,19 @@ def fingerprint(items: list[Any]) -> bytes:
             f"An item of the source {error}, so a resume could not check it. "
             "Yield plain data, or use a callable source with a cursor."
         ) from None
+
+
+def item_digest(item: object) -> str:
+    """Tells items apart by their values and types, whatever the order of their dicts and sets."""
+    try:
+        return codec.digest(item)
+    except stored_json.Unstorable:  # A job's annotations accept more than the codec alone does.
+        return json_digest(item)
+
+
+def json_digest(item: object) -> str:
+    """Like `item_digest`, but two items with the same JSON count as the same."""
+    return digest(json.dumps(json.loads(fingerprint([item])[:-1]), sort_keys=True))
 
 
 def _as_json(value: Any) -> bytes:

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import json
 import time
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sized
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from functools import partial
 from typing import Any, Generic, TypeVar
 
 from tenure._client.job import Job
 from tenure._client.run import Run, snapshot_of
+from tenure._core.outcome import AttemptOutcome
 from tenure._core.waits import Wait
 from tenure._execution.attempt import Attempt
-from tenure._execution.children import Children, require_same_job
+from tenure._execution.children import Children, renamed_if_unknown
 from tenure._execution.context_vars import inside
-from tenure._execution.sources import Positional
+from tenure._execution.fingerprints import item_digest, json_digest
+from tenure._execution.map_items import MapItems
 from tenure._execution.stage import Stage
 from tenure._execution.waiter import IfUncaught, Waiter, blamed
 from tenure._store.connection.store_connection import StoreConnection
@@ -25,13 +28,20 @@ from tenure._store.runs.waiting.families import Checkpoint, Tally
 from tenure._util.stored_json import compact
 from tenure._util.text import NAME_LIMIT, cleaned
 from tenure._util.units import invalid, micros, whole
-from tenure.errors import AlreadyRunning, NotFound, QueueFull
+from tenure.errors import AlreadyRunning, InvalidArguments, NotFound, QueueFull
 
 R = TypeVar("R")
 
 CHUNK = 500
+_DIGESTS_AT_ONCE = 2_000
 _LONGEST_STALL = 60
 """The most seconds between two looks for room in a full backlog."""
+_SOURCE_CHANGED = AttemptOutcome(
+    "review",
+    "source_changed",
+    "A map has more children to start, and its source has lost an item whose child has begun. "
+    "Restore the source and resume, or end this run and start another.",
+)
 
 
 @dataclasses.dataclass
@@ -41,7 +51,7 @@ class _Progress:
     job: str
     started: int = 0
     place: str | None = None
-    """The hash of the arguments that have been started."""
+    """Is set if the map began under format 0002, which stored no digests of items."""
     exhausted: bool = False
     failed: str | None = None
     """The child to blame, once more have failed than the map tolerates."""
@@ -75,6 +85,7 @@ class Mapper:
         self._progress = _Progress(job.name)
         self._tally = Tally()
         self._next_look = 0.0
+        self._items: MapItems | None = None
 
     def run(self, arguments: Iterable[Mapping[str, Any]]) -> MappedRuns[Any]:
         if isinstance(arguments, str | Mapping) or not isinstance(arguments, Iterable):
@@ -83,12 +94,49 @@ class Mapper:
         with self._waiter.calling("map"), self._waiter.journal.using(name, "map") as record:
             if record is not None:
                 self._progress = _Progress(**json.loads(record.value))
-                require_same_job(name, self._job, self._progress.job)
+                if self._children.is_another_job(self._progress.job, self._job):
+                    self._children.note_kept(f"The map {name!r:.200} now names another job")
             if record is None or record.state == "open":
                 self._work(arguments)
             if (error := self._error()) is None:
-                return MappedRuns(self._attempt, name, self._progress.started)
+                return MappedRuns(self._attempt, name, self._job, self._order(arguments))
         raise error
+
+    def _order(self, arguments: Iterable[Mapping[str, Any]]) -> Sequence[int]:
+        """The places of the children, in the order in which the source has their items now."""
+        if self._items is not None:
+            return self._items.places
+        with _reading_the_source():
+            if (items := self._matched(arguments, allow_new=False)) is not None:
+                return items.places
+        self._children.note_kept(f"The source of the map {self._name!r:.200} has changed")
+        return range(self._progress.started)
+
+    def _matched(
+        self, arguments: Iterable[Mapping[str, Any]], *, allow_new: bool
+    ) -> MapItems | None:
+        items = MapItems(arguments, self._digest_of, self._attempt.check)
+        matched = items.match(self._progress.started, self._digests(), allow_new=allow_new)
+        return items if matched else None
+
+    def _digest_of(self, item: Mapping[str, Any]) -> str:
+        if self._progress.place is None:
+            return item_digest(item)
+        # All that is left of the earlier items is the children's arguments, as they were stored.
+        return json_digest(self._job._declaration.arguments.check((), item)[0])
+
+    def _digests(self) -> Iterator[str | None]:
+        """Those of the started children, by place. `None` matches no item."""
+        started, load = self._progress.started, self._job._declaration.arguments.load
+        for first in range(0, started, _DIGESTS_AT_ONCE):
+            places = range(first, min(first + _DIGESTS_AT_ONCE, started))
+            found = self._waiter.read(families.items, self._attempt.run_id, self._name, places)
+            for place in places:
+                digest, args = found.get(place, (None, None))
+                if args is not None:
+                    with contextlib.suppress(InvalidArguments):
+                        digest = json_digest(load(args))
+                yield digest
 
     def _work(self, arguments: Iterable[Mapping[str, Any]]) -> None:
         progress, journal = self._progress, self._waiter.journal
@@ -121,7 +169,6 @@ class Mapper:
 
     def _start_the_rest(self, arguments: Iterable[Mapping[str, Any]], stage: Stage) -> None:
         progress, starter = self._progress, self._children.starter
-        source: Positional | None = None
         while not progress.exhausted:
             self._attempt.check()
             if progress.started and time.monotonic() >= self._next_look:
@@ -129,30 +176,25 @@ class Mapper:
             if self._past_tolerance:
                 return
             size = self._chunk_size()
-            token = inside.set("the arguments of a map")
-            try:
-                if source is None:
-                    source = Positional(self._attempt, arguments)
-                    if progress.started:
-                        source.resume(progress.started, progress.place)
-                items, place = source.take(size)
-            finally:
-                inside.reset(token)
-            for item in items:
-                if not isinstance(item, Mapping):
-                    raise invalid("Each of a map's arguments", type(item), "a dict of keywords")
+            with _reading_the_source():
+                self._items = self._items or self._matched(arguments, allow_new=True)
+                if self._items is None:
+                    raise self._attempt.abort(_SOURCE_CHANGED)
+                items = self._items.take(size)
             after = dataclasses.replace(
                 progress,
                 started=progress.started + len(items),
-                place=place,
                 exhausted=len(items) < size,
                 stalls=0,
             )
             if items:
-                request = starter.request(self._job, [((), item) for item in items])
+                request = starter.request(self._job, [((), item.arguments) for item in items])
                 label = f"the chunk of map {self._name!r} that ends at child {after.started}"
                 checkpoint = Checkpoint(self._name, "map", after.dump())
-                commit = partial(starter.commit, request, progress.started, checkpoint, label)
+                digests = [item.digest for item in items]
+                commit = partial(
+                    starter.commit, request, checkpoint, label, progress.started, digests
+                )
                 self._waiter.until(partial(self._try_to_start, commit, stage))
                 if self._past_tolerance:
                     return
@@ -210,36 +252,49 @@ class Mapper:
         return blamed(error, IfUncaught(name, "map", "fatal", progress.dump()))
 
 
+@contextlib.contextmanager
+def _reading_the_source() -> Iterator[None]:
+    token = inside.set("the arguments of a map")
+    try:
+        yield
+    finally:
+        inside.reset(token)
+
+
 class MappedRuns(Generic[R]):
     """A map's ended children, in the order of its arguments. Each pass reads a page at a time."""
 
-    def __init__(self, attempt: Attempt, name: str, size: int) -> None:
+    def __init__(
+        self, attempt: Attempt, name: str, job: Job[..., Any], places: Sequence[int]
+    ) -> None:
         self._attempt = attempt
         self._name = name
-        self._size = size
+        self._job = job
+        self._places = places
 
     def __len__(self) -> int:
-        return self._size
+        return len(self._places)
 
     def __repr__(self) -> str:
-        return f"<{self._size:,} runs of the map {self._name!r}>"
+        return f"<{len(self):,} runs of the map {self._name!r}>"
 
     def __iter__(self) -> Iterator[Run[R]]:
-        for first in range(0, self._size, CHUNK):
+        for first in range(0, len(self), CHUNK):
             yield from self._page(first)
 
     async def __aiter__(self) -> AsyncIterator[Run[R]]:
-        for first in range(0, self._size, CHUNK):
+        for first in range(0, len(self), CHUNK):
             for run in await self._attempt.store.on_thread(self._page, first):
                 yield run
 
     def _page(self, first: int) -> list[Run[R]]:
-        attempt, size = self._attempt, min(CHUNK, self._size - first)
+        attempt, places = self._attempt, self._places[first : first + CHUNK]
         page = attempt.persist(
-            lambda: attempt.database.read(families.page, attempt.run_id, self._name, first, size)
+            lambda: attempt.database.read(families.page, attempt.run_id, self._name, places)
         )
         runs = []
         for record, result in page:
-            runs.append(snapshot_of(attempt.app._registry, attempt.store, record))
-            vars(runs[-1])["_result"] = result
+            run = snapshot_of(attempt.app._registry, attempt.store, record)
+            vars(run)["_result"] = result
+            runs.append(renamed_if_unknown(attempt, run, self._job.name))
         return runs

@@ -69,7 +69,9 @@ checkpoints = _table(
     numbers="attempt sealed at",
 )
 waits = _table("waits", "run_id", text="run_id waits outcome", numbers="alarm_at")
-children = _table("children", "run_id", text="run_id parent name_hash state", numbers="place told")
+children = _table(
+    "children", "run_id", text="run_id parent name_hash state item", numbers="place told joined"
+)
 signals = _table("signals", "run_id name_hash", text="run_id name_hash value")
 nudges = _table("nudges", "seq", text="run_id children", numbers="seq")
 files = _table(

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -22,7 +23,8 @@ from tenure._store.connection.store_connection import (
     text_param,
 )
 from tenure._store.dialects.base import Dialect
-from tenure._store.schema import children, runs
+from tenure._store.runs.moves import Move
+from tenure._store.schema import checkpoints, children, runs
 from tenure._util.text import digest
 
 LIVE = "live"
@@ -70,13 +72,19 @@ class Ended(NamedTuple):
     name_hash: str
 
 
-def add(db: StoreConnection, parent: str, places: Sequence[tuple[str, str, int]]) -> None:
-    """`places` has each new child's id, the hash of its name, and its place under that name."""
-    rows = [
-        {"run_id": run_id, "parent": parent, "name_hash": name_hash, "place": place, "state": LIVE}
-        for run_id, name_hash, place in places
-    ]
-    bulk.insert(db, children, rows)
+def add(
+    db: StoreConnection,
+    parent: str,
+    name: str,
+    ids: Sequence[str],
+    first: int,
+    items: Sequence[str],
+) -> None:
+    """New children, from the place `first` on. Those of a map have their items' digests."""
+    rows: list[dict[str, Any]] = [{"run_id": id, "place": at} for at, id in enumerate(ids, first)]
+    for row, item in zip(rows, items, strict=False):
+        row["item"] = item
+    bulk.insert(db, children, rows, parent=parent, name_hash=digest(name), state=LIVE)
 
 
 def catch_up(db: StoreConnection, locked: Collection[str], ids: Sequence[str]) -> list[Ended]:
@@ -109,7 +117,7 @@ def replace_by_reruns(db: StoreConnection, ids: Sequence[str]) -> None:
     """Puts the resumed rerun of each of these children in its place."""
     rerun = sa.select(runs.c.resumed_by).where(runs.c.id == children.c.run_id).scalar_subquery()
     statement = sa.update(children).where(db.dialect.among(children.c.run_id, "ids"))
-    db.change(statement.values(run_id=rerun, state=LIVE), ids=db.dialect.pack(ids))
+    db.change(statement.values(run_id=rerun, state=LIVE, joined=None), ids=db.dialect.pack(ids))
 
 
 def left(db: StoreConnection, parents: Sequence[str]) -> dict[str, Left]:
@@ -144,6 +152,26 @@ def untold(db: StoreConnection, parent: str, name: str | None, told: int, most: 
     named = {} if name is None else {"hash": digest(name)}
     query = _untold(db.dialect, name is not None)
     return list(db.rows(query, of=parent, firmness=told, most=most, **named))[:most]
+
+
+def mention_unjoined(db: StoreConnection, moves: Sequence[Move]) -> Sequence[Move]:
+    """Gives a run that completes a message, if a child that its job never joined went wrong."""
+    ids = [run.id for run, to, *_ in moves if run.children and to.status == Status.COMPLETED]
+    found = db.rows(_unjoined(db.dialect), ids=db.dialect.pack(ids)) if ids else ()
+    messages = {
+        parent: f"A child that the job did not join did not complete: run {first}."
+        if number == 1
+        else f"{number:,} children that the job did not join did not complete, such as run {first}."
+        for parent, number, first in found
+    }
+    if not messages:
+        return moves
+    return [
+        move._replace(decision=replace(move.decision, message=messages[move.run.id]))
+        if move.run.id in messages
+        else move
+        for move in moves
+    ]
 
 
 def in_review_below(db: StoreConnection, parent: str) -> str | None:
@@ -204,6 +232,22 @@ def _untold(dialect: Dialect, named: bool) -> sa.Executable:
     where = [children.c.told < number_param("firmness"), *([_NAMED] if named else [])]
     each = (_in_state(dialect, state, columns, where, sa.asc) for state in UNENDED)
     return sa.union_all(*map(sa.select, each))
+
+
+@built_once
+def _unjoined(dialect: Dialect) -> sa.Executable:
+    # A map always joins its children, and has them under one name.
+    kind = sa.select(checkpoints.c.kind).where(
+        checkpoints.c.run_id == children.c.parent, checkpoints.c.name_hash == children.c.name_hash
+    )
+    query = sa.select(children.c.parent, sa.func.count(), sa.func.min(children.c.run_id)).where(
+        dialect.among(children.c.parent, "ids"),
+        children.c.state.in_(literals(UNSUCCESSFUL)),
+        children.c.place == sa.literal_column("0"),
+        children.c.joined.is_(None),
+        kind.scalar_subquery() == sa.literal_column("'child'"),
+    )
+    return query.group_by(children.c.parent)
 
 
 @built_once

@@ -19,7 +19,7 @@ from tenure._core.states import AT_REST, FINAL, HELD, TRANSITIONS, Status
 from tenure._core.waits import parked, stored_due
 from tenure._store.connection.store_connection import StoreConnection, built_once
 from tenure._store.dialects.base import Dialect
-from tenure._store.runs import checkpoints, events, fence, run_rows, wakeups
+from tenure._store.runs import checkpoints, children, events, fence, run_rows, wakeups
 from tenure._store.runs.ending import after_end
 from tenure._store.runs.ending.agenda import Agenda
 from tenure._store.runs.ending.facts import facts_of as facts_of
@@ -61,6 +61,7 @@ def apply(
         if moves is not given and any(move.decision.status in FINAL for move in moves):
             # These were locked after `now` was read, so a child may have ended later than that.
             now = db.now()
+        moves = children.mention_unjoined(db, moves)
         changes = {move.run.id: _changes(move, now) for move in moves}
         run_rows.change_each(db, {run_id: _stored(new) for run_id, new in changes.items()})
         events.add(db, [event for move in moves for event in _events(move, now)])

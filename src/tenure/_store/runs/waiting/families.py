@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -17,18 +17,20 @@ from tenure._store.connection.store_connection import (
     text_param,
 )
 from tenure._store.dialects.base import Dialect
-from tenure._store.runs import checkpoints, children, fence
+from tenure._store.runs import checkpoints, children, events, fence, run_rows
 from tenure._store.runs.reading import reads
 from tenure._store.runs.run_rows import Record
 from tenure._store.runs.starting import starts
 from tenure._store.schema import checkpoints as checkpoint_rows
 from tenure._store.schema import children as records
+from tenure._store.schema import events as history
 from tenure._store.schema import results, runs
 from tenure._util.text import digest
 from tenure.errors import NotFound
 
 _SMALL_RESULT = 4_000
 """A result up to this size is read together with its page of a map."""
+_KEPT = "children_kept"
 _NAMED = (records.c.parent == text_param("of"), records.c.name_hash == text_param("hash"))
 
 
@@ -83,19 +85,20 @@ def start(
     holder: AttemptId,
     request: StartRequest,
     first: int,
+    items: Sequence[str],
     saved: Sequence[Checkpoint],
     db: StoreConnection,
     again: bool,
 ) -> None:
     """Inserts children from the place `first` on, named by the last of the checkpoints."""
-    ids, name_hash = request.column("id"), digest(saved[-1].name)
+    ids = request.column("id")
     if again:
         # The lock outwaits an earlier commit whose reply was lost.
         require_held(db, holder)
         if db.row(_record(db.dialect), run=ids[0]) is not None:
             return
     starts.record(db, request)
-    children.add(db, holder[0], [(id, name_hash, place) for place, id in enumerate(ids, first)])
+    children.add(db, holder[0], saved[-1].name, ids, first, items)
     # The fence comes last, so that the parent's row is locked only for a moment.
     for name, kind, value, state in saved:
         if not checkpoints.save(db, holder, name, kind, state, value):
@@ -106,6 +109,24 @@ def start(
 def require_held(db: StoreConnection, holder: AttemptId) -> None:
     if not fence.check(db, holder):
         raise FenceFailed
+
+
+def mark_joined(db: StoreConnection, ids: Sequence[str]) -> bool:
+    """The job has been told how these children ended. That stays true whoever holds the run."""
+    children.change(db, ids, joined=1)
+    return True
+
+
+def note_kept(db: StoreConnection, holder: AttemptId, note: str) -> bool:
+    """Tells the history, once in a run's life, that a replay asked for other children."""
+    noted = sa.select(history.c.seq).where(history.c.run_id == holder[0], history.c.kind == _KEPT)
+    if db.row(noted.limit(1)) is not None:
+        return True
+    held = run_rows.fetch(
+        db, sa.select(*run_rows.COLUMNS).where(fence.holds()), **fence.params(holder)
+    )
+    events.add(db, [events.row(run, db.now(), _KEPT, run.status, None, note) for run in held])
+    return bool(held)
 
 
 def checkpoint_of(db: StoreConnection, parent: str, child: str) -> Checkpoint | None:
@@ -148,20 +169,36 @@ def first_failed(db: StoreConnection, parent: str, name: str) -> str:
     return str(db.value(query, of=parent, hash=digest(name)))
 
 
+def items(
+    db: StoreConnection, parent: str, name: str, places: range
+) -> dict[int, tuple[str | None, str | None]]:
+    """By place: the digest of each child's item or, if format 0002 stored none, its arguments."""
+    rows = db.rows(
+        _items(db.dialect), of=parent, hash=digest(name), low=places.start, high=places.stop
+    )
+    return {place: (item, args) for place, item, args in rows}
+
+
 def page(
-    db: StoreConnection, parent: str, name: str, first: int, size: int
+    db: StoreConnection, parent: str, name: str, places: Sequence[int]
 ) -> list[tuple[Record, str | None]]:
     """The map's children at these places, each with its result if that is small."""
-    rows = db.rows(_page(db.dialect), of=parent, hash=digest(name), low=first, high=first + size)
-    found = {record.row.id: record for record in reads.many(db, [row.run_id for row in rows])}
-    if len(found) < size:
+    low, high = min(places), max(places) + 1
+    query: Any = _page(db.dialect)
+    if high - low > len(places):
+        query = query.where(records.c.place.in_(list(places)))
+    rows = {
+        row.place: row for row in db.rows(query, of=parent, hash=digest(name), low=low, high=high)
+    }
+    found = {each.row.id: each for each in reads.many(db, [row.run_id for row in rows.values()])}
+    if len(found) < len(places):
         raise NotFound(f"Children of the map {name!r:.200} have been purged.")
     return [
         (
             found[run_id],
             (small or "null") if state == Status.COMPLETED and small != "" else None,
         )
-        for run_id, state, small in rows
+        for run_id, state, small, _ in (rows[place] for place in places)
     ]
 
 
@@ -205,7 +242,18 @@ def _page(dialect: Dialect) -> sa.Executable:
     plain = results.c.correction.is_(None) & (sa.func.length(results.c.value) <= _SMALL_RESULT)
     small = sa.case((plain, results.c.value), else_="")
     result = sa.select(small).where(results.c.run_id == records.c.run_id).scalar_subquery()
-    query = sa.select(records.c.run_id, records.c.state, result.label("small")).where(
+    return _at_places(dialect, records.c.run_id, records.c.state, result, records.c.place)
+
+
+@built_once
+def _items(dialect: Dialect) -> sa.Executable:
+    args = sa.select(runs.c.args).where(runs.c.id == records.c.run_id).scalar_subquery()
+    if_needed = sa.case((records.c.item.is_(None), args))
+    return _at_places(dialect, records.c.place, records.c.item, if_needed)
+
+
+def _at_places(dialect: Dialect, *columns: Any) -> sa.Executable:
+    query = sa.select(*columns).where(
         *_NAMED, records.c.place >= number_param("low"), records.c.place < number_param("high")
     )
     found: sa.Executable = dialect.by_index(
