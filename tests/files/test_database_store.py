@@ -186,3 +186,16 @@ def test_a_file_in_a_folder_stays_readable_there_and_is_purged(sandbox, load, tm
     sandbox.advance(3601)
     sandbox.app.purge()
     assert list(folder.iterdir()) == []
+
+
+@servers
+def test_attempts_leave_no_unused_copies(sandbox, load):
+    @load().app.job(on_interrupt="resume")
+    def waits(ctx):
+        with ctx.file("open") as file:
+            file.write(bytes(CHUNK + 1))
+            for number in range(3):
+                ctx.wait_until(f"tick:{number}", 60)
+
+    assert content(sandbox.run(waits), "open") == bytes(CHUNK + 1)
+    assert (chunks(sandbox), sandbox.sql("SELECT COUNT(*) FROM tenure_files")) == (2, [(1,)])

@@ -51,14 +51,20 @@ class ResultFile(io.BufferedIOBase):
         self._first_step_saved = False
         self._skipped_loops: list[str] = []
         replaying = attempt.claim.attempt > 1 or attempt.claim.lineage is not None
+        open_here = {file.id for file in attempt.open_files}
         self._earlier = attempt.read(files.versions, attempt.run_id, name) if replaying else ()
         self._recorded_steps = self._steps_that_wrote_earlier()
-        (self._id,) = new_ids(1)
-        self._location = attempt.store.files.locate(attempt.run_id, self._id)
-        row = {"id": self._id, "name": self.name, "location": self._location}
+        (self.id,) = new_ids(1)
+        self._location = attempt.store.files.locate(attempt.run_id, self.id)
+        row = {"id": self.id, "name": self.name, "location": self._location}
         attempt.write(files.add, False, attempt.id, row)
         self._file = attempt.blocking(attempt.store.files.write, self._location, attempt)
         attempt.open_files += (self,)
+        # The fence has just passed, so no later holder made any of these rows.
+        for earlier in self._earlier:
+            unfinished = earlier.closed_at is None and earlier.parts_id is None
+            if unfinished and earlier.id not in open_here and in_database(earlier.location):
+                self._remove(earlier.id, earlier.location, keep_row=earlier.first_step is not None)
 
     def writable(self) -> bool:
         return True
@@ -104,11 +110,10 @@ class ResultFile(io.BufferedIOBase):
             self._save_first_step()
             if self._earlier_version_stays():
                 self._locked(self._file.close)
-                # Otherwise each wake-up would leave another copy until the purge.
-                self._locked(lambda: attempt.store.files.remove(self._location, None))
+                self._remove(self.id, self._location)
             else:
                 size = self._locked(lambda: attempt.store.files.close(self._file, self._location))
-                attempt.write(files.close, False, attempt.id, self._id, size)
+                attempt.write(files.close, False, attempt.id, self.id, size)
         finally:
             if not self._file.closed:
                 self._locked(self._file.close)
@@ -124,6 +129,13 @@ class ResultFile(io.BufferedIOBase):
         return self._attempt.blocking(call)
 
     # Replays
+
+    def _remove(self, file_id: str, location: str, *, keep_row: bool = False) -> None:
+        """Otherwise each attempt would leave another unused copy until the purge."""
+        attempt = self._attempt
+        attempt.persist(lambda: attempt.store.files.remove(location, None))
+        if not keep_row:
+            attempt.persist(lambda: attempt.database.write_one(files.forget, file_id))
 
     def loop_skips(self, loop: str) -> None:
         """Called when a loop passes over committed batches while this file is open."""
@@ -171,5 +183,5 @@ class ResultFile(io.BufferedIOBase):
     def _save_first_step(self) -> None:
         attempt = self._attempt
         if self._first_step is not None and not self._first_step_saved and attempt.can_write:
-            attempt.write(files.change, False, attempt.id, self._id, first_step=self._first_step)
+            attempt.write(files.change, False, attempt.id, self.id, first_step=self._first_step)
             self._first_step_saved = True

@@ -46,6 +46,11 @@ def close(db: StoreConnection, hold: AttemptId, file_id: str, size: int) -> bool
     return change(db, hold, file_id, size=size, closed_at=db.dialect.now)
 
 
+def forget(db: StoreConnection, file_id: str) -> None:
+    """For a file that was never closed, and whose content has been removed."""
+    db.change(sa.delete(files).where(files.c.id == file_id))
+
+
 def versions(db: StoreConnection, run_id: str, name: str) -> Sequence[Any]:
     """Every row of this name, closed or not."""
     return db.rows(sa.select(files).where(files.c.run_id == run_id, files.c.name == name))
