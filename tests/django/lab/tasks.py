@@ -238,3 +238,13 @@ def add_product(ctx, sku: str):
 @app.job(on_interrupt="resume")
 def add_approved_products(ctx):
     return len(ctx.map("add", add_product, [{"sku": sku} for sku in ctx.wait_for("skus")]))
+
+
+@app.job(on_interrupt="resume", retries=1, backoff=0.01)
+def export_in_parts(ctx):
+    for batch in ctx.batches("rows", "abc", size=1):
+        with atomic(batch):
+            Product.objects.create(sku=batch.items[0])
+            batch.file("skus").write(batch.items[0].encode())
+            if ctx.attempt == 1 and batch.items == ["b"]:
+                raise OutOfStock
