@@ -41,7 +41,7 @@ _KINDS_OF_RUN: list[dict[str, Any]] = [
     {"tags": '["tenant:7"]'},
 ]
 _PLAIN = {"job": "empty", "queue": "default", "status": "completed", "on_interrupt": "fail"}
-_ZEROS = ("lane", "keep_status", "keep_result", "keep_diagnostics", "keep_least")
+_ZEROS = ("lane", "keep_status", "keep_result", "keep_diagnostics", "keep_shortest")
 
 
 def create_numbers(site: Site, count: int) -> None:

@@ -22,7 +22,7 @@ ROOT = Path(__file__).parents[1]
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tenure"
 
 EXTRAS = "postgres,mysql,web,async,django,otel,reload"
-TOOLS = ("asyncpg", "aiomysql", "filelock", "hypothesis", "pg8000", "trustme")
+TOOLS = ("alembic", "asyncpg", "aiomysql", "filelock", "hypothesis", "pg8000", "trustme")
 PYTEST = ("pytest", "pytest-timeout", "pytest-xdist")
 
 LIBRARIES = """

@@ -15,7 +15,7 @@ app = tenure.App()
 site = Site(app, __name__)
 
 _STALEST = """
-    SELECT extract(epoch from now()) - min(claimed_at + coalesce(spent, 0)) / 1e6
+    SELECT extract(epoch from now()) - min(attempt_began_at + coalesce(spent, 0)) / 1e6
     FROM tenure_runs WHERE status = 'running'
 """
 

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from tenure._store import schema
+from tenure._store.migrations import formats
 
 __all__ = ["include_name"]
 
-_TABLES = {*schema.metadata.tables, schema.VERSION_TABLE, schema.REVISION_TABLE}
+# Older formats' tables count too, since autogenerate may run before `tenure migrate`.
+_TABLES = formats.declared("sqlite")[0].table_names
+_TABLES |= {schema.VERSION_TABLE, schema.REVISION_TABLE, schema.PROGRESS_TABLE}
 
 
 def include_name(name: str | None, type_: str, parent_names: object) -> bool:

@@ -53,7 +53,7 @@ def seed(site, count, ends, *, first=0, clock_lag=0):
     ended = [row for row in rows if row["finished_at"] and row["status"] != "completed"]
     for row in chance.sample(rows, min(len(ended), 20)):
         row["rerun_of"] = chance.choice(ended)["id"]
-    fixed = "lane, due_at, keep_status, keep_result, keep_diagnostics, keep_least, on_interrupt"
+    fixed = "lane, due_at, keep_status, keep_result, keep_diagnostics, keep_shortest, on_interrupt"
     values = ", ".join(f":{name}" for name in rows[0])
     with site.app.engine.begin() as db:
         db.execute(

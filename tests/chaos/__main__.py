@@ -12,7 +12,6 @@ from pathlib import Path
 from tests.chaos.run import run
 from tests.support import warm
 from tests.support.cluster import Cluster
-from tests.support.released import unpack
 from tests.support.servers import make_server
 
 KINDS = ["sqlite", "postgres", "mysql", "mariadb"]
@@ -57,7 +56,6 @@ def main():
                 faults=options.faults,
                 seed=options.seed,
                 pause=options.pause,
-                released=unpack(folder),
                 report=functools.partial(report, kind, began),
             )
         print(f"{kind}, seed {options.seed}, {time.monotonic() - began:.0f} s")

@@ -21,11 +21,8 @@ IMPORTS = {"load", "careful", "shared"}
 ORM_IMPORTS = {"load_orm", "load_async"}
 
 
-def check(read, answers, supplier_log, worker_logs, released):
-    """`read(table)` gives rows as dicts. Returns a (promise, sentence) for each violation.
-
-    `released` holds the ids of the workers of the released version.
-    """
+def check(read, answers, supplier_log, worker_logs):
+    """`read(table)` gives rows as dicts. Returns a (promise, sentence) for each violation."""
     runs = {run["id"]: run for run in read("tenure_runs") if "tenure:" not in run["job"]}
     for run in runs.values():
         run["token"] = json.loads(run["args"])["token"]
@@ -44,7 +41,7 @@ def check(read, answers, supplier_log, worker_logs, released):
         "time is one budget": _budget(runs, ledger),
         "doubt is a state": _effects(runs, supplier_log),
         "status is honest and private": _honest(runs, worker_logs),
-        "trouble is loud": _loud(runs, worker_logs, released),
+        "trouble is loud": _loud(runs, worker_logs),
         "no child outlives its parent": workflow_checker.trees(runs, ledger, results),
         "no wake-up is lost": workflow_checker.wake_ups(runs),
         "no change is missed": workflow_checker.follow_ups(ledger),
@@ -134,14 +131,13 @@ def _effects(runs, supplier_log):
                     yield f"{run['id']} completed without its effect at row {first}"
 
 
-def _loud(runs, worker_logs, released):
+def _loud(runs, worker_logs):
     """An isolated runner logs a failure before it reports it, so no kill can lose the line."""
     logged = set(re.findall(r"ERROR Attempt (\d+) of run (\w+) ", "".join(worker_logs)))
     for run in runs:
         for event in run["events"] if run["job"] == "leaky" else ():
             silent = (str(event["attempt"]), run["id"]) not in logged
-            # The released version logs only a warning, and only once the failure is recorded.
-            if event["kind"] == "failed" and event["actor"] not in released and silent:
+            if event["kind"] == "failed" and silent:
                 yield f"the failure of {run['id']} was not logged"
 
 
@@ -159,7 +155,7 @@ def _honest(runs, worker_logs):
             yield f"the status or history of {run['id']} holds the password"
         # An attempt's start is stored when the attempt ends, and the last one only in the row.
         events = [event for event in run["events"] if _is_move(event)]
-        if run["claimed_at"]:
+        if run["attempt_began_at"]:
             events.append({"kind": "started", "status": "running", "attempt": run["attempt"]})
         events.sort(key=lambda event: (event["attempt"], event["kind"] != "started"))
         if run["status"] == "completed":

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import re
 import subprocess
 import sys
 import time
@@ -21,7 +20,7 @@ ROOT = Path(__file__).parents[2]
 class Post:
     """A place for one worker, which is refilled when its worker has ended."""
 
-    def __init__(self, fleet, name, *options, url=None, env=None, app="workflows"):
+    def __init__(self, fleet, name, *options, url=None, env=None):
         self.proxy = None if url else fleet.proxy()
         self.busy_until = 0.0
         self.expected_to_end = False
@@ -31,7 +30,7 @@ class Post:
             "-m",
             "tenure",
             "-A",
-            f"tests.chaos.{app}:app",
+            "tests.chaos.workflows:app",
             "worker",
             *options,
         ]
@@ -72,16 +71,12 @@ class Fleet(contextlib.ExitStack):
         self.proxies.append(self.enter_context(Proxies(self.url)))
         return self.proxies[-1]
 
-    def start(self, seed, released=None, workers=3, callers=2):
-        """`released` is the source of the released version, for one more worker."""
+    def start(self, seed, workers=3, callers=2):
         options = ["--queue", "default", "--concurrency", "2", "--shared", "6", "--drain", "1"]
         for number in range(workers):
             # SQLite lives on one machine, which has one clock.
             skew = {"CHAOS_SKEW": "600"} if number == 0 and self.on_server else {}
             self.posts.append(Post(self, f"worker{number}", *options, env=skew))
-        if released:
-            old = {"PYTHONPATH": str(released), "CHAOS_SABOTAGE": ""}
-            self.posts.append(Post(self, "released", *options, env=old, app="shop"))
         options = ["--queue", "steady", "--concurrency", "1"]
         self.steady = Post(self, "steady", *options, url=self.url, env={"CHAOS_LEASE": "30"})
         for number in range(callers):
@@ -136,10 +131,6 @@ class Fleet(contextlib.ExitStack):
         codes = [caller.poll() for caller in self._callers]
         assert not any(codes), f"A caller crashed. Its log is in {self.folder}."
         return None not in codes
-
-    def released_ids(self):
-        logs = "".join(log.read_text() for log in self.folder.glob("released-*.log"))
-        return set(re.findall(r"(worker-\w+) \(pid", logs))
 
     def answers(self):
         """A caller may be half way through its last line."""

@@ -56,7 +56,6 @@ def run(
     sabotage=None,
     only=(),
     enough=None,
-    released=None,
     patience=PATIENCE,
     report=None,
 ):
@@ -76,9 +75,7 @@ def run(
 
         def violations():
             logs = [worker.log for worker in fleet.workers]
-            return checker.check(
-                read, fleet.answers(), list(supplier.log), logs, fleet.released_ids()
-            )
+            return checker.check(read, fleet.answers(), list(supplier.log), logs)
 
         def unfinished():
             try:
@@ -104,7 +101,7 @@ def run(
                 db.execute(sa.text("DROP INDEX tenure_runs_active_key"))
         with Fleet(url, folder, supplier, sabotage) as fleet:
             rng = random.Random(seed)
-            fleet.start(seed, released)
+            fleet.start(seed)
             until(fleet.has_started, timeout=PATIENCE, what="the workers to start")
             for post in fleet.posts:
                 post.worker.ready()

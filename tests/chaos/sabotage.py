@@ -48,9 +48,11 @@ def _no_wait_for_children():
     facts.Facts = lambda **known: true_facts(**known | {"live_children": False})
 
 
-def _no_sweep():
+def _no_wake_ups():
+    from tenure._store.runs.ending.agenda import Agenda
     from tenure._store.runs.waiting.sweep import Sweep
 
+    Agenda.note = lambda self, db, moves: None
     Sweep.run = lambda self: 0
 
 

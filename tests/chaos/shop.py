@@ -1,4 +1,4 @@
-"""The fault run's app, with the jobs that a worker of the released version can run too."""
+"""The fault run's app, with its plain jobs."""
 
 import contextlib
 import os
@@ -65,7 +65,7 @@ shared = app.job(name="shared", on_interrupt="resume", isolate=False, **keyed)(l
 
 @app.job(on_interrupt="resume", isolate=False, retries=5, backoff=0.1, grace=1)
 def piece(ctx, token: str, n: int):
-    """A child in a tree. When the released version ends it, only the sweep wakes its parent."""
+    """A child in a tree."""
     ctx.sleep(0.05)
     ctx.once("write", lambda db: write(ctx, db, token, "piece", [n]))
     return n

@@ -15,7 +15,7 @@ SEEN_AT_ONCE = {
 }
 SEEN_AT_THE_END = {
     "wait_for_children": ("no child outlives its parent", "outlived its parent"),
-    "sweep": ("no wake-up is lost", r"still waits, though all of its \d+ children have ended"),
+    "wake_ups": ("no wake-up is lost", r"still waits, though all of its \d+ children have ended"),
     "follower": ("no change is missed", r"was edited \d+ times, and its syncs saw [1-9]"),
     "order": ("a line keeps its order", r"the line \S+ went \["),
 }
@@ -35,9 +35,9 @@ def only_at(full_size):
 @pytest.mark.timeout(400)
 @pytest.mark.databases("sqlite", "postgres", "mysql", "mariadb")
 @pytest.mark.sampled
-def test_a_short_fault_run_breaks_no_promise(private_database, tmp_path, released_source):
+def test_a_short_fault_run_breaks_no_promise(private_database, tmp_path):
     url, server = private_database.url, private_database.server
-    verdict = run(url, server, tmp_path, faults=40, seed=8, released=released_source)
+    verdict = run(url, server, tmp_path, faults=40, seed=8)
 
     assert verdict.violations == []
     assert verdict.runs["completed"] > 0
@@ -81,10 +81,10 @@ def test_with_every_safeguard_the_checker_reports_none_of_that_at_any_moment(
 @pytest.mark.databases("postgres")
 @pytest.mark.parametrize("safeguard", SEEN_AT_THE_END)
 def test_the_checker_reports_a_missing_safeguard_once_all_has_settled(
-    database, tmp_path, released_source, full_size, safeguard
+    database, tmp_path, full_size, safeguard
 ):
     only_at(full_size)
-    options = {"sabotage": safeguard, "released": released_source, **TO_THE_END}
+    options = {"sabotage": safeguard, **TO_THE_END}
     verdict = run(database.url, database.server, tmp_path, **options)
 
     assert shows(verdict.violations, *SEEN_AT_THE_END[safeguard])
@@ -93,10 +93,10 @@ def test_the_checker_reports_a_missing_safeguard_once_all_has_settled(
 @pytest.mark.timeout(400)
 @pytest.mark.databases("postgres")
 def test_with_every_safeguard_the_same_run_settles_and_breaks_no_promise(
-    database, tmp_path, released_source, full_size
+    database, tmp_path, full_size
 ):
     only_at(full_size)
-    verdict = run(database.url, database.server, tmp_path, released=released_source, **TO_THE_END)
+    verdict = run(database.url, database.server, tmp_path, **TO_THE_END)
 
     assert verdict.violations == []
     assert verdict.runs["completed"] > 0

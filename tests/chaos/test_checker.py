@@ -33,7 +33,7 @@ def tables(sandbox):
 
 
 def dishonest(tables):
-    found = checker.check(lambda name: tables.get(name, []), [], [], [], set())
+    found = checker.check(lambda name: tables.get(name, []), [], [], [])
     return [problem for promise, problem in found if promise == "status is honest and private"]
 
 

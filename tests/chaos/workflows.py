@@ -1,4 +1,4 @@
-"""The fault run's jobs that the released version could not run. Its worker imports only `shop`."""
+"""The fault run's jobs that wait, start children, line up or follow a schedule."""
 
 import asyncio
 import time

@@ -10,11 +10,12 @@ import sqlite3
 import tempfile
 from pathlib import Path
 
+import sqlalchemy as sa
+
 import tenure
 from tenure._client.run_json import as_json
-from tenure._store.migrations.ddl import ddl_for
 from tenure._store.migrations.plan import Plan
-from tenure._store.schema import VERSION
+from tenure._store.schema import REVISION_TABLE, VERSION, VERSION_TABLE
 from tests.support.site import Site, until
 
 FOLDER = Path(__file__).with_name("formats")
@@ -25,14 +26,33 @@ WAITS = JOBS.with_name("every_wait.py")
 
 def create_format(app, version):
     """Makes the empty tables of an earlier format."""
-
-    def create(db):
+    with contextlib.closing(app._store.database.dedicated()) as db:
         db.dialect.locate(db)
-        ddl = ddl_for(db, wait=5)
-        for statement in ddl.script(Plan(db, ddl).statements(None, version)):
-            db.sql(statement)
+        db.sql("BEGIN")
+        Plan(db, None, version).run(wait=5)
+        db.sql("COMMIT")
 
-    app._store.database.inspect(create)
+
+def restore(app, version):
+    """SQLite gets the dump itself. A server gets that format's tables, and the dump's rows."""
+    on_sqlite = app.engine.name == "sqlite"
+    with contextlib.closing(
+        sqlite3.connect(app.engine.url.database if on_sqlite else ":memory:")
+    ) as stored:
+        stored.executescript((FOLDER / f"{version}.sql").read_text())
+        if on_sqlite:
+            return
+        stored.row_factory = sqlite3.Row
+        create_format(app, version)
+        with app.engine.begin() as db:
+            tables = sa.MetaData()
+            tables.reflect(db)
+            for name in tables.tables.keys() - {VERSION_TABLE, REVISION_TABLE}:
+                for row in stored.execute(f"SELECT * FROM {name} ORDER BY 1"):
+                    values = {column: row[column] for column in row.keys() if column != "seq"}  # noqa: SIM118
+                    db.execute(tables.tables[name].insert(), values)
+            # A server that has only just started gives every worker a whole lease to come back.
+            db.exec_driver_sql("UPDATE tenure_workers SET lease = 1")
 
 
 def reading(app):

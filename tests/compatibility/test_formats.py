@@ -1,43 +1,15 @@
 """Every stored format opens whole, on every database, and its runs go on."""
 
-import contextlib
 import json
-import sqlite3
 
 import pytest
-import sqlalchemy as sa
 
 import tenure
 from tenure._store.runs.checkpoints import effect_key
-from tenure._store.schema import REVISION_TABLE, VERSION, VERSION_TABLE
-from tests.compatibility.formats import FOLDER, JOBS, WAITS, create_format, reading
+from tests.compatibility.formats import FOLDER, JOBS, WAITS, reading, restore
 from tests.support.site import PATIENCE
 
 VERSIONS = sorted(path.stem for path in FOLDER.glob("*.sql"))
-
-
-def restore(app, version):
-    """SQLite gets the dump itself. A server gets that format's tables, and the dump's rows."""
-    on_sqlite = app.engine.name == "sqlite"
-    with contextlib.closing(
-        sqlite3.connect(app.engine.url.database if on_sqlite else ":memory:")
-    ) as stored:
-        stored.executescript((FOLDER / f"{version}.sql").read_text())
-        if on_sqlite:
-            return
-        stored.row_factory = sqlite3.Row
-        create_format(app, version)
-        with app.engine.begin() as db:
-            tables = sa.MetaData()
-            tables.reflect(db)
-            for name in tables.tables.keys() - {VERSION_TABLE, REVISION_TABLE}:
-                for row in stored.execute(f"SELECT * FROM {name} ORDER BY 1"):
-                    values = {column: row[column] for column in row.keys() if column != "seq"}  # noqa: SIM118
-                    db.execute(tables.tables[name].insert(), values)
-
-
-def test_the_current_format_is_stored():
-    assert VERSION in VERSIONS
 
 
 @pytest.mark.parametrize("version", VERSIONS)
@@ -61,8 +33,6 @@ def test_a_stored_database_reads_the_same_and_its_runs_go_on(site, version):
     runs["needs_review"].resolve("pay", applied=True, by="bo", result="paid").recover(
         "resume", by="bo"
     )
-    # A server that has only just started gives every worker a whole lease to come back.
-    site.sql("UPDATE tenure_workers SET lease = 1000000")
     site.worker()
     assert runs["cancel_requested"].wait(PATIENCE).status == "cancelled"
     for how in ("pending", "running", "needs_review"):

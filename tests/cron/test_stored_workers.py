@@ -41,10 +41,10 @@ def test_a_key_function_that_hangs_is_reported_and_stops_no_other_schedule(site)
 
 
 @pytest.mark.sampled
-def test_a_released_worker_and_a_new_one_fire_each_tick_once(site, released):
+def test_two_workers_fire_each_tick_of_a_job_with_a_key_function_once(site):
     site.load("keyed_pulse.py")
-    old, new = released.worker("--concurrency", 1), site.worker("--concurrency", 1)
-    old.ready(), new.ready()
+    leaving, staying = site.worker("--concurrency", 1), site.worker("--concurrency", 1)
+    leaving.ready(), staying.ready()
 
     def ticks():
         return sorted(run.due_at for run in site.app.runs(limit=1000))
@@ -54,8 +54,8 @@ def test_a_released_worker_and_a_new_one_fire_each_tick_once(site, released):
         until(lambda: len(ticks()) >= seen + count)
 
     more_ticks(4)
-    old.terminate()
-    old.wait()
+    leaving.terminate()
+    leaving.wait()
     more_ticks(2)
     assert site.app.runs(job="tenure:tick:pulse")
     assert min(later - earlier for earlier, later in pairwise(ticks())) >= timedelta(seconds=1)

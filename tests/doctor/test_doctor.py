@@ -48,7 +48,7 @@ def test_doctor_names_each_planted_fault_and_its_remedy_clears_it(site, command)
     elsewhere = jobs.quick.using(queue="mail").start()
     waiting = jobs.hold.using(at=datetime.now(UTC) - timedelta(hours=3)).start()
     app.pause("-it's; late")
-    site.sql("UPDATE tenure_runs SET slow_at = claimed_at WHERE id = :id", id=slow.id)
+    site.sql("UPDATE tenure_runs SET slow_at = attempt_began_at WHERE id = :id", id=slow.id)
     with app.lock("nightly"):
         assert "lock" not in by_kind(doctor("--json").json["findings"])
         report, text = doctor("--json", "--max-hold", "0"), doctor("--max-hold", "0")

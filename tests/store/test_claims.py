@@ -18,7 +18,7 @@ from tenure._store.runs.claiming.limit_locks import Limits
 from tenure._util.text import digest
 from tests.support.round_trips import round_trips
 
-_KEEPS = dict.fromkeys(("keep_status", "keep_result", "keep_diagnostics", "keep_least"), 10**12)
+_KEEPS = dict.fromkeys(("keep_status", "keep_result", "keep_diagnostics", "keep_shortest"), 10**12)
 
 
 class Backlog:

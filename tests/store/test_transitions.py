@@ -30,7 +30,7 @@ def running(app, count, *, job="work", hooks=0):
     if job not in app.jobs:
         app.job(name=job)(lambda ctx: None)
     ids = [run.id for run in app.jobs[job].start_many([{}] * count)]
-    claimed = {"status": "running", "ready": 0, "attempt": 1, "claimed_at": 1, "hooks": hooks}
+    claimed = {"status": "running", "ready": 0, "attempt": 1, "attempt_began_at": 1, "hooks": hooks}
     with app.engine.begin() as db:
         db.execute(sa.update(schema.runs).where(schema.runs.c.id.in_(ids)).values(claimed))
     return ids

@@ -35,7 +35,7 @@ def change(app, ids, **columns):
 
 def running(app, count, worker="worker"):
     ids = [run.id for run in app.jobs["work"].start_many([{}] * count)]
-    change(app, ids, status="running", ready=0, attempt=1, claimed_at=1, worker=worker)
+    change(app, ids, status="running", ready=0, attempt=1, attempt_began_at=1, worker=worker)
     return ids
 
 
@@ -165,7 +165,9 @@ def with_a_line(app, worker="worker"):
     """A running run, and the next in line for its key, whose row the first one's end must lock."""
     job = app.job(name="keyed", key="k", if_running="queue", on_interrupt="fail")(lambda ctx: None)
     holder, behind = job.start(), job.start()
-    change(app, [holder.id], status="running", ready=0, attempt=1, claimed_at=1, worker=worker)
+    change(
+        app, [holder.id], status="running", ready=0, attempt=1, attempt_began_at=1, worker=worker
+    )
     return holder.id, behind.id
 
 

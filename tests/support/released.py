@@ -1,9 +1,11 @@
 """The `released` fixture: processes of the last release, on the app that `site` has loaded.
 
-That app's file may use only what the release had. Load another one afterwards for new processes.
+That app's file may use only what the release had. The release cannot use the current format, so
+mark the test `unmigrated`, load with `migrate=False`, and stop its workers before migrating.
 """
 
 import compileall
+import functools
 import json
 import os
 import subprocess
@@ -13,7 +15,9 @@ import pytest
 
 from tests.support.site import PATIENCE, ROOT
 
-COMMIT = "344498f"
+COMMITS = {"0001": "344498f", "0002": "1e4b2f1"}
+"""The release of each earlier format."""
+LAST = max(COMMITS)
 
 _CALL = """\
 import json, runpy, sys
@@ -33,6 +37,13 @@ class Released:
     def cli(self, *args):
         return self._site.cli(*args, env=os.environ | self.env)
 
+    def python(self, *args, **options):
+        """Starts an interpreter, which the caller must end."""
+        command = [sys.executable, *map(str, args)]
+        return subprocess.Popen(
+            command, env=os.environ | self.env, cwd=self._site.folder, **options
+        )
+
     def call(self, function, *args):
         """Calls a function of the app's file in a new process. Both ways, values are JSON."""
         done = subprocess.run(
@@ -47,21 +58,29 @@ class Released:
         return json.loads(done.stdout.splitlines()[-1])
 
 
-def unpack(folder):
+def unpack(folder, version=LAST):
     """Returns the release's `src`, taken from the checkout's history."""
-    archive = subprocess.check_output(["git", "archive", COMMIT, "src"], cwd=ROOT)
+    archive = subprocess.check_output(["git", "archive", COMMITS[version], "src"], cwd=ROOT)
     subprocess.run(["tar", "-x"], input=archive, cwd=folder, check=True)
     compileall.compile_dir(folder, quiet=1)
     return folder / "src"
 
 
 @pytest.fixture(scope="session")
-def released_source(tmp_path_factory):
-    if subprocess.run(["git", "cat-file", "-e", COMMIT], cwd=ROOT, capture_output=True).returncode:
-        pytest.skip(f"This needs commit {COMMIT} in the checkout's history.")
-    return unpack(tmp_path_factory.mktemp("released"))
+def released_sources(tmp_path_factory):
+    """A function that gives the source of the release with that format."""
+
+    @functools.cache
+    def source(version):
+        find = ["git", "cat-file", "-e", COMMITS[version]]
+        if subprocess.run(find, cwd=ROOT, capture_output=True).returncode:
+            pytest.skip(f"This needs commit {COMMITS[version]} in the checkout's history.")
+        return unpack(tmp_path_factory.mktemp("released"), version)
+
+    return source
 
 
 @pytest.fixture
-def released(site, released_source):
-    return Released(site, released_source)
+def released(site, released_sources, request):
+    """The last release, unless the test is parametrized with a format, by `indirect`."""
+    return Released(site, released_sources(getattr(request, "param", LAST)))

@@ -18,7 +18,6 @@ import threading
 import time
 
 _LIBRARIES = (
-    "alembic.command",
     "psycopg",
     "pymysql",
     "sqlalchemy.dialects.mysql",

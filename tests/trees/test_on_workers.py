@@ -1,4 +1,4 @@
-"""Trees on real workers, which are killed, frozen, or of the last release."""
+"""Trees on real workers, which are killed or frozen."""
 
 import json
 import os
@@ -106,32 +106,35 @@ def test_a_forced_cancel_reaches_a_stubborn_descendant_and_then_frees_the_key(si
 
 
 def parked_parent(site):
-    """A waiting parent whose one child only the release has worked on."""
-    jobs = site.load("old_child.py")
-    parent = jobs.app.job(name="parent", on_interrupt="resume", queue="new")(
-        lambda ctx: ctx.call("child", jobs.double, 21)
-    )
+    app = site.load().app
+    child = app.job(name="child")(lambda ctx: None)
+    parent = app.job(name="parent", on_interrupt="resume")(lambda ctx: ctx.call("child", child))
     run = parent.start()
-    InlineWorker(jobs.app).work_on(run)
+    InlineWorker(app).work_on(run)
     return run
+
+
+def end_and_tell_nobody(site, run, status):
+    """Leaves the rows as the first release did."""
+    ended = "status = :status, ready = 0, waiting = NULL, finished_at = created_at"
+    site.sql(f"UPDATE tenure_runs SET {ended} WHERE id = :id", status=status, id=run.id)
 
 
 def swept(site):
     return sweep.Sweep(site.app._store.database).run()
 
 
-def test_a_child_that_the_release_ends_wakes_its_parent_through_the_sweep(site, released):
+def test_the_sweep_wakes_a_parent_whose_child_ended_unnoticed(site):
     run = parked_parent(site)
-    assert released.worker("--until-idle").wait() == 0
-    released.call("purge")  # The child's own `keep` is zero.
-    assert (run.refresh().status, run.children()[0].status) == ("waiting", "completed")
+    end_and_tell_nobody(site, run.children()[0], "completed")
+    assert run.refresh().status == "waiting"
     assert (swept(site), swept(site)) == (1, 0)
     InlineWorker(site.app).work_on(run)
-    assert run.result() == 42
+    assert run.refresh().status == "completed"
 
 
-def test_the_sweep_stops_the_children_of_a_parent_that_the_release_cancelled(site, released):
+def test_the_sweep_stops_the_children_of_a_parent_that_ended_unnoticed(site):
     run = parked_parent(site)
-    released.call("cancel", run.id)
+    end_and_tell_nobody(site, run, "cancelled")
     assert (run.refresh().status, run.children()[0].status) == ("cancelled", "pending")
     assert (swept(site), swept(site), run.children()[0].status) == (1, 0, "cancelled")

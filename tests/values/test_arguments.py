@@ -141,12 +141,14 @@ def test_the_contexts_annotation_need_not_resolve(sandbox):
     assert sandbox.run(sandbox.app.job(scope["count"]), "1").result() == 2
 
 
-def test_the_release_and_this_version_read_each_others_arguments(site, released):
-    jobs = site.load("carrying.py")
-    ours = jobs.update.start(Patch(name="A"))
-    released.worker("--until-idle").wait()
-    assert ours.result()["set"] == {"name": "A", "email": None}
-    theirs = site.app.get(released.call("start_update"))
+@pytest.mark.unmigrated
+@pytest.mark.parametrize("released", ["0001"], indirect=True)
+def test_arguments_that_the_first_release_stored_are_read(site, released):
+    jobs = site.load("carrying.py", migrate=False)
+    assert released.cli("migrate").returncode == 0
+    stored = released.call("start_update")
+    site.app.migrate()
+    theirs = site.app.get(stored)
     exact = jobs.update.start(Patch(name="A"), Price(cents=5))
     site.work()
     assert theirs.result()["set"] == {"name": "A", "email": None}

@@ -38,7 +38,7 @@ Call = tuple[tuple[Any, ...], Mapping[str, Any]] | str
 
 _SETTINGS = (
     *("job", "queue", "lane", "rank", "owner", "on_interrupt", "budget", "hooks"),
-    *("keep_status", "keep_result", "keep_diagnostics", "keep_least"),
+    *("keep_status", "keep_result", "keep_diagnostics", "keep_shortest"),
 )
 """The columns that say where and how a run is worked."""
 

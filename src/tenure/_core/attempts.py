@@ -39,7 +39,7 @@ class Claim(NamedTuple):
     created_at: int | None = None
     due_at: int | None = None
     started_at: int | None = None
-    claimed_at: int | None = None
+    attempt_began_at: int | None = None
 
 
 def time_limit(claim: Claim, began: float) -> tuple[float, str]:

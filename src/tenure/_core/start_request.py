@@ -84,7 +84,7 @@ def retention(keep: Keep) -> dict[str, int]:
         "keep_status": status,
         "keep_result": result,
         "keep_diagnostics": diagnostics,
-        "keep_least": min(result, diagnostics),
+        "keep_shortest": min(result, diagnostics),
     }
 
 

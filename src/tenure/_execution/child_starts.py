@@ -70,7 +70,7 @@ class ChildStarter:
         # A worker of the first release purges a child by its own row, whatever its parent needs.
         for keep in ("keep_status", "keep_result"):
             shared[keep] = max(shared[keep], family.keep_result)
-        shared["keep_least"] = min(shared["keep_result"], shared["keep_diagnostics"])
+        shared["keep_shortest"] = min(shared["keep_result"], shared["keep_diagnostics"])
         for key in family.keys.intersection(request.column("key")):
             raise Misuse(
                 f"The key {key!r:.200} is held by this run or an ancestor, which ends only after "

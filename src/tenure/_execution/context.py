@@ -65,11 +65,11 @@ class BaseContext:
         from tenure._store.runs.run_rows import Record, from_dict
 
         attempt = self._attempt
-        if attempt.claim.claimed_at is None:
+        if attempt.claim.attempt_began_at is None:
             # The job never names its context, so something has dug it out of the job's frame.
             return attempt.persist(lambda: attempt.app.get(attempt.run_id))
         row = from_dict(attempt.claim._asdict() | {"status": Status.RUNNING})
-        record = Record(row, Health.OK, row.claimed_at)
+        record = Record(row, Health.OK, row.attempt_began_at)
         return snapshot_of(attempt.app._registry, attempt.store, record)
 
     @property

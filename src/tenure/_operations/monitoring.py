@@ -98,7 +98,7 @@ def _workers(db: StoreConnection) -> list[WorkerSummary]:
             pid=worker.row.pid,
             state=_state_of(worker),
             running=held[worker.id],
-            started_at=instant(worker.row.started_at),
+            started_at=instant(worker.row.registered_at),
             beat_at=instant(worker.beat_at),
             queues=worker.queues,
             jobs=sorted({job["name"] for name, job in worker.jobs.items() if not is_hidden(name)}),

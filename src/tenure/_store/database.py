@@ -154,7 +154,7 @@ class Database:
                     self._retrying(lambda: self._transaction(migrate.upgrade_in_transaction))
             else:
                 with self.translating():
-                    migrate.upgrade_online(self.dedicated)
+                    migrate.upgrade_on_server(self.dedicated)
         self._current = True
 
     def migration_script(self) -> str:

@@ -11,6 +11,7 @@ from sqlalchemy import BigInteger, Column, FetchedValue, LargeBinary, MetaData, 
 VERSION = "0003"
 VERSION_TABLE = "tenure_version"
 REVISION_TABLE = "tenure_revision"
+PROGRESS_TABLE = "tenure_migration"
 
 metadata = MetaData()
 
@@ -48,8 +49,8 @@ runs = _table(
         lane rank ready attempt failures deaths cancel hooks budget spent
         start_by has_line
         report done total eta_low eta_high slow_at
-        created_at due_at deadline_at wake_at started_at claimed_at finished_at
-        keep_status keep_result keep_diagnostics keep_least purge_at purged fences
+        created_at due_at deadline_at wake_at started_at attempt_began_at finished_at
+        keep_status keep_result keep_diagnostics keep_shortest purge_at purged fences
         real_due_at children
     """,
 )
@@ -87,7 +88,7 @@ workers = _table(
     "workers",
     "id",
     text="id host node jobs queues fault",
-    numbers="pid lease started_at beat_at draining",
+    numbers="pid lease registered_at beat_at draining",
 )
 tags = _table("tags", "tag run_id", text="tag run_id")
 lines = _table(

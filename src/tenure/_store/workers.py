@@ -38,7 +38,7 @@ class WorkerStatus:
     beat_at: int
     lost: bool
     row: Any
-    """Its `host`, `pid`, `lease`, `started_at`, `draining`, and `fault` if runners cannot start."""
+    """Its `host`, `pid`, `lease`, `registered_at`, `draining`, and `fault` if runners fail."""
 
     @cached_property
     def jobs(self) -> dict[str, dict[str, Any]]:
@@ -71,7 +71,7 @@ def register(db: StoreConnection, identity: dict[str, Any]) -> None:
     statement = db.dialect.upsert(
         workers, lambda new: {"draining": new.draining, "fault": new.fault}
     )
-    db.change(statement, **identity, started_at=now, beat_at=now, node=db.dialect.home.node)
+    db.change(statement, **identity, registered_at=now, beat_at=now, node=db.dialect.home.node)
     if db.dialect.locks_end_with_connection:
         # It may have been given up for lost, and the locks that it holds now are not stale.
         failed_evictions.forget(db, [presence_lock(identity["id"]), *service_locks(identity["id"])])

@@ -32,9 +32,8 @@ def configure() -> None:
         handler.setFormatter(_OneLineFormatter())
         root.addHandler(handler)
         root.setLevel(logging.INFO)
-        # These would log every migration's internals and every URL, its query included.
-        for name in ("alembic", "httpx"):
-            logging.getLogger(name).setLevel(logging.WARNING)
+        # It would log every URL, its query included.
+        logging.getLogger("httpx").setLevel(logging.WARNING)
 
 
 def log_death(record: AttemptRecord, status: Status) -> None:

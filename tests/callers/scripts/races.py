@@ -63,7 +63,7 @@ def one_key():
 
 
 def migrate_at_once():
-    importlib.import_module("alembic.command")  # So that no child is slowed by it.
+    importlib.import_module("tenure._store.migrations.plan")  # So that no child is slowed by it.
     assert app.engine
 
     def work(meet):

@@ -249,11 +249,8 @@ class Dialect(abc.ABC):
         yield
 
     def try_migration_lock(self, db: StoreConnection) -> bool:
-        """Shuts out other migrations until `db` is closed. One writer at a time needs no lock."""
+        """Shuts out other migrations. On PostgreSQL, this opens the migration's transaction."""
         return True
-
-    def lift_timeouts(self, db: StoreConnection) -> None:  # noqa: B027
-        """Lets a migration's connection take as long as an index needs."""
 
     @abc.abstractmethod
     def interrupter(

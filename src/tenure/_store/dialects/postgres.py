@@ -267,17 +267,12 @@ class Postgres(Dialect):
         db.sql("COMMIT" if alone else "RELEASE SAVEPOINT tenure_start")
 
     def try_migration_lock(self, db: StoreConnection) -> bool:
-        db.driver.prepare_threshold = None  # a prepared statement would keep its snapshot
+        db.driver.prepare_threshold = None  # a prepared statement would not survive the changes
         db.sql(_LASTING_TRANSACTION)
         taken = bool(db.sql(f"SELECT pg_try_advisory_xact_lock({_key('migrate')})")[0][0])
         if not taken:
             db.sql("ROLLBACK")
         return taken
-
-    def lift_timeouts(self, db: StoreConnection) -> None:
-        # Behind a pooler, the settings would stay on a connection that others use.
-        if not self.pooled(db.driver):
-            db.sql("SET lock_timeout = 0; SET statement_timeout = 0")
 
     def interrupter(
         self, database: Connections, driver: Any, lock_name: str

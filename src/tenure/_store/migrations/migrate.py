@@ -1,17 +1,18 @@
 """Which format a database has, and bringing it up to date.
 
-`tenure_revision` lists the migrations that have run after the first. `tenure_version` holds the
-oldest format whose processes may use the database: the first release compares it for equality.
+`tenure_revision` lists the formats after the first that the database has reached. `tenure_version`
+holds the oldest format whose processes may use it, and is raised as soon as an upgrade begins.
 """
 
 from __future__ import annotations
 
+import functools
 import itertools
 import random
 import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import closing
+from collections.abc import Callable
+from contextlib import closing, suppress
 from typing import TYPE_CHECKING
 
 import sqlalchemy as sa
@@ -24,17 +25,13 @@ from tenure._util.logs import log
 from tenure.errors import Busy
 
 if TYPE_CHECKING:
-    from tenure._store.migrations.ddl import Ddl
+    from tenure._store.migrations.plan import Plan
 
-GIVE_UP_AFTER = 600.0
+GIVE_UP_AFTER = 120.0
+"""Seconds to keep trying for one lock. The workers are stopped meanwhile."""
 _LOCK_WAITS = (0.2, 0.2, 0.2, 0.2, 1.5)
 """Seconds, for one try after another. PostgreSQL's autovacuum gives way only after a whole one."""
-_LOG_EVERY = 15.0
-_HEADER = """\
--- Takes Tenure's tables to format {version}. Workers may go on meanwhile.
--- Run it as the tables' owner, outside a transaction, and stop at the first error.
--- If a statement fails, as it does when a table stays locked, print this again to get the rest.
-"""
+_LOG_FIRST, _LOG_EVERY = 1.0, 15.0
 
 
 def stored_version(db: StoreConnection) -> str | None:
@@ -45,7 +42,7 @@ def stored_version(db: StoreConnection) -> str | None:
     db.dialect.located |= oldest_admitted is not None
     if oldest_admitted is None or oldest_admitted > VERSION:
         return oldest_admitted
-    return min(_latest(db, REVISION_TABLE, "revision") or oldest_admitted, VERSION)
+    return min(_latest(db, REVISION_TABLE, "revision") or "0001", VERSION)
 
 
 def wrong_schema(found: str | None) -> WrongSchema:
@@ -60,42 +57,49 @@ def wrong_schema(found: str | None) -> WrongSchema:
 
 def script(db: StoreConnection) -> str:
     """What an upgrade would run, for someone else to run."""
-    ddl, statements = _missing(db, max(_LOCK_WAITS))
-    if not statements:
-        return "-- Tenure's tables are up to date.\n"
-    body = "".join(f"\n{statement};\n" for statement in ddl.script(statements))
-    return _HEADER.format(version=VERSION) + body
+    plan = _plan(db)
+    return plan.script(max(_LOCK_WAITS)) if plan else "-- Tenure's tables are up to date.\n"
 
 
 def upgrade_in_transaction(db: StoreConnection) -> None:
     """For a database with one writer, whose open transaction shuts out other migrations."""
-    for statement in _missing(db, 0)[1]:
-        db.sql(statement)
+    if plan := _plan(db):
+        # The transaction may be a caller's, who could commit half a migration after an error.
+        db.sql("SAVEPOINT tenure_migrate")
+        try:
+            plan.run(wait=0)
+        except BaseException:
+            with suppress(Exception):  # some errors have ended the whole transaction
+                db.sql("ROLLBACK TO tenure_migrate")
+            raise
+        db.sql("RELEASE tenure_migrate")
 
 
-def upgrade_online(connect: Callable[[], StoreConnection]) -> None:
-    """For a server. `connect` gives a connection in autocommit that nobody else will use."""
-    # The lock has a connection to itself: behind a pooler it needs a transaction that stays open,
-    # and an index cannot be built concurrently inside one.
-    with closing(connect()) as holder, closing(connect()) as db:
-        # Polling, because a concurrent build would wait for a statement that waits for this lock.
-        pauses = _pauses("Another process is migrating Tenure's tables.", give_up_after=None)
-        while not holder.dialect.try_migration_lock(holder):
-            next(pauses)
+def upgrade_on_server(connect: Callable[[], StoreConnection]) -> None:
+    """`connect` gives a connection in autocommit that nobody else will use."""
+    with closing(connect()) as db:
         db.statement_timeout = None
-        db.dialect.lift_timeouts(db)
-        pauses = _pauses("An open transaction keeps Tenure's tables locked.", GIVE_UP_AFTER)
+        locked, remaining = _Waiting(), None
         for wait in itertools.cycle(_LOCK_WAITS):
-            if _try_upgrade(db, wait):
-                break
-            next(pauses)
+            # The connection that holds this lock runs the steps. So if a killed migration's last
+            # statement is still running on the server, the next migration waits for it.
+            others = _Waiting()
+            while not db.dialect.try_migration_lock(db):
+                others.pause(lambda: "Another process is migrating Tenure's tables.")
+            plan = _plan(db)
+            if plan is None or _try(db, plan, wait):
+                db.sql("COMMIT")
+                return
+            if len(plan.actions) != remaining:
+                locked, remaining = _Waiting(), len(plan.actions)
+            if locked.waited >= GIVE_UP_AFTER:
+                raise Busy(f"{_blocked(plan)} End it, and migrate again.")
+            locked.pause(functools.partial(_blocked, plan))
 
 
-def _try_upgrade(db: StoreConnection, wait: float) -> bool:
-    ddl, statements = _missing(db, wait)
+def _try(db: StoreConnection, plan: Plan, wait: float) -> bool:
     try:
-        for statement in ddl.script(statements):
-            db.sql(statement)
+        plan.run(wait)
     except DBAPIError as error:
         if error.orig is None or db.dialect.fault(error.orig) not in ("lock", "deadlock"):
             raise
@@ -104,30 +108,36 @@ def _try_upgrade(db: StoreConnection, wait: float) -> bool:
     return True
 
 
-def _pauses(reason: str, give_up_after: float | None) -> Iterator[None]:
-    """Each step sleeps a little, which lets the writers that queued behind the last try go on."""
-    began = logged = time.monotonic()
-    while True:
-        waited = time.monotonic() - began
-        if give_up_after is not None and waited > give_up_after:
-            raise Busy(f"{reason} End it, and migrate again.")
-        if time.monotonic() - logged > _LOG_EVERY:
-            logged = time.monotonic()
-            log.warning("%s Still trying.", reason)
-        time.sleep(random.uniform(0.1, 0.2) * min(1 + waited, 10))
-        yield
+def _blocked(plan: Plan) -> str:
+    who = plan.blockers() or "a session that this user cannot see"
+    return f"Tenure's tables are locked by an open transaction of {who}."
 
 
-def _missing(db: StoreConnection, wait: float) -> tuple[Ddl, list[str]]:
-    # Most processes only read the version, and need not load these.
-    from tenure._store.migrations.ddl import ddl_for
+class _Waiting:
+    def __init__(self) -> None:
+        self._began = time.monotonic()
+        self._log_after = _LOG_FIRST
+
+    @property
+    def waited(self) -> float:
+        return time.monotonic() - self._began
+
+    def pause(self, reason: Callable[[], str]) -> None:
+        """Sleeps a little, which lets the statements that queued behind the last try go on."""
+        if self.waited >= self._log_after:
+            self._log_after = self.waited + _LOG_EVERY
+            log.warning("%s Still trying.", reason())
+        time.sleep(random.uniform(0.1, 0.2) * min(1 + self.waited, 10))
+
+
+def _plan(db: StoreConnection) -> Plan | None:
+    # Most processes only read the version, and need not load this.
     from tenure._store.migrations.plan import Plan
 
     found = stored_version(db)
     if found and found > VERSION:
         raise wrong_schema(found)
-    ddl = ddl_for(db, wait)
-    return ddl, Plan(db, ddl).statements(found)
+    return None if found == VERSION else Plan(db, found)
 
 
 def _latest(db: StoreConnection, table: str, column: str) -> str | None:

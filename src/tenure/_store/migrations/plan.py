@@ -1,116 +1,187 @@
-"""The statements that a database still needs, worked out from what its catalog already has.
+"""What a database still needs, as statements to run or to print.
 
-So a migration that was cut short, by a crash or by a lock, goes on from where it stopped.
+On PostgreSQL and SQLite a migration is one transaction, so a crash leaves nothing to go on from.
+MySQL commits each change to a table at once. There, `tenure_migration` records how many steps of
+each stage are done, and how far a conversion has come, in the transaction that changes the rows.
 """
 
 from __future__ import annotations
 
-import importlib.util
-import pkgutil
 from collections.abc import Iterator
-from types import SimpleNamespace
-from typing import Any
+from dataclasses import dataclass
+
+import sqlalchemy as sa
 
 from tenure._store.connection.store_connection import StoreConnection
-from tenure._store.migrations import versions
-from tenure._store.migrations.changes import Changes
-from tenure._store.migrations.ddl import Ddl
-from tenure._store.schema import REVISION_TABLE, VERSION, VERSION_TABLE
+from tenure._store.migrations import formats, older_workers
+from tenure._store.migrations.ddl import ddl_for
+from tenure._store.migrations.steps import Alter, Batches, Execute, RequireNoWorkers
+from tenure._store.schema import PROGRESS_TABLE, REVISION_TABLE, VERSION, VERSION_TABLE
+from tenure.errors import InvalidArguments
 
-FIRST = "0001"
+_HEADER = """\
+-- Takes Tenure's tables to format {version}. Stop the workers of older formats first.
+-- Run it as the tables' owner, and stop at the first error (for sqlite3, pass -bail).
+-- If a statement fails, as it does when a table stays locked, print this again to get the rest.
+"""
+
+
+@dataclass(frozen=True)
+class _Conversion:
+    """A step that runs in Python, and its place in the migration."""
+
+    batches: Batches
+    stage: str
+    steps_before: int
+    position: str | None
+
+
+_Action = str | _Conversion | RequireNoWorkers
 
 
 class Plan:
-    def __init__(self, db: StoreConnection, ddl: Ddl) -> None:
-        self._ddl = ddl
-        self._columns = {(table, column) for table, column in db.sql(ddl.find_columns)}
-        self._tables = {table for table, _ in self._columns}
-        self._indexes = {name: bool(valid) for name, valid in db.sql(ddl.find_indexes)}
+    """Takes the database from the format `found` to `target`."""
 
-    def statements(self, found: str | None, target: str = VERSION) -> list[str]:
-        """What takes the database from the format `found` to `target`."""
-        statements = [] if found else self._first_format()
-        for number in range(int(found or FIRST) + 1, int(target) + 1):
-            statements += self._later_format(f"{number:04}")
-        return statements
+    def __init__(self, db: StoreConnection, found: str | None, target: str = VERSION) -> None:
+        self._db, self._found, self._target = db, found, target
+        self._ddl = ddl_for(db)
+        self._final, self._steps = formats.declared(self._ddl.dialect.name, target)
+        self._keeps_progress = db.dialect.ddl_commits
+        self._progress: dict[str, tuple[int, str | None]] = {}
+        if PROGRESS_TABLE in self._ddl.catalog:
+            rows = db.sql(f"SELECT stage, steps, position FROM {PROGRESS_TABLE}")
+            self._progress = {stage: (steps, position) for stage, steps, position in rows}
+        self.actions = [*self._bookkeeping(), *self._changes(), *self._record()]
 
-    def _first_format(self) -> list[str]:
-        # Alembic is slow to import, and on SQLite an upgrade holds up every writer meanwhile.
-        from alembic.migration import MigrationContext
-        from alembic.operations import Operations
+    def run(self, wait: float) -> None:
+        """Runs in the open transaction, if the database has one for DDL, and does not commit it."""
+        self._refuse_early()
+        for action in (*self._preparation(wait), *self.actions):
+            if isinstance(action, str):
+                self._db.sql(action)
+            elif isinstance(action, _Conversion):
+                self._convert(action)
+            else:
+                older_workers.require_none(self._db)
 
-        changes = self._new_changes()
-        statements: list[str] = []
-        output = SimpleNamespace(write=statements.append, flush=lambda: None)
-        options = {"as_sql": True, "output_buffer": output}
-        # This migration asks its connection for indexes, and here it has none. So a private copy
-        # of it writes its statements down, and declares its indexes as later formats do.
-        first = _private_copy(f"{versions.__name__}.0001_first_format")
-        first.op = Operations(MigrationContext.configure(dialect=self._ddl.dialect, opts=options))
-        first.index = changes.add_index
-        first.upgrade()
-        return [
-            *self._ddl.create_schema(),
-            *self._ddl.transaction([each.strip().removesuffix(";") for each in statements]),
-            *self._additions(changes),
-            *self._record(VERSION_TABLE, "version_num", FIRST, changes),
-        ]
+    def script(self, wait: float) -> str:
+        statements = [*self._ddl.begin, *self._preparation(wait)]
+        waits_for_workers = self._waits_for_workers()
+        if waits_for_workers and self._db.dialect.has_server:
+            statements.append(older_workers.require_none_in_sql(self._db))
+        elif waits_for_workers:
+            older_workers.require_none(self._db)  # SQLite's workers beat in files, unseen by SQL
+        for action in self.actions:
+            if isinstance(action, _Conversion):
+                raise InvalidArguments(
+                    f"This upgrade converts the rows of {action.batches.table.name} in Python, so "
+                    "it cannot be printed as SQL. Run `tenure migrate` as the tables' owner."
+                )
+            if isinstance(action, str):
+                statements.append(action)
+            elif self._db.dialect.has_server:
+                statements.append(older_workers.require_none_in_sql(self._db))
+        body = "".join(f"\n{statement};\n" for statement in (*statements, "COMMIT"))
+        return _HEADER.format(version=self._target) + body
 
-    def _later_format(self, version: str) -> list[str]:
-        changes = self._new_changes()
-        declared(version, changes)
-        return [
-            *self._additions(changes),
-            *self._record(REVISION_TABLE, "revision", version, changes),
-        ]
+    def blockers(self) -> str:
+        return self._ddl.blockers()
 
-    def _new_changes(self) -> Changes:
-        return Changes(self._ddl.dialect.name)
+    def _waits_for_workers(self) -> bool:
+        return bool(self._found) and any(isinstance(a, RequireNoWorkers) for a in self.actions)
 
-    def _additions(self, changes: Changes) -> Iterator[str]:
-        ddl = self._ddl
-        new = {name: parts for name, parts in changes.tables.items() if name not in self._tables}
-        if new:
-            yield from ddl.transaction([ddl.create_table(*table) for table in new.items()])
-        for table, columns in changes.columns.items():
-            # A transaction for each table, so that none stays locked while we wait for another.
-            if missing := [each for each in columns if (table, each.name) not in self._columns]:
-                yield from ddl.transaction(ddl.add_columns(table, missing))
-        wanted = [index for index in changes.indexes if not self._indexes.get(index.name)]
-        # An online build waits for every older transaction, and a new table has no need of one.
-        if plain := [index for index in wanted if index.table not in self._tables]:
-            yield from ddl.transaction([ddl.create_index(index) for index in plain])
-        for index in wanted:
-            if index.table in self._tables:
-                yield from ddl.create_index_online(index, invalid=index.name in self._indexes)
+    def _refuse_early(self) -> None:
+        """The step itself comes later, once no worker can start. This refusal changes nothing."""
+        if self._waits_for_workers():
+            older_workers.require_none(self._db)
 
-    def _record(self, table: str, column: str, version: str, changes: Changes) -> list[str]:
-        # A client may carry on after an error. Naming what was added makes this fail too, then.
-        added: dict[str, Any] = dict.fromkeys(changes.tables, "1")
-        for name, columns in changes.columns.items():
-            added[name] = ", ".join(f"{name}.{each.name}" for each in columns)
-        tests = [f"SELECT 1 FROM {table} WHERE {column} = '{version}'"]
-        tests += [f"SELECT {what} FROM {name} WHERE 1 = 0" for name, what in added.items()]
-        return self._ddl.transaction(
+    def _preparation(self, wait: float) -> list[str]:
+        return self._ddl.prepare(sorted(self._final.table_names & self._ddl.columns.keys()), wait)
+
+    def _bookkeeping(self) -> Iterator[str]:
+        wanted = {VERSION_TABLE: "version_num"}
+        if self._target > "0001":
+            wanted[REVISION_TABLE] = "revision"
+        for table, column in wanted.items():
+            if table not in self._ddl.catalog:
+                yield (
+                    f"CREATE TABLE {table} ({column} VARCHAR(32) NOT NULL, "
+                    f"CONSTRAINT {table}_pkc PRIMARY KEY ({column}))"
+                )
+
+    def _changes(self) -> Iterator[_Action]:
+        if self._is_new():
+            for table in self._final.tables.values():
+                if table.name not in self._ddl.catalog:
+                    yield from self._ddl.create_whole(table)
+            return
+        if self._keeps_progress and PROGRESS_TABLE not in self._ddl.catalog:
+            yield (
+                f"CREATE TABLE {PROGRESS_TABLE} "
+                "(stage VARCHAR(32) PRIMARY KEY, steps INTEGER NOT NULL, position TEXT) "
+                "ENGINE=InnoDB"
+            )
+        yield from self._remaining_steps()
+
+    def _is_new(self) -> bool:
+        """True also if the first migration was cut short, having made some of the final tables."""
+        final, present = self._final.tables, self._ddl.columns
+        return not (self._found or self._progress) and all(
+            name in final and present[name] == final[name].columns.keys()
+            for name in self._final.table_names & present.keys()
+        )
+
+    def _remaining_steps(self) -> Iterator[_Action]:
+        # A crash may have come between the first of these steps and the record that it was done.
+        unsure = self._keeps_progress
+        for stage, steps in self._steps.items():
+            if self._found and stage.version <= self._found:
+                continue
+            done, position = self._progress.get(stage.name, (0, None))
+            for number, step in enumerate(steps[done:], done):
+                record = self._progress_to(stage.name, number + 1)
+                if isinstance(step, Alter):
+                    if not ((unsure or stage.only_adds) and step.shows_in(self._ddl.catalog)):
+                        yield from step.statements(self._ddl)
+                elif isinstance(step, Execute):
+                    yield from self._atomically([*map(self._ddl.text, step.statements), *record])
+                    record = []
+                elif isinstance(step, Batches):
+                    yield _Conversion(step, stage.name, number, position)
+                else:
+                    yield step
+                yield from record
+                unsure, position = False, None
+
+    def _record(self) -> list[str]:
+        revisions = {stage.version for stage in self._steps} - {"0001"}
+        new = sorted(version for version in revisions if version > (self._found or ""))
+        return self._atomically(
             [
-                f"CREATE TABLE IF NOT EXISTS {table} ({column} VARCHAR(32) NOT NULL, "
-                f"CONSTRAINT {table}_pkc PRIMARY KEY ({column}))",
-                f"INSERT INTO {table} SELECT '{version}' FROM (SELECT 1) AS one\nWHERE "
-                + "\nAND ".join(f"NOT EXISTS ({test})" for test in tests),
+                f"DELETE FROM {VERSION_TABLE}",
+                f"INSERT INTO {VERSION_TABLE} VALUES ('{self._final.oldest_admitted}')",
+                *(f"INSERT INTO {REVISION_TABLE} VALUES ('{version}')" for version in new),
             ]
         )
 
+    def _convert(self, conversion: _Conversion) -> None:
+        db, position = self._db, conversion.position
+        progress = sa.text(f"REPLACE INTO {PROGRESS_TABLE} VALUES (:stage, :steps, :position)")
+        place = {"stage": conversion.stage, "steps": conversion.steps_before}
+        while True:
+            if self._keeps_progress:
+                db.sql("BEGIN")
+            position = conversion.batches.run_one(db, position)
+            if self._keeps_progress:
+                if position is not None:
+                    db.change(progress, **place, position=position)
+                db.sql("COMMIT")
+            if position is None:
+                return
 
-def declared(version: str, changes: Changes) -> None:
-    """Adds to `changes` what each part of that format declares."""
-    package = importlib.import_module(f"{versions.__name__}.format_{version}")
-    for part in pkgutil.iter_modules(package.__path__):
-        importlib.import_module(f"{package.__name__}.{part.name}").upgrade(changes)
+    def _progress_to(self, stage: str, steps: int) -> list[str]:
+        statement = f"REPLACE INTO {PROGRESS_TABLE} VALUES ('{stage}', {steps}, NULL)"
+        return [statement] if self._keeps_progress else []
 
-
-def _private_copy(name: str) -> Any:
-    spec = importlib.util.find_spec(name)
-    assert spec and spec.loader
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
+    def _atomically(self, statements: list[str]) -> list[str]:
+        return ["BEGIN", *statements, "COMMIT"] if self._keeps_progress else statements

@@ -64,7 +64,7 @@ class RunRow(NamedTuple):
     deaths: int
     worker: str | None
     started_at: int | None
-    claimed_at: int | None
+    attempt_began_at: int | None
     spent: int | None
     cancel: int
     cancel_by: str | None
@@ -84,7 +84,7 @@ class RunRow(NamedTuple):
     keep_status: int
     keep_result: int
     keep_diagnostics: int
-    keep_least: int
+    keep_shortest: int
     purge_at: int | None
     purged: int
 

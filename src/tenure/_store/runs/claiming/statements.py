@@ -23,7 +23,7 @@ def _claimed(dialect: Dialect, short: bool, attempt: sa.ColumnElement[int]) -> l
     """The run's lane, what orders it there, and then the fields of a `Claim`."""
     computed = {"attempt": attempt, "until_deadline": runs.c.deadline_at - dialect.now}
     computed |= {
-        "claimed_at": dialect.now,
+        "attempt_began_at": dialect.now,
         "started_at": sa.func.coalesce(runs.c.started_at, dialect.now),
     }
     names = [name for name in Claim._fields if not (short and name in Claim._field_defaults)]
@@ -39,7 +39,7 @@ def _start(dialect: Dialect) -> sa.Update:
         attempt=runs.c.attempt + sa.literal_column("1"),
         worker=text_param("by"),
         hooks=number_param("new_hooks"),
-        claimed_at=dialect.now,
+        attempt_began_at=dialect.now,
         started_at=sa.func.coalesce(runs.c.started_at, dialect.now),
         **cleared,
     )

@@ -28,8 +28,8 @@ HAS_ON_FINISH = runs.c.hooks.bitwise_and(sa.literal_column(str(ON_FINISH))) != s
 # A snapshot shows none of these, and every write of the hook's run would carry them along.
 _NOT_SHOWN = """
     lane rank ready on_interrupt budget hooks key_hash partition_key request_key request_args
-    failures deaths worker claimed_at spent cancel report
-    keep_status keep_result keep_diagnostics keep_least purge_at purged
+    failures deaths worker attempt_began_at spent cancel report
+    keep_status keep_result keep_diagnostics keep_shortest purge_at purged
 """
 _SHOWN = [name for name in RunRow._fields if name not in _NOT_SHOWN.split()]
 _shown_of = operator.attrgetter(*_SHOWN)
@@ -75,7 +75,7 @@ def queue(
 def _keeps(hook: int, subject: RunRow, now: int) -> dict[str, int]:
     """A hook's run holds a copy of its subject's status, and so is kept no longer than that is.
 
-    One that succeeds goes after `keep_least`. One that fails stays, so that it can be rerun.
+    One that succeeds goes after `keep_shortest`. One that fails stays, so that it can be rerun.
     """
     left = max(0, (subject.finished_at or now) + subject.keep_status - now)
     # While an on_purge hook fails, its subject is kept, and it is queued again each day.
@@ -85,7 +85,7 @@ def _keeps(hook: int, subject: RunRow, now: int) -> dict[str, int]:
         "keep_status": keep,
         "keep_result": keep,
         "keep_diagnostics": diagnostics,
-        "keep_least": min(left, diagnostics, _DAY),
+        "keep_shortest": min(left, diagnostics, _DAY),
     }
 
 
@@ -94,7 +94,7 @@ def with_final_keeps(run: RunRow) -> RunRow:
     if not is_hidden(run.job):
         return run
     if run.status != Status.FAILED:
-        least = run.keep_least
+        least = run.keep_shortest
         return run._replace(keep_status=least, keep_result=least, keep_diagnostics=least)
     if run.job.startswith(hook_job(ON_PURGE, "")):
         return run

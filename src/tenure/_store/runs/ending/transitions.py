@@ -127,8 +127,8 @@ def _after_end(db: StoreConnection, ended: Sequence[RunRow], now: int) -> list[M
     return [move for step in after_end.STEPS for move in step.run(db, ended, now)]
 
 
-def _columns_of(decision: Decision, now: Any, keep_least: Any) -> dict[str, Any]:
-    """`now` and `keep_least` are numbers, or SQL expressions."""
+def _columns_of(decision: Decision, now: Any, keep_shortest: Any) -> dict[str, Any]:
+    """`now` and `keep_shortest` are numbers, or SQL expressions."""
     columns: dict[str, Any] = {
         "status": decision.status,
         "reason": decision.reason,
@@ -136,7 +136,7 @@ def _columns_of(decision: Decision, now: Any, keep_least: Any) -> dict[str, Any]
         **_CLEARED,
     }
     if decision.status in FINAL:
-        columns |= {"finished_at": now, "purge_at": now + keep_least, "active_key": None}
+        columns |= {"finished_at": now, "purge_at": now + keep_shortest, "active_key": None}
     return columns
 
 
@@ -144,7 +144,7 @@ def _changes(move: Move, now: int) -> dict[str, Any]:
     run, decision, status = move.run, move.decision, move.decision.status
     if status not in TRANSITIONS.get(run.status, ()):
         raise InvalidTransition(f"Run {run.id} is {run.status}, and cannot become {status}.")
-    columns = {**move.columns, **_columns_of(decision, now, run.keep_least)}
+    columns = {**move.columns, **_columns_of(decision, now, run.keep_shortest)}
     if status == Status.WAITING:
         columns |= {"waiting": decision.marker, "due_at": run.due_at}
     elif run.waiting is not None:
@@ -156,7 +156,7 @@ def _changes(move: Move, now: int) -> dict[str, Any]:
             due_at = max(due_at, run.due_at)  # Its turn does not cut its own delay short.
         columns |= readiness(now, due_at, run.expires_at)
     if run.status in HELD and status != Status.COMPLETED:
-        columns["claimed_at"] = None
+        columns["attempt_began_at"] = None
     return columns
 
 
@@ -176,7 +176,7 @@ def _events(move: Move, now: int) -> list[dict[str, Any]]:
         return [event]
     # The row is about to forget this attempt's start, so the history takes it over.
     return [
-        events.row(run, run.claimed_at or now, "started", Status.RUNNING, run.worker, None),
+        events.row(run, run.attempt_began_at or now, "started", Status.RUNNING, run.worker, None),
         event,
     ]
 
@@ -187,7 +187,7 @@ def _completing(dialect: Dialect, *exceptions: sa.ColumnElement[bool]) -> sa.Upd
     statement: sa.Update = (
         dialect.by_index(sa.update(runs), runs, "PRIMARY")
         .where(fence.holds(dialect.among(runs.c.id, "ids")), ~needs_more)
-        .values(_columns_of(COMPLETED, dialect.now, runs.c.keep_least))
+        .values(_columns_of(COMPLETED, dialect.now, runs.c.keep_shortest))
     )
     return statement
 

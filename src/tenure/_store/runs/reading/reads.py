@@ -55,7 +55,7 @@ def records(db: StoreConnection, rows: Sequence[RunRow]) -> list[Record]:
             return Record(row, Health.LOST)
         slow = row.slow_at is not None and row.slow_at < now
         health = Health.LOST if holder.lost else Health.SLOW if slow else Health.OK
-        return Record(row, health, max(holder.beat_at, row.claimed_at or 0))
+        return Record(row, health, max(holder.beat_at, row.attempt_began_at or 0))
 
     return [
         with_health(row) if row.status in HELD else Record(row, rerun_as=reruns.get(row.id))
@@ -202,8 +202,10 @@ def history(db: StoreConnection, run_id: str) -> list[Event]:
         raise no_such_run(run_id)
     run = rows[0]
     found = [(run.created_at, "created", Status.PENDING, run.owner, None, 0)]
-    if run.claimed_at is not None:
-        found.append((run.claimed_at, "started", Status.RUNNING, run.worker, None, run.attempt))
+    if run.attempt_began_at is not None:
+        found.append(
+            (run.attempt_began_at, "started", Status.RUNNING, run.worker, None, run.attempt)
+        )
     found += [
         (r.event_at, r.event_kind, _status_after(r), r.event_actor, r.event_note, r.event_attempt)
         for r in rows

@@ -4,5 +4,4 @@ from tenure._store.migrations.changes import Changes, counter
 
 
 def upgrade(changes: Changes) -> None:
-    for table in ("schedules", "stored_schedules"):
-        changes.add_columns(table, counter("failed_before"))
+    changes.add_columns("schedules", counter("failed_before"))

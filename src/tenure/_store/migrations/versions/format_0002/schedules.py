@@ -1,6 +1,6 @@
 """Schedules that are kept in the database, and pausing those that are declared in code."""
 
-from tenure._store.migrations.changes import Changes, big, text, word
+from tenure._store.migrations.changes import Changes, big, counter, text, word
 
 
 def upgrade(changes: Changes) -> None:
@@ -25,6 +25,7 @@ def upgrade(changes: Changes) -> None:
         big("last_skipped"),
         text("skip_reason"),
     )
+    changes.add_columns("stored_schedules", counter("failed_before"))
     # By job first, so that the overdue schedules of a job that is gone are in no worker's way.
     changes.add_index("stored_schedules", "due", "job next_tick")
     changes.add_index("stored_schedules", "owner", "owner id", where="owner IS NOT NULL")

@@ -1,16 +1,6 @@
-"""The first format.
+"""The first format."""
 
-DDL commits at once on MySQL, so every statement here can be repeated after a crash.
-"""
-
-from typing import Any
-
-import sqlalchemy as sa
-from alembic import op
-from sqlalchemy.dialects import mysql
-
-revision = "0001"
-down_revision = None
+from tenure._store.migrations.changes import Changes, big, counter, sequence, text, word
 
 STATUSES = (
     "'pending', 'running', 'cancel_requested', 'needs_review', "
@@ -19,62 +9,14 @@ STATUSES = (
 FINAL = "'completed', 'failed', 'cancelled', 'timed_out'"
 
 
-def word(name: str, length: int = 255, **options: Any) -> sa.Column[str]:
-    kind = sa.String(length).with_variant(sa.String(length, collation="C"), "postgresql")
-    return sa.Column(name, kind, **options)
+def upgrade(changes: Changes) -> None:
+    runs(changes)
+    records(changes)
+    coordination(changes)
 
 
-def text(name: str, **options: Any) -> sa.Column[str]:
-    return sa.Column(name, sa.Text().with_variant(mysql.LONGTEXT(), "mysql", "mariadb"), **options)
-
-
-def big(name: str, **options: Any) -> sa.Column[int]:
-    return sa.Column(name, sa.BigInteger, autoincrement=False, **options)
-
-
-def counter(name: str) -> sa.Column[int]:
-    return sa.Column(name, sa.Integer, nullable=False, server_default=sa.text("0"))
-
-
-def sequence() -> sa.Column[int]:
-    return sa.Column("seq", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True)
-
-
-def table(name: str, *parts: Any) -> None:
-    dialect = op.get_bind().dialect
-    options: dict[str, Any] = {}
-    if dialect.name in ("mysql", "mariadb"):
-        # The only collations that tell apart case, accents and trailing spaces.
-        exact = "utf8mb4_nopad_bin" if getattr(dialect, "is_mariadb", 0) else "utf8mb4_0900_bin"
-        settings = {"engine": "InnoDB", "charset": "utf8mb4", "collate": exact}
-        options = {f"{dialect.name}_{option}": value for option, value in settings.items()}
-    op.create_table(f"tenure_{name}", *parts, if_not_exists=True, **options)
-
-
-def index(on: str, name: str, columns: str, *, where: str = "", unique: bool = False) -> None:
-    name = f"tenure_{on}_{name}"
-    if all(
-        found["name"] != name for found in sa.inspect(op.get_bind()).get_indexes(f"tenure_{on}")
-    ):
-        partial = sa.text(where) if where else None
-        op.create_index(
-            name,
-            f"tenure_{on}",
-            columns.split(),
-            unique=unique,
-            postgresql_where=partial,
-            sqlite_where=partial,
-        )
-
-
-def upgrade() -> None:
-    runs()
-    records()
-    coordination()
-
-
-def runs() -> None:
-    table(
+def runs(changes: Changes) -> None:
+    changes.add_table(
         "runs",
         word("id", 32, primary_key=True),
         word("job", nullable=False),
@@ -134,33 +76,27 @@ def runs() -> None:
         big("keep_least", nullable=False),
         big("purge_at"),
         counter("purged"),
-        sa.CheckConstraint(
-            f"status IN ({STATUSES}) AND (active_key IS NULL OR status NOT IN ({FINAL}))",
-            name="tenure_runs_state",
-        ),
+        # Claims step over dead index entries, so vacuum must not wait for a share of a big table.
+        postgres_options="autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 20000",
     )
-    postgres = op.get_bind().dialect.name == "postgresql"
+    state = f"status IN ({STATUSES}) AND (active_key IS NULL OR status NOT IN ({FINAL}))"
+    changes.set_check("runs", "state", state)
+    postgres = changes.database == "postgresql"
     # PostgreSQL drops a test that the index's own condition implies, and then could not seek past
     # `ready` as a first column. MySQL has no partial indexes, and needs it.
     turn = "lane rank due_at id"
-    index("runs", "ready", turn if postgres else f"ready {turn}", where="ready = 1")
-    index("runs", "status", "status job due_at")
+    changes.add_index("runs", "ready", turn if postgres else f"ready {turn}", where="ready = 1")
+    changes.add_index("runs", "status", "status job due_at")
     for column in ("active_key", "request_key"):
-        index("runs", column, column, where=f"{column} IS NOT NULL", unique=True)
+        changes.add_index("runs", column, column, where=f"{column} IS NOT NULL", unique=True)
     for column in ("wake_at", "purge_at"):
-        index("runs", column, column, where=f"{column} IS NOT NULL")
+        changes.add_index("runs", column, column, where=f"{column} IS NOT NULL")
     for column in ("owner", "key_hash"):
-        index("runs", column, f"{column} id", where=f"{column} IS NOT NULL")
-    if postgres:
-        # Claims step over dead index entries, so vacuum must not wait for a share of a big table.
-        op.execute(
-            "ALTER TABLE tenure_runs SET "
-            "(autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 20000)"
-        )
+        changes.add_index("runs", column, f"{column} id", where=f"{column} IS NOT NULL")
 
 
-def records() -> None:
-    table(
+def records(changes: Changes) -> None:
+    changes.add_table(
         "events",
         sequence(),
         word("run_id", 32, nullable=False),
@@ -171,7 +107,7 @@ def records() -> None:
         word("actor"),
         text("note"),
     )
-    table(
+    changes.add_table(
         "stages",
         sequence(),
         word("run_id", 32, nullable=False),
@@ -180,15 +116,17 @@ def records() -> None:
         big("began_at", nullable=False),
         big("ended_at", nullable=False),
     )
-    table("results", word("run_id", 32, primary_key=True), text("value", nullable=False))
-    table(
+    changes.add_table(
+        "results", word("run_id", 32, primary_key=True), text("value", nullable=False)
+    )
+    changes.add_table(
         "diagnostics",
         word("run_id", 32, primary_key=True),
         big("attempt", primary_key=True),
         text("trace", nullable=False),
         text("log", nullable=False),
     )
-    table(
+    changes.add_table(
         "checkpoints",
         word("run_id", 32, primary_key=True),
         word("name_hash", 32, primary_key=True),
@@ -200,7 +138,7 @@ def records() -> None:
         counter("sealed"),
         big("at", nullable=False),
     )
-    table(
+    changes.add_table(
         "files",
         word("id", 32, primary_key=True),
         word("run_id", 32, nullable=False),
@@ -210,11 +148,11 @@ def records() -> None:
         big("closed_at"),
     )
     for name in ("events", "stages", "files"):
-        index(name, "run", "run_id")
+        changes.add_index(name, "run", "run_id")
 
 
-def coordination() -> None:
-    table(
+def coordination(changes: Changes) -> None:
+    changes.add_table(
         "workers",
         word("id", 32, primary_key=True),
         word("host", nullable=False),
@@ -226,15 +164,15 @@ def coordination() -> None:
         big("beat_at", nullable=False),
         counter("draining"),
     )
-    table("pauses", word("queue", primary_key=True), big("at", nullable=False))
-    table("guards", word("name", primary_key=True), big("starts", nullable=False))
-    table(
+    changes.add_table("pauses", word("queue", primary_key=True), big("at", nullable=False))
+    changes.add_table("guards", word("name", primary_key=True), big("starts", nullable=False))
+    changes.add_table(
         "starts",
         word("job", primary_key=True),
         big("earlier", primary_key=True),
         big("at", nullable=False),
     )
-    table(
+    changes.add_table(
         "tallies",
         big("minute", primary_key=True),
         word("name_hash", 32, primary_key=True),
@@ -245,7 +183,7 @@ def coordination() -> None:
         big("n", nullable=False),
         big("total", nullable=False),
     )
-    table(
+    changes.add_table(
         "schedules",
         word("job", primary_key=True),
         # The job's present name, which differs in the row of an alias; null once it has no `cron`.
@@ -261,7 +199,7 @@ def coordination() -> None:
         text("skip_reason"),
     )
     # Only what the server cannot tell about its locks. Exclusion never depends on these rows.
-    table(
+    changes.add_table(
         "locks",
         word("id", 32, primary_key=True),
         word("key", 32, nullable=False),
@@ -271,8 +209,8 @@ def coordination() -> None:
         big("session"),
         counter("waiting"),
     )
-    index("locks", "at", "at")
-    table(
+    changes.add_index("locks", "at", "at")
+    changes.add_table(
         "tokens",
         word("token_hash", 64, primary_key=True),
         word("name", nullable=False),

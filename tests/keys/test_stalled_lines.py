@@ -1,30 +1,7 @@
-"""Lines, while processes of the first release, which know nothing of them, share the database."""
-
-import pytest
+"""Lines whose holder was ended by the first release, which knew nothing of them."""
 
 from tenure._store.runs.waiting.sweep import Sweep
 from tests.keys.support import begin, states
-from tests.support.site import PATIENCE
-
-
-@pytest.mark.sampled
-def test_a_line_moves_on_after_an_old_worker_ends_its_holder(site, released):
-    jobs = site.load("old.py")
-    job = jobs.sync.using(if_running="queue")
-    holder, dropped, last = (job.start(name) for name in ("holder", "dropped", "last"))
-    released.worker()
-    site.wait_for("began")
-    assert released.call("is_refused")
-    released.call("cancel", dropped.id)
-    site.release("holder")
-    assert holder.wait(PATIENCE).status == "completed"
-    assert states(dropped, last) == ["cancelled", "waiting"]
-
-    site.release("last")
-    site.worker()
-    assert last.wait(PATIENCE).status == "completed"
-    assert site.signals("began") == ["holder", "last"]
-    assert site.sql("SELECT * FROM tenure_lines") == []
 
 
 def end_as_the_release_does(sandbox, run):
