@@ -20,7 +20,8 @@ def test_a_signal_before_the_wait_is_kept_for_it(sandbox, either):
 def test_a_signal_during_the_wait_wakes_the_run(sandbox, either):
     run = sandbox.run(either.approval, 60)
     assert run.status == "waiting"
-    assert run.signal("other").status == "waiting"
+    assert run.signal("other").status == "pending"  # in case the job has renamed its signal
+    assert [each.status for each in sandbox.work()] == ["waiting"]
     run.signal("approved", None, by="ana"), sandbox.work()
     assert (run.result(), run.refresh().status) == (None, "completed")
     assert ("signalled", "ana", "approved") in [(e.kind, e.by, e.note) for e in run.history()]

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import dis
+import hashlib
 import inspect
+import os
 import re
 import string
-from collections.abc import Callable, Iterable
-from functools import cached_property
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache, cached_property
+from pathlib import Path
 from typing import Any, TypedDict, get_args
 
 from tenure._client.annotations import signature_of
@@ -23,7 +26,7 @@ from tenure._core.retry import Backoff, RetryOn, checked_retry_on
 from tenure._core.states import FOLLOWING, IfRunning, OnInterrupt
 from tenure._core.values import Keep
 from tenure._util import units
-from tenure._util.text import KEY_LIMIT, checked
+from tenure._util.text import KEY_LIMIT, checked, digest
 from tenure._util.units import Duration, invalid, seconds, whole
 from tenure.errors import InvalidArguments
 
@@ -35,6 +38,7 @@ PRIORITY_LIMIT = 1_000_000_000
 class JobOptions(TypedDict, total=False):
     name: str
     aliases: Iterable[str]
+    renamed: Mapping[str, str]
     queue: str
     priority: int
     key: Template | None
@@ -66,6 +70,8 @@ class Declaration:
         aliases = options.get("aliases", ())
         aliases = [aliases] if isinstance(aliases, str) else aliases
         self.names = (self.name, *(checked(alias, "An alias") for alias in aliases))
+        self.renamed = _checked_renames(options.get("renamed", {}))
+        self.source = _source_digest(function)
         self.arguments = Arguments(function, self.name)
         self.results = Results(function, self.name)
         known_async = is_async(function)
@@ -176,6 +182,34 @@ def checked_if_running(value: IfRunning | None, debounced: bool) -> IfRunning:
     if debounced and value not in FOLLOWING:
         raise invalid("With `debounce`, if_running", value, '"follow" or "replace"')
     return value
+
+
+def _checked_renames(renames: Mapping[str, str]) -> dict[str, str]:
+    if not isinstance(renames, Mapping):
+        raise invalid("renamed", renames, 'a dict from old names to new, as in {"charge": "pay"}')
+    for name in (*renames, *renames.values()):
+        checked(name, "A name in `renamed`", KEY_LIMIT)
+    for old in renames:
+        name = old
+        for _ in renames:
+            if (name := renames.get(name, name)) == old:
+                raise InvalidArguments(f"`renamed` leads from {old!r:.200} back to the same name.")
+    return dict(renames)
+
+
+def _source_digest(function: Callable[..., Any]) -> str | None:
+    """Of the function's module. It is taken now, since a deploy may replace the file later."""
+    try:
+        code = inspect.unwrap(function).__code__
+        file = _file_digest(code.co_filename, os.stat(code.co_filename).st_mtime_ns)
+    except (AttributeError, OSError):
+        return None
+    return digest(file, str(code.co_firstlineno))
+
+
+@cache
+def _file_digest(path: str, changed_at: int) -> str:
+    return hashlib.blake2b(Path(path).read_bytes()).hexdigest()
 
 
 def _given(value: Any, parse: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:

@@ -28,6 +28,7 @@ REASONS = (
     "wait_timeout",
     "deadlock",
     "source_changed",
+    "diverged",
     "effect_uncertain",
     "unreadable_value",
 )

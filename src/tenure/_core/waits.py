@@ -39,6 +39,8 @@ class Wait(NamedTuple):
     """How many children of a map may end without completing."""
     unwatched: int = 0
     """How many more children are joined. The job looks at those once `children` have ended."""
+    signals_seen: int = 0
+    """How many signals the run had. Any further one wakes it, in case of a rename."""
 
 
 def parked(marker: Marker, due_at: int) -> dict[str, Any]:

@@ -21,6 +21,7 @@ from tenure._core.outcome import AttemptOutcome
 from tenure._execution.adapter import TransactionAdapter
 from tenure._execution.context_vars import current, current_transaction
 from tenure._execution.observer import Observer
+from tenure._execution.order import Order
 from tenure._execution.stage import Stage
 from tenure._execution.stages import Stages
 from tenure._execution.stopping import Stopping
@@ -33,6 +34,7 @@ from tenure.errors import Busy, Misuse
 if TYPE_CHECKING:
     from tenure._execution.batch_files import LoopFiles
     from tenure._execution.result_files import ResultFile
+    from tenure._execution.journal import Journal
     from tenure._store.connection.store_connection import StoreConnection
     from tenure._store.database import Database
 
@@ -66,6 +68,7 @@ class Attempt(Stopping):
     variables_at_error: contextvars.Context | None = None
     """The context variables when the first error came, before any middleware had reset them."""
     stages: Stages | None = None
+    journal: Journal | None = None
     open_transaction: object = None
     open_files: tuple[ResultFile, ...] = ()
     loop_files: LoopFiles | None = None
@@ -120,8 +123,11 @@ class Attempt(Stopping):
     def require_stages(self) -> Stages:
         if self.stages is None:
             with self._lock:
-                self.stages = self.stages or Stages(self, self.host.send)
+                self.stages = self.stages or Stages(self, self.host.send, self._only_repeating)
         return self.stages
+
+    def _only_repeating(self) -> bool:
+        return self.journal is not None and self.journal.only_repeating
 
     def stages_here(self) -> Sequence[Stage]:
         return () if self.stages is None else self.stages.open
@@ -232,6 +238,32 @@ class Attempt(Stopping):
         ):
             raise self.abort(LOST)
 
+    def write_together(
+        self,
+        work: Callable[Concatenate[StoreConnection, P], bool],
+        /,
+        *args: P.args,
+        **kwargs: P.kwargs,
+    ) -> None:
+        """Fenced statements, in one transaction that may safely be repeated."""
+        from tenure._store.database import QueryOptions
+
+        def write() -> bool:
+            # Under the attempt's name, so that a successor can end it if this process freezes.
+            with self.database.using_options(QueryOptions(self.lock_name, lock_wait=0.5)):
+                return self.database.write(work, *args, **kwargs)
+
+        with self.in_order():
+            # Only one connection at a time can hold the attempt's lock.
+            while not self.transaction_lock.acquire(blocking=False):
+                self.pause(0.002)
+                self.raise_if_due(soft=False)
+            try:
+                if not self.persist(write, must_persist=True):
+                    raise self.abort(LOST)
+            finally:
+                self.transaction_lock.release()
+
     def new_adapter(self) -> TransactionAdapter:
         return (self.adapter_factory or self._engine_adapter)()
 
@@ -252,6 +284,9 @@ class Attempt(Stopping):
                 "did not run. Write the job, and each decorator around it, with `async def`."
             )
         return result
+
+    def new_order(self) -> Order:
+        return Order()
 
     def on_own_task(self) -> bool:
         """False on a task or a thread that the job has started."""

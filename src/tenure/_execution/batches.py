@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO, Generic, TypeVar, cast
 
 from tenure._util import codec
 from tenure._util.stored_json import compact
-from tenure._util.text import NAME_LIMIT, checked, cleaned
+from tenure._util.text import NAME_LIMIT, checked, cleaned, digest
 from tenure._util.units import whole
 from tenure.errors import InvalidArguments, Misuse
 
@@ -31,11 +31,16 @@ COUNTS_LIMIT = 100
 BIGGEST = 2**62
 
 
-class FinishedNames(list[str]):
-    """The steps and effects finished in one batch. Compared by identity, to tell batches apart."""
+class BatchNames:
+    """The names that the job has asked for in one batch."""
 
-    def __eq__(self, other: object) -> bool:
-        return self is other
+    def __init__(self, loop: str, first: int) -> None:
+        self.label = f"{digest(loop)}-{first}"
+        self.finished: list[str] = []
+        self.failed: list[str] = []
+        self.occurrences: Counter[str] = Counter()
+        self.current = True
+        """Until the loop moves on, which may be well after the batch's commit."""
 
 
 class Batch(Generic[T]):
@@ -60,7 +65,7 @@ class Batch(Generic[T]):
         self._end = end
         self._checkpoint = codec.dump({"done": end, "place": position})
         self._counts: Counter[str] = Counter()
-        self._names = FinishedNames()
+        self._names = BatchNames(loop, end - len(items))
         self._open = True
         self._files = files
 
@@ -134,9 +139,10 @@ class Batch(Generic[T]):
         if not fence.write_report(db, attempt.id, report, now=attempt.now(), counts=counts):
             return False
         self._files.save(db)
-        if self._names:
-            checkpoints.seal(db, attempt.run_id, self._names)
-        return checkpoints.save(db, attempt.id, self._loop, "loop", "open", self._checkpoint)
+        if hashes := self._journal.to_seal(self._names):
+            checkpoints.seal(db, attempt.run_id, hashes)
+        place = self._journal.new_place(self._loop, "loop", "open")
+        return checkpoints.save(db, attempt.id, self._loop, "loop", "open", self._checkpoint, place)
 
     def _committed(self) -> None:
         attempt = self._attempt
@@ -187,9 +193,10 @@ def _batches(
         attempt.lock_transactions()
         attempt.transaction_lock.release()
     with journal.using(name, "loop") as record:
+        label, name = cleaned(name, NAME_LIMIT), journal.stored_name(name)
         saved: Any = journal.value(name, record.value) if record else {"done": 0, "place": None}
         done = saved["done"]
-        with stages.stage(cleaned(name, NAME_LIMIT), done=done, total=total) as stage:
+        with stages.stage(label, done=done, total=total) as stage:
             if done:
                 batch_files.loop_skips(attempt, name, ended=record.state == "done")
             if record and record.state == "done":
@@ -207,6 +214,7 @@ def _batches(
                 finally:
                     unfinished, batch._open = batch._open, False
                     files.end()
+                    batch._names.current = False
                     journal.end_batch(batch._names)
                 if unfinished:
                     raise Misuse(

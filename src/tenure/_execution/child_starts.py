@@ -14,6 +14,7 @@ from tenure._client.run import already_running
 from tenure._core.start_request import StartRequest
 from tenure._core.waits import CHILDREN_LIMIT, LEVELS_LIMIT
 from tenure._execution.attempt import Attempt
+from tenure._execution.journal import journal_of
 from tenure._execution.stops import LOST
 from tenure._store.connection.store_connection import StoreConnection
 from tenure._store.database import QueryOptions
@@ -93,6 +94,7 @@ class ChildStarter:
         attempt = self._attempt
         saved = [checkpoint] if self.unsaved is None else [self.unsaved, checkpoint]
         self.unsaved = None
+        saved = [*map(self._placed, saved)]
         work = functools.partial(families.start, attempt.id, request, first, items, saved)
         try:
             self._fenced(work, label)
@@ -100,6 +102,11 @@ class ChildStarter:
             registry = attempt.app._registry
             raise attempt.blocking(already_running, registry, attempt.store, held) from None
         self._started += len(request.items)
+
+    def _placed(self, checkpoint: Checkpoint) -> Checkpoint:
+        journal = journal_of(self._attempt)
+        place = journal.place(checkpoint.name, checkpoint.kind)
+        return checkpoint._replace(name=journal.stored_name(checkpoint.name), place=place)
 
     def restart_resumed(self) -> None:
         """Starts again those children that a resumed rerun has taken over unfinished."""

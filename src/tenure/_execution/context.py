@@ -6,7 +6,7 @@ Every app imports this for its annotations, so what only a runner needs is impor
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime
 from functools import cached_property
@@ -17,6 +17,7 @@ from tenure._core.labels import meta_of
 from tenure._core.states import Health, Status
 from tenure._execution import batches
 from tenure._execution.batches import BIGGEST, Batch
+from tenure._execution.context_vars import inside
 from tenure._util.text import NAME_LIMIT, cleaned
 from tenure._util.units import Duration, invalid, seconds
 from tenure.errors import Misuse
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
     from tenure._execution.journal import Journal
     from tenure._execution.maps import MappedRuns
     from tenure._execution.stage import Stage
+    from tenure._execution.steps import Steps
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -100,15 +102,24 @@ class BaseContext:
 
     def _stage(self, name: str, budget: Duration | None) -> AbstractContextManager[Stage]:
         limit = math.inf if budget is None else seconds(budget, "budget")
-        return self._attempt.require_stages().stage(cleaned(str(name), NAME_LIMIT), limit)
+        name = cleaned(str(name), NAME_LIMIT)
+        block = self._attempt.require_stages().stage(name, limit)
+        # Inside a step, the step's own record tells a replay how things went.
+        return block if budget is None or inside.get() else self._journal.timed(name, block)
 
     @cached_property
     def _journal(self) -> Journal:
-        from tenure._execution.journal import Journal
+        from tenure._execution.journal import journal_of
 
-        # Two of the job's threads may come here at once, and both must get the same journal.
-        journal: Journal = vars(self).setdefault("_journal", Journal(self._attempt))
-        return journal
+        return journal_of(self._attempt)
+
+    @cached_property
+    def _steps(self) -> Steps:
+        from tenure._execution.steps import Steps
+
+        # Two of the job's threads may come here at once, and both must get the same object.
+        steps: Steps = vars(self).setdefault("_steps", Steps(self._attempt, self._journal))
+        return steps
 
     @cached_property
     def _children(self) -> Children:
@@ -123,6 +134,20 @@ class BaseContext:
         from tenure._execution.maps import Mapper
 
         return Mapper(self._children.waiter, self._children, name, job, tolerate).run(arguments)
+
+    def _join(self, runs: Sequence[Run[T]]) -> list[Run[T]]:
+        ids = [run.id for run in runs if isinstance(run, Run)]
+        with self._children.waiter.joining(ids, has_own_record=False):
+            return self._children.join(runs)
+
+    def _job_ended(self, error: Exception | None) -> None:
+        """Settles the run's records, now that the job has returned or has raised `error`."""
+        if error is not None and "_children" in vars(self):
+            self._children.waiter.note_uncaught(error)
+        if self._attempt.journal is not None:
+            self._attempt.journal.job_ended(error)
+        if "_steps" in vars(self):
+            self._steps.verify_caught(returned=error is None)
 
     @property
     def _live(self) -> Attempt:
@@ -193,11 +218,11 @@ class Context(BaseContext):
 
     def step(self, name: str, fn: Callable[[], T]) -> T:
         """Calls `fn` and records its result. Later attempts get the record."""
-        return cast("T", self._journal.step(name, fn))
+        return cast("T", self._steps.step(name, fn))
 
     def once(self, name: str, fn: Callable[[Connection], T]) -> T:
         """A step whose writes commit together with its record: exactly once."""
-        return cast("T", self._journal.once(name, fn))
+        return cast("T", self._steps.once(name, fn))
 
     def effect(
         self,
@@ -208,7 +233,11 @@ class Context(BaseContext):
         idempotent: bool = False,
     ) -> T:
         """Calls `fn(key)` on the outside world. What may have happened is not just repeated."""
-        return cast("T", self._journal.effect(name, fn, verify, idempotent))
+        return cast("T", self._steps.effect(name, fn, verify, idempotent))
+
+    def patched(self, name: str) -> bool:
+        """False in a run that passed this point before the call was added, and otherwise true."""
+        return self._journal.patched(name)
 
     def start(self, name: str, job: Job[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Run[T]:
         """Starts a child exactly once. A later attempt gets that child as it is then."""
@@ -216,7 +245,7 @@ class Context(BaseContext):
 
     def join(self, *runs: Run[T]) -> list[Run[T]]:
         """Waits, holding nothing, until these children have ended in any way."""
-        return self._children.join(runs)
+        return self._join(runs)
 
     def call(self, name: str, job: Job[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """Starts a child, waits for it, and returns its result or raises `ChildFailed`."""

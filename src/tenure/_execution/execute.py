@@ -64,14 +64,15 @@ def _call(attempt: Attempt, context: BaseContext) -> AttemptOutcome:
         else:
             value = attempt.call(job.function, context, *args, **kwargs)
     except Exception as error:
-        if "_children" in vars(context):
-            context._children.waiter.note_uncaught(error)
+        context._job_ended(error)
         raise
     if stopped := stop_outcome(attempt):
         attempt.error = AttemptStopped(stopped)
         return stopped
     if attempt.loop_files is not None:
         attempt.loop_files.publish_all()
+    if attempt.journal is not None:
+        context._job_ended(None)
     if value is None:
         return _COMPLETED
     try:

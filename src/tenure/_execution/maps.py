@@ -92,6 +92,7 @@ class Mapper:
             raise invalid("A map's arguments", arguments, "an iterable of dicts")
         name = self._name
         with self._waiter.calling("map"), self._waiter.journal.using(name, "map") as record:
+            name = self._name = self._waiter.journal.stored_name(name)
             if record is not None:
                 self._progress = _Progress(**json.loads(record.value))
                 if self._children.is_another_job(self._progress.job, self._job):

@@ -18,6 +18,13 @@ class Observer:
     def before_query(self) -> None:
         """Called before the attempt reads or writes its own records."""
 
+    def caught_up(self) -> None:
+        """Called when a replay has been given its latest record, or has found it unfinished."""
+
+    def call_function(self, kind: str, name: str, call: Callable[[], Any]) -> Any:
+        """Calls the function of a step or of a `once`."""
+        return call()
+
     def call_effect(self, key: str, call: Callable[[], Any]) -> Any:
         """Calls the function of an effect, or its `verify`."""
         return call()

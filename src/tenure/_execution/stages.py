@@ -19,12 +19,20 @@ from tenure.errors import StageTimeout
 _REPORT_EVERY = 0.2
 _TIMED_STAGES = 200
 """How many of an attempt's stages are timed. A job may open one for each row."""
+_REAL_WORK = 1.0
+"""Seconds from which a stage is timed even though a replay only passed through it."""
 
 
 class Stages:
-    def __init__(self, attempt: Stopping, send: Callable[[AttemptMessage], None]) -> None:
+    def __init__(
+        self,
+        attempt: Stopping,
+        send: Callable[[AttemptMessage], None],
+        only_repeating: Callable[[], bool],
+    ) -> None:
         self._attempt = attempt
         self._send_message = send
+        self._only_repeating = only_repeating
         self._lock = threading.RLock()
         self.open = [Stage(None, attempt.began, math.inf)]
         self._shown = self.open[0]
@@ -53,8 +61,9 @@ class Stages:
             stop = attempt.stop_behind(error)
             if not isinstance(stop, StageStop) or stop.stage is not stage:
                 raise
+            stage.timed_out = True
             raise StageTimeout(str(stop)) from error
-        overran = attempt.now() >= stage.deadline
+        overran = stage.timed_out = attempt.now() >= stage.deadline
         self.leave(stage, cleanly=not overran)
         if overran:
             raise StageTimeout(str(StageStop(stage)))
@@ -67,8 +76,9 @@ class Stages:
             rest = [other for other in self.open if other is not stage]
             if cleanly and len(rest) > 1:
                 self._shown = rest[-1]
-            self._timed += 1
-            if self._timed <= _TIMED_STAGES:
+            passed = self._only_repeating() and attempt.now() - stage.began < _REAL_WORK
+            if not passed and self._timed < _TIMED_STAGES:
+                self._timed += 1
                 self._send_message(
                     StageEnded(attempt.id, stage.name or "", stage.began, attempt.now())
                 )
@@ -80,7 +90,7 @@ class Stages:
 
     def _set_open(self, stages: list[Stage]) -> None:
         self.open = stages
-        self.deadline = min(stage.deadline for stage in stages)
+        self.deadline = min(stage.budget_ends for stage in stages)
         # Sent at once: the next line of the job may hold the GIL past this budget.
         self._send()
 

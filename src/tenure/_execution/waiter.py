@@ -6,23 +6,25 @@ import contextlib
 import json
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
 from datetime import datetime
 from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 
-from tenure._core import waits
+from tenure._core import replay, waits
 from tenure._core.outcome import AttemptOutcome, is_late
+from tenure._core.replay import Kind, State
 from tenure._core.waits import FAR, Wait
 from tenure._execution.attempt import Attempt
 from tenure._execution.context_vars import inside
 from tenure._execution.journal import Journal
 from tenure._store.connection.store_connection import StoreConnection
 from tenure._store.runs import signals
-from tenure._store.runs.checkpoints import Kind, State
 from tenure._store.runs.waiting import families
 from tenure._util.stored_json import compact
+from tenure._util.text import digest
 from tenure._util.units import Duration, micros, seconds, stamp
-from tenure.errors import Misuse, NoResult, WaitTimeout
+from tenure.errors import ChildFailed, Misuse, NoResult, WaitTimeout
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -33,6 +35,9 @@ _SETTLE_LOOKS = 8
 """And how many looks, since time also passes while the event loop is stalled and gives no turns."""
 _SETTLE_AT_MOST = 1.0
 """After this, the looks alone are enough, each a turn of the event loop after the last."""
+
+_on_block: ContextVar[Callable[[], None] | None] = ContextVar("tenure_on_block", default=None)
+"""Called when the caller's join finds that it must wait."""
 
 
 class IfUncaught(NamedTuple):
@@ -52,6 +57,8 @@ class Waiter:
         self._calls = 0
         """Starts and waits that are under way, and have not found that they must wait."""
         self._blocked: dict[object, Wait] = {}
+        self._may_race = False
+        """Whether a task or thread other than the job's own has begun a start or a wait."""
 
     def require_allowed(self, what: str) -> None:
         attempt = self.attempt
@@ -71,6 +78,7 @@ class Waiter:
     def calling(self, what: str) -> Iterator[None]:
         """The attempt does not end for another task's wait during the block."""
         self.require_allowed(what)
+        self._may_race = self._may_race or not self.attempt.on_own_task()
         with self._lock:
             self._calls += 1
         try:
@@ -78,6 +86,37 @@ class Waiter:
         finally:
             with self._lock:
                 self._calls -= 1
+
+    @contextlib.contextmanager
+    def joining(self, children: Sequence[str], *, has_own_record: bool) -> Iterator[None]:
+        """Around a wait for children. Records its end wherever a replay could tell the difference.
+
+        That is in a race, and after a wait that no other record stands for.
+        """
+        journal, blocked = self.journal, False
+        name = journal.numbered(f"join:{digest(*children)}")
+
+        def block() -> None:
+            nonlocal blocked
+            if not blocked:
+                blocked = True
+                journal.block_on(name)
+
+        def record_the_end() -> None:
+            if blocked or self._may_race or journal.peek(name):
+                with self.calling("join"), journal.using(name, "join") as record:
+                    if record is None or record.state == "open":
+                        journal.save(name, "join", "done")
+
+        token = _on_block.set(None if has_own_record else block)
+        try:
+            yield
+        except ChildFailed:
+            record_the_end()
+            raise
+        finally:
+            _on_block.reset(token)
+        record_the_end()
 
     def read(
         self, work: Callable[Concatenate[StoreConnection, P], T], /, *args: P.args, **kw: P.kwargs
@@ -87,12 +126,15 @@ class Waiter:
     def until(self, look: Callable[[], Wait | None]) -> None:
         """Returns once `look` finds nothing to wait for, and otherwise ends the attempt."""
         while (wait := look()) is not None:
+            if (block := _on_block.get()) is not None:
+                block()
             ticket = object()
             with self._lock:
                 self._blocked[ticket] = wait
                 self._calls -= 1
             try:
-                self._stop_when_idle(ticket)
+                with self.journal.order.blocked():
+                    self._stop_when_idle(ticket)
             finally:
                 with self._lock:
                     del self._blocked[ticket]
@@ -109,6 +151,7 @@ class Waiter:
             now = time.monotonic()
             with self._lock:
                 busy = self._calls or journal.under_way or attempt.transaction_lock.locked()
+                busy = busy or journal.order.busy
                 first, blocked = next(iter(self._blocked)) is ticket, len(self._blocked)
             if busy or asked != journal.names_asked:
                 active_at, asked, idle_looks = now, journal.names_asked, 0
@@ -116,6 +159,8 @@ class Waiter:
             overdue = now - began >= _SETTLE_AT_MOST
             settled = idle_looks > _SETTLE_LOOKS and (overdue or now - active_at >= settle)
             if not busy and (settled or not settle):
+                if journal.before_wait():
+                    continue  # Other tasks had turns while it wrote.
                 with self._lock:
                     every = waits.dump(list(self._blocked.values()))
                 attempt.observer.reached("before a wait")
@@ -149,15 +194,24 @@ class Waiter:
     def _receive(self, name: str, until: int | None) -> str | None:
         """The signal's stored value, or `None` for a timeout."""
         attempt, found = self.attempt, []
+        stored = self.journal.stored_name(name)
+        # Senders may be deployed before the job or after it, so each of the signal's names serves.
+        others = {name, *replay.former_names(name, attempt.job.renamed)} - {stored}
 
         def look() -> Wait | None:
-            row = self.read(signals.find, attempt.run_id, name)
+            seen = self.read(signals.count, attempt.run_id)
+            row = self.read(signals.find, attempt.run_id, stored)
+            for other in sorted(others) if seen else ():
+                if row is None and (sent := self.read(signals.find, attempt.run_id, other)):
+                    row = None if sent.value is None else sent
             if row is None and until is not None and is_late(until, self.read(StoreConnection.now)):
                 # It needs no fence: the time is up, whoever holds the run.
-                attempt.persist(lambda: attempt.database.write(signals.close, attempt.run_id, name))
-                row = self.read(signals.find, attempt.run_id, name)
+                attempt.persist(
+                    lambda: attempt.database.write(signals.close, attempt.run_id, stored)
+                )
+                row = self.read(signals.find, attempt.run_id, stored)
             if row is None:
-                return Wait("signal", name, until)
+                return Wait("signal", name, until, signals_seen=seen)
             found.append(row.value)
             return None
 
@@ -180,7 +234,7 @@ class Waiter:
                 self._save(name, "time", "open", compact(until))
             else:
                 until = json.loads(record.value)
-            wait = Wait("time", name, until)
+            wait = Wait("time", self.journal.stored_name(name), until)
             self.until(lambda: None if is_late(until, self.read(StoreConnection.now)) else wait)
             self._save(name, "time", "done", None)
 

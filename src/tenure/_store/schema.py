@@ -66,8 +66,8 @@ failures = _table("failures", "run_id", text="run_id job kind", numbers="at")
 checkpoints = _table(
     "checkpoints",
     "run_id name_hash",
-    text="run_id name_hash name kind state value",
-    numbers="attempt sealed at",
+    text="run_id name_hash name kind state value source_digest standing",
+    numbers="attempt sealed at ordinal try_number",
 )
 waits = _table("waits", "run_id", text="run_id waits outcome", numbers="alarm_at")
 children = _table(

@@ -17,6 +17,7 @@ from tenure._core.messages import CleanupBegan
 from tenure._core.outcome import AttemptOutcome
 from tenure._execution.adapter import TransactionAdapter
 from tenure._execution.aio.async_adapter import AsyncAdapter
+from tenure._execution.aio.order import AsyncOrder
 from tenure._execution.attempt import Attempt
 from tenure._execution.context_vars import current
 from tenure._execution.interrupts import Interrupt
@@ -205,6 +206,9 @@ class AsyncAttempt(Attempt):
     def check(self) -> None:
         self.pause(0)  # a loop that never waits must still let other runs, and a stop, in
         super().check()
+
+    def new_order(self) -> AsyncOrder:
+        return AsyncOrder(self, self._loop)
 
     def on_own_task(self) -> bool:
         return asyncio.current_task() is self.task

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import sys
 from collections.abc import (
     AsyncIterable,
     AsyncIterator,
@@ -21,6 +22,7 @@ from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, cast, overlo
 from tenure._execution import batches
 from tenure._execution.context import BaseContext, sleep
 from tenure._util.units import Duration
+from tenure.errors import Misuse
 
 if TYPE_CHECKING:
     from subprocess import CompletedProcess
@@ -114,7 +116,7 @@ class AsyncContext(BaseContext):
     async def step(self, name: str, fn: Callable[[], T]) -> T: ...
 
     async def step(self, name: str, fn: Callable[[], object]) -> Any:
-        return await self._recorded(self._journal.step, name, fn)
+        return await self._recorded(self._steps.step, name, fn)
 
     @overload
     async def once(self, name: str, fn: Callable[[AsyncConnection], Awaitable[T]]) -> T: ...
@@ -123,7 +125,7 @@ class AsyncContext(BaseContext):
     async def once(self, name: str, fn: Callable[[AsyncConnection], T]) -> T: ...
 
     async def once(self, name: str, fn: Callable[[AsyncConnection], object]) -> Any:
-        return await self._recorded(self._journal.once, name, fn)
+        return await self._recorded(self._steps.once, name, fn)
 
     @overload
     async def effect(
@@ -153,7 +155,10 @@ class AsyncContext(BaseContext):
         verify: Callable[[str], object] | None = None,
         idempotent: bool = False,
     ) -> Any:
-        return await self._recorded(self._journal.effect, name, fn, verify, idempotent)
+        return await self._recorded(self._steps.effect, name, fn, verify, idempotent)
+
+    def patched(self, name: str) -> Awaitable[bool]:
+        return _Answer(lambda: self._attempt.spawn(self._journal.patched, name))
 
     async def start(
         self, name: str, job: Job[P, T], /, *args: P.args, **kwargs: P.kwargs
@@ -162,10 +167,12 @@ class AsyncContext(BaseContext):
         return run
 
     async def join(self, *runs: Run[T]) -> list[Run[T]]:
-        return await self._attempt.spawn(self._children.join, runs)
+        return await self._attempt.spawn(self._join, runs)
 
     async def call(self, name: str, job: Job[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        result: T = await self._recorded(self._children.call, name, job, args, kwargs)
+        result: T = await self._recorded(
+            self._joining(self._children.call), name, job, args, kwargs
+        )
         return result
 
     async def map(
@@ -178,7 +185,9 @@ class AsyncContext(BaseContext):
     ) -> MappedRuns[T]:
         """What it returns can be read with `async for` too."""
         source = self._as_iterable(arguments)
-        runs: MappedRuns[T] = await self._recorded(self._map, name, job, source, tolerate)
+        runs: MappedRuns[T] = await self._recorded(
+            self._joining(self._map), name, job, source, tolerate
+        )
         return runs
 
     @overload
@@ -195,6 +204,17 @@ class AsyncContext(BaseContext):
     async def wait_until(self, name: str, when: Duration | datetime) -> None:
         await self._recorded(self._children.waiter.wait_until, name, when)
 
+    def _joining(self, method: Callable[..., T]) -> Callable[..., T]:
+        """For a method that starts children and waits for them, which may be one side of a race."""
+
+        def call(name: str, *details: Any) -> T:
+            self._journal.replay.load()
+            stored = self._journal.stored_name(str(name))
+            with self._children.waiter.joining([stored], has_own_record=True):
+                return method(name, *details)
+
+        return call
+
     def _as_iterable(self, source: Any) -> Any:
         """For Tenure's synchronous code, which awaits each item of an async iterable."""
         if not isinstance(source, AsyncIterable):
@@ -204,12 +224,13 @@ class AsyncContext(BaseContext):
 
     async def _recorded(self, method: Callable[..., Any], name: str, *details: Any) -> Any:
         results: list[Any] = []
+        self._journal.caught.handling(sys.exception())  # The greenlet will not see it.
         try:
             await self._attempt.spawn(lambda: results.append(method(name, *details)))
         except BaseException:
             if results:
                 # A cancellation took the result's place. Asking again must find the record.
-                self._journal.sealed([name])
+                self._journal.take_back(name)
             raise
         return results[0]
 
@@ -302,6 +323,7 @@ class _Stage:
 
     def __init__(self, context: AsyncContext, name: str, budget: Duration | None) -> None:
         self._attempt = context._attempt
+        self._replay = None if budget is None else context._journal.replay
         self._block = self._timed(context._stage(name, budget))
 
     @contextlib.contextmanager
@@ -318,10 +340,25 @@ class _Stage:
 
     async def __aenter__(self) -> None:
         await self._attempt.spawn(self._attempt.check)
+        if self._replay is not None and not self._replay.loaded:
+            await self._attempt.spawn(self._replay.load)  # A plain `with` holds up the loop for it.
         self.__enter__()
 
     async def __aexit__(self, *problem: Any) -> None:
         self.__exit__(*problem)
+
+
+class _Answer:
+    """A yes or no that has to be awaited. A bare coroutine would pass for a yes."""
+
+    def __init__(self, begin: Callable[[], Awaitable[bool]]) -> None:
+        self._begin = begin
+
+    def __await__(self) -> Generator[Any, None, bool]:
+        return self._begin().__await__()
+
+    def __bool__(self) -> bool:
+        raise Misuse("In an async job, write `await ctx.patched(name)`.")
 
 
 class _IfAwaited:

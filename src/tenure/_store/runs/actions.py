@@ -104,6 +104,7 @@ def _recover(
     facts = transitions.facts(db, run)
     if action == "resume":
         _require_no_doubt(db, run.id)
+        checkpoints.accept_difference(db, run.id)
     elif seen.row.status == Status.NEEDS_REVIEW or run.status == Status.NEEDS_REVIEW:
         # The doubt was on show, so ending the run in spite of it is this person's decision.
         facts = replace(facts, in_doubt=False)

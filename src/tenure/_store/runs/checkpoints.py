@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import json
 from collections.abc import Collection, Sequence
-from typing import Any, Literal
+from typing import Any
 
 import sqlalchemy as sa
 
 from tenure._core.attempts import AttemptId
+from tenure._core.replay import Kind, Place, Record, Standing, State
 from tenure._core.values import Effect
 from tenure._store.connection.store_connection import (
     StoreConnection,
@@ -23,19 +24,15 @@ from tenure._store.schema import checkpoints, runs
 from tenure._util.text import digest
 from tenure._util.units import instant
 
-Kind = Literal["step", "effect", "loop", "child", "map", "signal", "time"]
-State = Literal["done", "open", "in_doubt", "not_applied", "refused", "timed_out", "fatal"]
-"""A loop is `open` until its source is exhausted, and a child or a wait until it is over.
-
-A child is `refused` for a busy key or a full backlog. A name is `fatal` if its error ended the run.
-"""
-
 _LOAD_ROWS = 10_000
 _LOAD_SIZE = 2_000
-"""A checkpoint whose name and value are longer than this is left out of a bulk read."""
+"""A value that is longer than this, with its name, is left out of a bulk read."""
+_MARKED_AT_ONCE = 1_000
+_NO_PLACE = Place()
 
 _OF_RUN = checkpoints.c.run_id == text_param("run")
 _IN_DOUBT = checkpoints.c.state == sa.literal_column("'in_doubt'")
+_NO_ERROR = checkpoints.c.state != sa.literal_column("'raised'")
 
 
 def _run_has(*conditions: sa.ColumnElement[bool]) -> sa.ColumnElement[bool]:
@@ -56,28 +53,95 @@ def find(db: StoreConnection, run_id: str, name: str) -> Any:
     return db.row(_find(db.dialect), run=run_id, hash=digest(name))
 
 
-def load(db: StoreConnection, run_id: str) -> tuple[dict[str, Any], bool]:
-    """The run's checkpoints by name, as many as fit in bounded memory, and whether that is all."""
+def read(db: StoreConnection, run_id: str, hash: str) -> Record | None:
+    row = db.row(_read(db.dialect), run=run_id, hash=hash)
+    return None if row is None else Record(*row)
+
+
+def load(db: StoreConnection, run_id: str) -> tuple[list[Record], bool]:
+    """The run's records, oldest first, and whether that is all of them.
+
+    Of a run with very many, those of committed batches are left out, and so are most values.
+    """
     rows = db.rows(_load(db.dialect), run=run_id)
-    found = {row.name: row for row in rows if row.name is not None}
-    return found, len(found) == len(rows) < _LOAD_ROWS
+    if not (complete := len(rows) < _LOAD_ROWS):
+        seen = {row.name_hash for row in rows}
+        rest = db.rows(_load_outlines(db.dialect), run=run_id)
+        rows = [*rows, *(row for row in rest if row.name_hash not in seen)]
+    # Older records may share a time. Of those, one that is unfinished came last.
+    records = sorted(
+        (Record(*row) for row in rows),
+        key=lambda each: (each.position, each.state != "done", each.kind in ("signal", "time")),
+    )
+    for at in range(1, len(records)):
+        if records[at].position <= (before := records[at - 1].position):
+            records[at] = records[at]._replace(position=before + 1)
+    return records, complete
 
 
 def save(
-    db: StoreConnection, hold: AttemptId, name: str, kind: Kind, state: State, value: str | None
+    db: StoreConnection,
+    hold: AttemptId,
+    name: str,
+    kind: Kind,
+    state: State,
+    value: str | None,
+    place: Place = _NO_PLACE,
+    hash: str | None = None,
 ) -> bool:
-    """Is also a fence: it writes only if the run is held, and locks the run's row if so."""
+    """Is also a fence: it writes only if the run is held, and locks the run's row if so.
+
+    An error has a `hash` of its own, since a name may have many.
+    """
     require_room(db, value)
-    new = {"new_name": name, "new_kind": kind, "new_state": state, "new_value": value}
-    saved = db.change(_save(db.dialect), **fence.params(hold), hash=digest(name), **new) > 0
+    saved = db.change(
+        _save(db.dialect),
+        **fence.params(hold),
+        hash=hash or digest(name),
+        new_name=name,
+        new_kind=kind,
+        new_state=state,
+        new_value=value,
+        new_ordinal=place.position,
+        new_source_digest=place.source,
+        new_standing=place.standing,
+        new_try_number=place.try_number,
+    )
     # On Galera, the lock that this took means nothing to the other nodes.
-    return saved and (not db.dialect.home.node or fence.check(db, hold))
+    return saved > 0 and (not db.dialect.home.node or fence.check(db, hold))
 
 
-def seal(db: StoreConnection, run_id: str, names: Collection[str]) -> None:
-    """Marks names as used by a committed batch, which no later attempt passes through again."""
-    hashes = db.dialect.pack([digest(name) for name in names])
-    db.change(_seal(db.dialect), run=run_id, hashes=hashes)
+def seal(db: StoreConnection, run_id: str, hashes: Sequence[str]) -> None:
+    """Marks records as those of a committed batch, which no later attempt passes through again."""
+    db.change(_seal(db.dialect), run=run_id, hashes=db.dialect.pack(hashes))
+
+
+def mark(db: StoreConnection, hold: AttemptId, hashes: Sequence[str], standing: Standing) -> bool:
+    """Needs a transaction, and is a fence."""
+    return _change_held(db, hold, sa.update(checkpoints).values(standing=standing), hashes)
+
+
+def delete(db: StoreConnection, hold: AttemptId, hashes: Sequence[str]) -> bool:
+    """Needs a transaction, and is a fence."""
+    return _change_held(db, hold, sa.delete(checkpoints), hashes)
+
+
+def _change_held(
+    db: StoreConnection, hold: AttemptId, change: sa.Update | sa.Delete, hashes: Sequence[str]
+) -> bool:
+    if not fence.check(db, hold):
+        return False
+    change = change.where(_OF_RUN, db.dialect.among(checkpoints.c.name_hash, "hashes"))
+    for first in range(0, len(hashes), _MARKED_AT_ONCE):
+        some = db.dialect.pack(hashes[first : first + _MARKED_AT_ONCE])
+        db.change(change, run=hold[0], hashes=some)
+    return True
+
+
+def accept_difference(db: StoreConnection, run_id: str) -> None:
+    """Lets a run that has strayed go on without asking for the records in dispute."""
+    disputed = sa.update(checkpoints).where(_OF_RUN, checkpoints.c.standing == "disputed")
+    db.change(disputed.values(standing="accepted"), run=run_id)
 
 
 def doubts(db: StoreConnection, run_id: str) -> list[str]:
@@ -107,16 +171,16 @@ def settle(db: StoreConnection, run_id: str, name: str, result: str | None) -> b
     return db.change(statement.values(state=state, value=result, at=db.now())) > 0
 
 
-def finish(db: StoreConnection, run_id: str, names: Collection[str]) -> None:
-    """Marks these names of a locked run as done."""
+def cut_short(db: StoreConnection, run_id: str, names: Collection[str]) -> None:
+    """Moves these times of a locked run into the past. The job itself records that they came."""
     named = db.dialect.among(checkpoints.c.name_hash, "hashes")
     statement = sa.update(checkpoints).where(checkpoints.c.run_id == run_id, named)
-    db.change(statement.values(state="done"), hashes=db.dialect.pack([*map(digest, names)]))
+    db.change(statement.values(value="0"), hashes=db.dialect.pack([*map(digest, names)]))
 
 
 def effects(db: StoreConnection, run_id: str) -> list[Effect]:
     lineage = db.value(sa.select(runs.c.lineage).where(runs.c.id == run_id)) or run_id
-    query = sa.select(checkpoints).where(_OF_RUN, checkpoints.c.kind == "effect")
+    query = sa.select(checkpoints).where(_OF_RUN, checkpoints.c.kind == "effect", _NO_ERROR)
     rows: Sequence[Any] = db.rows(query.order_by(checkpoints.c.at), run=run_id)
     return [
         Effect(
@@ -136,13 +200,34 @@ def _find(dialect: Dialect) -> sa.Executable:
     return sa.select(checkpoints).where(_OF_RUN, checkpoints.c.name_hash == text_param("hash"))
 
 
+def _records(value: Any, whole: Any) -> sa.Select[Any]:
+    """The fields of a `Record`."""
+    row = checkpoints.c
+    # A record from before format 0003 has only its time. The factor leaves gaps, as `STRIDE` does.
+    position = sa.func.coalesce(row.ordinal, row.at * sa.literal_column("1024"))
+    place = (position.label("ordinal"), row.source_digest, row.standing, row.try_number)
+    rest = (row.sealed, row.name_hash, whole.label("whole"))
+    return sa.select(row.name, row.kind, row.state, value.label("value"), *place, *rest).where(
+        _OF_RUN
+    )
+
+
+@built_once
+def _read(dialect: Dialect) -> sa.Executable:
+    query = _records(checkpoints.c.value, sa.literal_column("1"))
+    return query.where(checkpoints.c.name_hash == text_param("hash"))
+
+
 @built_once
 def _load(dialect: Dialect) -> sa.Executable:
     name, value = checkpoints.c.name, checkpoints.c.value
     small = sa.func.length(name) + sa.func.coalesce(sa.func.length(value), 0) <= _LOAD_SIZE
-    bounded = (sa.case((small, column)).label(column.name) for column in (name, value))
-    query = sa.select(*bounded, checkpoints.c.kind, checkpoints.c.state, checkpoints.c.sealed)
-    return query.where(_OF_RUN).limit(_LOAD_ROWS)
+    return _records(sa.case((small, value)), sa.case((small, 1), else_=0)).limit(_LOAD_ROWS)
+
+
+@built_once
+def _load_outlines(dialect: Dialect) -> sa.Executable:
+    return _records(sa.null(), sa.literal_column("0")).where(checkpoints.c.sealed == 0)
 
 
 @built_once
@@ -151,10 +236,12 @@ def _save(dialect: Dialect) -> sa.Executable:
         runs.c.id.label("run_id"),
         text_param("hash").label("name_hash"),
         *(text_param(f"new_{name}").label(name) for name in ("name", "kind", "state", "value")),
+        *(text_param(f"new_{name}").label(name) for name in ("source_digest", "standing")),
+        *(number_param(f"new_{name}").label(name) for name in ("ordinal", "try_number")),
         number_param("number").label("attempt"),
         dialect.now.label("at"),
     )
-    changing = ("state", "value", "attempt", "at")
+    changing = ("kind", "state", "value", "attempt", "at", "ordinal", "source_digest", "standing")
     return dialect.upsert(
         checkpoints,
         lambda new: {name: getattr(new[name], "element", new[name]) for name in changing},

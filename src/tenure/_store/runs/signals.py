@@ -24,19 +24,14 @@ def find(db: StoreConnection, run_id: str, name: str) -> Any:
     return db.row(_find(db.dialect), run=run_id, hash=digest(name))
 
 
-def sent(db: StoreConnection, wanted: Sequence[tuple[str, str]]) -> set[tuple[str, str]]:
-    """Those of these pairs of a run's id and a name that have a row."""
-    if not wanted:
-        return set()
-    hashed = {(run_id, digest(name)): (run_id, name) for run_id, name in wanted}
-    ids, hashes = (db.dialect.pack(list(set(column))) for column in zip(*hashed, strict=True))
-    found = map(tuple, db.rows(_sent(db.dialect), ids=ids, hashes=hashes))
-    return {hashed[pair] for pair in found if pair in hashed}
+def counts(db: StoreConnection, run_ids: Sequence[str]) -> dict[str, int]:
+    """How many signals each of these runs has been sent, if any."""
+    rows = db.rows(_counts(db.dialect), ids=db.dialect.pack(list(set(run_ids)))) if run_ids else ()
+    return {row[0]: row[1] for row in rows}
 
 
 def count(db: StoreConnection, run_id: str) -> int:
-    query = sa.select(sa.func.count()).where(_OF_RUN, signals.c.value.is_not(None))
-    return int(db.value(query, run=run_id))
+    return counts(db, [run_id]).get(run_id, 0)
 
 
 def insert(db: StoreConnection, run_id: str, name: str, value: str) -> None:
@@ -56,7 +51,6 @@ def _find(dialect: Dialect) -> sa.Executable:
 
 
 @built_once
-def _sent(dialect: Dialect) -> sa.Executable:
-    return sa.select(signals.c.run_id, signals.c.name_hash).where(
-        dialect.among(signals.c.run_id, "ids"), dialect.among(signals.c.name_hash, "hashes")
-    )
+def _counts(dialect: Dialect) -> sa.Executable:
+    sent = dialect.among(signals.c.run_id, "ids"), signals.c.value.is_not(None)
+    return sa.select(signals.c.run_id, sa.func.count()).where(*sent).group_by(signals.c.run_id)

@@ -172,14 +172,14 @@ def _satisfied(
     The children in `ended` are known to have ended.
     """
     every = [(run_id, wait) for run_id, each in parked.items() for wait in each.waits]
-    sent = signals.sent(db, [(run_id, w.name) for run_id, w in every if w.kind == "signal"])
+    sent = signals.counts(db, [run_id for run_id, wait in every if wait.kind == "signal"])
     joined = [each for _, wait in every for each in wait.children if each not in ended]
     unended = children.unended_among(db, joined)
     return {
         run_id
         for run_id, wait in every
         if outcome.is_late(wait.until, now)
-        or (wait.kind == "signal" and (run_id, wait.name) in sent)
+        or (wait.kind == "signal" and sent.get(run_id, 0) > wait.signals_seen)
         or (wait.kind == "children" and unended.isdisjoint(wait.children))
     }
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from tenure._core.attempts import AttemptId
+from tenure._core.replay import Kind, Place, State
 from tenure._core.start_request import StartRequest
 from tenure._core.states import Status
 from tenure._store.connection.store_connection import (
@@ -55,9 +56,10 @@ class Family(NamedTuple):
 
 class Checkpoint(NamedTuple):
     name: str
-    kind: checkpoints.Kind
+    kind: Kind
     value: str
-    state: checkpoints.State = "open"
+    state: State = "open"
+    place: Place = Place()
 
 
 class Tally(NamedTuple):
@@ -100,8 +102,8 @@ def start(
     starts.record(db, request)
     children.add(db, holder[0], saved[-1].name, ids, first, items)
     # The fence comes last, so that the parent's row is locked only for a moment.
-    for name, kind, value, state in saved:
-        if not checkpoints.save(db, holder, name, kind, state, value):
+    for name, kind, value, state, place in saved:
+        if not checkpoints.save(db, holder, name, kind, state, value, place):
             raise FenceFailed
     db.change(_count_children(db.dialect), run=holder[0], more=len(ids))
 
@@ -131,7 +133,9 @@ def note_kept(db: StoreConnection, holder: AttemptId, note: str) -> bool:
 
 def checkpoint_of(db: StoreConnection, parent: str, child: str) -> Checkpoint | None:
     """The parent's checkpoint that started this run, if it is a child of that parent."""
-    query = sa.select(*(checkpoint_rows.c[name] for name in Checkpoint._fields)).where(
+    query = sa.select(
+        *(checkpoint_rows.c[name] for name in ("name", "kind", "value", "state"))
+    ).where(
         records.c.run_id == child,
         records.c.parent == parent,
         checkpoint_rows.c.run_id == parent,

@@ -40,7 +40,7 @@ def wake(db: StoreConnection, run_id: str, by: str | None) -> bool:
     if run.status != Status.WAITING or not names:
         state = f"is {run.status}. {run.message or ''}".strip()
         raise InvalidTransition(f"Only a wait for a time can be cut short. Run {run_id} {state}")
-    checkpoints.finish(db, run_id, names)
+    checkpoints.cut_short(db, run_id, names)
     transitions.apply(db, [Move(run, outcome.WOKEN, by)], now)
     return True
 
