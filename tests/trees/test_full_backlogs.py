@@ -121,3 +121,48 @@ def test_an_uncaught_full_backlog_is_tried_again_by_a_retry(sandbox, part):
         return ctx.call("child", part, 1)
 
     assert sandbox.run(parent).result() == 1
+
+
+@pytest.mark.parametrize(("through", "holders"), [("map", 3), ("map", 1), ("call", 1)])
+def test_runs_in_line_do_not_keep_their_holders_from_starting_children(
+    sandbox, flavour, through, holders
+):
+    def start_children(ctx, path):
+        if through == "call":
+            return ctx.call("folder", job, f"{path}/0")
+        return ctx.map("folders", job, [{"path": f"{path}/{n}"} for n in range(2)])
+
+    def sync(ctx, path: str):
+        if "/" not in path:
+            ctx.wait_for("go"), start_children(ctx, path)
+
+    async def asynchronous(ctx, path: str):
+        if "/" not in path:
+            await ctx.wait_for("go"), await start_children(ctx, path)
+
+    job = resumable(sandbox, key="sync:{path}", if_running="queue", max_pending=3)(
+        sync if flavour == "sync" else asynchronous
+    )
+    first = [sandbox.run(job, str(n)) for n in range(holders)]
+    in_line = [job.start(str(n % holders)) for n in range(3)]
+    with pytest.raises(tenure.QueueFull):
+        job.start("other")
+    for run in first + in_line:
+        run.signal("go")
+    for _ in range(6):
+        sandbox.work(), sandbox.advance(60)
+    assert {run.refresh().status for run in first + in_line} == {"completed"}
+
+
+def test_a_maps_own_children_in_line_count_towards_the_backlog(sandbox):
+    @resumable(sandbox, key="one", if_running="queue", max_pending=3)
+    def queued(ctx):
+        ctx.start("child", sandbox.app.jobs["other"])
+        ctx.wait_for("go")
+
+    sandbox.app.job(name="other")(lambda ctx: None)
+    whole = resumable(sandbox, name="whole")(lambda ctx: len(ctx.map("all", queued, [{}] * 9)))
+    sandbox.run(queued)
+    run = whole.start()
+    sandbox.work()
+    assert [child.status for child in run.children()] == ["waiting"] * 3

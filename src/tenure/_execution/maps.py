@@ -208,7 +208,7 @@ class Mapper:
         job = self._job._declaration
         if job.max_pending is None:
             return CHUNK
-        backlog = self._waiter.read(reads.backlog, job.names, job.max_pending)
+        backlog = self._waiter.read(reads.backlog, job.names, job.max_pending, self._attempt.run_id)
         return max(1, min(CHUNK, job.max_pending - backlog))
 
     def _try_to_start(self, commit: Callable[[], None], stage: Stage) -> Wait | None:

@@ -78,13 +78,25 @@ def _reruns(dialect: Dialect) -> sa.Executable:
     return sa.select(runs.c.rerun_of, runs.c.id).where(*chosen)
 
 
-def backlog(db: StoreConnection, jobs: Sequence[str], most: int) -> int:
-    """The pending runs of these jobs and those in line, counted up to `most`."""
+def backlog(db: StoreConnection, jobs: Sequence[str], most: int, parent: str | None = None) -> int:
+    """The pending runs of these jobs and those in line, counted up to `most`.
+
+    A `parent` that is about to start children does not count others' runs in line behind any
+    parent. They move only when that one ends, and it may be waiting for room itself.
+    """
     found = sa.select(runs.c.id).where(
         runs.c.status == Status.PENDING,
         runs.c.job.in_(jobs),
         sa.func.coalesce(runs.c.waiting, "line") == "line",
     )
+    if parent is not None:
+        holder = runs.alias("holder")
+        behind_a_parent = sa.select(holder.c.id).where(
+            holder.c.active_key == runs.c.key_hash,
+            (holder.c.id == parent) | holder.c.children.is_not(None) | (holder.c.waiting == "room"),
+        )
+        can_move = runs.c.waiting.is_(None) | behind_a_parent.scalar_subquery().is_(None)
+        found = found.where(can_move | (runs.c.parent == parent))
     return int(db.value(sa.select(sa.func.count()).select_from(found.limit(most).subquery())))
 
 

@@ -220,7 +220,7 @@ def _require_backlog_room(db: StoreConnection, request: StartRequest, adding: in
         backlog = reads.count(db, [Status.PENDING], request.names, cap=most)
     else:
         # Runs in line count too, or nothing would bound a line.
-        backlog = reads.backlog(db, request.names, most + 1)
+        backlog = reads.backlog(db, request.names, most + 1, request.shared.get("parent"))
     if backlog + adding > most:
         raise QueueFull(
             f"{request.names[0]} has {min(backlog, most):,} pending runs, and allows {most:,}."
