@@ -132,7 +132,9 @@ def main() -> None:
             small, large = (measure(url, environment(url, folder), mb) for mb in (1, arguments.mb))
         for stage, (seconds, peak) in large.items():
             rate, base = arguments.mb / seconds, small[stage][1]
-            print(f"{kind}, {stage}: {rate:.0f} MB/s, {peak:.0f} MB ({base:.0f} for 1 MB)", flush=True)
+            print(
+                f"{kind}, {stage}: {rate:.0f} MB/s, {peak:.0f} MB ({base:.0f} for 1 MB)", flush=True
+            )
 
 
 if __name__ == "__main__":

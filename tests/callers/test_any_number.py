@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 import tenure
 from tenure._cli import main
+from tests.compatibility import formats
 from tests.web.support import Served, submit
 
 SEEDED = settings(
@@ -168,6 +169,19 @@ def test_a_time_past_the_calendar_that_a_release_stored_spoils_no_list(
     assert [each.due_at for each in sandbox.app.runs()] == [shown]
     assert_shown(olga, cli, run)
     assert sandbox.app.select(job=job).cancel().done == 1
+
+
+@pytest.mark.unmigrated
+@pytest.mark.parametrize("at", [datetime(9999, 1, 1, tzinfo=UTC), LAST.replace(tzinfo=WEST)])
+def test_a_far_run_that_a_release_stored_is_pending_after_the_upgrade(site, at):
+    app = site.load(formats.JOBS, migrate=False).app
+    formats.restore(app, "0001")
+    due_at = (at - datetime.fromtimestamp(0, UTC)) // timedelta(microseconds=1)
+    far = "SET ready = 0, due_at = :at, wake_at = :at WHERE status = 'pending'"
+    site.sql(f"UPDATE tenure_runs {far}", at=due_at)
+    app.migrate()
+    assert {run.due_at for run in app.runs(status="pending")} == {min(at, LAST)}
+    assert app.runs(status="waiting") == []
 
 
 @pytest.mark.sampled

@@ -33,8 +33,8 @@ from tenure.errors import Busy, Misuse
 
 if TYPE_CHECKING:
     from tenure._execution.batch_files import LoopFiles
-    from tenure._execution.result_files import ResultFile
     from tenure._execution.journal import Journal
+    from tenure._execution.result_files import ResultFile
     from tenure._store.connection.store_connection import StoreConnection
     from tenure._store.database import Database
 
