@@ -2,7 +2,6 @@
 
 import asyncio
 import contextvars
-import uuid
 from datetime import timedelta
 
 import pytest
@@ -57,8 +56,7 @@ def test_runs_are_found_by_all_of_their_tags_newest_first(sandbox, note):
             "meta takes 17,013 bytes as JSON; the limit is 16,384",
         ),
         ({"meta": ["secret"]}, "meta must be a dict"),
-        ({"meta": {"id": uuid.UUID(int=1)}}, "meta must be made of JSON's own types.*UUID"),
-        ({"meta": {1: "secret"}}, "meta holds a tuple, or a key that is not a string"),
+        ({"meta": {"id": object()}}, "meta holds a object"),
         ({"meta": {"x": float("nan")}}, "meta holds NaN"),
         ({"start_by": "soon"}, "start_by must be a datetime"),
         ({"deadline": -1}, "deadline must be more than zero"),

@@ -94,7 +94,7 @@ def test_what_cannot_be_a_job_is_refused(app):
         (lambda: {"shop": 1, "data": circular()}, "circular"),
         (lambda: {"shop": 1, "data": float("nan")}, "NaN"),
         (lambda: {"shop": 1, "data": object()}, "JSON cannot store"),
-        (lambda: {"shop": 1, "data": b"\xff"}, "UTF-8"),
+        (lambda: {"shop": 1, "data": range(3)}, "holds a range"),
         (lambda: {"shop": 10**5000}, "Bad arguments"),
     ],
 )

@@ -42,7 +42,7 @@ def test_nested_loops_go_on_where_the_inner_one_stopped(sandbox, jobs):
 def test_a_step_is_called_once_and_gives_each_attempt_the_stored_value(sandbox, jobs):
     assert sandbox.run(jobs.recorded).result() is None
     assert len(sandbox.signals("step")) == 1
-    assert sandbox.signals("value") == ["[None, {'1': [2, 3]}]"] * 2
+    assert sandbox.signals("value") == ["(None, {1: (2, 3)})"] * 2
 
 
 @pytest.mark.sampled

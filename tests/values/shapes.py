@@ -2,12 +2,21 @@
 
 import enum
 import uuid
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 from decimal import Decimal
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, Generic, NamedTuple, TypeVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    computed_field,
+    field_validator,
+)
 from typing_extensions import TypedDict
 
 
@@ -76,4 +85,62 @@ class Line(TypedDict):
     kind: Charge | Refund
 
 
+@dataclass
+class Document:
+    content: bytes
+    pages: int = field(init=False, default=0)
+    title: str = field(init=False, default="")
+
+
+def document(content):
+    made = Document(content)
+    made.pages, made.title = 3, "Invoice"
+    return made
+
+
+@dataclass
+class Loose:
+    """Its field holds what its annotation does not allow."""
+
+    count: int
+
+
+class Scan(BaseModel):
+    content: Annotated[bytes, Field(max_length=12)]
+
+
+class Renamed(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+    shop_id: int = Field(serialization_alias="shopId")
+
+    @computed_field
+    def twice(self) -> int:
+        return 2 * self.shop_id
+
+
+T = TypeVar("T")
+
+
+class Page(BaseModel, Generic[T]):
+    items: list[T]
+
+
+class Holiday(enum.Enum):
+    NEW_YEAR = (1, 1)
+
+
+class Html(str):
+    pass
+
+
+def seal(text):
+    return "sealed:" + text[::-1]
+
+
+def unseal(text):
+    return text.removeprefix("sealed:")[::-1] if text.startswith("sealed:") else text
+
+
+PDF = b"%PDF-1.7\xe2\xe3\x00"
+Sealed = Annotated[str, PlainSerializer(seal), BeforeValidator(unseal)]
 Doubled = Annotated[int, AfterValidator(lambda number: number * 2)]

@@ -1,11 +1,11 @@
-"""Generated annotations and values: each arrives as it was sent, or its name is reported."""
+"""Generated annotations and values: each arrives equal and of the same type."""
 
 import dataclasses
-import logging
+import json
 import uuid
-import warnings
+from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Mapping, Sequence
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -17,6 +17,7 @@ from pydantic import BaseModel
 
 from tenure._client.arguments import Arguments
 from tenure._client.results import Results
+from tenure._util import codec
 from tests.values import shapes as s
 
 SEEDED = settings(
@@ -31,12 +32,11 @@ SEEDED = settings(
 class Case(NamedTuple):
     annotation: Any
     value: Any
-    exact: bool = True
-    """False where a documented conversion applies."""
 
 
+URL = "data:application/octet-stream;base64,QQ"
 numbers = st.integers(-5, 2**70)
-texts = st.sampled_from(["", "red", "1", "2027-01-02", "é\t\n😀"])
+texts = st.sampled_from(["", "red", "1", "2027-01-02", "é\t\n😀", URL, URL + "="])
 settlements = st.builds(s.Charge, numbers) | st.builds(s.Refund, numbers)
 patches = st.fixed_dictionaries({}, optional={"name": texts, "email": st.none()}).map(
     lambda fields: s.Patch(**fields)
@@ -44,6 +44,7 @@ patches = st.fixed_dictionaries({}, optional={"name": texts, "email": st.none()}
 prices = st.builds(s.Price, cents=numbers)
 zones = st.sampled_from([None, UTC, ZoneInfo("Europe/Madrid")])
 moments = st.datetimes(datetime(2000, 1, 1), datetime(2040, 1, 1), timezones=zones)
+binaries = st.sampled_from([b"", b"red", s.PDF])
 HASHABLE = [
     (int, numbers),
     (bool, st.booleans()),
@@ -64,6 +65,11 @@ RECORDS = [
         moments.map(lambda at: at.astimezone(UTC).astimezone(at.tzinfo) if at.tzinfo else at),
     ),
     (s.Charge | s.Refund, settlements),
+    (bytes, binaries),
+    (s.Document, binaries.map(s.document)),
+    (s.Scan, st.builds(s.Scan, content=binaries)),
+    (s.Renamed, st.builds(s.Renamed, shop_id=numbers)),
+    (s.Page[date], st.builds(s.Page[date], items=st.lists(st.dates(), max_size=2))),
     (s.Patch, patches),
     (s.Price, prices),
     (s.Aliased, st.builds(lambda number: s.Aliased(shopId=number, more="x"), numbers)),
@@ -71,17 +77,17 @@ RECORDS = [
     (s.Pair, st.builds(s.Pair, settlements, st.dates() | texts)),
     (s.Line, st.fixed_dictionaries({"amount": st.just(Decimal("1.10")), "kind": settlements})),
 ]
-CONVERTED = [
-    Case(Any, Decimal("1.10"), False),
-    Case(Any, date(2027, 1, 2), False),
-    Case(Any, (1, 2), False),
-    Case(Any, {1: "a"}, False),
-    Case(Any, s.Charge(1), False),
-    Case(s.Patch, s.SpecialPatch(name="A", urgent=True), False),
-    Case(s.Charge | s.Refund, s.PartialRefund(1, 0.5), False),
-    Case(str, s.Colour.RED, False),
-    Case(frozenset[Literal["red"] | s.Colour], frozenset([s.Colour.RED]), False),
-    Case(s.Order, s.Order(price=s.Price(cents=1), notes={"at": date(2027, 1, 2)}), False),
+SUBCLASSES = [
+    Case(s.Patch, s.SpecialPatch(name="A", urgent=True)),
+    Case(s.Charge | s.Refund, s.PartialRefund(1, 0.5)),
+]
+ODD = [
+    {1: "a", "1": "b"},
+    Counter("aab"),
+    s.Holiday.NEW_YEAR,
+    s.Html("<b>"),
+    "\udc80",
+    {"kind": "int"},
 ]
 
 
@@ -105,17 +111,15 @@ keys = cases_of(HASHABLE) | unions(cases_of(HASHABLE))
 
 def containers(inner):
     def holding(shape):
-        return st.builds(
-            lambda a, b, key: Case(*shape(a, b, key), a.exact and b.exact), inner, inner, keys
-        )
+        return st.builds(lambda a, b, key: Case(*shape(a, b, key)), inner, inner, keys)
 
     return st.one_of(
         holding(lambda a, b, _: (tuple[a.annotation, b.annotation], (a.value, b.value))),
-        inner.map(lambda a: Case(list[a.annotation], [a.value] * 2, a.exact)),
-        inner.map(lambda a: Case(Sequence[a.annotation], (a.value,), a.exact)),
-        inner.map(lambda a: Case(Mapping[str, a.annotation], {"k": a.value}, a.exact)),
+        inner.map(lambda a: Case(list[a.annotation], [a.value] * 2)),
+        inner.map(lambda a: Case(Sequence[a.annotation], (a.value,))),
+        inner.map(lambda a: Case(Mapping[str, a.annotation], {"k": a.value})),
         st.builds(
-            lambda key, a: Case(dict[key.annotation, a.annotation], {key.value: a.value}, a.exact),
+            lambda key, a: Case(dict[key.annotation, a.annotation], {key.value: a.value}),
             keys.filter(lambda key: type(key.value) not in (int, bool, float, s.Level)),
             inner,
         ),
@@ -124,7 +128,37 @@ def containers(inner):
 
 
 leaves = cases_of(HASHABLE) | cases_of(RECORDS)
-cases = st.recursive(leaves | unions(leaves) | st.sampled_from(CONVERTED), containers, max_leaves=4)
+hashables = (
+    cases_of(HASHABLE).map(lambda case: case.value) | st.none() | st.just(time(9, 30)) | binaries
+)
+
+
+def collections_of(inner):
+    return st.one_of(
+        st.lists(inner, max_size=3),
+        st.lists(inner, max_size=3).map(tuple),
+        st.lists(inner, max_size=2).map(deque),
+        st.sets(hashables, max_size=3),
+        st.dictionaries(hashables | st.tuples(numbers, texts), inner, max_size=3),
+        st.dictionaries(texts, inner, max_size=2).map(OrderedDict),
+        st.dictionaries(texts, inner, max_size=2).map(lambda entries: defaultdict(list, entries)),
+        inner.map(s.Loose),
+        inner.map(lambda value: s.Order(price=s.Price(cents=1), notes={"any": value})),
+    )
+
+
+def either(usual, rare):
+    return st.integers(0, 3).flatmap(lambda chance: usual if chance else rare)
+
+
+anything = single = either(hashables | st.sampled_from(ODD), leaves.map(lambda case: case.value))
+for _ in range(3):
+    anything = either(collections_of(anything), single)
+cases = st.recursive(
+    leaves | unions(leaves) | st.sampled_from(SUBCLASSES) | st.builds(Case, st.just(Any), anything),
+    containers,
+    max_leaves=4,
+)
 
 
 def picture(value):
@@ -134,12 +168,16 @@ def picture(value):
     if dataclasses.is_dataclass(value):
         return type(value), picture(vars(value))
     if isinstance(value, dict):
-        return type(value), sorted(map(picture, value.items()), key=str)
-    if isinstance(value, list | tuple | frozenset):
+        factory = getattr(value, "default_factory", None)
+        items = list(map(picture, value.items()))
+        return type(value), factory, sorted(items, key=str) if type(value) is dict else items
+    if isinstance(value, set | frozenset):
+        return type(value), sorted(map(picture, value), key=str)
+    if isinstance(value, list | tuple | deque):
         return type(value), [picture(item) for item in value]
     if isinstance(value, datetime):
         return type(value), value.isoformat(), getattr(value.tzinfo, "key", None)
-    return type(value), str(value)
+    return type(value), repr(value)
 
 
 def job_with(**annotations):
@@ -150,28 +188,33 @@ def job_with(**annotations):
 
 
 @SEEDED
-@given(cases)
-def test_an_argument_arrives_as_it_was_sent_or_is_warned_about(case):
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        _, stored = Arguments(job_with(thing=case.annotation), "job").check((case.value,), {})
-    arrived = Arguments(job_with(thing=case.annotation), "job").load(stored)["thing"]
-    warned = [str(warning.message) for warning in caught]
-    if case.exact:
-        assert (picture(arrived), warned) == (picture(case.value), [])
-    else:
-        assert warned and all("`thing" in text for text in warned)
+@given(anything)
+def test_a_value_with_no_annotation_arrives_as_it_was_sent(value):
+    stored = codec.dump(value)
+    assert stored.isascii()
+    assert picture(codec.load(stored)) == picture(value)
+    assert codec.digest(codec.load(stored)) == codec.digest(value)
+    assert json.loads(codec.plain_json(stored)) == codec.load(codec.plain_json(stored))
 
 
 @SEEDED
-@given(case=cases)
-def test_a_result_arrives_as_it_was_sent_or_is_warned_about(case, caplog):
+@given(cases)
+def test_an_argument_arrives_as_it_was_sent(case):
+    _, stored = Arguments(job_with(thing=case.annotation), "job").check((case.value,), {})
+    arrived = Arguments(job_with(thing=case.annotation), "job").load(stored)["thing"]
+    assert picture(arrived) == picture(case.value)
+
+
+@SEEDED
+@given(cases)
+def test_a_result_arrives_as_it_was_sent(case):
     job = job_with(**{"return": case.annotation})
-    caplog.clear()
-    with caplog.at_level(logging.WARNING):
-        text, _, correction = Results(job, "job").dump(case.value).partition("\t")
-        arrived = Results(job, "job").load(text, correction)
-    if case.exact:
-        assert (picture(arrived), caplog.messages) == (picture(case.value), [])
-    else:
-        assert caplog.messages and all("`result" in text for text in caplog.messages)
+    assert picture(Results(job).load(Results(job).dump(case.value))) == picture(case.value)
+
+
+def test_a_digest_tells_types_apart_and_ignores_order():
+    distinct = [1, 1.0, True, "1", b"1", Decimal(1), [1], (1,), {1}, s.Level.HIGH, s.Charge(1)]
+    distinct += [s.Refund(1), {"order": 1}, {1: 1}, {"1": 1}, s.Patch(), s.Patch(name=None)]
+    assert len(set(map(codec.digest, distinct))) == len(distinct)
+    assert list({0, 8}) != list({8, 0})
+    assert codec.digest({"a": {0, 8}, "b": 1}) == codec.digest({"b": 1, "a": {8, 0}})

@@ -1,4 +1,4 @@
-"""Arguments and results arrive as they were sent, or Tenure says otherwise."""
+"""Arguments and results arrive as they were sent, or are refused by name."""
 
 import json
 import sys
@@ -10,6 +10,7 @@ import pytest
 from pydantic import BaseModel, Field, SecretStr
 
 import tenure
+from tenure._client.arguments import Arguments
 from tests.values.shapes import Charge, Doubled, Patch, Price, Refund, SpecialPatch
 
 if TYPE_CHECKING:
@@ -27,6 +28,12 @@ def received(sandbox, annotation, value):
     take.__annotations__ = {"x": annotation}
     assert sandbox.run(sandbox.app.job(take), value).status == "completed"
     return got[0]
+
+
+def arguments(annotation):
+    def take(ctx, x: annotation): ...
+
+    return Arguments(take, "take")
 
 
 def test_a_refund_is_not_taken_for_a_charge(sandbox):
@@ -54,36 +61,27 @@ def test_a_parameters_validator_changes_its_value_once(sandbox):
     assert received(sandbox, Doubled, 4) == 8
 
 
-@pytest.mark.parametrize(
-    ("annotation", "sent", "arrives", "text"),
-    [
-        (object, Decimal("1.10"), "1.10", "`x` is sent as Decimal and arrives as str"),
-        (dict, {"at": date(2027, 1, 2)}, {"at": "2027-01-02"}, r"`x\[…\]` is sent as date"),
-        (Patch, SpecialPatch(name="A"), Patch(name="A"), "`x` is sent as SpecialPatch"),
-    ],
-)
-def test_a_conventional_conversion_is_warned_about(sandbox, annotation, sent, arrives, text):
-    with pytest.warns(UserWarning, match=text):
-        assert received(sandbox, annotation, sent) == arrives
+def test_a_subclass_arrives_whole(sandbox):
+    sent = SpecialPatch(name="A", urgent=True)
+    assert received(sandbox, Patch, sent) == sent
 
 
-def test_the_warning_points_at_the_start(sandbox):
-    job = sandbox.app.job(name="untyped")(lambda ctx, price: None)
-    with pytest.warns(UserWarning, match="job untyped, the argument `price`") as caught:
-        job.start(Decimal("1.10"))
-    assert caught[0].filename == __file__
+def test_an_annotation_converts(sandbox):
+    assert received(sandbox, list[date], ("2027-01-02",)) == [date(2027, 1, 2)]
 
 
-def test_an_excluded_field_is_not_stored(sandbox):
+def test_an_excluded_field_is_refused(sandbox):
     class Login(BaseModel):
         pin: str = Field("", exclude=True)
 
-    with pytest.warns(UserWarning, match=r"`x\.pin` is not stored"):
-        assert received(sandbox, Login, Login(pin="4711-secret")).pin == ""
-    assert "4711-secret" not in str(sandbox.sql("SELECT args FROM tenure_runs"))
+    with pytest.raises(tenure.InvalidArguments, match=r"`x` holds a Login, .* not store its `pin`"):
+        received(sandbox, Login, Login(pin="4711-secret"))
+    assert sandbox.app.runs() == []
 
 
-@pytest.mark.parametrize("bad", [object(), float("nan"), SecretStr("hunter22"), b"\xff"])
+@pytest.mark.parametrize(
+    "bad", [object(), float("nan"), SecretStr("hunter22"), range(3), iter([1])]
+)
 def test_the_argument_that_cannot_be_stored_is_named(sandbox, bad):
     job = sandbox.app.job(name="five")(lambda ctx, a, b, culprit, d, e: None)
     with pytest.raises(tenure.InvalidArguments, match="`culprit`"):
@@ -91,28 +89,51 @@ def test_the_argument_that_cannot_be_stored_is_named(sandbox, bad):
     assert sandbox.app.runs() == []
 
 
-def test_a_value_cannot_pass_for_a_correction(sandbox):
+def test_a_value_cannot_pass_for_a_note(sandbox):
     lookalike = {"x": {"kind": "int", "value": 5}, "text": ',\t"x":1'}
     assert received(sandbox, dict, lookalike) == lookalike
 
 
-def test_a_union_that_lost_its_member_fails_the_run_by_name(sandbox):
-    def settle(ctx, x: Charge | Refund): ...
+@pytest.mark.parametrize(
+    ("before", "sent", "after", "arrives"),
+    [
+        (object, Decimal("1.5"), float, 1.5),
+        (object, (1, 2), list[int], [1, 2]),
+        (object, Patch(name="A"), Patch, Patch(name="A")),
+        (Charge | Refund, Refund(7), Refund | Charge, Refund(7)),
+    ],
+)
+def test_a_stored_argument_follows_a_new_annotation(before, sent, after, arrives):
+    _, stored = arguments(before).check((sent,), {})
+    got = arguments(after).load(stored)["x"]
+    assert (got, type(got)) == (arrives, type(arrives))
 
-    job = sandbox.app.job(settle)
-    run = job.start(Refund(7))
-    sandbox.sql("UPDATE tenure_runs SET args = REPLACE(args, 'Refund', 'Gone')")
-    sandbox.work()
-    assert (run.refresh().reason, "x: it was sent as Gone" in run.refresh().message) == (
-        "invalid_arguments",
-        True,
-    )
+
+def test_a_union_that_lost_its_member_refuses_it_by_name():
+    _, stored = arguments(Charge | Refund).check((Refund(7),), {})
+    with pytest.raises(tenure.InvalidArguments, match="`x` is a Refund that does not fit"):
+        arguments(Charge).load(stored)
 
 
-def test_a_result_that_changes_is_logged(sandbox, caplog):
-    run = sandbox.run(sandbox.app.job(name="total")(lambda ctx: {"sum": Decimal("1.10")}))
-    assert run.result() == {"sum": "1.10"}
-    assert "job total, `result[…]` is sent as Decimal and arrives as str" in caplog.text
+def test_a_class_that_moved_is_found_by_the_annotation():
+    _, stored = arguments(Charge | Refund).check((Refund(7),), {})
+    assert "tests.values.shapes" in stored
+    moved = stored.replace("tests.values.shapes", "old.home")
+    assert arguments(Charge | Refund).load(moved) == {"x": Refund(7)}
+
+
+def test_a_class_that_moved_is_found_where_it_is_still_imported():
+    _, stored = arguments(object).check((Refund(7),), {})
+    moved = stored.replace("tests.values.shapes", __name__)
+    assert arguments(object).load(moved) == {"x": Refund(7)}
+
+
+def test_a_result_that_does_not_fit_its_annotation_is_kept(sandbox):
+    @sandbox.app.job
+    def total(ctx) -> int:
+        return {"sum": Decimal("1.10")}
+
+    assert sandbox.run(total).result() == {"sum": Decimal("1.10")}
 
 
 def test_an_annotation_that_cannot_be_resolved_is_named(sandbox):

@@ -1,37 +1,28 @@
-"""A job's arguments: checked against its annotations, stored as JSON, and rebuilt for the run.
+"""A job's arguments: checked against its annotations, stored, and rebuilt for the run.
 
-Corrections, where there are any, are stored in front: `{"x":CORRECTIONS,<tab>"x":…,"y":…}`. That
-is still the same JSON object, since the last entry of a name wins. So they go wherever the
-arguments go, and what knows nothing of them, such as an older worker, reads past them. No value
-can pass for them, because compact JSON holds no tab.
+They are stored as the codec stores a dict, but with each parameter's note under its name.
 """
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 import json
-import re
+import marshal
 import sys
 import typing
-import warnings
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Annotated, Any
 
 from tenure._client.annotations import resolve, signature_of
-from tenure._util import stored_json
-from tenure._util.text import cleaned
+from tenure._util import codec
+from tenure._util.stored_json import ARGUMENTS_LIMIT, JsonForm, Unstorable, bounded, compact
+from tenure._util.text import cleaned, digest
 from tenure.errors import InvalidArguments
-
-if TYPE_CHECKING:
-    from pydantic import TypeAdapter, ValidationError
-    from pydantic_core import SchemaSerializer
 
 _Parameter = inspect.Parameter
 _SPREAD = (_Parameter.VAR_POSITIONAL, _Parameter.VAR_KEYWORD)
-_UNUSUAL = re.compile(rb"[^ -~]|NaN|Infinity").search
-_SCALARS = frozenset((str, int, float, bool, type(None)))
-_HIDDEN_SECRET = '"**********"'
 
 
 class Arguments:
@@ -44,6 +35,9 @@ class Arguments:
         parameters = list(signature.parameters.values())
         if not parameters or parameters[0].kind > _Parameter.POSITIONAL_OR_KEYWORD:
             raise InvalidArguments(f"The first parameter of job {job} must be its context.")
+        field = getattr(sys.modules.get("pydantic.fields"), "FieldInfo", ())
+        self._fields = {p.name: p.default for p in parameters if isinstance(p.default, field)}
+        """The parameters whose default is pydantic's `Field(…)`."""
         self._signature = signature.replace(parameters=parameters[1:])
         self.parameters = self._signature.parameters
         by_name = (_Parameter.POSITIONAL_OR_KEYWORD, _Parameter.KEYWORD_ONLY)
@@ -51,7 +45,7 @@ class Arguments:
         self._positional = [each.name for each in parameters[1:] if each.kind is by_name[0]]
 
     def check(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> tuple[dict[str, Any], str]:
-        """The values as the job will get them, and their JSON."""
+        """The values as the job will get them, and their stored text."""
         if not isinstance(kwargs, (dict, Mapping)):
             raise self._error(f"expected a dict of keywords, not a {type(kwargs).__name__}")
         if args and not kwargs and len(args) <= len(self._positional) and self._all_named:
@@ -61,119 +55,100 @@ class Arguments:
                 kwargs = self._signature.bind(*args, **kwargs).arguments
             except TypeError as error:
                 raise self._error(str(error)) from None
-        validator = self._adapter.validator
+        form = self._form
         try:
-            values = validator.validate_python(kwargs)
+            values = form.adapter.validator.validate_python(kwargs)
         except ValueError as error:
-            raise self._explain(error) from None
+            raise self._error(codec.problems(error)) from None
         try:
-            text = self._dump(values)
-        except (ValueError, RecursionError) as error:
-            raise self._unstorable(values, error) from None
+            sent = marshal.dumps(values, 2)  # As in `identical`; it takes only built-in types.
+            text, binary = form.write(values, ARGUMENTS_LIMIT)
+            if not binary and marshal.dumps(rebuilt := form.read(text), 2) == sent:
+                return rebuilt, text
+        except ValueError:
+            pass  # The long way copes, or names the parameter.
+        text = self._dump(values)
         # Rebuilding them now means that an accepted run can always begin.
-        rebuilt = self._validate(text)
-        for name, value in values.items():
-            kind, other = type(value), rebuilt.get(name)
-            plain = kind in _SCALARS and kind is type(other) is type(kwargs.get(name))
-            if not plain or value != other:
-                return self._corrected(kwargs, values, rebuilt, text)
-        return rebuilt, text
-
-    def _corrected(
-        self, given: Mapping[str, Any], values: dict[str, Any], rebuilt: dict[str, Any], text: str
-    ) -> tuple[dict[str, Any], str]:
-        """Adds what makes the values arrive as they were sent, and reports what still differs."""
-        from tenure._client.corrections import Comparison
-
-        comparison, found = Comparison(), {}
-        for name, value in values.items():
-            suspect = _HIDDEN_SECRET in text and rebuilt[name] != value
-            if suspect and _HIDDEN_SECRET in self._dump({name: value}):
-                advice = "pass its name, and look it up in the job"
-                raise self._error(f"`{name}`: a secret is never stored; {advice}")
-            comparison.note_narrowing(given[name], value, name)
-            if correction := comparison.correct(value, rebuilt[name], [self._types[name]], name):
-                found[name] = correction
-        for difference in comparison.differences:
-            if not difference.conventional:
-                raise self._error(str(difference))
-        for difference in list(comparison.differences)[:5]:
-            _warn(f"In job {self._job}, the argument {difference}.")
-        if not found:
-            return rebuilt, text
-        try:
-            corrections = stored_json.sized(found, stored_json.RESULT_LIMIT)
-        except stored_json.Unstorable as error:
-            raise self._error(f"what restores `{'`, `'.join(found)}` exactly {error}") from None
-        text = f"{{{stored_json.compact(next(iter(found)))}:{corrections},\t{text[1:]}"
         return self.load(text), text
 
-    def _unstorable(self, values: dict[str, Any], error: Exception) -> InvalidArguments:
-        for name, value in values.items():
-            try:
-                self._dump({name: value})
-            except (ValueError, RecursionError) as own:
-                return self._error(f"`{name}` {stored_json.unstorable(own)}")
-        return self._error(f"the set of arguments {stored_json.unstorable(error)}")
-
     def _dump(self, values: dict[str, Any]) -> str:
+        entries, notes, subject = [], {}, ""
         try:
-            text = self._serializer.to_json(values, by_alias=True, round_trip=True, warnings=False)
-            # Most arguments are short and plain, and then there is nothing left to check or escape.
-            if len(text) <= 2 * stored_json.DEPTH_LIMIT and not _UNUSUAL(text):
-                return text.decode()
-        except ValueError:
-            pass  # the long way copes, or names the cause
-        jsonable = self._serializer.to_python(
-            values, mode="json", by_alias=True, round_trip=True, warnings=False
-        )
-        return stored_json.bounded(jsonable, stored_json.ARGUMENTS_LIMIT)
+            for name, value in values.items():
+                subject = f"`{name}`"
+                plain, notes[name] = codec.split(value, self._forms[name], ARGUMENTS_LIMIT, True)
+                entries.append(f"{compact(name)}:{plain}")
+            subject = "the set of arguments"
+            text = bounded(f"{{{','.join(entries)}}}", ARGUMENTS_LIMIT)
+            if not any(notes.values()):
+                # Read together, a dataclass refuses what it has no parameter for, as `init=False`.
+                with contextlib.suppress(ValueError):
+                    self._form.read(text)
+                    return text
+            return codec.joined(text, notes)
+        except Unstorable as error:
+            raise self._error(f"{subject} {error}") from None
 
     def load(self, text: str) -> dict[str, Any]:
-        if "\t" not in text:
-            return self._validate(text)
-        from tenure._client.corrections import apply
-
-        front, _, rest = text.partition(",\t")
-        values = self._validate("{" + rest)
-        (corrections,) = json.loads(front + "}").values()
-        for name, correction in corrections.items():
+        """Raises `InvalidArguments`. If a class is missing, its cause is `Unreadable`."""
+        form, (plain, notes) = self._form, codec.halves(text) if "\t" in text else (text, {})
+        values: dict[str, Any] = json.loads(plain) if notes else {}
+        if not notes or not self._required <= values.keys() <= self.parameters.keys():
             try:
-                values[name] = apply(correction, values[name], [self._types[name]])
-            except (ValueError, LookupError, TypeError) as error:
-                cause = "it no longer fits its annotation" if hasattr(error, "errors") else error
-                raise self._error(f"{name}: {cause}") from None
+                return dict(form.read(plain))
+            except ValueError as error:
+                raise self._error(codec.problems(error)) from None
+        for name, value in values.items():
+            try:
+                values[name] = codec.rebuild(compact(value), notes.get(name, {}), self._forms[name])
+            except codec.Unreadable as error:
+                raise self._error(f"`{name}` {error}") from error
         return values
+
+    def digest(self, text: str) -> str:
+        """The same in every process for stored arguments that are equal, types included."""
+        try:
+            return codec.digest(self.load(text))
+        except Unstorable:  # Only its annotation knows how to write some class in them.
+            return digest(text)
+
+    def untyped(self, text: str) -> dict[str, Any]:
+        """As plain JSON, the arguments that only a note gives their type."""
+        plain, notes = codec.halves(text)
+        return {
+            name: value
+            for name, value in json.loads(plain).items()
+            if (note := notes.get(name, {})).get("plain")
+            and (self._forms[name].annotation in (Any, object) or "kind" not in note)
+        }
 
     def unknown_names(self, text: str) -> list[str]:
         """The stored arguments for which this version of the job has no parameter."""
-        return [name for name in json.loads(text) if name not in self.parameters]
-
-    def _validate(self, text: str) -> dict[str, Any]:
-        validator = self._adapter.validator
-        try:
-            # pydantic's own parser refuses a lone surrogate, which a file name may hold.
-            if "\\ud" in text:
-                return dict(validator.validate_python(json.loads(text), strict=False))
-            values: dict[str, Any] = validator.validate_json(text)
-        except ValueError as error:
-            raise self._explain(error) from None
-        return values
+        return [name for name in json.loads(codec.plain_json(text)) if name not in self.parameters]
 
     def with_defaults(self, values: dict[str, Any]) -> dict[str, Any]:
         bound = inspect.BoundArguments(self._signature, dict(values))
+        for name in self._fields.keys() - values.keys():
+            bound.arguments[name] = self.default_of(name)
         bound.apply_defaults()
         return bound.arguments
 
     def spread(self, values: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        if self._all_named:
+        if self._all_named and not self._fields:
             return (), values
         bound = inspect.BoundArguments(self._signature, self.with_defaults(values))
         return bound.args, bound.kwargs
 
     def type_of(self, name: str) -> Any:
-        _ = self._adapter  # It raises if an annotation does not describe JSON.
-        return self._types[name]
+        _ = self._form  # It raises if an annotation does not describe JSON.
+        return self._forms[name].annotation
+
+    def default_of(self, name: str) -> Any:
+        """`Parameter.empty` if it has none."""
+        if (field := self._fields.get(name)) is None:
+            return self.parameters[name].default
+        required = field.is_required()
+        return _Parameter.empty if required else field.get_default(call_default_factory=True)
 
     def from_text(self, name: str, text: str) -> Any:
         """A command line's value: text where the parameter takes that, and otherwise JSON."""
@@ -191,30 +166,29 @@ class Arguments:
             return text
 
     @cached_property
-    def _serializer(self) -> SchemaSerializer:
-        from pydantic_core import SchemaSerializer
-
-        # The adapter's own would turn NaN into null wherever the annotation is `Any`.
-        return SchemaSerializer(self._adapter.core_schema, {"ser_json_inf_nan": "constants"})
-
-    @cached_property
-    def _adapter(self) -> TypeAdapter[dict[str, Any]]:
-        from pydantic import ConfigDict, TypeAdapter, with_config
+    def _form(self) -> JsonForm:
+        """That of all the arguments together."""
+        from pydantic import ConfigDict, with_config
         from typing_extensions import TypedDict
 
         try:
-            fields = {name: self._field(name) for name in self._types}
+            fields = {
+                name: form.annotation
+                if name in self._required
+                else typing.NotRequired[form.annotation]
+                for name, form in self._forms.items()
+            }
             shape = TypedDict("Arguments", fields)  # type: ignore[misc]
             config = ConfigDict(extra="forbid", ser_json_inf_nan="constants")
-            adapter: TypeAdapter[Any] = TypeAdapter(with_config(config)(shape))
-            len(adapter.core_schema)  # raises if a class in it names something that is not defined
-            return adapter
+            form = JsonForm(with_config(config)(shape))
+            len(form.adapter.core_schema)  # raises if a class in it names something undefined
+            return form
         except (NameError, TypeError, RuntimeError) as error:
             cause = str(error).partition(". ")[0]
             raise self._error(f"its annotations do not describe JSON ({cause})") from None
 
     @cached_property
-    def _types(self) -> dict[str, Any]:
+    def _forms(self) -> dict[str, JsonForm]:
         """What each parameter holds: for `*args` a tuple, and for `**kwargs` a dict."""
         found = {}
         for name, parameter in self.parameters.items():
@@ -223,37 +197,29 @@ class Arguments:
                 annotation = tuple[annotation, ...]  # type: ignore[valid-type]
             elif parameter.kind is _Parameter.VAR_KEYWORD:
                 annotation = dict[str, annotation]  # type: ignore[valid-type]
-            found[name] = annotation
+            found[name] = JsonForm(annotation)
         return found
 
-    def _field(self, name: str) -> Any:
-        parameter = self.parameters[name]
-        optional = parameter.default is not _Parameter.empty or parameter.kind in _SPREAD
-        return typing.NotRequired[self._types[name]] if optional else self._types[name]
+    @cached_property
+    def _required(self) -> set[str]:
+        named = (name for name, each in self.parameters.items() if each.kind not in _SPREAD)
+        return {name for name in named if self.default_of(name) is _Parameter.empty}
 
     def _annotation(self, name: str) -> Any:
+        from pydantic import Field
+
         try:
-            return resolve(self.parameters[name].annotation, self._function)
+            annotation = resolve(self.parameters[name].annotation, self._function)
         except (NameError, AttributeError) as error:
             raise self._error(
                 f"the annotation of `{name}` cannot be resolved ({error}). Tenure reads it when "
                 "the program runs, so import it at the top of the module, outside TYPE_CHECKING"
             ) from None
-
-    def _explain(self, error: ValueError) -> InvalidArguments:
-        if not hasattr(error, "errors"):
-            return self._error(f"the set of arguments {stored_json.unstorable(error)}")
-        # The values are left out: they may be private, and this text reaches statuses and logs.
-        found = typing.cast("ValidationError", error).errors(include_input=False)[:5]
-        return self._error("; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in found))
+        if (field := self._fields.get(name)) is None:
+            return annotation
+        # Without its default, which would be stored as if the caller had given it.
+        described = Field(description=field.description, discriminator=field.discriminator)
+        return Annotated[annotation, *field.metadata, described]
 
     def _error(self, problem: str) -> InvalidArguments:
         return InvalidArguments(cleaned(f"Bad arguments for {self._job}: {problem}.", 1000))
-
-
-def _warn(message: str) -> None:
-    """Points at the application's line, so that Python shows it once for each place."""
-    frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("tenure."):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, stacklevel=level)

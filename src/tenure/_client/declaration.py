@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dis
 import hashlib
 import inspect
@@ -73,7 +74,7 @@ class Declaration:
         self.renamed = _checked_renames(options.get("renamed", {}))
         self.source = _source_digest(function)
         self.arguments = Arguments(function, self.name)
-        self.results = Results(function, self.name)
+        self.results = Results(function)
         known_async = is_async(function)
         self.is_async = known_async is not False
         self.may_run_own_loop = known_async is None
@@ -152,9 +153,14 @@ class Declaration:
             if re.split(r"[.\[]", field)[0] not in self.arguments.parameters:
                 raise self._error(f"has no parameter for {{{field}}} in its `{option}`")
 
-    def render(self, option: str, template: Template, values: dict[str, Any]) -> str:
+    def render(self, option: str, template: Template, values: dict[str, Any], stored: str) -> str:
         """The key or the partition of a run with these arguments."""
         values = self.arguments.with_defaults(values)
+        if "\t" in stored and not callable(template):
+            # An argument with no annotation is written as JSON has it, as in the keys on record.
+            with contextlib.suppress(LookupError, AttributeError, TypeError, ValueError):
+                text = template.format_map(values | self.arguments.untyped(stored))
+                return checked(text, f"The {option}", KEY_LIMIT)
         try:
             if callable(template):
                 text = template(**_wanted(template, values))

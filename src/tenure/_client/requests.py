@@ -23,6 +23,7 @@ from tenure._core.start_request import (
     retention,
 )
 from tenure._core.states import FOLLOWING, IfRunning
+from tenure._util import codec
 from tenure._util.stored_json import compact
 from tenure._util.text import digest
 from tenure._util.units import micros
@@ -103,7 +104,7 @@ def build(
         request.max_pending, request.names = job.max_pending, job.names
     _choose_if_running(request, registry.declared.get(shared["job"]), cause, options)
     if (request_id := options.get("request_id")) is not None:
-        _add_request_keys(request, request_id)
+        _add_request_keys(request, registry.declared[shared["job"]], request_id)
     return request
 
 
@@ -125,9 +126,9 @@ def for_calls(
         if key is not None:
             item |= key_columns(key)
         elif job.key is not None:
-            item |= key_columns(job.render("key", job.key, values))
+            item |= key_columns(job.render("key", job.key, values, text))
         if job.partition is not None:
-            item["partition_key"] = digest(job.render("partition", job.partition, values))
+            item["partition_key"] = digest(job.render("partition", job.partition, values, text))
         items.append(item)
     trace = tracing.carried() or (labels.trace_of(origin.context) if origin else None)
     shared = shared | {"hooks": registry.hooks.bits_of(job.name), "context": trace}
@@ -135,7 +136,7 @@ def for_calls(
 
 
 def checked_call(job: Declaration, call: Call) -> tuple[dict[str, Any], str]:
-    """The values as the job will get them, and their JSON. Stored JSON is not converted again."""
+    """The values as the job will get them, and their stored text, which is not converted again."""
     return (job.arguments.load(call), call) if isinstance(call, str) else job.arguments.check(*call)
 
 
@@ -213,7 +214,7 @@ def _values(job: Declaration | None, args: str) -> dict[str, Any]:
     if job is not None:
         with contextlib.suppress(InvalidArguments):
             return job.arguments.with_defaults(job.arguments.load(args))
-    return dict(json.loads(args))
+    return dict(json.loads(codec.plain_json(args)))
 
 
 def _choose_if_running(
@@ -251,13 +252,14 @@ def _choose_if_running(
         options.get("start_by"),
     ]
     common = compact([request.shared[name] for name in _SETTINGS]), compact(timing)
-    request.terms = {
-        item["id"]: digest(*common, _canonical(item["args"])) for item in request.items
-    }
+    for item in request.items:
+        args = item["args"]
+        values = job.arguments.digest(args) if job and "\t" in args else _canonical(args)
+        request.terms[item["id"]] = digest(*common, values)
 
 
 def _canonical(args: str) -> str:
-    return json.dumps(json.loads(args), sort_keys=True)
+    return json.dumps(json.loads(codec.plain_json(args)), sort_keys=True)
 
 
 def _refuse_repeated_keys(request: StartRequest) -> None:
@@ -266,11 +268,12 @@ def _refuse_repeated_keys(request: StartRequest) -> None:
         raise AlreadyRunning(f"Two of these runs have the key {twice!r:.200}; none was started.")
 
 
-def _add_request_keys(request: StartRequest, request_id: str) -> None:
+def _add_request_keys(request: StartRequest, job: Declaration, request_id: str) -> None:
     """Lets the store recognise the same request when it is sent again."""
     shared = request.shared
-    sent = [_canonical(text) for text in request.column("args")]
-    shared["request_args"] = digest(*sent)
+    sent = request.column("args")
+    shared["request_args"] = digest(*map(job.arguments.digest, sent))
+    request.untyped_args = digest(*map(_canonical, sent))
     aliases = {*request.names} - {shared["job"]}
     for index, item in enumerate(request.items):
         parts = shared["owner"], request_id, str(index)

@@ -22,7 +22,14 @@ from tenure._store.errors import Outage
 from tenure._util import codec, stored_json
 from tenure._util.text import KEY_LIMIT, checked, cleaned
 from tenure._util.units import SECOND, Duration, instant, invalid, whole
-from tenure.errors import AlreadyRunning, Busy, InvalidArguments, InvalidTransition, NotFound
+from tenure.errors import (
+    AlreadyRunning,
+    Busy,
+    InvalidArguments,
+    InvalidTransition,
+    NoResult,
+    NotFound,
+)
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
@@ -91,7 +98,10 @@ class Run(Generic[R]):
             reads.exact_result, self.id, self._overdue
         )
         job = self._registry.declared.get(self.job)
-        return cast(R, job.results.load(text) if job else codec.load(text))
+        try:
+            return cast(R, job.results.load(text) if job else codec.load(text))
+        except codec.Unreadable as error:
+            raise NoResult(f"The result of run {self.id} {error}.") from error
 
     def _result_json(self) -> str:
         from tenure._store.runs.reading import reads
@@ -129,8 +139,8 @@ class Run(Generic[R]):
         return self._store.database.read(reads.history, self.id)
 
     def args(self) -> dict[str, Any]:
-        """The arguments as they are stored. For operators."""
-        return dict(json.loads(self._args_json()))
+        """The arguments as plain JSON. For operators."""
+        return dict(json.loads(codec.plain_json(self._args_json())))
 
     def _args_json(self) -> str:
         from tenure._store.runs.reading import reads
@@ -141,7 +151,10 @@ class Run(Generic[R]):
         """As private as the arguments, and kept as long."""
         from tenure._store.runs.reading import reads
 
-        return labels.meta_of(self._store.database.read(reads.context, self.id, self._overdue))
+        try:
+            return labels.meta_of(self._store.database.read(reads.context, self.id, self._overdue))
+        except codec.Unreadable as error:
+            raise NoResult(f"The meta of run {self.id} {error}.") from error
 
     def effects(self) -> list[Effect]:
         """For operators."""

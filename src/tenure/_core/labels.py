@@ -10,7 +10,7 @@ import json
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from tenure._util import stored_json
+from tenure._util import codec, stored_json
 from tenure._util.text import checked
 from tenure._util.units import invalid
 from tenure.errors import InvalidArguments
@@ -20,22 +20,13 @@ TAGS_LIMIT = 20
 
 
 def checked_meta(meta: Mapping[str, Any]) -> dict[str, Any]:
-    """A copy of it. What JSON would alter is refused. No error quotes it, as it is private."""
+    """A copy of it. No error quotes it, as it is private."""
     if not isinstance(meta, Mapping):
         raise InvalidArguments(f"meta must be a dict, not a {type(meta).__name__}.")
     try:
-        copy: dict[str, Any] = json.loads(stored_json.bounded(dict(meta), META_LIMIT))
+        return dict(codec.load(codec.dump(dict(meta), META_LIMIT))) if meta else {}
     except stored_json.Unstorable as error:
         raise InvalidArguments(f"meta {error}.") from None
-    except RecursionError as error:
-        raise InvalidArguments(f"meta {stored_json.unstorable(error)}.") from None
-    except TypeError as error:
-        raise InvalidArguments(f"meta must be made of JSON's own types. {error}.") from None
-    if copy != dict(meta):
-        raise InvalidArguments(
-            "meta holds a tuple, or a key that is not a string, which JSON would alter."
-        )
-    return copy
 
 
 def checked_tags(tags: str | Iterable[str]) -> list[str]:
@@ -53,11 +44,13 @@ def checked_tags(tags: str | Iterable[str]) -> list[str]:
 def context_of(trace: str | None, meta: Mapping[str, Any]) -> str | None:
     if not meta:
         return trace
-    return stored_json.compact({**json.loads(trace or "{}"), "meta": meta})
+    return stored_json.compact({**json.loads(trace or "{}"), "meta": codec.dump(meta)})
 
 
 def meta_of(context: str | None) -> dict[str, Any]:
-    return dict(json.loads(context).get("meta", {})) if context else {}
+    """Raises `Unreadable`."""
+    meta = json.loads(context).get("meta", {}) if context else {}
+    return dict(codec.load(meta) if isinstance(meta, str) else meta)
 
 
 def trace_of(context: str | None) -> str | None:

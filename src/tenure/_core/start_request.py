@@ -40,6 +40,8 @@ class StartRequest:
     """For followers, by id: a digest of what a start must share with one to be answered by it."""
     alias_keys: dict[str, list[str]] = field(default_factory=dict)
     """For each `request_key`, what it would be under each of the job's aliases."""
+    untyped_args: str | None = None
+    """What formats 0001 and 0002 stored as `request_args`: a digest of the plain JSON alone."""
     may: Permissions | None = None
     answers: list[str] = field(default_factory=list)
     """Set by the store, unless a busy key is refused: the id of the run for each item."""

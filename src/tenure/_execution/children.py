@@ -142,7 +142,7 @@ class Children:
         else:
             request = self.starter.request(job, [(args, kwargs)])
             (new,) = request.items
-            child = _Child(new["id"], job.name, codec.digest(json.loads(new["args"])))
+            child = _Child(new["id"], job.name, job._declaration.arguments.digest(new["args"]))
             checkpoint = Checkpoint(name, "child", child.dump())
             try:
                 self.starter.commit(request, checkpoint, f"the start of child {name!r}")
@@ -304,7 +304,7 @@ def _watched(ids: list[str]) -> list[str]:
 def _digest(job: Job[..., Any], args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> str | None:
     arguments = job._declaration.arguments
     try:
-        return codec.digest(json.loads(arguments.check(args, kwargs)[1]))
+        return arguments.digest(arguments.check(args, kwargs)[1])
     except Exception:  # An application's validator may raise anything.
         return None
 

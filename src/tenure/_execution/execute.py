@@ -16,7 +16,7 @@ from tenure._execution.layers import Layer, middleware_for
 from tenure._execution.outcomes import message_of, outcome_of, stop_outcome, with_later_error
 from tenure._execution.stops import AttemptStopped
 from tenure._execution.unknown_arguments import leave_for_newer_worker
-from tenure._util import stored_json
+from tenure._util import codec, stored_json
 from tenure.errors import Failure, InvalidArguments, Later
 
 _COMPLETED = AttemptOutcome("completed")
@@ -53,7 +53,10 @@ def _call(attempt: Attempt, context: BaseContext) -> AttemptOutcome:
             attempt.error = Later(left.delay or 0)
             return left
         attempt.error = error
-        return AttemptOutcome("failed", "invalid_arguments", message_of(attempt, error))
+        message = message_of(attempt, error)
+        if type(error.__cause__) is codec.Unreadable:
+            return AttemptOutcome("review", "unreadable_value", message)
+        return AttemptOutcome("failed", "invalid_arguments", message)
     args, kwargs = job.arguments.spread(attempt.arguments)
     attempt.raise_if_due()
     if attempt.claim.lineage is not None:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from pydantic_core import SchemaSerializer, core_schema, to_json
+from pydantic_core import SchemaSerializer, core_schema, to_json, to_jsonable_python
 
 from tenure._util import codec, stored_json
 from tenure._util.text import digest
@@ -26,8 +27,10 @@ def fingerprint(items: list[Any]) -> bytes:
         if len(items) > 1:
             return b"".join(fingerprint([item]) for item in items)
     try:
-        return stored_json.dump(items[0]).encode() + b","  # escapes a lone surrogate
-    except stored_json.Unstorable as error:
+        # This way escapes a lone surrogate.
+        return stored_json.compact(to_jsonable_python(items[0], fallback=_plain)).encode() + b","
+    except (ValueError, RecursionError) as cause:
+        error = cause if isinstance(cause, stored_json.Unstorable) else "cannot be written as JSON"
         raise Misuse(
             f"An item of the source {error}, so a resume could not check it. "
             "Yield plain data, or use a callable source with a cursor."
@@ -48,7 +51,16 @@ def json_digest(item: object) -> str:
 
 
 def _as_json(value: Any) -> bytes:
-    return to_json(value, bytes_mode="hex", fallback=stored_json.plain)
+    return to_json(value, bytes_mode="hex", fallback=_plain)
+
+
+def _plain(value: object) -> object:
+    """What pydantic cannot serialise by itself but a source often holds, such as a database row."""
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, Sequence):
+        return list(value)
+    raise stored_json.Unstorable(f"holds a {type(value).__name__}, which JSON cannot store")
 
 
 def _with_sorted_sets(item: Any) -> Any:

@@ -8,6 +8,7 @@ from tenure._core import retry
 from tenure._core.outcome import AttemptOutcome, timed_out
 from tenure._execution.attempt import Attempt
 from tenure._execution.stops import StageStop
+from tenure._util.codec import Unreadable
 from tenure._util.logs import warn_sparingly
 from tenure._util.text import cleaned
 from tenure.errors import ChildFailed, Failure, Later, Misuse, NotApplied, StageTimeout, WaitTimeout
@@ -38,6 +39,10 @@ def outcome_of(attempt: Attempt, error: BaseException) -> AttemptOutcome:
         error = members[0]
     if isinstance(stop, StageStop):
         outcome, cause = timed_out("stage_budget"), error
+    elif Unreadable in (type(error), type(error.__cause__)):
+        text = f"A stored value {error}." if isinstance(error, Unreadable) else error
+        outcome = AttemptOutcome("review", "unreadable_value", message_of(attempt, text))
+        cause = error
     elif final := _final_among(members):
         outcome, cause = _final_outcome(attempt, final), final[0]
     elif all(_asked_delay(each) is not None for each in members):

@@ -26,7 +26,12 @@ def parameters(job: Job[..., Any]) -> list[Parameter]:
     """Those that can be given by name."""
     arguments = job._declaration.arguments
     return [
-        Parameter(name, arguments.type_of(name), each.default is not each.empty, each.default)
+        Parameter(
+            name,
+            arguments.type_of(name),
+            (default := arguments.default_of(name)) is not each.empty,
+            default,
+        )
         for name, each in arguments.parameters.items()
         if each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY)
     ]

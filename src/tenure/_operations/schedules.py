@@ -19,6 +19,7 @@ from tenure._core.ticks import KEEPS_FAILING
 from tenure._operations import database_state
 from tenure._store import schedules
 from tenure._store.runs.starting import ticks
+from tenure._util import codec
 from tenure._util.units import instant
 from tenure.errors import InvalidArguments, NotFound
 
@@ -70,7 +71,7 @@ def save(
 
 def stored_arguments(schedule: Schedule) -> dict[str, Any]:
     """Only a schedule from `get_schedule` has them: a list does not read them."""
-    return dict(json.loads(getattr(schedule._row, "args", "{}")))
+    return dict(json.loads(codec.plain_json(getattr(schedule._row, "args", "{}"))))
 
 
 def arguments_after_edit(
@@ -82,7 +83,9 @@ def arguments_after_edit(
         kept = arguments.load(text)
     except InvalidArguments:
         # They no longer fit the job, which may be the very reason for the edit.
-        kept = {name: v for name, v in json.loads(text).items() if name in arguments.parameters}
+        kept = {
+            name: v for name, v in stored_arguments(old).items() if name in arguments.parameters
+        }
     return kept | dict(changed)
 
 
@@ -91,7 +94,12 @@ def is_saved_as(
 ) -> bool:
     _, text = job._declaration.arguments.check((), args)
     saved = old.job, old.cron, old.timezone, stored_arguments(old)
-    return not old._from_code and saved == (job.name, cron, timezone, json.loads(text))
+    return not old._from_code and saved == (
+        job.name,
+        cron,
+        timezone,
+        json.loads(codec.plain_json(text)),
+    )
 
 
 def failures_in_a_row(schedule: Schedule, last: Run[Any] | None) -> int:

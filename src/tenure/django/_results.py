@@ -16,6 +16,7 @@ from django.tasks.exceptions import InvalidTask, InvalidTaskBackend
 from django.utils import timezone
 
 from tenure._client.run import Run
+from tenure._util import codec
 from tenure._util.logs import warn_sparingly
 from tenure.django._app import app
 from tenure.errors import TenureError
@@ -88,7 +89,7 @@ def _gather(
     from tenure._store.runs.reading import reads
 
     run = app._snapshot(reads.get(db, run_id))
-    values = json.loads(reads.arguments(db, run_id))
+    values = json.loads(codec.plain_json(reads.arguments(db, run_id)))
     # The run may move on between these reads, so each is cut back to what the first one saw.
     events = reads.history(db, run_id) if run.attempt else []
     starts = [event for event in events if event.kind == "started" and event.attempt <= run.attempt]

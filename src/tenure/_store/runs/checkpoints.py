@@ -21,6 +21,7 @@ from tenure._store.database import require_room
 from tenure._store.dialects.base import Dialect
 from tenure._store.runs import fence
 from tenure._store.schema import checkpoints, runs
+from tenure._util import codec
 from tenure._util.text import digest
 from tenure._util.units import instant
 
@@ -187,7 +188,7 @@ def effects(db: StoreConnection, run_id: str) -> list[Effect]:
             row.name,
             effect_key(lineage, row.name),
             "applied" if row.state == "done" else row.state,
-            json.loads(row.value or "null"),
+            json.loads(codec.plain_json(row.value or "null")),
             row.attempt,
             instant(row.at),
         )

@@ -127,8 +127,7 @@ def _save_results(db: StoreConnection, recorded: Recorded) -> None:
         # A run that returned and waits for its children completes later, without a record.
         if each.outcome.result and status in (Status.COMPLETED, Status.WAITING):
             require_room(db, each.outcome.result)
-            value, _, correction = each.outcome.result.partition("\t")
-            values.append({"run_id": each.id, "value": value, "correction": correction or None})
+            values.append({"run_id": each.id, "value": each.outcome.result})
     bulk.insert(db, results, values)
 
 

@@ -38,7 +38,8 @@ def earlier(db: StoreConnection, request: StartRequest) -> list[RunRow]:
         # A worker of the first release purged the run, and did not know of these rows.
         db.each(_forget(db.dialect), [{"key": key} for key in purged])
     answers = {own_key[key]: found[run_id] for key, run_id, _ in sent if run_id in found}
-    same = {args for _, run_id, args in sent if run_id in found} <= {request.shared["request_args"]}
+    ours = {request.shared["request_args"], request.untyped_args}
+    same = {args for _, run_id, args in sent if run_id in found} <= ours
     if answers and not (same and len(answers) == len(keys)):
         first = next(iter(answers.values()))
         # A request that joined another owner's run must not be told more of it than it was.

@@ -21,6 +21,7 @@ from tenure._store.runs.ending.agenda import Agenda
 from tenure._store.runs.moves import Move
 from tenure._store.runs.run_rows import RunRow
 from tenure._store.schema import runs
+from tenure._util import codec
 from tenure.errors import InvalidArguments, InvalidTransition, NotFound
 
 
@@ -114,7 +115,7 @@ def _is_new(db: StoreConnection, run: RunRow, name: str, value: str) -> bool:
     """False if the run has this very signal. Raises if it cannot take it."""
     found = signals.find(db, run.id, name)
     if found is not None and found.value is not None:
-        if _canonical(found.value) == _canonical(value):
+        if codec.same(found.value, value):
             return False
         raise InvalidTransition(
             f"Run {run.id} already has the signal {name!r:.200}, with another value."
@@ -135,7 +136,3 @@ def _store(db: StoreConnection, run: RunRow, name: str, value: str, by: str | No
     require_room(db, value)
     signals.insert(db, run.id, name, value)
     events.add(db, [events.row(run, db.now(), "signalled", run.status, by, name[:200])])
-
-
-def _canonical(text: str) -> str:
-    return json.dumps(json.loads(text), sort_keys=True)
