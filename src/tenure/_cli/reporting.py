@@ -25,7 +25,7 @@ from tenure._cli.filters import with_filters
 from tenure._client.filters import FilterOptions
 from tenure._client.run import Run
 from tenure._client.run_json import as_json
-from tenure._util.text import masked
+from tenure._util.text import masked, secrets_in
 from tenure.errors import InvalidArguments, NoResult
 
 
@@ -116,7 +116,8 @@ def show(
 
 def _print_diagnostics(run: Run[Any]) -> None:
     with contextlib.suppress(NoResult):
-        arguments = masked(dumps(run.args(), ensure_ascii=False))
+        values = run.args()
+        arguments = masked(dumps(values, ensure_ascii=False), secrets_in(values))
         say()
         say(f"Arguments: {arguments}")
     attempts = run.diagnostics()

@@ -5,10 +5,9 @@ from __future__ import annotations
 import contextlib
 import contextvars
 import json
-import re
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from types import CoroutineType
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, TypeVar
@@ -16,6 +15,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, TypeVar
 from tenure._client.app import App
 from tenure._client.declaration import Declaration
 from tenure._core.attempts import Claim, attempt_lock
+from tenure._core.labels import meta_of
 from tenure._core.messages import AttemptMessage, LogLines
 from tenure._core.outcome import AttemptOutcome
 from tenure._execution.adapter import TransactionAdapter
@@ -27,8 +27,9 @@ from tenure._execution.stages import Stages
 from tenure._execution.stopping import Stopping
 from tenure._execution.stops import LOST
 from tenure._store.errors import Outage
+from tenure._util.codec import Unreadable
 from tenure._util.logs import warn_sparingly
-from tenure._util.text import SECRET_NAME, masked
+from tenure._util.text import masked, secrets_in
 from tenure.errors import Busy, Misuse
 
 if TYPE_CHECKING:
@@ -113,10 +114,12 @@ class Attempt(Stopping):
         return "".join(lines)
 
     def mask_secrets(self, text: str) -> str:
-        """Masks credentials, the database's password, and arguments that are named like secrets."""
+        """Masks credentials, the database's password, and secrets in the arguments and meta."""
         # Found once, since the arguments may be large and each line of the log comes by here.
         if self._secrets is None or self._secrets[0] is not self.arguments:
-            found = [*self.database.secrets, *_secrets(self.arguments)]
+            found = [*self.database.secrets, *secrets_in(self.arguments)]
+            with contextlib.suppress(Unreadable):
+                found += secrets_in(meta_of(self.claim.context))
             self._secrets = self.arguments, list(dict.fromkeys(found))
         return masked(text, self._secrets[1])
 
@@ -306,11 +309,3 @@ class Attempt(Stopping):
     def has_unfinished_work(self) -> bool:
         """Whether work that the job began, other than a thread or a process, is still going on."""
         return False
-
-
-def _secrets(values: dict[Any, Any]) -> Iterator[str]:
-    for name, value in values.items():
-        if isinstance(value, dict):
-            yield from _secrets(value)
-        elif isinstance(value, str) and re.search(SECRET_NAME, str(name), re.IGNORECASE):
-            yield value

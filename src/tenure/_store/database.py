@@ -72,7 +72,9 @@ class Database:
         self.dialect = dialect_for(url, clock, schema)
         self.engine = engines.shared_engine(self.dialect, given)
         self.borrows_engine = given is not None
-        self.secrets = (url.password,) if url.password else ()
+        # Masking a password that is also the user's or the database's name would give it away.
+        public = (None, "", url.username, url.database, url.host)
+        self.secrets = () if url.password in public else (str(url.password),)
         self.metrics = metrics.MetricsBuffer()
         self.on_wakeups: Callable[[set[tuple[str, str, bool]]], None] | None = None
         """Called after a commit that made runs pending."""
