@@ -3,7 +3,7 @@
 import pytest
 
 from tests.limits.support import outcome
-from tests.support.site import PATIENCE, is_running
+from tests.support.site import PATIENCE, is_running, until
 
 
 @pytest.mark.sampled
@@ -32,3 +32,18 @@ def test_what_an_earlier_run_left_in_a_runner_is_not_held_against_the_next(site)
     assert runner_of(jobs.leaky.start(1_000)) == first
     assert runner_of(jobs.leaky.start(300_000_000)) == first
     assert runner_of(jobs.modest.start()) != first
+
+
+@pytest.mark.databases("sqlite")
+def test_a_limit_counts_on_a_worker_of_another_queue_only_once_it_gets_such_a_run(site):
+    jobs = site.load("memory.py")
+    worker = site.worker("--concurrency", 1, "--queue", "models")
+
+    def runner_of(job, *args):
+        return job.using(queue="models").start(*args).wait(PATIENCE).result()
+
+    with_model = runner_of(jobs.leaky, 300_000_000)
+    assert runner_of(jobs.leaky, 0) == with_model
+    assert runner_of(jobs.modest) == with_model  # It does not answer for the model.
+    assert runner_of(jobs.leaky, 0) != with_model
+    until(lambda: "over a quarter of a job's `memory`" in worker.log)

@@ -2,9 +2,10 @@
 
 import sys
 
+import psutil
 import pytest
 
-from tests.support.site import PATIENCE, is_running
+from tests.support.site import PATIENCE, is_running, until
 
 pytestmark = pytest.mark.sampled
 
@@ -43,3 +44,26 @@ def test_max_runs_replaces_a_runner(site):
     site.work("--concurrency", 1, "--max-runs", 2)
     pids = [run.result() for run in runs]
     assert sorted(map(pids.count, set(pids))) == [1, 2, 2]
+
+
+# As a container's entry script, it leaves a helper behind and becomes the worker. The helper makes
+# orphans, as health checks do: in the worker's session, and in sessions of their own.
+ENTRY = """
+(until [ -e go ]; do sleep 0.05; done
+ for n in 1 2 3; do (sleep 0.1 &); (setsid sleep 0.1 &); done; sleep 0.3; touch made) &
+exec "$@"
+"""
+
+
+@pytest.mark.databases("sqlite")
+@pytest.mark.skipif(sys.platform != "linux", reason="Only there does a worker adopt orphans")
+def test_a_supervisor_reaps_the_orphans_that_it_inherits_and_not_the_apps_children(site):
+    site.load("own_child.py")
+    worker = site.worker("--concurrency", 1, prefix=["sh", "-c", ENTRY, "sh"]).ready()
+    site.release("go")
+    until((site.folder / "made").exists)
+    # The fork server, and the child that the app has yet to wait for.
+    until(lambda: len(psutil.Process(worker.pid).children()) == 2, timeout=15)
+    worker.terminate()
+    assert worker.wait() == 0
+    assert f"{worker.pid} 7" in site.signals("status")

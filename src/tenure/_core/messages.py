@@ -113,8 +113,8 @@ class Ended(NamedTuple):
     outcome: AttemptOutcome
     report: Report | None = None
     log: str = ""
-    left_running: str = ""
-    """What the job left behind, which must be gone before the end is recorded."""
+    left_behind: str = ""
+    """Such as "a subprocess running". The runner must be gone before the end is recorded."""
     exiting: bool = False
     """For that, the runner exits by itself. Otherwise it waits to be killed."""
 

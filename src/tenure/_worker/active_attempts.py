@@ -6,6 +6,7 @@ it. Nothing here waits on the database.
 
 from __future__ import annotations
 
+import math
 import operator
 import threading
 import time
@@ -39,10 +40,12 @@ class ActiveAttempts:
     def __init__(
         self,
         jobs: dict[str, Declaration],
+        expected: Iterable[str],
         pools: list[Pool],
         fork_server: Callable[[], ForkServer],
         clock: Clock,
     ) -> None:
+        """`expected` names the jobs of the queues that this worker serves."""
         self.jobs = jobs
         self.pools = pools
         self.changed = threading.Event()
@@ -56,9 +59,10 @@ class ActiveAttempts:
         self._lease_until = 0.0
         self._draining = False
         self._time_checked = self._memory_checked = 0.0
-        limits = [job.memory for job in jobs.values() if job.memory is not None]
-        self._leftover_limit = min(limits) // 4 if limits else None
+        self._memory_limits = {name: job.memory for name, job in jobs.items() if job.memory}
+        self._leftover_limit = math.inf
         """How much memory earlier runs may leave in a runner before it is replaced."""
+        self._heed_memory_of(expected)
         self._runners = RunnerManager(fork_server, clock, self._on_message, self._on_exit)
 
     # Claiming
@@ -297,7 +301,7 @@ class ActiveAttempts:
         elif isinstance(message, messages.Ended):
             attempt.report = message.report or attempt.report
             attempt.add_log(message.log)
-            if message.left_running:
+            if message.left_behind:
                 self._end_with_runner(runner, attempt, message, now)
             else:
                 del runner.attempts[message.attempt]
@@ -333,9 +337,7 @@ class ActiveAttempts:
         """The end is recorded only once the runner is gone, with what the job left running."""
         attempt.job_returned(ended.outcome, logged=ended.exiting)
         log.warning(
-            "Run %s left %s running, so its runner is replaced.",
-            attempt.claim.id,
-            ended.left_running,
+            "Run %s left %s, so its runner is replaced.", attempt.claim.id, ended.left_behind
         )
         if ended.exiting:
             self._runners.await_exit(runner, now)
@@ -359,9 +361,19 @@ class ActiveAttempts:
         if runner.runs == runner.pool.max_runs:
             self._runners.retire(runner, now)
         runner.idle_since = now
-        if self._leftover_limit is not None and not (runner.pool.shared or runner.closing):
+        if self._memory_limits and not (runner.pool.shared or runner.closing):
+            self._heed_memory_of(record.job for record in records)
             runner.measure_leftover()
             if runner.leftover > self._leftover_limit:
+                warn_sparingly(
+                    "Runs left %d MB in a runner, which is over a quarter of a job's `memory`, "
+                    "so the runner is replaced.",
+                    runner.leftover / 1e6,
+                )
                 self._runners.retire(runner, now)
         if not self.changed.is_set():
             self.changed.set()
+
+    def _heed_memory_of(self, jobs: Iterable[str]) -> None:
+        for job in self._memory_limits.keys() & jobs:
+            self._leftover_limit = min(self._leftover_limit, self._memory_limits[job] // 4)

@@ -18,6 +18,7 @@ from tenure._worker import health, workload
 from tenure._worker.active_attempts import ActiveAttempts
 from tenure._worker.logs import in_background
 from tenure._worker.processes.fork_server import ForkServer
+from tenure._worker.processes.leftovers import OrphanReaper
 from tenure._worker.service_group import ServiceGroup
 from tenure._worker.settings import Settings
 from tenure.errors import Busy, InvalidArguments
@@ -53,8 +54,14 @@ class Supervisor:
         jobs = workload.runnable(self._jobs(), app._store.database.dialect.async_driver)
         pools = workload.pools_for(jobs, app._registry, self._settings)
         active = ActiveAttempts(
-            jobs, list(dict.fromkeys(pools.values())), self._fork_server, app._store.clock
+            jobs,
+            workload.expected(jobs, self._settings),
+            list(dict.fromkeys(pools.values())),
+            self._fork_server,
+            app._store.clock,
         )
+        # As a container's first process, the supervisor inherits every orphan in the container.
+        self._reaper = OrphanReaper(runs_jobs=False)
         with in_background(), contextlib.ExitStack() as stack, contextlib.closing(active):
             if self._settings.health is not None:
                 checks = {
@@ -149,4 +156,5 @@ class Supervisor:
 
     def _turn(self, active: ActiveAttempts) -> None:
         active.step()
+        self._reaper.reap()
         self._turned_at = time.monotonic()

@@ -35,6 +35,13 @@ def runnable(jobs: dict[str, Declaration], async_driver: str) -> dict[str, Decla
     return {name: job for name, job in jobs.items() if not job.is_async}
 
 
+def expected(jobs: dict[str, Declaration], settings: Settings) -> set[str]:
+    """The jobs whose own queue this worker serves. A start can send it a run of any other too."""
+    return {
+        name for name, job in jobs.items() if not settings.queues or job.queue in settings.queues
+    }
+
+
 def pools_for(
     jobs: dict[str, Declaration], registry: Registry, settings: Settings
 ) -> dict[str, Pool]:
@@ -48,5 +55,6 @@ def pools_for(
         name: for_hooks if is_hidden(name) else isolated if job.isolate else shared
         for name, job in jobs.items()
     }
-    (isolated if isolated in chosen.values() else shared).in_use = True
+    likely = [chosen[name] for name in expected(jobs, settings) if not is_hidden(name)]
+    (isolated if isolated in (likely or chosen.values()) else shared).in_use = True
     return chosen

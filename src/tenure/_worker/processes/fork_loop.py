@@ -18,7 +18,6 @@ import select
 import signal
 import socket
 import struct
-import sys
 import time
 import traceback
 from collections.abc import Iterator
@@ -188,7 +187,7 @@ class _Server:
                 stacks.dump_on_death(stack_pipe)
                 runner.serve(_blocking_socket(link), self._target, shared)
                 atexit._run_exitfuncs()
-                sys.stdout.flush()
+                runner.flush_output()
                 code = 0
         except BaseException:
             traceback.print_exc()

@@ -8,16 +8,19 @@ import os
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import psutil
 
 _MANY_ZOMBIES = 10
+_REAP_EVERY = 0.5
 
 
 class Leftover(NamedTuple):
     description: str
+    """It follows the words "The run left"."""
     ignored_stop: bool
     """It was working for a run that had to stop, so it gets no time for an orderly exit."""
 
@@ -45,11 +48,11 @@ class Leftovers:
             if stopped or not thread.daemon:
                 # An earlier run's daemon may be working for this one, or sending error reports.
                 doubtful = thread.daemon and thread in earlier
-                found = Leftover(f"the thread {thread.name!r}", stopped and not doubtful)
+                found = Leftover(f"the thread {thread.name!r} running", stopped and not doubtful)
                 if found.ignored_stop:
                     return found
         if not self._had_children and _has_children():
-            return Leftover("a subprocess", stopped)
+            return Leftover("a subprocess running", stopped)
         return found
 
     @contextlib.contextmanager
@@ -80,25 +83,36 @@ def _has_children() -> bool:
 
 
 class OrphanReaper:
-    """Collects the orphans that the runner has adopted, once they have ended.
+    """Collects the orphans that this process has adopted, once they have ended.
 
-    The kernel does not tell them from the job's own children, whose exit status must be left for
-    the job to read.
+    The kernel does not tell them from the app's own children, whose exit status must be left for
+    the app to read.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, *, runs_jobs: bool) -> None:
+        """A supervisor runs no jobs, so nearly all its zombies are orphans, and it is bolder."""
         self._awaited = {p.pid for p in psutil.Process().children()} if _has_children() else set()
         self._seen: set[int] = set()
         self._has_forked = False
-        os.register_at_fork(before=lambda: setattr(self, "_has_forked", True))
+        self._search_from = _MANY_ZOMBIES if runs_jobs else 1
+        self._next_at = 0.0
+        if runs_jobs:
+            os.register_at_fork(before=lambda: setattr(self, "_has_forked", True))
+        elif len(self._awaited) > 1:
+            # Besides the fork server, there may be children of a container's entry script.
+            self._awaited &= _pids_of_process_objects()
 
     def reap(self) -> None:
+        """Does nothing if it has been called a moment ago."""
+        if time.monotonic() < self._next_at:
+            return
+        self._next_at = time.monotonic() + _REAP_EVERY
         zombies = _zombies() - self._awaited
         # A child of ours is in our session, or leads its own.
         orphans = {pid for pid in zombies if _session(pid) not in (pid, os.getsid(0))}
         lasting, self._seen = (zombies - orphans) & self._seen, zombies
         # Nothing stands for the child of a bare `os.fork`, so after one we cannot tell.
-        if len(lasting) >= _MANY_ZOMBIES and not self._has_forked:
+        if len(lasting) >= self._search_from and not self._has_forked:
             self._awaited |= lasting & _pids_of_process_objects()
             orphans |= lasting - self._awaited
         for pid in orphans:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
+import ctypes
 import gc
+import io
 import os
 import select
 import signal
@@ -28,6 +30,7 @@ from tenure._execution import log_records
 from tenure._execution.attempt import Attempt
 from tenure._execution.executor import Executor
 from tenure._util.logs import log, warn_sparingly
+from tenure._util.process_state import ProcessState
 from tenure._util.processes import adopt_orphans
 from tenure._util.text import cleaned, masked
 from tenure._worker import logs, stacks
@@ -38,7 +41,6 @@ from tenure._worker.processes.threads import Threads
 T = TypeVar("T")
 
 _TICK = 0.05
-_REAP_EVERY = 0.5
 _LOG_WITHIN = 1.0
 _STOPPED = ("cancelled", "timed_out", "yielded", "interrupted", "review", "waiting")
 _UNKNOWN = AttemptOutcome("later", None, "The worker's code no longer has this job.", delay=10.0)
@@ -47,6 +49,7 @@ _UNKNOWN = AttemptOutcome("later", None, "The worker's code no longer has this j
 def serve(link: socket.socket, target: str, shared: bool) -> None:
     channel = Channel(link)
     try:
+        _write_whole_lines()
         app = load_app(target)
         logs.configure()
         logs.capture()
@@ -167,8 +170,11 @@ class Isolated(Runner):
         self._busy = False
         self._thread_id = threading.get_ident()
         self._leftovers = Leftovers()
-        self._reaper = OrphanReaper()
-        self._reaped_at = 0.0
+        self._reaper = OrphanReaper(runs_jobs=True)
+
+    def warm_up(self) -> None:
+        super().warm_up()
+        self._clean_state = ProcessState()
 
     def begin(self, attempts: list[Attempt]) -> None:
         (attempt,) = attempts
@@ -177,14 +183,18 @@ class Isolated(Runner):
         outcome = contextvars.copy_context().run(self.executor.execute, attempt)
         if os.getpid() != pid:
             os._exit(0)  # the job forked, and this is its child
+        self._clean_state.stop_timers()
         with self._listening:
             self._busy, log_records.sole_attempt = False, None
             del self.attempts[attempt.id]
-        _flush_output()
+        flush_output()
         stopped = outcome.kind in _STOPPED
         left = self._leftovers.find(stopped=stopped)
         if left is None and attempt.has_unfinished_work():
-            left = Leftover("a task", stopped)
+            left = Leftover("a task running", stopped)
+        # Only if nothing is still at work, which might then use the wrong folder.
+        if left is None and (changed := self._clean_state.restore()):
+            left = Leftover(f"its process's {changed} changed for good", False)
         if left is None or not left.ignored_stop:
             self._log_failure(attempt, outcome)
         if left is None and _is_plain_success(attempt, outcome):
@@ -194,7 +204,7 @@ class Isolated(Runner):
         else:
             self.exiting = not left.ignored_stop
             ended = _ended(attempt, outcome)
-            self.send(ended._replace(left_running=left.description, exiting=self.exiting))
+            self.send(ended._replace(left_behind=left.description, exiting=self.exiting))
 
     def _log_failure(self, attempt: Attempt, outcome: AttemptOutcome) -> None:
         if log_records.is_failure(outcome):
@@ -210,9 +220,7 @@ class Isolated(Runner):
             if self._busy:
                 self.listen()
         super().tick()
-        if time.monotonic() - self._reaped_at >= _REAP_EVERY:
-            self._reaped_at = time.monotonic()
-            self._reaper.reap()
+        self._reaper.reap()
 
 
 class Shared(Runner):
@@ -259,7 +267,7 @@ class Shared(Runner):
         while self._outbox_filled.wait():
             self._outbox_filled.clear()
             with _fatal_on_error():
-                _flush_output()
+                flush_output()
                 batch = _take_all(self._outbox)
                 if successes := _take_all(self._successes):
                     batch.append(Completed(tuple(successes)))
@@ -282,9 +290,19 @@ def _ended(attempt: Attempt, outcome: AttemptOutcome) -> Ended:
     return Ended(attempt.id, outcome, report, attempt.take_log())
 
 
-def _flush_output() -> None:
-    with contextlib.suppress(Exception):  # a job may have replaced it with anything
-        sys.stdout.flush()
+def _write_whole_lines() -> None:
+    """Into a pipe or a file, output would otherwise wait in a buffer, and be lost at a kill."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(line_buffering=True)
+    if sys.platform == "linux":  # and likewise for what extension modules print
+        libc = ctypes.CDLL(None)
+        libc.setlinebuf(ctypes.c_void_p.in_dll(libc, "stdout"))
+
+
+def flush_output() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(Exception):  # a job may have replaced it with anything
+            stream.flush()
 
 
 @contextlib.contextmanager
