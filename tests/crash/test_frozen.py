@@ -6,7 +6,7 @@ import sqlite3
 import pytest
 import sqlalchemy as sa
 
-from tenure._core.attempts import SERVICES, service_lock
+from tenure._core.attempts import SERVICES, attempt_lock, service_lock
 from tests.crash.importing import EVERYWHERE, FLAVOURS, assert_every_row_once, load_import
 from tests.support.site import PATIENCE, is_running, until
 
@@ -113,3 +113,33 @@ def test_slow_runs_outlast_three_leases_beside_a_worker_whose_clock_is_ahead(sit
     assert ended[-1].started_at >= delayed.due_at
     assert (len(site.signals("due")), distant.refresh().status) == (1, "pending")
     assert site.sql("SELECT n FROM seen") == [(1,)]
+
+
+@pytest.mark.databases("sqlite")
+def test_a_thawed_worker_stops_a_stale_run_that_has_taken_the_write_lock(site):
+    jobs = site.load("checks_on_a_thread.py", lease=2)
+    run, dialect = jobs.load.start(), site.app._store.database.dialect
+    old = site.worker("--concurrency", 1)
+    site.wait_for("began")
+
+    def frozen_while_it_waits_for_the_lock():
+        old.freeze()
+        return dialect.held(None, [attempt_lock(run.id, 1)]) or old.thaw()
+
+    with contextlib.closing(sqlite3.connect(dialect.path, timeout=PATIENCE)) as db:
+        db.execute("BEGIN IMMEDIATE")
+        site.release("go")
+        until(frozen_while_it_waits_for_the_lock)
+    supervisor, *others = old.tree()
+    site.worker("--concurrency", 1)
+    assert run.wait(PATIENCE).status == "completed"
+    until(lambda: site.sql("SELECT COUNT(*) FROM tenure_workers") == [(1,)])
+
+    for process in others:
+        process.resume()
+    # The runner gives up its wait, or gets the lock, before the supervisor knows of the loss.
+    with contextlib.suppress(AssertionError):
+        until(lambda: "1" in site.signals("writing"), timeout=2)
+    supervisor.resume()
+    until(lambda: f"Run {run.id} was taken from this worker" in old.log, timeout=20)
+    assert jobs.later.start().wait(PATIENCE).status == "completed"

@@ -96,19 +96,19 @@ def no_worker(fleet: Fleet, job: str, queue: str) -> Diagnosis | None:
             f"tenure worker --queue={shlex.quote(queue)}",
         )
     for worker in knowing:
-        if worker.row.fault and (not worker.queues or queue in worker.queues):
-            return cannot_start_runners(worker)
+        if worker.fault and (not worker.queues or queue in worker.queues):
+            return failing(worker)
     return Diagnosis(
         "Every worker that could take it is shutting down, or is there for one run only.",
         "tenure worker",
     )
 
 
-def cannot_start_runners(worker: WorkerStatus) -> Diagnosis:
+def failing(worker: WorkerStatus) -> Diagnosis:
     return Diagnosis(
-        "The worker that could take it cannot start its runners.",
-        "tenure worker  # once the cause is fixed; the worker's log has the trace",
-        worker.row.fault,
+        "The worker that could take it cannot work at present.",
+        "tenure doctor  # once the cause is fixed, the worker goes on; its log says more",
+        worker.fault or "",
     )
 
 

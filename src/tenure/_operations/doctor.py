@@ -24,7 +24,6 @@ from tenure._store.runs.claiming import lanes
 from tenure._store.runs.reading import reads
 from tenure._store.runs.run_rows import RunRow
 from tenure._store.schema import VERSION
-from tenure._store.workers import WorkerStatus
 from tenure._util.units import SECOND
 
 MOST = 50
@@ -77,7 +76,7 @@ def _work(db: StoreConnection, max_wait: float) -> list[Finding]:
         (_not_evicted(row, fleet.now) for row in failed_evictions.still_open(db)),
         (_lost(run.row) for run in held if run.health == Health.LOST),
         (_in_review(db, run) for run in health_queries.in_review(db, MOST)),
-        (_failing_worker(worker) for worker in fleet.live if worker.row.fault),
+        _failing_workers(db),
         _without_worker(db, fleet, oldest),
         _unwoken(db, fleet),
         _paused(fleet),
@@ -139,10 +138,16 @@ def _in_review(db: StoreConnection, run: Any) -> Finding:
     return Finding("needs_review", f"{problem} {detail}".strip(), found.remedy, run.id)
 
 
-def _failing_worker(worker: WorkerStatus) -> Finding:
-    found = diagnoses.cannot_start_runners(worker)
-    problem = f"{worker.id} on {worker.row.host} cannot start its runners. {found.detail}"
-    return Finding("failing_worker", problem, found.remedy)
+def _failing_workers(db: StoreConnection) -> Iterator[Finding]:
+    for worker in workers.statuses(db, calm=math.inf):
+        if worker.silent_but_connected:
+            cause = "It is connected and does not beat, so it is frozen or cannot write."
+        elif worker.fault and not worker.lost:
+            cause = worker.fault
+        else:
+            continue
+        problem = f"{worker.id} (pid {worker.row.pid} on {worker.row.host}) cannot work. {cause}"
+        yield Finding("failing_worker", problem, diagnoses.failing(worker).remedy)
 
 
 def _without_worker(db: StoreConnection, fleet: Fleet, oldest: list[Any]) -> Iterator[Finding]:

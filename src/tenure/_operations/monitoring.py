@@ -72,7 +72,7 @@ def running_on(app: App, worker_id: str) -> list[Run[Any]]:
 
 
 def count_live_workers(app: App) -> int:
-    return sum(not worker.row.fault for worker in app._store.database.read(live_workers))
+    return sum(not worker.fault for worker in app._store.database.read(live_workers))
 
 
 def paused_queues(app: App) -> list[str]:
@@ -110,7 +110,7 @@ def _workers(db: StoreConnection) -> list[WorkerSummary]:
 def _state_of(worker: workers.WorkerStatus) -> str:
     if worker.lost:
         return "lost"
-    return "failing" if worker.row.fault else "draining" if worker.row.draining else "alive"
+    return "failing" if worker.fault else "draining" if worker.row.draining else "alive"
 
 
 def _queues(db: StoreConnection, declared: set[str]) -> list[QueueSummary]:
@@ -118,12 +118,13 @@ def _queues(db: StoreConnection, declared: set[str]) -> list[QueueSummary]:
     held = Counter(run.row.queue for run in overview.in_status(db, HELD))
     due = overview.due_by_queue(db)
     names = declared.union(fleet.paused, held, due, *(worker.queues for worker in fleet.live))
+    working = [worker for worker in fleet.live if not worker.fault]
     return [
         QueueSummary(
             name=name,
             due=due[name],
             running=held[name],
-            workers=sum(not worker.queues or name in worker.queues for worker in fleet.live),
+            workers=sum(not worker.queues or name in worker.queues for worker in working),
             paused_at=instant(fleet.paused[name]) if name in fleet.paused else None,
         )
         for name in sorted(names)

@@ -38,7 +38,11 @@ class WorkerStatus:
     beat_at: int
     lost: bool
     row: Any
-    """Its `host`, `pid`, `lease`, `registered_at`, `draining`, and `fault` if runners fail."""
+    """Its `host`, `pid`, `lease`, `registered_at` and `draining`."""
+    fault: str | None
+    """Why it cannot work, as of its last beat."""
+    silent_but_connected: bool
+    """It is lost, and yet holds its presence lock: it is frozen, or cannot write its beats."""
 
     @cached_property
     def jobs(self) -> dict[str, dict[str, Any]]:
@@ -51,26 +55,21 @@ class WorkerStatus:
         return list(json.loads(self.row.queues))
 
     def serves(self, job: str, queue: str | None = None) -> bool:
-        working = not self.lost and not self.row.draining
+        working = not (self.lost or self.fault or self.row.draining)
         return working and job in self.jobs and (queue in (None, *self.queues) or not self.queues)
 
 
-def beat(database: Database, identity: dict[str, Any]) -> None:
-    """Also registers the worker: at first, and again if it was given up for lost."""
-    worker = identity["id"]
-    if database.dialect.beat_outside(presence_lock(worker)):
-        known = database.read(lambda db: db.value(_known(db.dialect), worker=worker))
-    else:
-        known = database.write_one(lambda db: db.change(_beat(db.dialect), worker=worker))
-    if not known:
-        database.write(register, identity)
+def beat(database: Database, worker: str, fault: str | None) -> bool:
+    """Says that the worker lives, and why it cannot work, if so. Returns whether it has a row."""
+    if database.dialect.beat_outside(presence_lock(worker), fault):
+        return bool(database.read(lambda db: db.value(_known(db.dialect), worker=worker)))
+    values = {"worker": worker, "new_fault": fault}
+    return bool(database.write_one(lambda db: db.change(_beat(db.dialect), **values)))
 
 
 def register(db: StoreConnection, identity: dict[str, Any]) -> None:
     now = db.now()
-    statement = db.dialect.upsert(
-        workers, lambda new: {"draining": new.draining, "fault": new.fault}
-    )
+    statement = db.dialect.upsert(workers, lambda new: {"draining": new.draining})
     db.change(statement, **identity, registered_at=now, beat_at=now, node=db.dialect.home.node)
     if db.dialect.locks_end_with_connection:
         # It may have been given up for lost, and the locks that it holds now are not stale.
@@ -84,28 +83,25 @@ def remove(db: StoreConnection, worker: str) -> None:
 def statuses(db: StoreConnection, *, calm: float) -> list[WorkerStatus]:
     """`calm` is how long ago the observer last saw the database in trouble."""
     rows = db.rows(_all(db.dialect))
-    beats = {row.id: db.dialect.last_beat(presence_lock(row.id), row.beat_at) for row in rows}
+    beats, faults = {}, {}
+    for row in rows:
+        outside = db.dialect.last_beat_outside(presence_lock(row.id))
+        beats[row.id], faults[row.id] = outside or (row.beat_at, None)
     silence = {row.id: (row.now - beats[row.id]) / SECOND for row in rows}
     suspects = [row.id for row in rows if silence[row.id] > min(ABSENT_AFTER, row.lease / SECOND)]
     present: Collection[str] = ()
     if suspects:
         present = db.dialect.held(db, [presence_lock(worker) for worker in suspects])
         calm = min(calm, db.dialect.uptime(db))
-    return [
-        WorkerStatus(
-            row.id,
-            beats[row.id],
-            row.id in suspects
-            and is_lost(
-                silent=silence[row.id],
-                present=presence_lock(row.id) in present,
-                lease=row.lease / SECOND,
-                calm=calm,
-            ),
-            row,
+    found = []
+    for row in rows:
+        connected = presence_lock(row.id) in present
+        lost = row.id in suspects and is_lost(
+            silent=silence[row.id], present=connected, lease=row.lease / SECOND, calm=calm
         )
-        for row in rows
-    ]
+        fault = faults[row.id] or row.fault
+        found.append(WorkerStatus(row.id, beats[row.id], lost, row, fault, lost and connected))
+    return found
 
 
 def split_cluster(seen: Sequence[WorkerStatus]) -> str | None:
@@ -180,7 +176,8 @@ def _known(dialect: Dialect) -> sa.Executable:
 @built_once
 def _beat(dialect: Dialect) -> sa.Executable:
     beating = sa.update(workers).where(workers.c.id == text_param("worker"))
-    return beating.values(beat_at=dialect.now, node=dialect.node if dialect.home.node else None)
+    node = dialect.node if dialect.home.node else None
+    return beating.values(beat_at=dialect.now, node=node, fault=text_param("new_fault"))
 
 
 @built_once

@@ -32,6 +32,8 @@ from tenure._worker.services.waiting import Waiting
 from tenure._worker.settings import Settings
 from tenure.errors import TenureError
 
+_FAULT_LIMIT = 600
+
 
 class ServiceGroup:
     def __init__(
@@ -44,9 +46,7 @@ class ServiceGroup:
     ) -> None:
         database = self._database = app._store.database
         self._worker = worker
-        self._for_one_run = settings.only is not None
-        self._state: dict[str, Any] = {"draining": int(self._for_one_run), "fault": None}
-        self._written_state = self._state
+        self._lease = app._store.lease
 
         def hear(news: Collection[wakeups.Wakeup]) -> None:
             dispatch.hear(news)
@@ -101,8 +101,10 @@ class ServiceGroup:
         # "upkeep" is part of a lock's name, which workers of other versions must know.
         self._maintenance_service = service(
             "upkeep",
-            [ProgressSaver(database, active).save, maintenance.flush_metrics, self._write_state],
+            [ProgressSaver(database, active).save, maintenance.flush_metrics, self._write_draining],
         )
+        self._dispatch_service = service("dispatch", [dispatch.cycle], wakeup=active.changed)
+        self._draining_unwritten = False
         database.on_wakeups = on_own_commit
         self._services = [
             service(
@@ -110,7 +112,7 @@ class ServiceGroup:
                 [heartbeat.beat],
                 statement_timeout=min(max(app._store.lease / 3, 2), 10),
             ),
-            service("dispatch", [dispatch.cycle], wakeup=active.changed),
+            self._dispatch_service,
             self._maintenance_service,
             self._waiting_service,
             self._timer_service,
@@ -136,18 +138,34 @@ class ServiceGroup:
         self._dispatch.may_idle = all(service.rounds for service in self._cron_services)
         return self._dispatch.idle
 
-    def announce(self, *, draining: bool, fault: str | None) -> None:
-        """Has the worker's row say so, soon."""
-        # Workers of the first release know no faults, but do not count on one that drains.
-        draining = draining or self._for_one_run or fault is not None
-        self._state = {"draining": int(draining), "fault": fault and ascii_only(fault)}
-        self._maintenance_service.hurry(self._write_state)
+    def stall(self) -> str | None:
+        """The cause, once claims or ends have failed for a lease."""
+        troubles = (
+            self._dispatch_service.trouble(self._dispatch.cycle),
+            self._dispatch.blocked_end,
+            # A delayed run can be claimed only once it has been marked as due.
+            self._timer_service.trouble(self._maintenance.promote_due_runs),
+        )
+        lasting_since = self._database.clock.monotonic() - self._lease
+        for trouble in troubles:
+            if trouble is not None and trouble.since <= lasting_since:
+                return f"Claims or ends have failed for over {self._lease:g} s. {trouble.cause}"
+        return None
 
-    def _write_state(self) -> float:
-        if (state := self._state) != self._written_state:
-            self._heartbeat.identity.update(state)
+    def announce_fault(self, fault: str | None) -> None:
+        """Tells the database, with the next beat, why this worker cannot work."""
+        self._heartbeat.fault = fault and ascii_only(cleaned(fault, _FAULT_LIMIT))
+
+    def announce_draining(self) -> None:
+        """Has the worker's row say so, soon."""
+        self._heartbeat.identity["draining"] = 1
+        self._draining_unwritten = True
+        self._maintenance_service.hurry(self._write_draining)
+
+    def _write_draining(self) -> float:
+        if self._draining_unwritten:
             self._database.write(workers.register, self._heartbeat.identity)
-            self._written_state = state
+            self._draining_unwritten = False
         return math.inf
 
     def stop(self) -> None:
@@ -190,5 +208,4 @@ def _identity(
         "lease": micros(lease),
         # A worker for one run takes no others, just like one that is shutting down.
         "draining": int(settings.only is not None),
-        "fault": None,
     }

@@ -44,6 +44,7 @@ class Supervisor:
         self._now = app._store.clock.monotonic
         self._kill_at = math.inf
         self._turned_at: float | None = None
+        self._stall: str | None = None
 
     def stop(self, *, now: bool = False) -> None:
         """Safe in a signal handler."""
@@ -102,6 +103,8 @@ class Supervisor:
             return "The worker is shutting down."
         if active.runner_fault():
             return "Runners cannot start. The worker's log says why."
+        if self._stall:
+            return "Runs cannot be claimed or ended. The worker's log says why."
         if self._turned_at is None:
             return "The worker is starting."
         return self._why_not_live() if active.may_claim else "The database cannot be reached."
@@ -137,15 +140,21 @@ class Supervisor:
             self._turn(active)
             if (found := active.runner_fault()) != fault:
                 fault = found
-                services.announce(draining=False, fault=fault)
                 if fault is None:
                     log.info("Runners can start again.")
+            stall = services.stall()
+            if stall and not self._stall:
+                log.error("The worker is not ready. %s", stall)
+            elif self._stall and not stall:
+                log.info("Runs can be claimed and ended again.")
+            self._stall = stall
+            services.announce_fault(fault or stall)
 
     def _drain(self, active: ActiveAttempts, services: ServiceGroup) -> None:
         active.drain()
         if count := active.running_count:
             log.info("Stopping. %s runs have %g s to end.", count, self._settings.drain)
-            services.announce(draining=True, fault=None)
+            services.announce_draining()
         while active.running_count:
             if self._now() >= self._kill_at:
                 active.kill_all()

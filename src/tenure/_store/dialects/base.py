@@ -277,12 +277,13 @@ class Dialect(abc.ABC):
     @abc.abstractmethod
     def uptime(self, db: StoreConnection) -> float: ...
 
-    def beat_outside(self, lock_name: str) -> bool:
+    def beat_outside(self, lock_name: str, fault: str | None) -> bool:
         """Beats without a write, where a job's transaction would block one. Says if it did."""
         return False
 
-    def last_beat(self, lock_name: str, stored: int) -> int:
-        return stored
+    def last_beat_outside(self, lock_name: str) -> tuple[int, str | None] | None:
+        """The time and the fault that `beat_outside` last recorded, if it did."""
+        return None
 
     def forget(self, lock_names: Collection[str]) -> None:  # noqa: B027
         """Clears away what dead processes left of their locks."""

@@ -37,6 +37,8 @@ from tenure._util.logs import log, warn_sparingly
 from tenure._util.text import digest
 from tenure.errors import Busy, InvalidArguments
 
+_OLDEST = (3, 35)
+"""The first version with RETURNING, which claims use."""
 _BUSY_TIMEOUT = 30
 _POLL = 0.001
 _LEGACY_TRANSACTIONS = getattr(sqlite3, "LEGACY_TRANSACTION_CONTROL", None)
@@ -62,6 +64,11 @@ class SQLite(Dialect):
             raise InvalidArguments(
                 "Workers are other processes, so an in-memory SQLite database cannot serve. "
                 "Use a file, such as sqlite:///tenure.db."
+            )
+        if sqlite3.sqlite_version_info < _OLDEST:
+            raise InvalidArguments(
+                f"Tenure needs SQLite 3.35 or later, and this Python has {sqlite3.sqlite_version}. "
+                "Use a Python with a newer SQLite, as uv and conda install, or a database server."
             )
         self.path = Path(name).resolve()
         self.folder = Path(f"{self.path}-tenure")
@@ -265,16 +272,25 @@ class SQLite(Dialect):
     def uptime(self, db: StoreConnection) -> float:
         return math.inf
 
-    def beat_outside(self, lock_name: str) -> bool:
+    def beat_outside(self, lock_name: str, fault: str | None) -> bool:
+        """A lock's file holds a pid, and then the fault. Writing over it needs no free disk."""
+        content = f"{os.getpid()}\n{fault or ''}".encode()
+        with self._file(lock_name).open("r+b") as file:
+            if file.read() != content:
+                file.seek(0)
+                file.write(content)
+                file.truncate()
         now = self._clock.wall() * 1000
         os.utime(self._file(lock_name), ns=(now, now))
         return True
 
-    def last_beat(self, lock_name: str, stored: int) -> int:
+    def last_beat_outside(self, lock_name: str) -> tuple[int, str | None] | None:
         try:
-            return self._file(lock_name).stat().st_mtime_ns // 1000
+            with self._file(lock_name).open() as file:
+                fault = file.read().partition("\n")[2]
+                return os.fstat(file.fileno()).st_mtime_ns // 1000, fault or None
         except FileNotFoundError:
-            return stored
+            return None
 
     @contextlib.contextmanager
     def restorable(self) -> Iterator[Callable[[], None]]:
@@ -297,7 +313,7 @@ def _kill_holder(path: Path) -> None:
     import psutil
 
     try:
-        process = psutil.Process(int(path.read_text()))
+        process = psutil.Process(int(path.read_text().partition("\n")[0]))
         # In another container, that number is some other process.
         if process.pid == os.getpid() or all(f.path != str(path) for f in process.open_files()):
             raise psutil.NoSuchProcess(process.pid)

@@ -21,6 +21,7 @@ from tenure._worker.processes.pools import Pool
 from tenure._worker.services.heartbeat import Heartbeat
 from tenure._worker.services.live_lanes import LiveLanes
 from tenure._worker.services.recorder import Recorder
+from tenure._worker.services.service import Trouble
 from tenure._worker.settings import Settings
 
 _CLAIM_AT_MOST = 500
@@ -53,6 +54,11 @@ class Dispatch:
         self._lanes = LiveLanes(database, pools, self._lane)
         self._limited = {name for name, job in active.jobs.items() if job.concurrency}
         self._last_record_failed = False
+
+    @property
+    def blocked_end(self) -> Trouble | None:
+        """A locked row holds up its own run's end, and does not make `cycle` fail."""
+        return self._recorder.trouble
 
     def hear(self, wakeups: Iterable[Wakeup]) -> None:
         """Called from any thread."""

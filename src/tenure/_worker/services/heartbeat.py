@@ -27,6 +27,8 @@ class Heartbeat:
         on_notifications: Callable[[list[str]], None],
     ) -> None:
         self.identity = identity
+        self.fault: str | None = None
+        """Why this worker cannot work. Each beat publishes it."""
         self.strays = False
         """The database may say that we hold a run which we never received."""
         self._database = database
@@ -60,8 +62,14 @@ class Heartbeat:
         active, began = self._active, self._now()
         before = active.running_ids()
         try:
-            workers.beat(self._database, self.identity)
+            registered = workers.beat(self._database, self.identity["id"], self.fault)
             rows = self._database.read(workers.holdings, self.identity["id"])
+            # Lost attempts are stopped before anything more is written: on SQLite, one of them
+            # may hold the write lock until it is told.
+            unknown = active.reconcile(before, rows)
+            if not registered:  # It has just started, or was given up for lost.
+                self._database.write(workers.register, self.identity)
+                return 0.0
         except Exception as error:
             # On SQLite, a frozen worker may hold the write lock. That must not count as an
             # outage, because recovery, which would end that worker, pauses during outages.
@@ -74,7 +82,6 @@ class Heartbeat:
         if self._failed or self._gap(now):
             self._troubled_at = now
         self._last_beat, self._failed = now, False
-        unknown = active.reconcile(before, rows)
         active.renew_lease(began + self._lease)
         if unknown:
             self.strays = True

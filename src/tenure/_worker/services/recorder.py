@@ -8,7 +8,7 @@ import threading
 from collections.abc import Sequence
 from concurrent.futures import Future
 
-from tenure._core.attempts import AttemptRecord, attempt_lock, service_lock
+from tenure._core.attempts import AttemptId, AttemptRecord, attempt_lock, service_lock
 from tenure._core.states import Status
 from tenure._store import workers
 from tenure._store.database import Database
@@ -17,6 +17,7 @@ from tenure._store.runs.ending import attempt_ends
 from tenure._util.logs import log, warn_sparingly
 from tenure._worker.active_attempts import ActiveAttempts
 from tenure._worker.logs import log_death
+from tenure._worker.services.service import QUIET_WAIT, Trouble
 from tenure._worker.services.storable import plainer
 from tenure.errors import Busy
 
@@ -31,6 +32,10 @@ class Recorder:
         self._worker = worker
         self._blocked: list[AttemptRecord] = []
         """Those whose row someone else had locked."""
+        self._blocked_since: dict[AttemptId, float] = {}
+        """The oldest comes first. An end stays here, through every retry, until it is written."""
+        self.trouble: Trouble | None = None
+        """Of the end that has been blocked for longest. Any thread may read it."""
         self._retry_at = 0.0
         self._retry_size = _BATCH
         self._background: Future[list[AttemptRecord]] | None = None
@@ -44,7 +49,18 @@ class Recorder:
         self._write_all(records)
         if self._blocked and self._database.clock.monotonic() >= self._retry_at:
             self._retry_blocked()
+        self._report_blocked()
         return records
+
+    def _report_blocked(self) -> None:
+        if not self._blocked_since:
+            self.trouble = None
+            return
+        (run_id, _), since = next(iter(self._blocked_since.items()))
+        cause = f"The end of run {run_id} waits for a lock that another transaction holds."
+        self.trouble = Trouble(since, cause)
+        if (waited := self._database.clock.monotonic() - since) >= QUIET_WAIT:
+            warn_sparingly("%s It has waited %d s.", cause, waited)
 
     @property
     def writing(self) -> bool:
@@ -99,10 +115,14 @@ class Recorder:
             if self._database.dialect.one_writer:
                 raise  # The lock is the whole database's, so no part of the batch would do better.
             self._blocked += batch
+            for record in batch:
+                self._blocked_since.setdefault(record[:2], self._database.clock.monotonic())
         except (Rejected, UnicodeEncodeError, OverflowError) as error:
             self._write_refused(batch, error)
         else:
             self._active.mark_recorded(batch)
+            for record in batch if self._blocked_since else ():
+                self._blocked_since.pop(record[:2], None)
 
     def _write_refused(self, batch: list[AttemptRecord], error: Exception) -> None:
         """Halves the batch until the cause is alone, and then writes less of that one."""

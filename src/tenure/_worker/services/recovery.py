@@ -10,6 +10,7 @@ from tenure._store.runs.ending import attempt_ends
 from tenure._util.logs import log, warn_sparingly
 from tenure._worker.logs import log_death
 from tenure._worker.services.heartbeat import Heartbeat
+from tenure._worker.services.service import QUIET_WAIT
 from tenure.errors import Busy
 
 _WATCH_FOR = 1.1
@@ -25,6 +26,8 @@ class Recovery:
         self._heartbeat = heartbeat
         self._first_seen: dict[tuple[str, int], float] = {}
         self._strays_at = 0.0
+        self._blocked_since: dict[str, float] = {}
+        """By lost worker, while a lock keeps some of its runs from being taken back."""
 
     def look(self) -> float:
         if (calm := self._heartbeat.calm) is None:
@@ -40,6 +43,8 @@ class Recovery:
         others = [seen for seen in everyone if seen.id != me]
         beats = [(seen.id, seen.beat_at) for seen in others]
         self._first_seen = {beat: self._first_seen.get(beat, now) for beat in beats}
+        known = holders.union(seen.id for seen in others)
+        self._blocked_since = {w: at for w, at in self._blocked_since.items() if w in known}
         if self._heartbeat.calm is None or self._heartbeat.calm < calm:
             return 0.25  # an outage began while we looked
         for seen in others:
@@ -69,6 +74,12 @@ class Recovery:
         records = [AttemptRecord(run.id, run.attempt, run.job, WORKER_LOST, 0.0) for run in held]
         batches = [records[start : start + _BATCH] for start in range(0, len(records), _BATCH)]
         ended = [self._end(batch, worker) for batch in batches]
+        if all(ended):
+            self._blocked_since.pop(worker, None)
+        elif self._now() - self._blocked_since.setdefault(worker, self._now()) >= QUIET_WAIT:
+            warn_sparingly(
+                "Runs of the lost %s wait for a lock that another transaction holds.", worker
+            )
         return all(ended)
 
     def _end(self, records: list[AttemptRecord], worker: str) -> bool:

@@ -6,6 +6,7 @@ import math
 import threading
 import time
 from collections.abc import Callable
+from typing import NamedTuple
 
 from tenure._store.database import Database, QueryOptions
 from tenure._store.errors import Outage
@@ -15,9 +16,18 @@ from tenure.errors import Busy
 
 _RETRY_AFTER = 0.25
 _LOG_EVERY = 30.0
+QUIET_WAIT = 3.0
+"""Seconds for which a service's wait for a lock is routine, and is not logged."""
 
 Task = Callable[[], float]
 """Does its work, and returns the seconds until it wants to be called again."""
+
+
+class Trouble(NamedTuple):
+    """Work that has failed at every try since a time on the monotonic clock."""
+
+    since: float
+    cause: str
 
 
 class Service:
@@ -38,6 +48,7 @@ class Service:
         self._query_options = query_options
         self._due = dict.fromkeys(tasks, 0.0)
         self._hurried: set[Task] = set()
+        self._troubles: dict[Task, Trouble] = {}
         self._stopped = False
         self._logged_at = -math.inf
         self._thread = threading.Thread(target=self._run, name=f"tenure-{name}", daemon=True)
@@ -48,6 +59,10 @@ class Service:
     def hurry(self, task: Task) -> None:
         self._hurried.add(task)
         self.wakeup.set()
+
+    def trouble(self, task: Task) -> Trouble | None:
+        """Since when the task has been failing, and its last error. Any thread may ask."""
+        return self._troubles.get(task)
 
     def stop(self) -> None:
         self._stopped = True
@@ -74,20 +89,32 @@ class Service:
                 self.wakeup.clear()
 
     def _call(self, task: Task) -> float:
+        began = self._clock.monotonic()
         try:
-            return task()
-        except Busy:
-            return 0.05
+            wait = task()
         except Exception as error:
-            if self._clock.monotonic() - self._logged_at > _LOG_EVERY and not self._stopped:
-                self._logged_at = self._clock.monotonic()
-                if isinstance(error, Outage):
-                    log.warning("%s Trying again.", error)
-                else:
-                    log.exception(
-                        "%s failed: %s. Trying again.", self._thread.name, masked(repr(error))
-                    )
+            earlier = self._troubles.get(task)
+            cause = str(error) if isinstance(error, Outage | Busy) else masked(repr(error))
+            trouble = self._troubles[task] = Trouble(earlier.since if earlier else began, cause)
+            self._log(error, trouble)
+            if isinstance(error, Busy):
+                return 0.05
             if len(self._due) == 1:
                 time.sleep(_RETRY_AFTER)  # or wakeups would make a failing task spin
                 return 0.0
             return _RETRY_AFTER
+        self._troubles.pop(task, None)
+        return wait
+
+    def _log(self, error: Exception, trouble: Trouble) -> None:
+        now, name = self._clock.monotonic(), self._thread.name
+        routine = isinstance(error, Busy) and now - trouble.since < QUIET_WAIT
+        if routine or self._stopped or now - self._logged_at <= _LOG_EVERY:
+            return
+        self._logged_at = now
+        if isinstance(error, Busy):
+            log.warning("%s has waited %d s for a lock. %s", name, now - trouble.since, error)
+        elif isinstance(error, Outage):
+            log.warning("%s Trying again.", error)
+        else:
+            log.exception("%s failed: %s. Trying again.", name, trouble.cause)
