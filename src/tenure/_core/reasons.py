@@ -50,3 +50,28 @@ def statuses_with_reason(reason: str | None) -> Collection[Status]:
     if reason in _ONLY_STATUS:
         return [_ONLY_STATUS[reason]]
     return [Status.FAILED, Status.CANCELLED, Status.TIMED_OUT]
+
+
+_AT_REST_WITH: dict[str | None, Collection[Status]] = {
+    **{reason: [status] for reason, status in _ONLY_STATUS.items()},
+    **dict.fromkeys(
+        ("misuse", "invalid_arguments", "invalid_result", "recovered", "memory", "deadlock"),
+        (Status.FAILED,),
+    ),
+    **dict.fromkeys(
+        ("crash_loop", "source_changed", "effect_uncertain", "unreadable_value"),
+        (Status.NEEDS_REVIEW,),
+    ),
+    **dict.fromkeys(("worker_lost", "connection_lost"), (Status.FAILED, Status.NEEDS_REVIEW)),
+    "child_needs_review": (),  # Its run is still waiting.
+}
+
+
+def endings() -> list[tuple[Status, str | None]]:
+    """Each status and reason with which a run can end, or come to need review."""
+    any_status = (Status.FAILED, Status.CANCELLED, Status.TIMED_OUT, Status.NEEDS_REVIEW)
+    return [
+        (status, reason)
+        for reason in (None, *REASONS)
+        for status in _AT_REST_WITH.get(reason, any_status)
+    ]

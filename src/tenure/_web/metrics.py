@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from prometheus_client import generate_latest
@@ -17,6 +17,7 @@ from prometheus_client.core import (
 from prometheus_client.registry import Collector
 
 from tenure._client.app import App
+from tenure._core.reasons import endings
 from tenure._core.states import Health
 from tenure._operations import metrics, monitoring
 from tenure._operations.metrics import Total
@@ -44,11 +45,12 @@ class _Gathered(Collector):
 
 
 def text(app: App) -> bytes:
-    return generate_latest(_Gathered([*_gauges(app), *_totals(app)]))
+    stats = app.stats()
+    return generate_latest(_Gathered([*_gauges(app, stats), *_totals(app, stats)]))
 
 
-def _gauges(app: App) -> Iterator[Metric]:
-    stats, names = app.stats(), app._registry.job_names()
+def _gauges(app: App, stats: Mapping[str, object]) -> Iterator[Metric]:
+    names = app._registry.job_names()
     for name, (field, meaning) in _FROM_STATS.items():
         values = {job: getattr(numbers, field) or 0 for job, numbers in stats.items()}
         yield _gauge(name, meaning, _JOB, values)
@@ -70,10 +72,16 @@ def _gauge(name: str, meaning: str, label: str, values: dict[str, Any]) -> Metri
     return family
 
 
-def _totals(app: App) -> Iterator[Metric]:
+def _totals(app: App, jobs: Iterable[str]) -> Iterator[Metric]:
     run_totals, stage_totals = metrics.all_time(app)
     outcomes: Counter[tuple[str, ...]] = Counter()
-    runs, stages = defaultdict(list), defaultdict(list)
+    runs: dict[tuple[str, str], list[Total]] = defaultdict(list)
+    stages = defaultdict(list)
+    # Prometheus sees no increase in a series that first appears at 1, so each begins at 0.
+    for job in {*jobs, *(total.job for total in run_totals)}:
+        for ending, why in endings():
+            outcomes[job, ending.value, why or ""] = 0
+            runs[job, ending.value] = []
     for total in run_totals:
         status, _, reason = total.label.partition(":")
         outcomes[total.job, status, reason] += total.n
