@@ -189,7 +189,9 @@ class MySQL(Dialect):
         if own:
             with contextlib.closing(driver.cursor()) as cursor:
                 cursor.execute("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")
-                cursor.execute(f"SET SESSION innodb_lock_wait_timeout = {LOCK_WAIT}")
+                # The second is for a locked table, which would otherwise pass for an outage.
+                waits = f"innodb_lock_wait_timeout = {LOCK_WAIT}, lock_wait_timeout = {LOCK_WAIT}"
+                cursor.execute(f"SET SESSION {waits}")
                 cursor.execute("SELECT @@max_allowed_packet")
                 self.statement_limit = int(cursor.fetchone()[0])
 
