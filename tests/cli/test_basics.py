@@ -1,6 +1,5 @@
 """The commands that need no worker, and the exit statuses."""
 
-import contextlib
 import dataclasses
 import subprocess
 import sys
@@ -9,7 +8,8 @@ import pytest
 import typer
 
 import tenure
-from tenure._cli import _build, main
+from tenure._cli import _build
+from tests.support import warm
 from tests.support.proxy import Proxy
 from tests.support.shell import ROOT
 
@@ -194,15 +194,16 @@ def test_a_closed_pipe_is_not_an_error_to_report(shell, app):
     assert process.stderr.read() == "The app is being imported.\n"
 
 
-def test_a_command_says_when_it_makes_a_database_that_nobody_named(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
+@pytest.mark.parametrize(
+    "program", [["-m", "tenure", "runs"], ["-c", "import tenure; tenure.App().stats()"]]
+)
+def test_making_a_database_that_nobody_named_is_reported(tmp_path, monkeypatch, program):
     monkeypatch.delenv("TENURE_DATABASE_URL", raising=False)
     monkeypatch.delenv("TENURE_APP", raising=False)
 
     def complaints():
-        with contextlib.suppress(SystemExit):
-            main(["runs"])
-        return capsys.readouterr().err
+        command = [sys.executable, *program]
+        return warm.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stderr
 
-    assert "a new, empty tenure.db" in complaints()
-    assert complaints() == "No runs.\n"
+    assert complaints().count(f"a new, empty tenure.db in {tmp_path}.") == 1
+    assert complaints() in ("", "No runs.\n")

@@ -21,7 +21,7 @@ from typing import Annotated, Any
 import typer
 
 from tenure import errors
-from tenure._client.app import DEFAULT_URL, App
+from tenure._client.app import App
 from tenure._client.job import Job
 from tenure._client.loading import load_app
 from tenure._client.run_json import as_json
@@ -63,19 +63,9 @@ def get_app(ctx: typer.Context) -> App:
     """The app that `-A` names, or else one with no jobs on `$TENURE_DATABASE_URL`."""
     target: Target = ctx.obj
     if target.app is None:
-        target.app = _app_without_jobs() if target.name is None else _load(target.name)
+        target.app = App() if target.name is None else _load(target.name)
         ctx.call_on_close(target.app.close)
     return target.app
-
-
-def _app_without_jobs() -> App:
-    file = DEFAULT_URL.removeprefix("sqlite:///")
-    # An empty database would pass for the app's own: no runs, and nothing for `doctor` to find.
-    if not os.environ.get("TENURE_DATABASE_URL") and not os.path.exists(file):
-        warn(
-            f"This uses a new, empty {file}. To name your database, use -A or TENURE_DATABASE_URL."
-        )
-    return App()
 
 
 def require_target(ctx: typer.Context) -> str:

@@ -39,8 +39,6 @@ M = TypeVar("M", bound=MiddlewareFunction)
 H = TypeVar("H", bound=Hook)
 S = TypeVar("S", bound=StartHook)
 
-DEFAULT_URL = "sqlite:///tenure.db"
-
 
 class _JobDecorator(Protocol):
     @overload
@@ -63,7 +61,7 @@ class App:
         schema: str | None = None,
     ) -> None:
         self._store = Store(
-            database or os.environ.get("TENURE_DATABASE_URL") or DEFAULT_URL,
+            database or os.environ.get("TENURE_DATABASE_URL") or None,
             seconds(lease, "lease", positive=True),
             None if files is None else os.fspath(files),
             schema,

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from tenure._client.files import Files
 from tenure._util.clock import Clock
+from tenure._util.logs import log
 from tenure._util.units import invalid
 from tenure.errors import InvalidArguments
 
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
     from tenure._store.database import Database
 
 R = TypeVar("R")
+
+_DEFAULT_FILE = "tenure.db"
 
 
 def checked_schema(schema: object, name: str) -> str | None:
@@ -35,7 +38,7 @@ def checked_schema(schema: object, name: str) -> str | None:
 class Store:
     def __init__(
         self,
-        source: str | URL | Engine,
+        source: str | URL | Engine | None,
         lease: float,
         files_root: str | None,
         schema: str | None = None,
@@ -57,9 +60,20 @@ class Store:
 
             with self._opening:
                 self._opened = self._opened or Database(
-                    self._source, self.clock, self._schema, self._folder
+                    self._source or self._default_url(), self.clock, self._schema, self._folder
                 )
         return self._opened
+
+    def _default_url(self) -> str:
+        # An empty database would pass for the app's own, and no worker would see its runs.
+        if not os.path.exists(os.path.join(self._folder, _DEFAULT_FILE)):
+            log.warning(
+                "No database was named, so this uses a new, empty %s in %s. To name yours, set "
+                "TENURE_DATABASE_URL, or pass its URL to App and that app to `tenure -A`.",
+                _DEFAULT_FILE,
+                self._folder,
+            )
+        return f"sqlite:///{_DEFAULT_FILE}"
 
     @property
     def files(self) -> Files:
