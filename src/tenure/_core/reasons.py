@@ -59,7 +59,7 @@ _AT_REST_WITH: dict[str | None, Collection[Status]] = {
         (Status.FAILED,),
     ),
     **dict.fromkeys(
-        ("crash_loop", "source_changed", "effect_uncertain", "unreadable_value"),
+        ("crash_loop", "source_changed", "effect_uncertain", "unreadable_value", "diverged"),
         (Status.NEEDS_REVIEW,),
     ),
     **dict.fromkeys(("worker_lost", "connection_lost"), (Status.FAILED, Status.NEEDS_REVIEW)),
