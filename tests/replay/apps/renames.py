@@ -1,0 +1,1 @@
+RENAMED = {"charge": "pay", "approved": "accepted", "rows": "lines", "parcel": "shipment"}
