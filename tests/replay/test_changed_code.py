@@ -44,7 +44,7 @@ def test_a_rename_stops_a_run_however_it_was_interrupted(sandbox, deploy, wake, 
     run = deploy("before.py").renames.start("charge", "pay", then=then)
     sandbox.work()
     assert run.refresh().status == ("waiting" if then == "wait" else "pending")
-    deploy("after.py").app.resume("default")
+    deploy("after.py").app.unpause("default")
     if killed:
         sandbox.release("kill")
     run = wake(run)

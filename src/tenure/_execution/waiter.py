@@ -78,7 +78,7 @@ class Waiter:
     def calling(self, what: str) -> Iterator[None]:
         """The attempt does not end for another task's wait during the block."""
         self.require_allowed(what)
-        self._may_race = self._may_race or not self.attempt.on_own_task()
+        self._note_the_caller()
         with self._lock:
             self._calls += 1
         try:
@@ -87,12 +87,16 @@ class Waiter:
             with self._lock:
                 self._calls -= 1
 
+    def _note_the_caller(self) -> None:
+        self._may_race = self._may_race or not self.attempt.on_own_task()
+
     @contextlib.contextmanager
     def joining(self, children: Sequence[str], *, has_own_record: bool) -> Iterator[None]:
         """Around a wait for children. Records its end wherever a replay could tell the difference.
 
         That is in a race, and after a wait that no other record stands for.
         """
+        self._note_the_caller()
         journal, blocked = self.journal, False
         name = journal.numbered(f"join:{digest(*children)}")
 
@@ -175,6 +179,7 @@ class Waiter:
     def wait_for(self, name: str, timeout: Duration | None, annotation: Any) -> Any:
         limit = None if timeout is None else micros(seconds(timeout, "timeout"))
         self.require_allowed("wait_for")
+        self._note_the_caller()
         if (record := self.journal.finished(name, "signal")) is not None:
             return self.journal.value(name, record.value, annotation)
         with self.calling("wait_for"), self.journal.using(name, "signal") as record:
@@ -224,6 +229,7 @@ class Waiter:
         at = min(stamp(when, "when"), FAR) if isinstance(when, datetime) else None
         delay = 0 if isinstance(when, datetime) else micros(seconds(when, "when"))
         self.require_allowed("wait_until")
+        self._note_the_caller()
         if self.journal.finished(name, "time") is not None:
             return
         with self.calling("wait_until"), self.journal.using(name, "time") as record:

@@ -24,6 +24,7 @@ from tenure._execution.execute import execute
 from tenure._execution.http import tls
 from tenure._store.database import Database
 from tenure._util.clock import monotonic
+from tenure.errors import Stop
 
 T = TypeVar("T")
 
@@ -39,6 +40,7 @@ class EventLoop:
         # Timers must fire even if an application's test has frozen the time.
         self.loop.time = monotonic  # type: ignore[method-assign]
         self.loop.set_default_executor(_JobThreads(1000, "tenure-job"))
+        self.loop.set_exception_handler(_report_unless_a_stop)
         self._thread: threading.Thread | None = None
         self._tasks: set[object] = set()
         """A loop keeps only weak references to its tasks."""
@@ -114,6 +116,12 @@ class EventLoop:
             # `sys.exit` in a job's subtask leaves the loop, and also reaches whoever awaits it.
             with contextlib.suppress(SystemExit):
                 self.loop.run_forever()
+
+
+def _report_unless_a_stop(loop: asyncio.AbstractEventLoop, problem: dict[str, Any]) -> None:
+    """The losers of a race end with a stop that nobody reads, each time their run waits."""
+    if not isinstance(problem.get("exception"), Stop):
+        loop.default_exception_handler(problem)
 
 
 class _JobThreads(ThreadPoolExecutor):

@@ -27,7 +27,8 @@ _TURNS = 12
 """Turns of the event loop between two results. News takes up to three to pass through each level
 of `gather`, `wait` or `as_completed`."""
 _LOOK_EVERY = 0.02
-_COORDINATION = ("asyncio.locks", "asyncio.queues", "asyncio.taskgroups", "asyncio.tasks")
+_WAITS_FOR_TASKS = ("_wait_for_one", "__aexit__", "acquire")
+"""The coroutines in which `as_completed`, a task group, and a lock or semaphore wait."""
 
 Turn = asyncio.Future[None]
 
@@ -205,18 +206,20 @@ class AsyncOrder(Order):
 
 
 def _awaits_other_tasks(task: asyncio.Task[Any]) -> bool:
-    # asyncio has no public way to ask what a task awaits. Without one, this says no.
+    """False when in doubt, which costs only time.
+
+    asyncio has no public way to ask what a task awaits, so this knows its usual ways to wait.
+    """
     future = getattr(task, "_fut_waiter", None)
     if future is None or future.done():
         return False
-    if isinstance(future, asyncio.Task) or hasattr(future, "_children"):  # the latter is a `gather`
-        return True
-    innermost: Any = task.get_coro()
-    while hasattr(inner := getattr(innermost, "cr_await", None), "cr_frame"):
-        innermost = inner
-    frame = getattr(innermost, "cr_frame", None)
-    return bool(
-        frame
-        and frame.f_globals.get("__name__") in _COORDINATION
-        and frame.f_code.co_name != "sleep"
-    )
+    awaited = getattr(future, "_children", [future])  # A `gather` has children.
+    coroutine = task.get_coro()
+    while frame := getattr(coroutine, "cr_frame", None):
+        if frame.f_globals.get("__name__", "").startswith("asyncio."):
+            if frame.f_code.co_name in _WAITS_FOR_TASKS:
+                return True
+            if frame.f_code.co_name == "_wait":
+                awaited = frame.f_locals.get("fs", awaited)
+        coroutine = getattr(coroutine, "cr_await", None)
+    return all(isinstance(each, asyncio.Task) or each.done() for each in awaited)
