@@ -8,7 +8,7 @@ import fsspec
 import pytest
 
 import tenure
-from tests.files.test_database_store import content
+from tests.files.support import content
 
 
 @pytest.mark.sampled

@@ -15,17 +15,13 @@ import tenure
 from tenure._client.file_streams import CHUNK, ChunkWriter
 from tenure._store.runs import file_chunks
 from tenure.web import Principal, create_app
+from tests.files.support import content
 
 servers = pytest.mark.databases("postgres", "mysql", "mariadb")
 
 
 def chunks(site):
     return site.sql("SELECT COUNT(*) FROM tenure_file_chunks")[0][0]
-
-
-def content(run, name):
-    with run.open(name) as file:
-        return file.read()
 
 
 @servers

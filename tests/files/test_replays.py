@@ -3,7 +3,7 @@
 import pytest
 
 import tenure
-from tests.files.test_database_store import content
+from tests.files.support import content
 
 pytestmark = pytest.mark.sampled
 
@@ -55,3 +55,17 @@ def test_a_file_that_is_written_again_after_a_wait_is_replaced(sandbox):
                 file.write(b"%d" % number)
 
     assert content(sandbox.run(report), "latest") == b"2"
+
+
+def test_a_file_that_was_closed_before_a_wait_is_not_replaced_by_the_replay(sandbox):
+    @sandbox.app.job(on_interrupt="resume")
+    def report(ctx):
+        rows = []
+        for batch in ctx.batches("rows", "abc"):
+            rows += batch.items
+            batch.done()
+        with ctx.file("report") as file:
+            file.write("".join(rows).encode())
+        ctx.wait_until("later", 60)
+
+    assert content(sandbox.run(report), "report") == b"abc"

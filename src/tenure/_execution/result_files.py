@@ -157,7 +157,9 @@ class ResultFile(io.BufferedIOBase):
             if not any(row.first_step in skipped for row in closed):
                 raise self._half_written(f"the step {skipped[0]!r:.200}")
             return True
-        return False
+        # The run had got further than this, so an earlier attempt has been here with all its data.
+        journal, in_a_step = self._journal, bool(self._steps_around and inside.get())
+        return bool(closed) and not in_a_step and not journal.caught_up and journal.only_repeating
 
     def _half_written(self, work: str) -> BaseException:
         message = (
