@@ -1,8 +1,9 @@
 """`batch.file`: each part commits with its batch, so every byte is there once."""
 
+import contextlib
 import csv
-import gc
 import io
+import weakref
 
 import fsspec
 import pytest
@@ -93,12 +94,13 @@ def test_bytes_that_a_wrapper_held_past_the_commit_fail_the_run(sandbox, load, i
     def export(ctx):
         for batch in ctx.batches("rows", items, size=1):
             text = io.TextIOWrapper(batch.file("rows"))
+            wrappers.add(text)
             text.write(batch.items[0])
             if mended:
                 text.flush()
             batch.done()
 
-    mended = False
+    mended, wrappers = False, weakref.WeakSet()
     run = sandbox.run(export)
     assert (run.status, run.reason) == ("failed", "misuse")
     assert "Flush or close" in run.message
@@ -108,7 +110,9 @@ def test_bytes_that_a_wrapper_held_past_the_commit_fail_the_run(sandbox, load, i
     run.rerun(resume=True)
     (resumed,) = sandbox.work()
     assert "from its start" in resumed.message
-    gc.collect()  # a wrapper that a traceback holds would complain in another test
+    for text in list(wrappers):  # One that a traceback holds would complain in another test.
+        with contextlib.suppress(tenure.Misuse):
+            text.close()
 
 
 @pytest.mark.sampled
