@@ -25,10 +25,15 @@ def catalog(engine):
 
 def contents(engine):
     with engine.connect() as db:
-        return {
-            table: sorted(map(repr, db.exec_driver_sql(f"SELECT * FROM {table}")))
-            for table in _tables(db)
-        }
+        return {table: _rows(db, table) for table in _tables(db)}
+
+
+def _rows(db, table):
+    rows = [row._asdict() for row in db.exec_driver_sql(f"SELECT * FROM {table}")]
+    if rows and "seq" in rows[0]:
+        # Only the order counts, since an insert that was rolled back leaves a gap.
+        return [row | {"seq": None} for row in sorted(rows, key=lambda row: row["seq"])]
+    return sorted(rows, key=repr)
 
 
 def _tables(db):

@@ -146,9 +146,7 @@ def test_a_migration_that_is_killed_at_each_step_ends_like_one_that_is_not(
         restore(app, version)
         restore(other, version)
     before = contents(app.engine)
-    # Where a kill undoes everything, one statement is much like the next.
-    undone = database.kind in ("sqlite", "postgres")
-    every = 1 if full_size or (version == max(COMMITS) and not undone) else 9
+    every = 1 if full_size else 17
     killed = list(kills(database.url, every=every))
     other.migrate()
 

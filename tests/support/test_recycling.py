@@ -42,7 +42,7 @@ def test_rows_tables_and_connections_are_gone(recycler, database_servers, databa
     with recycler.lend() as first:
         new = contents(first)
         use(first, runs)
-        run(first, "CREATE TABLE own (n INT)", "UPDATE tenure_revision SET revision = '9999'")
+        run(first, "CREATE TABLE own (n INT)", "UPDATE tenure_version SET version_num = '9'")
         left = engine_for(first).connect()
         left.exec_driver_sql("SELECT * FROM tenure_runs FOR UPDATE")
     with recycler.lend() as second:
