@@ -76,3 +76,17 @@ def test_a_key_is_written_as_before(sandbox):
     before = sandbox.app.job(name="before", key="{at}/{ids}")(lambda ctx, at, ids: None)
     assert before.start(datetime(2027, 1, 2), (1, 2)).key == "2027-01-02T00:00:00/[1, 2]"
     assert job.start(1, 2, Refund(7)).key == "1/2/7"
+
+
+@pytest.mark.unmigrated
+def test_what_the_release_itself_stored_survives_the_migration(site, released):
+    jobs = site.load("carrying.py", migrate=False)
+    assert released.cli("migrate").returncode == 0
+    run_id = released.call("start_refund")
+    released.worker("--until-idle").wait()
+    site.app.migrate()
+    run = jobs.settle.using(request_id="refund").start(Refund(7))
+    assert (run.id, run.result(), run.args()) == (run_id, Refund(7), {"x": {"order": 7}})
+    again = run.rerun()
+    site.work()
+    assert again.result() == Refund(7)

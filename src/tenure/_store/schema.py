@@ -58,7 +58,7 @@ events = _table(
     "events", "seq", text="run_id kind status actor note", numbers="seq attempt at waiting"
 )
 stages = _table("stages", "seq", text="run_id name", numbers="seq attempt began_at ended_at")
-results = _table("results", "run_id", text="run_id value correction")
+results = _table("results", "run_id", text="run_id value")
 diagnostics = _table(
     "diagnostics", "run_id attempt", text="run_id trace log cause", numbers="attempt"
 )

@@ -16,3 +16,7 @@ def update(ctx, patch: Patch, price: Price | None = None) -> dict:
 
 def start_update():
     return update.start(Patch(name="A")).id
+
+
+def start_refund():
+    return settle.using(request_id="refund").start(Refund(7)).id

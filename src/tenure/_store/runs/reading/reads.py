@@ -164,11 +164,8 @@ def result(db: StoreConnection, run_id: str, overdue: bool = False) -> str:
 
 def exact_result(db: StoreConnection, run_id: str, overdue: bool = False) -> str:
     """As it is stored. A result of `None` has no row."""
-    stored = [
-        sa.select(column).where(results.c.run_id == run_id).scalar_subquery().label(column.name)
-        for column in (results.c.value, results.c.correction)
-    ]
-    row = kept(db, run_id, "result", runs.c.message, *stored, overdue=overdue)
+    stored = sa.select(results.c.value).where(results.c.run_id == run_id).scalar_subquery()
+    row = kept(db, run_id, "result", runs.c.message, stored.label("value"), overdue=overdue)
     if row.status != Status.COMPLETED:
         error = NoResult(
             f"Run {run_id} has no result: it is {row.status}. {row.message or ''}".strip()
@@ -176,7 +173,7 @@ def exact_result(db: StoreConnection, run_id: str, overdue: bool = False) -> str
         if row.status in FINAL:
             vars(error)["_unsuccessful"] = run_id  # If this ends its parent, a resume resumes it.
         raise error
-    return "\t".join(filter(None, (row.value or "null", row.correction)))
+    return str(row.value or "null")
 
 
 def arguments(db: StoreConnection, run_id: str, overdue: bool = False) -> str:

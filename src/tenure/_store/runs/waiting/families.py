@@ -150,7 +150,7 @@ def outcome(db: StoreConnection, child: str) -> tuple[Status, str]:
     row = db.row(_outcome(db.dialect), run=child)
     if row is None or row.purged & reads.PURGED["result"]:
         raise NotFound(f"The child {child} has been purged.")
-    return Status(row.status), "\t".join(filter(None, (row.value or "null", row.correction)))
+    return Status(row.status), row.value or "null"
 
 
 def sealed(db: StoreConnection, parent: str, ids: Sequence[str]) -> dict[str, bool]:
@@ -214,7 +214,7 @@ def _member(dialect: Dialect) -> sa.Executable:
 
 @built_once
 def _outcome(dialect: Dialect) -> sa.Executable:
-    query = sa.select(runs.c.status, runs.c.purged, results.c.value, results.c.correction)
+    query = sa.select(runs.c.status, runs.c.purged, results.c.value)
     query = query.outerjoin_from(runs, results, results.c.run_id == runs.c.id)
     return query.where(runs.c.id == text_param("run"))
 
@@ -243,8 +243,8 @@ def _sealed(dialect: Dialect) -> sa.Executable:
 @built_once
 def _page(dialect: Dialect) -> sa.Executable:
     # A result of `None` has no row, so one that is left out is told apart as the empty text.
-    plain = results.c.correction.is_(None) & (sa.func.length(results.c.value) <= _SMALL_RESULT)
-    small = sa.case((plain, results.c.value), else_="")
+    short = sa.func.length(results.c.value) <= _SMALL_RESULT
+    small = sa.case((short, results.c.value), else_="")
     result = sa.select(small).where(results.c.run_id == records.c.run_id).scalar_subquery()
     return _at_places(dialect, records.c.run_id, records.c.state, result, records.c.place)
 
