@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import json
 import threading
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from datetime import datetime
@@ -21,6 +20,7 @@ from tenure._execution.journal import Journal
 from tenure._store.connection.store_connection import StoreConnection
 from tenure._store.runs import signals
 from tenure._store.runs.waiting import families
+from tenure._util.clock import monotonic
 from tenure._util.stored_json import compact
 from tenure._util.text import digest
 from tenure._util.units import Duration, micros, seconds, stamp
@@ -147,12 +147,12 @@ class Waiter:
     def _stop_when_idle(self, ticket: object) -> None:
         """Returns if other tasks keep the attempt busy for so long that another look is due."""
         attempt, journal = self.attempt, self.journal
-        began = active_at = time.monotonic()
+        began = active_at = monotonic()
         settle, asked = 0.0 if attempt.on_own_task() else _SETTLE, journal.names_asked
         idle_looks = 0
         while True:
             attempt.raise_if_due()
-            now = time.monotonic()
+            now = monotonic()
             with self._lock:
                 busy = self._calls or journal.under_way or attempt.transaction_lock.locked()
                 busy = busy or journal.order.busy

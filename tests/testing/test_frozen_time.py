@@ -1,0 +1,42 @@
+"""A test may freeze the time around a sandbox."""
+
+import asyncio
+import time
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from freezegun import freeze_time
+
+import tenure
+
+pytestmark = [pytest.mark.sampled, pytest.mark.timeout(30)]
+
+
+def test_gathered_calls_end_while_the_time_stands_still(sandbox):
+    with freeze_time("2024-02-29"):
+        app = sandbox.open()
+
+        @app.job(budget=60)
+        def child(ctx) -> str:
+            ctx.sleep(5)
+            return datetime.now(UTC).isoformat()
+
+        @app.job(on_interrupt="resume", budget=60)
+        async def parent(ctx: tenure.AsyncContext) -> list[str]:
+            await asyncio.sleep(0.001)
+            await ctx.wait_until("tomorrow", timedelta(days=1))
+            return await asyncio.gather(ctx.call("a", child), ctx.call("b", child))
+
+        assert sandbox.run(parent).result() == ["2024-02-29T00:00:00+00:00"] * 2
+
+
+def test_a_budget_runs_out_while_the_time_stands_still(sandbox):
+    with freeze_time("2024-02-29"):
+
+        @sandbox.open().job(budget=0.05)
+        def slow(ctx):
+            for _ in range(500):
+                time.sleep(0.01)
+                ctx.check()
+
+        assert sandbox.run(slow).reason == "budget"
