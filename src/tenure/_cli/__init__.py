@@ -9,7 +9,18 @@ from typing import Annotated
 
 import typer
 
-from tenure._cli import actions, admin, common, health, locks, reporting, schedules, web, working
+from tenure._cli import (
+    actions,
+    admin,
+    checking,
+    common,
+    health,
+    locks,
+    reporting,
+    schedules,
+    web,
+    working,
+)
 from tenure.errors import AlreadyRunning, TenureError
 
 
@@ -36,7 +47,7 @@ def main(argv: Sequence[str] | None = None, *, name: str = "tenure") -> None:
 def _build() -> typer.Typer:
     cli = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None)
     cli.callback()(_options)
-    for commands in (working, reporting, actions, schedules, locks, health, admin, web):
+    for commands in (working, reporting, actions, schedules, locks, health, checking, admin, web):
         commands.register(cli)
     return cli
 

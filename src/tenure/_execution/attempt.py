@@ -235,6 +235,8 @@ class Attempt(Stopping):
         **kwargs: P.kwargs,
     ) -> None:
         """One fenced statement that may safely be repeated."""
+        if self.observer.dry_run:
+            return
         database = self.database
         if not self.persist(
             lambda: database.write_one(work, *args, **kwargs), must_persist=must_persist
@@ -250,6 +252,9 @@ class Attempt(Stopping):
     ) -> None:
         """Fenced statements, in one transaction that may safely be repeated."""
         from tenure._store.database import QueryOptions
+
+        if self.observer.dry_run:
+            return
 
         def write() -> bool:
             # Under the attempt's name, so that a successor can end it if this process freezes.

@@ -94,6 +94,7 @@ class Batch(Generic[T]):
         The part commits with the batch. `run.open(name)` sees the file once the loop has ended.
         """
         self._require_open()
+        self._attempt.observer.before_outside("batch.file")
         return cast(BinaryIO, self._files.open(name))
 
     def done(self) -> None:

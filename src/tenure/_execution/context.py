@@ -304,6 +304,6 @@ class Context(BaseContext):
 def sleep(attempt: Attempt, duration: Duration) -> None:
     until = attempt.now() + seconds(duration, "The time to sleep")
     attempt.check()
-    while (left := until - attempt.now()) > 0:
+    while (left := until - attempt.now()) > 0 and not attempt.observer.dry_run:
         attempt.pause(min(attempt.store.clock.skip(min(left, attempt.remaining)), 0.25))
         attempt.check()

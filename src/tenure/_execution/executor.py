@@ -1,7 +1,10 @@
-"""Creates attempts and runs them, for a runner or a sandbox."""
+"""Creates attempts and runs them, for a runner, a sandbox or `tenure check`."""
 
 from __future__ import annotations
 
+import contextlib
+import threading
+from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -44,3 +47,21 @@ class Executor:
     def close(self) -> None:
         if "event_loop" in vars(self):
             self.event_loop.close()
+
+
+@contextlib.contextmanager
+def ticking(attempt: Attempt) -> Iterator[None]:
+    """Ticks the attempt during the block, where no runner does."""
+    ended = threading.Event()
+
+    def tick() -> None:
+        while not ended.wait(0.02):
+            attempt.tick()
+
+    thread = threading.Thread(target=tick, name="tenure-ticker", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        ended.set()
+        thread.join()

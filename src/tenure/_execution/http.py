@@ -40,6 +40,7 @@ def prepare_request(attempt: Attempt, request: httpx.Request) -> None:
 
 class BoundedClient(httpx.Client):
     def __init__(self, attempt: Attempt) -> None:
+        attempt.observer.before_outside("ctx.http")
         # The hook runs again for each redirect, which has less time left than the first request.
         hooks: dict[str, Any] = {"request": [functools.partial(prepare_request, attempt)]}
         super().__init__(timeout=TIMEOUT, verify=tls(), event_hooks=hooks)

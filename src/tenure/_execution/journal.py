@@ -194,6 +194,8 @@ class Journal:
             self._attempt.raise_if_due()
             if behind and is_new and kind in ACTIONS:
                 replay.refuse_to_stray(name, kind)
+        if is_new and kind != "join":
+            self._attempt.observer.began(kind, name)
         return record
 
     @contextlib.contextmanager

@@ -38,6 +38,7 @@ def require_room(name: str, location: str, size: int) -> None:
 class ResultFile(io.BufferedIOBase):
     def __init__(self, attempt: Attempt, journal: Journal, name: str) -> None:
         attempt.refuse_in_transaction("Opening a file")
+        attempt.observer.before_outside("ctx.file")
         attempt.raise_if_due(soft=False)
         self.name = checked(name, "A file's name")
         self._attempt = attempt

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -30,7 +31,7 @@ class Steps:
         attempt, journal = self._attempt, self._journal
         with journal.using(name, "step") as record:
             if record is not None:
-                return journal.value(name, record.value)
+                return self._replayed(name, function, record.value)
             result = attempt.observer.call_function("step", name, lambda: attempt.call(function))
             text = _stored(result, name)
             attempt.observer.reached(f"before the record of step {name!r}")
@@ -48,7 +49,7 @@ class Steps:
 
         with journal.using(name, "once") as record:
             if record is not None:
-                return journal.value(name, record.value)
+                return self._replayed(name, function, record.value)
             with fenced(attempt, seal, label=f"once {name!r}") as connection:
                 result = attempt.observer.call_function(
                     "once", name, lambda: attempt.call(function, connection)
@@ -61,13 +62,18 @@ class Steps:
         try:
             with self._journal.using(name, "effect") as record:
                 if record is not None and record.state == "done":
-                    return self._journal.value(name, record.value)
+                    return self._replayed(name, function, record.value)
                 in_doubt = record is not None and record.state == "in_doubt"
                 return self._perform(name, function, verify, idempotent, in_doubt)
         except BaseException:
             if verify is not None and isinstance(name, str):
                 self._unverified[self._journal.stored_name(name)] = verify
             raise
+
+    def _replayed(self, name: str, function: Callable[..., object], stored: str) -> Any:
+        value = self._journal.value(name, stored)
+        self._attempt.observer.replayed(name, function, value)
+        return value
 
     def _perform(
         self, name: str, function: Outside, verify: Outside | None, idempotent: bool, in_doubt: bool
@@ -108,7 +114,9 @@ class Steps:
         attempt = self._attempt
         lineage = attempt.claim.lineage or attempt.run_id
         key = checkpoints.effect_key(lineage, self._journal.stored_name(name))
-        return attempt.observer.call_effect(key, lambda: attempt.call(function, key))
+        call = functools.partial(attempt.call, function, key)
+        observer = attempt.observer
+        return observer.call_function("effect", name, lambda: observer.call_effect(key, call))
 
     def _applied(self, name: str, result: object) -> Any:
         self._attempt.observer.reached(f"after the call of effect {name!r}, before its record")

@@ -21,6 +21,7 @@ def run(
     check: bool = False,
     **options: Any,
 ) -> subprocess.CompletedProcess[Any]:
+    attempt.observer.before_outside("ctx.subprocess")
     attempt.raise_if_due()
     if input is not None:
         options["stdin"] = subprocess.PIPE

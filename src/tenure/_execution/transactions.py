@@ -39,6 +39,7 @@ def fenced(
     if attempt.in_transaction:
         raise Misuse("Transactions cannot be nested. Use the open connection, or its savepoints.")
     attempt.check()
+    attempt.observer.before_transaction(label, seal is not None)
     attempt.lock_transactions()
     try:
         adapter, connection = _open(attempt, new_adapter or attempt.new_adapter)
@@ -49,6 +50,8 @@ def fenced(
                 with attempt.interruptible(adapter.interrupt):
                     yield connection
                 attempt.raise_if_due(soft=False)
+                if attempt.observer.dry_run:
+                    return  # Closing the adapter rolls back.
                 attempt.uninterrupted(lambda: _commit(attempt, adapter, seal, label))
                 committed()
         finally:

@@ -9,7 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Concatenate, NoReturn, ParamSpec, TypeVar
 
 import sqlalchemy as sa
 from sqlalchemy.exc import DBAPIError
@@ -78,6 +78,8 @@ class Database:
         self.metrics = metrics.MetricsBuffer()
         self.on_wakeups: Callable[[set[tuple[str, str, bool]]], None] | None = None
         """Called after a commit that made runs pending."""
+        self.refuse_write: Callable[[str], NoReturn] | None = None
+        """Set by `tenure check`. It is told what was about to be done, and raises."""
         self._own = engines.own_engine(self.dialect, given)
         self.lock_engine = engines.lock_engine(self.dialect, given)
         # Not a subclass: that would be older than the app's gevent, and shared by all greenlets.
@@ -114,6 +116,7 @@ class Database:
         self, work: Callable[Concatenate[StoreConnection, P], T], /, *args: P.args, **kw: P.kwargs
     ) -> T:
         """Runs `work` in a transaction, and again if a deadlock undid it."""
+        self.require_writable()
         self.require_schema()
         return self._retrying(lambda: self._transaction(lambda db: work(db, *args, **kw)))
 
@@ -123,6 +126,7 @@ class Database:
         """Like `write` for a single statement, which on a server needs no BEGIN and COMMIT."""
         if self.dialect.one_writer:
             return self.write(work, *args, **kw)
+        self.require_writable()
         self.require_schema()
         return self._retrying(lambda: self._autocommit(lambda db: work(db, *args, **kw), True))
 
@@ -168,13 +172,19 @@ class Database:
             with self.translating(), contextlib.closing(self.dedicated()) as db:
                 migrate.stored_version(db)
 
+    def require_writable(self, what: str = "starts a run, or writes to Tenure's tables") -> None:
+        if self.refuse_write is not None:
+            self.refuse_write(what)
+
     def require_schema(self, borrowed: StoreConnection | None = None) -> None:
         """`borrowed` is a caller's connection, which the store is about to write through."""
+        if borrowed is not None:
+            self.require_writable()
         if borrowed is not None and borrowed.connection is not None:
             self._require_same_database(borrowed)
         if self._current:
             return
-        if not self.dialect.migrates_itself:
+        if self.refuse_write is not None or not self.dialect.migrates_itself:
             if (found := self.inspect(migrate.stored_version)) != VERSION:
                 raise migrate.wrong_schema(found)
             self._current = True

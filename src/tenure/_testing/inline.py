@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
 import contextvars
 import math
-import threading
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import Any, TypeVar
@@ -20,8 +18,7 @@ from tenure._core.hidden_runs import (
 )
 from tenure._core.messages import AttemptMessage
 from tenure._core.start_request import lane_of
-from tenure._execution.attempt import Attempt
-from tenure._execution.executor import Executor
+from tenure._execution.executor import Executor, ticking
 from tenure._execution.log_records import log_failure
 from tenure._execution.stops import YIELDED
 from tenure._store.runs import waits
@@ -32,6 +29,7 @@ from tenure._store.runs.claiming.limit_locks import Limits
 from tenure._store.runs.ending import attempt_ends, due_runs
 from tenure._store.runs.waiting import sweep
 from tenure._testing.cutter import WORKER_NAME, Cutter
+from tenure._testing.paths import PathProof, PathWatcher
 from tenure._util.units import micros
 
 T = TypeVar("T")
@@ -49,6 +47,8 @@ class InlineWorker:
         self._executor = Executor(app, self)
         self.cut_at: Callable[[str], bool] = lambda point: False
         """Asked at each point where an attempt can be cut."""
+        self.path_proof: PathProof | None = None
+        """While this is set, a run that would wait is first replayed, and watched."""
         self._waits: Counter[str] = Counter()
         self.applied: dict[str, Any] = {}
         """The result of each effect that was called, by its key."""
@@ -105,13 +105,18 @@ class InlineWorker:
             waited = self._waits[claim.id]
             if claim.attempt - waited > _ATTEMPTS_LIMIT or waited > _WAITS_LIMIT:
                 raise AssertionError(f"Run {claim.id} of {claim.job} keeps putting itself back.")
+            if self.path_proof is not None and claim.id in self.path_proof.due:
+                self.work_on(claim)  # before its children, or anything else, can move
             return claim
         return None
 
     def _execute(self, claim: Claim) -> AttemptRecord:
         job, began = self._registry.workable()[claim.job], self._store.clock.monotonic()
         attempt = self._executor.new_attempt(job, claim, began)
-        cutter = attempt.observer = Cutter(attempt, self.cut_at, self.applied)
+        if self.path_proof is None:
+            cutter = attempt.observer = Cutter(attempt, self.cut_at, self.applied)
+        else:
+            cutter = attempt.observer = PathWatcher(attempt, self.applied, self.path_proof)
 
         def execute() -> Any:
             outcome = contextvars.copy_context().run(self._executor.execute, attempt)
@@ -120,7 +125,7 @@ class InlineWorker:
                 self._executor.event_loop.cancel_leftovers()
             return outcome
 
-        with _ticking(attempt):
+        with ticking(attempt):
             outcome = outside_a_loop(execute) if job.is_async else execute()
         if cutter.keyboard_interrupt is not None:
             self._store.database.write(
@@ -129,29 +134,14 @@ class InlineWorker:
             raise cutter.keyboard_interrupt
         if cutter.has_cut or self.cut_at("after the job has ended, before the record of that"):
             outcome = YIELDED  # resumed, whatever its `on_interrupt` says
+        if isinstance(cutter, PathWatcher):
+            outcome = cutter.conclude(outcome)
         log_failure(attempt, outcome)
         took = 0.0 if outcome.kind == "released" else attempt.now() - began
         report: Report | None = attempt.stages.report() if attempt.stages else None
         spent = (claim.spent or 0) + micros(took)
         is_child = claim.parent is not None
         return AttemptRecord(*claim[:3], outcome, took, report, spent=spent, is_child=is_child)
-
-
-@contextlib.contextmanager
-def _ticking(attempt: Attempt) -> Iterator[None]:
-    ended = threading.Event()
-
-    def tick() -> None:
-        while not ended.wait(0.02):
-            attempt.tick()
-
-    thread = threading.Thread(target=tick, name="tenure-ticker", daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        ended.set()
-        thread.join()
 
 
 def outside_a_loop(function: Callable[[], T]) -> T:

@@ -1,4 +1,4 @@
-"""Proving a job safe to interrupt, by cutting it at every commit and around every effect."""
+"""Proving a job safe to interrupt: it is replayed at every wait, and cut at every commit."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from tenure._client.run import Run, read_run
 from tenure._store.database import Database
 from tenure._store.runs import children
 from tenure._testing.inline import InlineWorker, outside_a_loop
+from tenure._testing.paths import PathProof
 
 
 def prove(
@@ -32,6 +33,13 @@ def prove(
 
         whole, points = trial(None)
         _assert_passed(whole, check, "Without any cut")
+        if "before a wait" in points:
+            worker.path_proof = PathProof()
+            try:
+                replayed, _ = trial(None)
+            finally:
+                worker.path_proof = None
+            _assert_passed(replayed, check, "With a replay at every wait")
         for index in range(len(points)):
             run, passed = trial(index)
             where = f"Cut {index + 1} of {len(points)}, {points[index]}"

@@ -106,7 +106,8 @@ class Sandbox:
 
         `check(run)` asserts on each outcome. Before each run, a SQLite database is put back as it
         was, and `reset()` is called to put back all else. Each of `signals` is sent when it is
-        waited for, and other waits time out. Returns the cuts that were made.
+        waited for, and other waits time out. In one more run, the job is replayed at every wait,
+        and must take the same path. Returns the cuts that were made.
         """
         __tracebackhide__ = True
         self._require_own(job)

@@ -61,6 +61,7 @@ class ProjectDatabase(Database):
     def require_schema(self, borrowed: StoreConnection | None = None) -> None:
         if not (self.dialect.one_writer and isinstance(borrowed, DjangoConnection)):
             return super().require_schema(borrowed)
+        self.require_writable()
         with self.translating():
             # SQLite waits for its write lock only if the transaction has not read anything yet.
             borrowed.sql(f"DELETE FROM {schema.VERSION_TABLE} WHERE 0")

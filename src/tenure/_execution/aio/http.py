@@ -14,6 +14,7 @@ from tenure._util.awaiting import shield
 
 class BoundedAsyncClient(httpx.AsyncClient):
     def __init__(self, attempt: Attempt) -> None:
+        attempt.observer.before_outside("ctx.http")
         super().__init__(timeout=TIMEOUT, verify=tls())
         self._attempt = attempt
         attempt.close_at_end(lambda: await_only(shield(self.aclose())))

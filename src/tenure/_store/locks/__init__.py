@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 
 
 def locker(database: Database) -> Locker:
+    database.require_writable("takes a lock")
     cache = database.dialect.statements
     if locker not in cache:
         cache.setdefault(locker, _kind(database.dialect.url.get_backend_name())(database))
