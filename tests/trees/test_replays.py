@@ -1,5 +1,7 @@
 """What a replay gets when it asks for its children in another way than before."""
 
+import asyncio
+
 import pytest
 from pydantic import BaseModel
 
@@ -254,3 +256,60 @@ class TestAChildThatFails:
 
         assert sandbox.run(parent, 0).message is None
         assert sandbox.run(parent, 2).message.startswith("2 children that the job did not join")
+
+
+@pytest.mark.parametrize("through", ["call", "join", "map"])
+def test_the_child_that_won_a_race_wins_it_on_every_replay(sandbox, echo, through):
+    acted = []
+
+    async def ended(ctx, name, job):
+        if through == "call":
+            await ctx.call(name, job, name)
+        elif through == "join":
+            await ctx.join(await ctx.start(name, job, name))
+        else:
+            await ctx.map(name, job, [{"value": name}])
+        return name
+
+    @resumable(sandbox)
+    async def race(ctx):
+        delays = {"slow": 100, "quick": 10}
+        tasks = [asyncio.create_task(ended(ctx, n, echo.using(delay=d))) for n, d in delays.items()]
+        done, rest = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        winner = next(task for task in tasks if task in done).result()
+        for task in rest:
+            task.cancel()
+        await ctx.effect(f"act:{winner}", lambda key: acted.append(winner))
+        await ctx.wait_until("nap", 1000)
+        return winner
+
+    assert (sandbox.run(race).result(), acted) == ("quick", ["quick"])
+
+
+@pytest.mark.parametrize("told", [False, True])
+@pytest.mark.parametrize("through", ["call", "map"])
+def test_a_child_whose_name_changes_is_not_started_twice(sandbox, flavour, through, told):
+    def deploy(name, **options):
+        app = tenure.App()
+        child = app.job(name="child")(lambda ctx: 1).using(delay=60)
+        arguments = (name, child) if through == "call" else (name, child, [{}])
+
+        def sync(ctx):
+            found = getattr(ctx, through)(*arguments)
+            return found if through == "call" else next(iter(found)).result()
+
+        async def asynchronous(ctx):
+            found = await getattr(ctx, through)(*arguments)
+            return found if through == "call" else next(iter(found)).result()
+
+        sandbox.open(app)
+        return resumable(sandbox, name="parent", **options)(
+            sync if flavour == "sync" else asynchronous
+        )
+
+    run = deploy("charge").start()
+    sandbox.work()
+    deploy("pay", **({"renamed": {"charge": "pay"}} if told else {}))
+    sandbox.advance(61), sandbox.work()
+    assert len(run.children()) == 1
+    assert run.result() == 1 if told else run.refresh().reason == "diverged"

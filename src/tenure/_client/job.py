@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+from tenure._core.current_attempt import current_attempt
 from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
 from functools import cached_property
@@ -159,11 +161,22 @@ class Job(Generic[P, R]):
 
     async def _astart(self, calls: list[Call]) -> list[Run[R]]:
         connection = self._options.get("connection")
-        return await self._store.lending(connection, lambda lent: self._start(calls, lent))
+        attempt = current_attempt.get()
+        with contextlib.nullcontext() if attempt is None else attempt.plain_starts.under_way():
+            return await self._store.lending(connection, lambda lent: self._start(calls, lent))
 
     def _start(self, calls: list[Call], connection: object) -> list[Run[R]]:
         if not calls:
             return []
+        # A start in a caller's transaction may yet be rolled back, so it is not remembered.
+        if (attempt := current_attempt.get()) is None or self._store.borrow(connection):
+            return self._traced(calls, connection)
+        runs: list[Run[R]] = attempt.plain_starts.start(
+            self, calls, lambda checked: self._traced(checked, None)
+        )
+        return runs
+
+    def _traced(self, calls: list[Call], connection: object) -> list[Run[R]]:
         if not tracing.is_on():
             return self._record(calls, connection)
         queue = self._shared["queue"]

@@ -10,6 +10,7 @@ from tenure._client.registry import Registry
 from tenure._client.run import Run, snapshot_of
 from tenure._client.store import Store
 from tenure._core import labels
+from tenure._core.ids import time_of
 from tenure._core.start_request import StartRequest
 from tenure._core.states import HELD, Status
 from tenure._store.errors import Outage
@@ -34,6 +35,14 @@ def snapshots_of_new(blank: Run[Any], request: StartRequest, now: int) -> list[R
         object.__setattr__(run, "__dict__", fields)
         runs.append(run)
     return runs
+
+
+def snapshot_of_purged(blank: Run[Any], run_id: str) -> Run[Any]:
+    """For a replay of the start of a run of which nothing is left but its id."""
+    run: Run[Any] = object.__new__(Run)
+    created_at = instant(time_of(run_id))
+    vars(run).update(vars(blank), id=run_id, counts={}, created_at=created_at, due_at=created_at)
+    return run
 
 
 def snapshots_of_rows(registry: Registry, store: Store, rows: Sequence[RunRow]) -> list[Run[Any]]:

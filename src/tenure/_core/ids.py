@@ -21,6 +21,11 @@ def new_ids(count: int) -> list[str]:
     return [f"{moment:014x}{tail}" for moment in range(first, first + count)]
 
 
+def time_of(id: str) -> int:
+    """When the id was made, in microseconds."""
+    return int(id[:14], 16)
+
+
 def first_id_at(moment: int) -> str:
     """Sorts before the ids that are made from this microsecond on, and after all earlier ones."""
     return f"{min(max(moment, 0), 16**14 - 1):014x}"

@@ -87,7 +87,10 @@ def in_order(records: Iterable[Record]) -> list[Record]:
             continue  # The intent of an effect that then raised: its error stands for it.
         if not record.sealed and record.standing != "aside" and record.state != "not_applied":
             expected.append(record)
-    return expected[::-1]
+    # A plain start is never the latest, unless another task was waiting when it was made.
+    last = next((at for at, each in enumerate(expected) if each.kind != "start"), len(expected))
+    waiting = any(each.kind in WAITS and each.state == "open" for each in expected[last : last + 1])
+    return expected[0 if waiting else last :][::-1]
 
 
 def may_stray(latest: Record, source: str | None) -> bool:

@@ -35,6 +35,7 @@ from tenure.errors import Busy, Misuse
 if TYPE_CHECKING:
     from tenure._execution.batch_files import LoopFiles
     from tenure._execution.journal import Journal
+    from tenure._execution.plain_starts import PlainStarts
     from tenure._execution.result_files import ResultFile
     from tenure._store.connection.store_connection import StoreConnection
     from tenure._store.database import Database
@@ -139,6 +140,14 @@ class Attempt(Stopping):
         super().begin_cleanup(grace)
         if self.stages is not None:
             self.stages.close_all()
+
+    @cached_property
+    def plain_starts(self) -> PlainStarts:
+        from tenure._execution.plain_starts import PlainStarts
+
+        # Two of the job's threads may come here at once, and both must get the same object.
+        starts: PlainStarts = vars(self).setdefault("plain_starts", PlainStarts(self))
+        return starts
 
     @cached_property
     def counts(self) -> dict[str, int]:

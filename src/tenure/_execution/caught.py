@@ -11,7 +11,7 @@ import secrets
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from tenure._core.replay import Kind, Place, Record
+from tenure._core.replay import Kind, Place, Record, State
 from tenure._execution import stored_errors
 from tenure._execution.attempt import Attempt
 from tenure._store.connection.store_connection import StoreConnection
@@ -48,6 +48,7 @@ class Unwritten(NamedTuple):
     kind: Kind
     text: str
     place: Place
+    state: State = "raised"
 
 
 class Caught:
@@ -95,6 +96,11 @@ class Caught:
 
     # Writing
 
+    def add(self, record: Unwritten) -> None:
+        """For another record that, like an error, matters only if the job goes on."""
+        self._unwritten[record.hash] = record
+        self.write_if_many()
+
     def unwritten(self) -> list[Unwritten]:
         return list(self._unwritten.values())
 
@@ -102,8 +108,8 @@ class Caught:
         """Is a fence, as each save is. Call `written` after the commit."""
         hold = self._attempt.id
         return all(
-            checkpoints.save(db, hold, name, kind, "raised", text, place, hash)
-            for hash, name, kind, text, place in errors
+            checkpoints.save(db, hold, name, kind, state, text, place, hash)
+            for hash, name, kind, text, place, state in errors
         )
 
     def written(self, errors: Sequence[Unwritten]) -> None:

@@ -10,3 +10,4 @@ current_transaction: ContextVar[object] = ContextVar("tenure_transaction", defau
 """The transaction that the caller entered last, or that its task was created in."""
 inside: ContextVar[str | None] = ContextVar("tenure_inside", default=None)
 """Names the function of the user's that the caller is in, if a wait must not break that off."""
+MAP_SOURCE = "the arguments of a map"

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from tenure._core.outcome import AttemptOutcome
 from tenure._core.replay import ACTIONS, UNFINISHED, WAITS, Kind, Place, Record, State
 from tenure._execution.attempt import Attempt
-from tenure._execution.caught import Caught, missing_attribute
+from tenure._execution.caught import Caught, Unwritten, missing_attribute
 from tenure._execution.context_vars import current, inside
 from tenure._execution.replay import Replay
 from tenure._execution.stage import Stage
@@ -156,6 +156,15 @@ class Journal:
         self._expire_stages()
         return record
 
+    def recall(self, name: str) -> str:
+        """The value of a record that `peek` has found. Unlike `using`, this is no safe point."""
+        self.names_asked += 1
+        record = self.replay.take(name)
+        assert record is not None and record.value is not None
+        self.replay.give(record)
+        self._hand_over(name, record, delivered=True)
+        return record.value
+
     def _reserve(self, name: str) -> str:
         self.names_asked += 1
         stored = self.replay.claim_name(name)
@@ -269,6 +278,11 @@ class Journal:
         place, stored = self.place(name, kind, state), self.stored_name(name)
         attempt.write(checkpoints.save, must_persist, attempt.id, stored, kind, state, value, place)
 
+    def save_later(self, name: str, kind: Kind, value: str) -> None:
+        """Has the record written with the job's next commit, or before its next wait."""
+        place = self.new_place(name, kind, "done")
+        self.caught.add(Unwritten(digest(name), name, kind, value, place, "done"))
+
     def place(self, name: str, kind: Kind, state: State = "open") -> Place:
         """For a record that is about to be written. The errors before it are written now."""
         place = self.new_place(self.stored_name(name), kind, state)
@@ -314,6 +328,10 @@ class Journal:
         return self._patches[key]
 
     # Batches
+
+    @property
+    def in_batch(self) -> bool:
+        return any(names.current for names in _batches_here.get())
 
     def _add_to_batch(self, stored: str, *, finished: bool = True) -> None:
         if not self._open_batches:
@@ -413,7 +431,8 @@ class Journal:
         """Called with what left the job's function, if anything did."""
         self._job_has_ended = True
         if error is None:
-            self.caught.write()  # An effect in doubt may yet have the run resumed.
+            if any(each.state == "raised" for each in self.caught.unwritten()):
+                self.caught.write()  # An effect in doubt may yet have the run resumed.
         else:
             if message := missing_attribute(error):
                 raise self._attempt.abort(AttemptOutcome("review", "diverged", message)) from error

@@ -16,7 +16,7 @@ from tenure._core.outcome import AttemptOutcome
 from tenure._core.waits import Wait
 from tenure._execution.attempt import Attempt
 from tenure._execution.children import Children, renamed_if_unknown
-from tenure._execution.context_vars import inside
+from tenure._execution.context_vars import MAP_SOURCE, inside
 from tenure._execution.fingerprints import item_digest, json_digest
 from tenure._execution.map_items import MapItems
 from tenure._execution.stage import Stage
@@ -255,7 +255,7 @@ class Mapper:
 
 @contextlib.contextmanager
 def _reading_the_source() -> Iterator[None]:
-    token = inside.set("the arguments of a map")
+    token = inside.set(MAP_SOURCE)
     try:
         yield
     finally:

@@ -270,6 +270,8 @@ def _with_doubts(dialect: Dialect) -> sa.Executable:
 @built_once
 def _advanced(dialect: Dialect) -> sa.Executable:
     finished = _run_has(
-        checkpoints.c.attempt == runs.c.attempt, checkpoints.c.state.in_(("done", "open"))
+        checkpoints.c.attempt == runs.c.attempt,
+        checkpoints.c.state.in_(("done", "open")),
+        checkpoints.c.kind != "start",
     )
     return sa.select(runs.c.id, runs.c.attempt).where(dialect.among(runs.c.id, "ids"), finished)
