@@ -89,7 +89,8 @@ class PlainStarts:
 
     def _recall(self, keys: list[str]) -> dict[str, Any] | None:
         """`keys` has one for each name that the job has had, the present one first."""
-        if self._journal.caught_up:
+        # A map's source is read again after the map's record has been given.
+        if self._journal.caught_up and inside.get() != MAP_SOURCE:
             return None
         with self._lock:
             names = [_name(key, self._answered[keys[0]] + 1) for key in keys]
