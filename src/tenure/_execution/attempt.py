@@ -64,6 +64,9 @@ class Attempt(Stopping):
     adapter_factory: Callable[[], TransactionAdapter] | None = None
     """Set by a framework whose own connection must carry the attempt's transactions."""
 
+    new_plain_starts: Callable[[Attempt], PlainStarts]
+    """Set by `execute`. A job's `start` reaches the journal this way, since it has no context."""
+
     outcome: AttemptOutcome | None = None
     error: BaseException | None = None
     """The exception behind `outcome`. Middleware may replace both until the attempt is over."""
@@ -143,10 +146,8 @@ class Attempt(Stopping):
 
     @cached_property
     def plain_starts(self) -> PlainStarts:
-        from tenure._execution.plain_starts import PlainStarts
-
         # Two of the job's threads may come here at once, and both must get the same object.
-        starts: PlainStarts = vars(self).setdefault("plain_starts", PlainStarts(self))
+        starts: PlainStarts = vars(self).setdefault("plain_starts", self.new_plain_starts(self))
         return starts
 
     @cached_property

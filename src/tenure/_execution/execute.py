@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextvars
+from typing import TYPE_CHECKING
 import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -19,11 +20,15 @@ from tenure._execution.unknown_arguments import leave_for_newer_worker
 from tenure._util import codec, stored_json
 from tenure.errors import Failure, InvalidArguments, Later
 
+if TYPE_CHECKING:
+    from tenure._execution.plain_starts import PlainStarts
+
 _COMPLETED = AttemptOutcome("completed")
 
 
 def execute(attempt: Attempt, context: BaseContext) -> AttemptOutcome:
     """Runs the attempt to its end. For an async job, it is called in a greenlet that can await."""
+    attempt.new_plain_starts = _new_plain_starts
     current.set(attempt)
     layers: list[Layer] = []
     try:
@@ -42,6 +47,12 @@ def execute(attempt: Attempt, context: BaseContext) -> AttemptOutcome:
     finally:
         attempt.over = True
         current.set(None)
+
+
+def _new_plain_starts(attempt: Attempt) -> PlainStarts:
+    from tenure._execution.plain_starts import PlainStarts
+
+    return PlainStarts(attempt)
 
 
 def _call(attempt: Attempt, context: BaseContext) -> AttemptOutcome:
