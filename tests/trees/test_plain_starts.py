@@ -204,4 +204,7 @@ def test_a_job_that_was_asked_to_cancel_can_still_start_a_run(sandbox, other):
         finally:
             other.start("after")
 
-    assert (sandbox.run(parent).status, values(sandbox, other)) == ("cancelled", ["before", "after"])
+    assert (sandbox.run(parent).status, values(sandbox, other)) == (
+        "cancelled",
+        ["before", "after"],
+    )

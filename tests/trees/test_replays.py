@@ -1,6 +1,7 @@
 """What a replay gets when it asks for its children in another way than before."""
 
 import asyncio
+import dataclasses
 
 import pytest
 from pydantic import BaseModel
@@ -52,14 +53,25 @@ def mapping(sandbox, echo, flavour, monkeypatch):
     return make
 
 
+@dataclasses.dataclass(frozen=True)
+class Created:
+    id: int
+
+
+@dataclasses.dataclass(frozen=True)
+class Deleted:
+    id: int
+
+
 @pytest.mark.parametrize(
     ("first", "later"),
     [
         ("abcde", "dbeac"),
         ("aabca", "caaab"),
+        ([Created(1), Deleted(1)], [Deleted(1), Created(1)]),
         ([{"a": 1, "b": 2}, {"c": 3}], [{"c": 3}, {"b": 2, "a": 1}]),
     ],
-    ids=["shuffled", "repeats", "dicts"],
+    ids=["shuffled", "repeats", "types", "dicts"],
 )
 def test_a_maps_runs_come_in_the_order_that_its_source_has_now(sandbox, mapping, first, later):
     run = sandbox.run(mapping(first, later))

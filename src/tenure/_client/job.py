@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-from tenure._core.current_attempt import current_attempt
 from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
 from functools import cached_property
@@ -19,6 +18,7 @@ from tenure._client.schedule import Schedule
 from tenure._client.start_answers import snapshots_of_new, snapshots_of_rows
 from tenure._client.store import Store
 from tenure._core import labels
+from tenure._core.current_attempt import current_attempt
 from tenure._core.hidden_runs import ON_FINISH
 from tenure._core.start_request import Cause, Permissions, StartRequest
 from tenure._core.states import FOLLOWING, IfRunning

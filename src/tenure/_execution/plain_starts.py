@@ -10,16 +10,16 @@ from __future__ import annotations
 import contextlib
 import itertools
 import json
-from functools import partial
-from tenure._client.start_answers import snapshot_of_purged
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 from tenure._client.job import Job
 from tenure._client.requests import Call, checked_call
 from tenure._client.run import Run, snapshot_of
+from tenure._client.start_answers import snapshot_of_purged
 from tenure._execution.attempt import Attempt
 from tenure._execution.context_vars import MAP_SOURCE, inside
 from tenure._execution.journal import journal_of
@@ -72,7 +72,9 @@ class PlainStarts:
             try:
                 started = start([*texts])
             except AlreadyRunning as error:
-                self._keep(keys[0], {"busy": str(error), "runs": [error.run.id] if error.run else []})
+                self._keep(
+                    keys[0], {"busy": str(error), "runs": [error.run.id] if error.run else []}
+                )
                 raise
             except QueueFull as error:
                 self._keep(keys[0], {"full": str(error)})
@@ -114,7 +116,9 @@ class PlainStarts:
         ids, found = answer["runs"], {}
         for first in range(0, len(ids), _PAGE):
             page = ids[first : first + _PAGE]
-            for record in self._attempt.persist(partial(job._store.database.read, reads.many, page)):
+            for record in self._attempt.persist(
+                partial(job._store.database.read, reads.many, page)
+            ):
                 found[record.row.id] = snapshot_of(job._registry, job._store, record)
         if "busy" in answer:
             raise AlreadyRunning(answer["busy"], next(iter(found.values()), None))
