@@ -1,7 +1,7 @@
 """A large export in the database: python -m benchmarks.large_file [DATABASE ...] [--mb 500]
 
 A worker writes it, and the worker's folder is removed. Then two other processes download it: the
-command line and `tenure serve`. Memory is PSS over each process's tree, beside that for a 1 MB file.
+command line and `tenure serve`. Memory is PSS over each process's tree, also for a 1 MB file.
 """
 
 import argparse

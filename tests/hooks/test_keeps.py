@@ -68,7 +68,9 @@ def test_a_failed_hook_is_still_reported_once_its_subject_is_forgotten(sandbox, 
     pass_time(sandbox, 61)
     assert traces_of(sandbox, "Imogen") == []
     pass_time(sandbox, 3 * DAY)
-    assert len(failed_hooks(sandbox)) == 1
+    (finding,) = (each for each in examine(sandbox.app) if each.kind == "hook_failed")
+    assert "cannot be rerun" in finding.problem
+    assert "tenure rerun" not in finding.remedy
     pass_time(sandbox, 5 * DAY)
     assert sandbox.sql("SELECT id FROM tenure_runs") == []
 

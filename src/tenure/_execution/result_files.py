@@ -36,6 +36,8 @@ def require_room(name: str, location: str, size: int) -> None:
 
 
 class ResultFile(io.BufferedIOBase):
+    id: str
+
     def __init__(self, attempt: Attempt, journal: Journal, name: str) -> None:
         attempt.refuse_in_transaction("Opening a file")
         attempt.observer.before_outside("ctx.file")

@@ -187,6 +187,9 @@ def _long_waits(db: StoreConnection, fleet: Fleet, overdue: list[Any]) -> Iterat
 def _failed_hook(run: Any) -> Finding:
     problem = f"Run {run.id}, which delivers {describe_job(run.job)}, has failed for good."
     remedy = f"tenure show {run.id} --diagnostics  # once it is fixed: tenure rerun {run.id}"
+    if run.purged & reads.PURGED["result"]:
+        problem += " The run that it was about has expired, so it cannot be rerun."
+        remedy = f"tenure show {run.id}  # fix the hook; this is reported for a week"
     return Finding("hook_failed", problem, remedy, run.id)
 
 

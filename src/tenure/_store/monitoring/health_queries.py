@@ -50,5 +50,6 @@ def next_in_lane(db: StoreConnection, lane: int) -> Any:
 
 
 def _first(db: StoreConnection, limit: int, *conditions: Any) -> Sequence[Any]:
-    query = sa.select(*_SHOWN).where(*conditions).order_by(runs.c.job, runs.c.due_at).limit(limit)
+    query = sa.select(*_SHOWN, runs.c.purged).where(*conditions)
+    query = query.order_by(runs.c.job, runs.c.due_at).limit(limit)
     return db.rows(db.dialect.by_index(query, runs, _BY_STATUS))
