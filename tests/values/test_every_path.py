@@ -11,6 +11,7 @@ from typing import Annotated
 from zoneinfo import ZoneInfo
 
 import pytest
+from freezegun import freeze_time
 from pydantic import Field, PlainSerializer
 from sqlalchemy import text
 
@@ -275,3 +276,12 @@ def test_a_class_made_in_a_function_is_found():
     class Local(Patch): ...
 
     assert codec.load(codec.dump([Local(name="A")])) == [Local(name="A")]
+
+
+def test_a_frozen_time_is_recorded(sandbox, job):
+    @job
+    def stamp(ctx):
+        return (yield ctx.step("now", lambda: (datetime.now(UTC), date.today())))
+
+    with freeze_time("2027-01-02"):
+        assert sandbox.run(stamp).result() == (datetime(2027, 1, 2, tzinfo=UTC), date(2027, 1, 2))

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import contextvars
-from typing import TYPE_CHECKING
 import inspect
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tenure._core.messages import CleanupBegan
 from tenure._core.outcome import AttemptOutcome

@@ -6,7 +6,6 @@ import hashlib
 import json
 import re
 from collections.abc import Iterable, Iterator
-from urllib.parse import quote
 
 from tenure._util.base_errors import InvalidArguments
 from tenure._util.units import invalid
@@ -60,6 +59,8 @@ def ascii_only(text: str) -> str:
 
 def masked(text: str, secrets: Iterable[str] = ()) -> str:
     """Hides known `secrets`, and whatever has the shape of a credential."""
+    from urllib.parse import quote
+
     for secret in sorted(secrets, key=len, reverse=True):  # One may be a part of another.
         spellings = (
             secret,

@@ -209,14 +209,14 @@ def _written_by_class(value: Any) -> tuple[str, bool, Any]:
 
 
 def _build(kind: Any, text: str, binary: bool) -> Any:
+    if hasattr(kind, "fromisoformat"):  # This keeps a subclass, such as freezegun's.
+        return kind.fromisoformat(json.loads(text))
     try:
         return form_of(kind).read(text, binary)
     except Exception:
         data = PLAIN.read(text, binary)
         if issubclass(kind, Enum):
             return {PLAIN.write(member)[0]: member for member in kind}[PLAIN.write(data)[0]]
-        if hasattr(kind, "fromisoformat"):  # a subclass of a date or a time
-            return kind.fromisoformat(data)
         if issubclass(kind, str | int | float):
             return kind(data)
         if not dataclasses.is_dataclass(kind) or hasattr(kind, "__pydantic_validator__"):
