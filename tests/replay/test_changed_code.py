@@ -52,6 +52,16 @@ def test_a_rename_stops_a_run_however_it_was_interrupted(sandbox, deploy, wake, 
     assert (run.attempt, sandbox.signals("did")) == (2 + killed, ["price", "charge", "added"])
 
 
+@pytest.mark.sampled
+def test_a_rename_stops_a_run_whose_first_replay_is_killed(site, flavour):
+    run = site.load("outside.py", "before.py", flavour=flavour).renames.start("charge", "pay")
+    site.work()
+    site.load("outside.py", "after.py", flavour=flavour)
+    site.release("kill -9"), run.signal("go"), site.work()
+    assert_diverged(run.refresh(), "charge", "pay")
+    assert (run.refresh().attempt, site.signals("did")) == (3, ["price", "charge", "added"])
+
+
 def test_resuming_accepts_the_difference(sandbox, deploy, wake):
     run = sandbox.run(deploy("before.py").renames, "charge", "pay")
     deploy("after.py")

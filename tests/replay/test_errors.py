@@ -100,6 +100,7 @@ def test_a_stage_times_out_again_where_it_did(sandbox, jobs, wake, at, first_rou
     assert sandbox.signals("did") == done
 
 
+@pytest.mark.sampled
 def test_a_replay_does_not_time_the_stages_that_it_passes(site, flavour, full_size):
     times = 200 if full_size else 12
     jobs = site.load("outside.py", "errors.py", flavour=flavour)

@@ -2,6 +2,9 @@
 
 # ruff: noqa: F821
 
+import os
+import signal
+
 from tests.support.harness import app, signal_test
 
 job = app.job(on_interrupt="resume", renamed=RENAMED)
@@ -18,6 +21,8 @@ async def renames(ctx, old: str, new: str, kind: str = "effect", then: str = "wa
     if is_on("kill") and not is_on("killed"):
         signal_test("killed")
         ctx._attempt.request_stop("lost")
+    if is_on("kill -9") and ctx.attempt == 2:
+        os.kill(os.getpid(), signal.SIGKILL)
     await ctx.step("price", does("price"))
     if kind == "loop":
         async for batch in ctx.batches(new, [1]):
