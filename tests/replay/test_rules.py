@@ -57,7 +57,7 @@ class NeedsItsClient(Exception):
 
 
 def raised_by(function, *args):
-    with pytest.raises(Exception) as caught:  # noqa: PT011
+    with pytest.raises(Exception) as caught:
         function(*args)
     return caught.value
 

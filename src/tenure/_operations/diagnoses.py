@@ -63,7 +63,7 @@ def in_review(run_id: str, reason: str | None, effect_in_doubt: str | None = Non
     steps = {
         "effect_uncertain": "resolve each effect in doubt, then recover the run",
         "unreadable_value": "bring back the class that it names and resume, or fail or cancel it",
-        "diverged": "mend the job or give it `renamed=`, and resume; resuming alone accepts the change",
+        "diverged": "deploy `renamed=` or the old code, and resume; or resume to accept it",
         "source_changed": "put the source back and resume, or fail or cancel it",
     }.get(reason or "", "recover it, to resume, fail or cancel it")
     if reason == "effect_uncertain" and effect_in_doubt is None:
