@@ -11,7 +11,7 @@ import time
 
 from benchmarks.growth.site import Site, new_site
 from benchmarks.processes import environment, wait_for
-from tenure._operations.times import format_before
+from tenure._api.run_json import format_before
 
 KINDS = ["postgres", "sqlite", "mysql", "mariadb"]
 

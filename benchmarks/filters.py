@@ -13,7 +13,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from benchmarks.growth.site import Site, new_site
-from tenure._store.schema import runs, tags
+from tenure._db.schema import runs, tags
 from tenure._util.text import digest
 from tenure._util.units import instant
 

@@ -15,12 +15,12 @@ from contextlib import closing
 import tenure
 from benchmarks import report
 from benchmarks.databases import Databases
-from tenure._core.attempts import AttemptRecord
-from tenure._core.outcome import AttemptOutcome
-from tenure._core.start_request import lane_of
-from tenure._store.runs.claiming import claims, lanes
-from tenure._store.runs.ending import attempt_ends
-from tenure._store.runs.waiting.sweep import Sweep
+from tenure._features.waits.sweep import Sweep
+from tenure._model.attempts import AttemptRecord
+from tenure._model.outcome import AttemptOutcome
+from tenure._model.start_request import lane_of
+from tenure._runs.claiming import claims, lanes
+from tenure._runs.ending import attempt_ends
 
 SHORT, REPEATS, LIMIT = 100, 40, 2
 

@@ -20,7 +20,7 @@ import psutil
 
 import tenure
 from benchmarks.databases import Databases
-from tenure._store import tokens
+from tenure._web.auth import tokens
 
 USERS = 50
 READS = 1000

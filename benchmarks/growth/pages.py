@@ -9,7 +9,7 @@ from fastapi.testclient import TestClient
 
 from benchmarks import filters, report
 from benchmarks.growth.site import Site
-from tenure._store.schema import failures, runs
+from tenure._db.schema import failures, runs
 from tenure.web import Principal, create_app
 
 LIMIT = 2

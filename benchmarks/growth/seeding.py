@@ -6,7 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from benchmarks.growth.site import Site
-from tenure._store.schema import runs
+from tenure._db.schema import runs
 
 _CHUNK = 0x10000
 _HOUR = 3600 * 10**6

@@ -15,7 +15,7 @@ from benchmarks.growth import statements
 from benchmarks.growth.seeding import Seeder
 from benchmarks.growth.site import Site
 from benchmarks.marks import Marks
-from tenure._operations.doctor import examine
+from tenure._features.monitoring.doctor import examine
 from tenure.web import Principal, create_app
 
 LIMIT = 1.5

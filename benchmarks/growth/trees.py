@@ -12,8 +12,8 @@ from benchmarks import report, timing
 from benchmarks.growth.site import Site
 from benchmarks.marks import Marks
 from benchmarks.processes import wait_for
-from tenure._core.ids import new_ids
-from tenure._store import bulk, schema
+from tenure._db import bulk, schema
+from tenure._model.ids import new_ids
 
 _IDLE_FOR = 5
 _SIGNALS = 30

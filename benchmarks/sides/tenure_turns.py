@@ -6,10 +6,10 @@ import time
 import tenure
 from benchmarks import timing
 from benchmarks.sides.tenure_site import Site
-from tenure._core.start_request import lane_of
-from tenure._store.runs.claiming.claims import Claimer
-from tenure._store.runs.claiming.lanes import Lane
-from tenure._store.runs.claiming.limit_locks import Limits
+from tenure._features.limits.limit_locks import Limits
+from tenure._model.start_request import lane_of
+from tenure._runs.claiming.claims import Claimer
+from tenure._runs.claiming.lanes import Lane
 
 app = tenure.App()
 site = Site(app, __name__)

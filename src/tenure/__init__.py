@@ -1,15 +1,15 @@
 """Long background jobs on the SQL database that you already have."""
 
-from tenure._client.app import App
-from tenure._client.job import Job
-from tenure._client.run import Run
-from tenure._client.schedule import Schedule
-from tenure._client.start import Start
-from tenure._core.states import Health, Status
-from tenure._core.values import Keep
-from tenure._execution.aio.context import AsyncBatch, AsyncContext
-from tenure._execution.batches import Batch
-from tenure._execution.context import Context
+from tenure._api.app import App
+from tenure._api.async_context import AsyncBatch, AsyncContext
+from tenure._api.context import Context
+from tenure._api.job import Job
+from tenure._api.run import Run
+from tenure._api.schedule import Schedule
+from tenure._attempt.batches import Batch
+from tenure._model.reports import Keep
+from tenure._model.states import Health, Status
+from tenure._runs.starting.requests import Start
 from tenure.errors import (
     AlreadyRunning,
     Busy,

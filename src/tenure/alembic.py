@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from tenure._store import schema
-from tenure._store.migrations import formats
+from tenure._db import schema
+from tenure._db.migrations import formats
 
 __all__ = ["include_name"]
 

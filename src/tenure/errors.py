@@ -9,7 +9,7 @@ from tenure._util.base_errors import TenureError as TenureError
 from tenure._util.units import Duration, seconds
 
 if TYPE_CHECKING:
-    from tenure._client.run import Run
+    from tenure._api.run import Run
 
 
 class AlreadyRunning(TenureError):

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
-from tenure._web.access import Access, Principal
+from tenure._web.auth.access import Access, Principal
 from tenure._web.webhook import webhook
 
 if TYPE_CHECKING:
     from fastapi import FastAPI, Request
 
-    from tenure._client.app import App
-    from tenure._client.job import Job
+    from tenure._api.app import App
+    from tenure._api.job import Job
 
 __all__ = ["Access", "Principal", "create_app", "webhook"]
 
@@ -34,7 +34,7 @@ def create_app(
     # Imported here, so that a worker whose app only uses `webhook` never loads FastAPI.
     try:
         from tenure._web.application import build
-        from tenure._web.auth import Authorizer
+        from tenure._web.auth.auth import Authorizer
     except ModuleNotFoundError as error:
         raise ImportError(
             f"{error.name} is missing. Install Tenure with its `web` extra."

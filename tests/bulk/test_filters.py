@@ -8,11 +8,10 @@ import pytest
 import sqlalchemy as sa
 
 import tenure
-from tenure._core.filters import Filters
-from tenure._core.ids import first_id_at
-from tenure._core.reasons import REASONS
-from tenure._core.states import Status
-from tenure._store.runs.reading import search
+from tenure._model.ids import first_id_at
+from tenure._model.states import REASONS, Status
+from tenure._runs.reading import search
+from tenure._runs.reading.filters import Filters
 from tenure._util.units import instant
 from tests.support.site import ROOT
 

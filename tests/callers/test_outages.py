@@ -12,7 +12,7 @@ import pytest
 import sqlalchemy as sa
 
 import tenure
-from tenure._store.dialects.base import readable
+from tenure._db.dialects.base import readable
 from tests.support.proxy import Proxy
 from tests.support.site import PATIENCE
 

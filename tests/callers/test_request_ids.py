@@ -6,7 +6,7 @@ import pytest
 import sqlalchemy as sa
 
 import tenure
-from tenure._store.runs.starting import request_ids
+from tenure._runs.starting import request_ids
 
 
 @pytest.fixture

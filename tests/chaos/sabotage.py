@@ -10,10 +10,9 @@ def apply(safeguard):
 
 
 def _no_fence():
-    from tenure._store import workers
-    from tenure._store.connection.store_connection import number_param, text_param
-    from tenure._store.runs import fence
-    from tenure._store.schema import runs
+    from tenure._db.connection import number_param, text_param
+    from tenure._db.schema import runs
+    from tenure._runs import fence, workers
     from tenure._worker.active_attempt import ActiveAttempt
 
     def holds(which=None):
@@ -30,7 +29,7 @@ def _no_fence():
 
 
 def _no_intent():
-    from tenure._execution.journal import Journal
+    from tenure._attempt.journal.journal import Journal
 
     save = Journal.save
 
@@ -42,15 +41,15 @@ def _no_intent():
 
 
 def _no_wait_for_children():
-    from tenure._store.runs.ending import facts
+    from tenure._runs.ending import facts
 
     true_facts = facts.Facts
     facts.Facts = lambda **known: true_facts(**known | {"live_children": False})
 
 
 def _no_wake_ups():
-    from tenure._store.runs.ending.agenda import Agenda
-    from tenure._store.runs.waiting.sweep import Sweep
+    from tenure._features.waits.sweep import Sweep
+    from tenure._runs.ending.agenda import Agenda
 
     Agenda.note = lambda self, db, moves: None
     Sweep.run = lambda self: 0
@@ -69,7 +68,7 @@ def _no_follower():
 
 
 def _no_order():
-    from tenure._store.runs import lines
+    from tenure._features.keys import lines
 
     def tails(db, keys):
         return list(
@@ -80,15 +79,15 @@ def _no_order():
 
 
 def _no_schedule_lock():
-    from tenure._store import stored_schedules
+    from tenure._features.schedules import stored
 
     def read_without_lock(db, ids, wait):
-        return [row for id in ids if (row := stored_schedules.find(db, id))]
+        return [row for id in ids if (row := stored.find(db, id))]
 
-    stored_schedules.lock = read_without_lock
+    stored.lock = read_without_lock
 
 
 def _no_look_for_reruns():
-    from tenure._store.runs.reading import reads
+    from tenure._runs.reading import reads
 
     reads.latest_reruns = lambda db, ids: {}

@@ -26,8 +26,8 @@ def test_importing_leaves_out_what_only_a_runner_needs():
     code = "import sys, tenure; print(*sys.modules)"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     imported = set(done.stdout.split())
-    assert "tenure._execution.context" in imported
-    assert not imported & {"tenure._execution.attempt", "tenure._core.messages", "zoneinfo"}
+    assert "tenure._api.context" in imported
+    assert not imported & {"tenure._attempt.attempt", "tenure._model.messages", "zoneinfo"}
 
 
 def test_every_command_and_option_is_in_the_reference(cli):

@@ -5,7 +5,7 @@ import signal
 import pytest
 
 import tenure
-from tenure._operations.explain import why_waiting
+from tenure._features.monitoring.explain import why_waiting
 from tests.support.site import until
 
 

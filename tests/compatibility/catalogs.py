@@ -4,7 +4,7 @@ import re
 
 import sqlalchemy as sa
 
-from tenure._store.schema import PROGRESS_TABLE
+from tenure._db.schema import PROGRESS_TABLE
 
 _POSTGRES = (
     """SELECT column_name, data_type, character_maximum_length, collation_name, is_nullable,

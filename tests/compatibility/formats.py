@@ -13,9 +13,9 @@ from pathlib import Path
 import sqlalchemy as sa
 
 import tenure
-from tenure._client.run_json import as_json
-from tenure._store.migrations.plan import Plan
-from tenure._store.schema import REVISION_TABLE, VERSION, VERSION_TABLE
+from tenure._api.run_json import as_json
+from tenure._db.migrations.plan import Plan
+from tenure._db.schema import REVISION_TABLE, VERSION, VERSION_TABLE
 from tests.support.site import Site, until
 
 FOLDER = Path(__file__).with_name("formats")

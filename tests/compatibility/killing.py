@@ -12,8 +12,8 @@ import sys
 import traceback
 
 import tenure
-from tenure._store.connection.store_connection import StoreConnection
-from tenure._store.migrations import formats, plan
+from tenure._db.connection import StoreConnection
+from tenure._db.migrations import formats, plan
 from tests.compatibility import probes
 from tests.support.site import ROOT
 

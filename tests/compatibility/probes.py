@@ -2,9 +2,9 @@
 
 import sqlalchemy as sa
 
-from tenure._store.migrations.changes import big, counter, sequence, text, word
-from tenure._store.migrations.formats import Stage
-from tenure._store.schema import VERSION
+from tenure._db.migrations.changes import big, counter, sequence, text, word
+from tenure._db.migrations.formats import Stage
+from tenure._db.schema import VERSION
 
 
 def in_sql(changes):

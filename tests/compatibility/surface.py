@@ -15,7 +15,7 @@ import tenure.errors
 import tenure.testing
 import tenure.web
 from tenure._cli import _build
-from tenure._client.declaration import JobOptions
+from tenure._model.job_options import JobOptions
 
 
 def parameters(name, function):

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import tenure
-from tenure._store.runs.checkpoints import effect_key
+from tenure._runs.records import effect_key
 from tests.compatibility.formats import FOLDER, JOBS, WAITS, reading, restore
 from tests.support.site import PATIENCE
 

@@ -9,7 +9,7 @@ import pytest
 import sqlalchemy as sa
 
 import tenure
-from tenure._store.migrations import formats, migrate
+from tenure._db.migrations import formats, migrate
 from tests.compatibility.formats import JOBS, create_format
 from tests.support.servers import name_in
 from tests.support.site import PATIENCE, ROOT

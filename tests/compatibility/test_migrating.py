@@ -15,9 +15,9 @@ import pytest
 import sqlalchemy as sa
 
 import tenure
-from tenure._store import schema
-from tenure._store.migrations import formats, migrate
-from tenure._store.migrations.changes import Changes, counter, word
+from tenure._db import schema
+from tenure._db.migrations import formats, migrate
+from tenure._db.migrations.changes import Changes, counter, word
 from tests.compatibility import probes
 from tests.compatibility.catalogs import catalog, contents
 from tests.compatibility.formats import create_format, restore

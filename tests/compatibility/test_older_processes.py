@@ -7,7 +7,7 @@ import pytest
 import sqlalchemy as sa
 
 import tenure
-from tenure._core.attempts import presence_lock
+from tenure._model.attempts import presence_lock
 from tests.compatibility.catalogs import catalog, contents
 from tests.compatibility.killing import kills
 from tests.support.released import COMMITS

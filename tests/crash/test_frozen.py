@@ -6,7 +6,7 @@ import sqlite3
 import pytest
 import sqlalchemy as sa
 
-from tenure._core.attempts import SERVICES, attempt_lock, service_lock
+from tenure._model.attempts import SERVICES, attempt_lock, service_lock
 from tests.crash.importing import EVERYWHERE, FLAVOURS, assert_every_row_once, load_import
 from tests.support.site import PATIENCE, is_running, until
 

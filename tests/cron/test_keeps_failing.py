@@ -1,7 +1,7 @@
 import pytest
 
 import tenure
-from tenure._operations.doctor import examine
+from tenure._features.monitoring.doctor import examine
 
 
 @pytest.mark.parametrize("stored", [False, True])

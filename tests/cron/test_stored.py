@@ -11,9 +11,9 @@ import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import create_async_engine
 
 import tenure
-from tenure._operations import database_state
-from tenure._operations.doctor import examine
-from tenure._worker.services.stored_cron import StoredCron
+from tenure._features.monitoring import database_state
+from tenure._features.monitoring.doctor import examine
+from tenure._features.schedules.stored_task import StoredCron
 
 HOUR = timedelta(hours=1)
 only_sqlite = pytest.mark.databases("sqlite")

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import pytest
 
-from tenure._operations.doctor import examine
+from tenure._features.monitoring.doctor import examine
 from tests.support.site import until
 
 EACH_SECOND = "* * * * * *"

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from tenure._operations.doctor import examine
-from tenure._store import workers
-from tenure._worker.services.cron import Cron
-from tenure._worker.services.stored_cron import StoredCron
+from tenure._features.monitoring.doctor import examine
+from tenure._features.schedules.cron_task import Cron
+from tenure._features.schedules.stored_task import StoredCron
+from tenure._runs import workers
 
 YEAR = 366 * 86400
 

@@ -7,10 +7,10 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 import tenure
-from tenure._core.ticks import UNSTARTABLE
-from tenure._store import schedules
+from tenure._features.schedules import declared
+from tenure._features.schedules.cron_task import Cron
+from tenure._features.schedules.ticks import UNSTARTABLE
 from tenure._util.units import stamp
-from tenure._worker.services.cron import Cron
 
 everywhere = pytest.mark.databases("sqlite", "postgres", "pgbouncer", "mysql", "mariadb")
 only_sqlite = pytest.mark.databases("sqlite")
@@ -45,7 +45,7 @@ class Fleet:
         return sorted(run.due_at for run in self.app.runs(limit=1000))
 
     def listing(self):
-        return self.app._store.database.read(schedules.listing)
+        return self.app._store.database.read(declared.listing)
 
 
 @pytest.fixture

@@ -3,8 +3,8 @@ from itertools import pairwise
 
 import pytest
 
-from tenure._operations.doctor import examine
-from tenure._worker.services.cron import Cron
+from tenure._features.monitoring.doctor import examine
+from tenure._features.schedules.cron_task import Cron
 from tests.support.site import until
 
 

@@ -9,9 +9,9 @@ import pytest
 import sqlalchemy as sa
 
 import tenure
-from tenure._operations import doctor
-from tenure._store.connection.store_connection import StoreConnection
-from tenure._store.runs import fence
+from tenure._db.connection import StoreConnection
+from tenure._features.monitoring import doctor
+from tenure._runs import fence
 from tests.support.servers import MariaDB
 from tests.support.site import PATIENCE, Site, until
 from tests.support.workspace import HOST

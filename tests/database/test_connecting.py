@@ -12,8 +12,8 @@ import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import create_async_engine
 
 import tenure
-from tenure._store.dialects import urls
-from tenure._store.errors import Outage
+from tenure._db import urls
+from tenure._db.errors import Outage
 from tenure.testing import Sandbox
 
 

@@ -7,11 +7,11 @@ import pytest
 import sqlalchemy as sa
 
 import tenure
-from tenure._core.attempts import SERVICES, attempt_lock
-from tenure._operations import doctor
-from tenure._store import workers
-from tenure._store.connection.store_connection import StoreConnection
-from tenure._store.database import QueryOptions
+from tenure._db.connection import StoreConnection
+from tenure._db.database import QueryOptions
+from tenure._features.monitoring import doctor
+from tenure._model.attempts import SERVICES, attempt_lock
+from tenure._runs import workers
 from tests.support.site import PATIENCE, until
 
 LOCK = attempt_lock("run", 1)

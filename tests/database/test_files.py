@@ -11,7 +11,7 @@ from werkzeug.serving import make_server
 from werkzeug.wrappers import Request, Response
 
 import tenure
-from tenure._client.files import Files
+from tenure._features.files.storage import Files
 from tests.support.site import PATIENCE
 
 _DENIED = "<Error><Code>AccessDenied</Code><Message>Access Denied</Message></Error>"

@@ -6,8 +6,8 @@ import secrets
 import pytest
 import sqlalchemy as sa
 
-from tenure._store.dialects.postgres import Postgres
-from tenure._store.session_settings import SessionSettings
+from tenure._db.dialects.postgres import Postgres
+from tenure._db.guards import SessionSettings
 
 on_postgres = pytest.mark.databases("postgres", "pgbouncer")
 flavours = pytest.mark.parametrize("flavour", ["sync", "async"])

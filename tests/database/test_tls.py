@@ -7,7 +7,7 @@ import sqlalchemy as sa
 import trustme
 
 import tenure
-from tenure._store.dialects.mysql import _like_mysqlclient
+from tenure._db.dialects.mysql import _like_mysqlclient
 from tests.database.test_connecting import ask, ask_as_an_async_job
 from tests.support.servers import SERVERS, USER
 

@@ -79,5 +79,5 @@ def test_the_architecture_names_only_files_that_exist():
     source = ROOT / "src/tenure"
     named = re.findall(r"`([\w/]+\.py)`", (ROOT / "docs/architecture.md").read_text())
     assert len(named) > 20
-    places = (source, source / "_store/runs")
-    assert [name for name in named if not any((at / name).exists() for at in places)] == []
+
+    assert [name for name in named if not (source / name).exists()] == []

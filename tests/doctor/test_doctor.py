@@ -5,9 +5,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 import sqlalchemy as sa
 
-from tenure._client.locks import listing
-from tenure._operations.doctor import MOST, examine
-from tenure._worker.services.cron import Cron
+from tenure._features.locks.lock import listing
+from tenure._features.monitoring.doctor import MOST, examine
+from tenure._features.schedules.cron_task import Cron
 from tests.locks.support import admin, everywhere, is_free
 from tests.support.proxy import Proxy
 from tests.support.site import until

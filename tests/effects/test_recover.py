@@ -3,7 +3,7 @@
 import pytest
 
 import tenure
-from tenure._store import workers
+from tenure._runs import workers
 from tests.support.site import PATIENCE, until
 
 

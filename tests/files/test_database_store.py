@@ -12,8 +12,8 @@ import pytest
 from fastapi.testclient import TestClient
 
 import tenure
-from tenure._client.file_streams import CHUNK, ChunkWriter
-from tenure._store.runs import file_chunks
+from tenure._features.files import chunks as file_chunks
+from tenure._features.files.streams import CHUNK, ChunkWriter
 from tenure.web import Principal, create_app
 from tests.files.support import content
 
@@ -110,7 +110,7 @@ def test_memory_holds_a_few_chunks_whatever_the_size(sandbox, load):
 @pytest.mark.parametrize("in_parts", [False, True])
 def test_a_file_past_the_limit_is_refused_by_name(sandbox, load, monkeypatch, in_parts):
     jobs = load()
-    monkeypatch.setattr("tenure._execution.result_files.DATABASE_LIMIT", 79)
+    monkeypatch.setattr("tenure._features.files.result_files.DATABASE_LIMIT", 79)
     run = sandbox.run(jobs.in_parts) if in_parts else sandbox.run(jobs.whole, 80)
     name = "rows.csv" if in_parts else "noise.bin"
     assert (run.status, run.attempt) == ("failed", 1)

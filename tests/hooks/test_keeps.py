@@ -3,8 +3,8 @@
 import pytest
 
 import tenure
-from tenure._client.retention import purge_batch
-from tenure._operations.doctor import examine
+from tenure._features.monitoring.doctor import examine
+from tenure._runs.retention import purge_batch
 
 pytestmark = pytest.mark.sampled
 
@@ -36,7 +36,7 @@ def failed_hooks(sandbox):
 @pytest.fixture
 def down(sandbox, monkeypatch):
     """The app's hook fails, for good, until this list is emptied."""
-    monkeypatch.setattr("tenure._client.hooks.RETRIES", 0)
+    monkeypatch.setattr("tenure._features.hooks.hooks.RETRIES", 0)
 
     @sandbox.app.on_finish
     def tell(run):

@@ -1,10 +1,10 @@
 """Holding a key as a worker does, with no worker."""
 
-from tenure._core.attempts import AttemptRecord
-from tenure._core.outcome import AttemptOutcome
-from tenure._core.start_request import lane_of
-from tenure._store.runs.claiming import claims, lanes
-from tenure._store.runs.ending import attempt_ends
+from tenure._model.attempts import AttemptRecord
+from tenure._model.outcome import AttemptOutcome
+from tenure._model.start_request import lane_of
+from tenure._runs.claiming import claims, lanes
+from tenure._runs.ending import attempt_ends
 
 
 def begin(run):

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import create_async_engine
 
 import tenure
-from tenure._store.runs import run_rows
+from tenure._runs import rows
 from tests.keys.support import begin, end, states
 
 on_servers = pytest.mark.databases("postgres", "mysql", "mariadb")
@@ -127,7 +127,7 @@ def test_a_holder_frozen_in_its_commit_holds_up_no_start_and_no_other_key(sandbo
     holder = begin(sync.start())
 
     def while_locked(db):
-        run_rows.lock(db, holder.id)
+        rows.lock(db, holder.id)
         with sandbox.app.engine.begin() as caller:
             sync.using(if_running="queue", connection=caller).start(2, shop="b")
         follower = sync.using(if_running="follow").start(1)

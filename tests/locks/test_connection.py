@@ -6,8 +6,8 @@ import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
 import tenure
-from tenure._client.locks import listing
-from tenure._store.locks import base
+from tenure._features.locks import base
+from tenure._features.locks.lock import listing
 from tests.locks.support import admin, everywhere, is_free, on_servers
 from tests.support.proxy import Proxy
 from tests.support.site import until

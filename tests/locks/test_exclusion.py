@@ -7,7 +7,7 @@ import pytest
 import sqlalchemy as sa
 
 import tenure
-from tenure._client.locks import listing
+from tenure._features.locks.lock import listing
 from tests.locks.support import everywhere, is_free, on_servers
 from tests.support.site import until
 

@@ -1,7 +1,7 @@
 import os
 import socket
 
-from tenure._client.locks import listing
+from tenure._features.locks.lock import listing
 
 
 def test_a_lock_that_a_job_holds_names_its_run(sandbox):

@@ -6,8 +6,8 @@ import sqlalchemy as sa
 from sqlalchemy.orm import Session
 
 import tenure
-from tenure._client.locks import listing
-from tenure._store.dialects.postgres import OWN_LOCK_PREFIX
+from tenure._db.dialects.postgres import OWN_LOCK_PREFIX
+from tenure._features.locks.lock import listing
 from tests.locks.support import admin, is_free, on_postgres
 from tests.support.site import until
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tenure._execution.aio import order
+from tenure._attempt.journal import async_order
 
 
 @pytest.fixture
@@ -34,7 +34,7 @@ def test_the_winner_of_a_race_stays_the_winner(sandbox, jobs, wake, over, by, ca
 def test_the_winner_outlasts_a_change_of_steps_with_no_delay(
     sandbox, jobs, wake, change, monkeypatch
 ):
-    monkeypatch.setattr(order, "PATIENCE", 600)
+    monkeypatch.setattr(async_order, "PATIENCE", 600)
     run = sandbox.run(jobs.race, "signals")
     arrive(sandbox, run, "signals", "reject"), sandbox.release(change)
     arrive(sandbox, run, "signals", "approve")
@@ -53,7 +53,7 @@ def test_gathered_results_arrive_in_the_order_that_they_first_did(sandbox, jobs,
 
 
 def test_a_task_that_is_busy_elsewhere_is_waited_for_once(sandbox, jobs, wake, monkeypatch):
-    monkeypatch.setattr(order, "PATIENCE", 0.1)
+    monkeypatch.setattr(async_order, "PATIENCE", 0.1)
     run = sandbox.run(jobs.beside_a_busy_task)
     sandbox.release("step removed")
     assert (wake(run).status, len(sandbox.signals("did"))) == ("completed", 20)

@@ -10,8 +10,8 @@ import pytest
 import sqlalchemy as sa
 
 import tenure
-from tenure._core import replay
-from tenure._execution import stored_errors
+from tenure._model import replay
+from tenure._model.values import stored_errors
 
 
 @pytest.mark.parametrize(

@@ -17,14 +17,14 @@ from hypothesis.stateful import (
 )
 
 import tenure
-from tenure._core.attempts import AttemptRecord
-from tenure._core.outcome import AttemptOutcome
-from tenure._core.start_request import lane_of
-from tenure._store import schema
-from tenure._store.runs import checkpoints
-from tenure._store.runs.claiming import claims, lanes
-from tenure._store.runs.ending import attempt_ends
-from tenure._store.runs.waiting import sweep
+from tenure._db import schema
+from tenure._features.waits import sweep
+from tenure._model.attempts import AttemptRecord
+from tenure._model.outcome import AttemptOutcome
+from tenure._model.start_request import lane_of
+from tenure._runs import records
+from tenure._runs.claiming import claims, lanes
+from tenure._runs.ending import attempt_ends
 
 HELD = {"running", "cancel_requested"}
 ENDED = {"completed", "failed", "cancelled", "timed_out"}
@@ -188,7 +188,7 @@ class Store(RuleBasedStateMachine):
     def record_an_effect(self, index, name, state):
         run, attempt, holds = self.hold(index)
         details = ((run.id, attempt), name, "effect", state, "1")
-        assert self.database.write_one(checkpoints.save, *details) == holds
+        assert self.database.write_one(records.save, *details) == holds
         if holds:
             run.effects[name] = (state, attempt)
 

@@ -8,13 +8,14 @@ import pytest
 import sqlalchemy as sa
 
 import tenure
-from tenure._core.start_request import lane_of, placement
-from tenure._store import bulk, schema
-from tenure._store.database import QueryOptions
-from tenure._store.runs.claiming import lanes, limit_locks
-from tenure._store.runs.claiming.claims import Claimer
-from tenure._store.runs.claiming.lanes import Lane
-from tenure._store.runs.claiming.limit_locks import Limits
+from tenure._db import bulk, schema
+from tenure._db.database import QueryOptions
+from tenure._features.limits import limit_locks
+from tenure._features.limits.limit_locks import Limits
+from tenure._model.start_request import lane_of, placement
+from tenure._runs.claiming import lanes
+from tenure._runs.claiming.claims import Claimer
+from tenure._runs.claiming.lanes import Lane
 from tenure._util.text import digest
 from tests.support.round_trips import round_trips
 

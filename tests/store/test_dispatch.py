@@ -7,13 +7,13 @@ from types import SimpleNamespace
 import pytest
 
 import tenure
-from tenure._core.attempts import AttemptRecord
-from tenure._core.outcome import AttemptOutcome
-from tenure._store.errors import Outage
-from tenure._store.runs.ending import attempt_ends
+from tenure._db.errors import Outage
+from tenure._model.attempts import AttemptRecord
+from tenure._model.outcome import AttemptOutcome
+from tenure._runs.ending import attempt_ends
 from tenure._worker.processes.pools import Pool
 from tenure._worker.services.dispatch import Dispatch
-from tenure._worker.settings import Settings
+from tenure._worker.workload import Settings
 from tests.support.round_trips import round_trips
 from tests.support.site import PATIENCE, until
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from tenure._core.start_request import lane_of
-from tenure._operations.doctor import examine
-from tenure._store.runs.claiming import lanes
+from tenure._features.monitoring.doctor import examine
+from tenure._model.start_request import lane_of
+from tenure._runs.claiming import lanes
 
 _PAGES = "SELECT pg_stat_get_xact_blocks_fetched('tenure_runs_ready'::regclass)"
 

@@ -7,13 +7,14 @@ import pytest
 import sqlalchemy as sa
 
 import tenure
-from tenure._core.attempts import AttemptRecord, Report
-from tenure._core.outcome import AttemptOutcome, Decision
-from tenure._core.states import Status
-from tenure._store import schema
-from tenure._store.runs import checkpoints, run_rows
-from tenure._store.runs.ending import after_end, attempt_ends
-from tenure._store.runs.moves import Move
+from tenure._db import schema
+from tenure._model.attempts import AttemptRecord, Report
+from tenure._model.outcome import AttemptOutcome, Decision
+from tenure._model.states import Status
+from tenure._runs import records as checkpoints
+from tenure._runs import rows
+from tenure._runs.ending import after_end, attempt_ends
+from tenure._runs.ending.moves import Move
 from tests.support.round_trips import round_trips
 
 COMPLETED = AttemptOutcome("completed")
@@ -43,7 +44,7 @@ def end(app, outcomes, **details):
 
 
 def row(app, run_id):
-    return app._store.database.write(run_rows.lock, run_id)
+    return app._store.database.write(rows.lock, run_id)
 
 
 def hook_subjects(app):
@@ -73,7 +74,7 @@ def test_a_success_leaves_the_same_row_with_or_without_further_work(app):
 def test_the_row_decides_which_successes_need_more(app, result):
     plain, doubtful, stale, hooked = running(app, 3) + running(app, 1, hooks=1)
     app._store.database.write(checkpoints.save, (doubtful, 1), "pay", "effect", "in_doubt", None)
-    app._store.database.write(lambda db: run_rows.change(db, run_rows.lock(db, stale), attempt=2))
+    app._store.database.write(lambda db: rows.change(db, rows.lock(db, stale), attempt=2))
     outcome = AttemptOutcome("completed", result=result)
     statuses = end(app, dict.fromkeys([plain, doubtful, stale, hooked], outcome))
     assert statuses == {plain: "completed", hooked: "completed", doubtful: "needs_review"}
@@ -126,7 +127,7 @@ def test_a_step_sees_plain_successes_and_its_moves_are_applied(app, monkeypatch)
 
     def fail_the_other(db, ended, now):
         if any(run.job == "marked" for run in ended):
-            yield Move(run_rows.lock(db, other), Decision(Status.FAILED, "failed"))
+            yield Move(rows.lock(db, other), Decision(Status.FAILED, "failed"))
 
     step = after_end.Step(schema.runs.c.job == "marked", fail_the_other)
     monkeypatch.setattr(after_end, "STEPS", (*after_end.STEPS, step))

@@ -8,11 +8,12 @@ import pytest
 import sqlalchemy as sa
 
 import tenure
-from tenure._core.attempts import AttemptRecord, Report
-from tenure._core.outcome import AttemptOutcome
-from tenure._store import schema
-from tenure._store.database import QueryOptions
-from tenure._store.runs import purging, run_rows
+from tenure._db import schema
+from tenure._db.database import QueryOptions
+from tenure._model.attempts import AttemptRecord, Report
+from tenure._model.outcome import AttemptOutcome
+from tenure._runs import purging
+from tenure._runs import rows as run_rows
 from tenure._worker.services.progress import ProgressSaver
 from tenure._worker.services.recorder import Recorder
 from tenure._worker.services.recovery import Recovery

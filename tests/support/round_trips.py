@@ -5,7 +5,7 @@ from unittest import mock
 
 import sqlalchemy as sa
 
-from tenure._store.connection.store_connection import StoreConnection
+from tenure._db.connection import StoreConnection
 
 
 @contextlib.contextmanager

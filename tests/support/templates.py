@@ -41,5 +41,5 @@ def _migrate(url: str) -> None:
 @cache
 def _format_hash() -> str:
     """Servers that keep running outlive a change to the migrations."""
-    sources = sorted(Path(tenure.__file__).parent.glob("_store/migrations/**/*.py"))
+    sources = sorted(Path(tenure.__file__).parent.glob("_db/migrations/**/*.py"))
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:16]

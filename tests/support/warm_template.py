@@ -28,7 +28,7 @@ _LIBRARIES = (
     "sqlite3",
 )
 _PACKAGES = ("_cli", "_client", "_core", "_execution", "_operations", "_store", "_util", "_worker")
-_NOT_FOR_EVERY_APP = ("tenure._execution.sentry",)
+_NOT_FOR_EVERY_APP = ("tenure._attempt.error_reports",)
 
 
 def preload(more):

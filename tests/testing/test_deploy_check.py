@@ -9,7 +9,7 @@ import pytest
 import sqlalchemy as sa
 
 import tenure
-from tenure._execution.deploy_check import check
+from tenure._api.deploy_check import check
 from tenure.testing import Sandbox
 from tests.support.site import PATIENCE
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tenure._core.deadlocks import Queued, victims
+from tenure._features.children.deadlocks import Queued, victims
 
 
 @pytest.mark.sampled

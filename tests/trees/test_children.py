@@ -6,8 +6,8 @@ import pytest
 from pydantic import BaseModel
 
 import tenure
-from tenure._execution import child_starts, children, maps
-from tenure._store.runs import children as records
+from tenure._features.children import calls, child_starts, maps
+from tenure._features.children import children as records
 
 
 def resumable(sandbox, **options):
@@ -28,7 +28,7 @@ def test_join_returns_children_however_they_ended(sandbox, either):
 @pytest.mark.sampled
 @pytest.mark.parametrize("order", [list, reversed])
 def test_a_childs_end_costs_no_more_in_a_larger_join(sandbox, jobs, monkeypatch, order):
-    monkeypatch.setattr(children, "_WATCHED", 4)
+    monkeypatch.setattr(calls, "_WATCHED", 4)
     worker, looked_at = sandbox._opened()._worker, []
     unended_among = records.unended_among
     monkeypatch.setattr(
@@ -46,7 +46,7 @@ def test_a_childs_end_costs_no_more_in_a_larger_join(sandbox, jobs, monkeypatch,
 
 
 def test_a_join_waits_for_a_straggler_that_it_did_not_watch(sandbox, jobs, monkeypatch):
-    monkeypatch.setattr(children, "_WATCHED", 4)
+    monkeypatch.setattr(calls, "_WATCHED", 4)
 
     @resumable(sandbox)
     def parent(ctx):

@@ -2,9 +2,9 @@
 
 import pytest
 
-from tenure._core.ids import new_ids
-from tenure._store.runs import children
-from tenure._store.runs.ending import attempt_ends
+from tenure._features.children import children
+from tenure._model.ids import new_ids
+from tenure._runs.ending import attempt_ends
 from tenure._testing.cutter import Cutter
 from tenure._util.text import digest
 from tests.support.round_trips import round_trips

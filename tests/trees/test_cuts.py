@@ -3,7 +3,7 @@
 import pytest
 
 import tenure
-from tenure._execution import maps
+from tenure._features.children import maps
 
 pytestmark = pytest.mark.databases("sqlite")
 

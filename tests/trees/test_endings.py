@@ -3,8 +3,8 @@
 import pytest
 
 import tenure
-from tenure._store.runs.ending import agenda
-from tenure._store.runs.waiting import sweep
+from tenure._features.waits import sweep
+from tenure._runs.ending import agenda
 
 
 def statuses(sandbox):

@@ -8,7 +8,7 @@ import signal
 import pytest
 
 import tenure
-from tenure._store.runs.waiting import sweep
+from tenure._features.waits import sweep
 from tenure._testing.inline import InlineWorker
 from tests.support.site import PATIENCE, until
 

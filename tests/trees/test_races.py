@@ -6,12 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tenure._store import schema
-from tenure._store.errors import CommitInDoubt
-from tenure._store.runs import purging, run_rows, signals
-from tenure._store.runs.ending import attempt_ends
-from tenure._store.runs.ending.agenda import Agenda
-from tenure._store.runs.waiting import sweep
+from tenure._db import schema
+from tenure._db.errors import CommitInDoubt
+from tenure._features.waits import signals, sweep
+from tenure._runs import purging, rows
+from tenure._runs.ending import attempt_ends
+from tenure._runs.ending.agenda import Agenda
 from tests.support.site import PATIENCE
 
 servers = pytest.mark.databases("postgres", "mysql", "mariadb")
@@ -175,7 +175,7 @@ def test_a_child_that_is_recovered_as_failed_wakes_its_parent(sandbox, parent):
 def test_a_cascade_comes_back_for_a_child_that_was_locked(sandbox, jobs):
     run = jobs.maps.start(2)
     record(sandbox, executed(sandbox, run))
-    with uncommitted(sandbox, run_rows.lock, run.children()[0].id):
+    with uncommitted(sandbox, rows.lock, run.children()[0].id):
         assert run.cancel().status == "waiting"
     sandbox._opened()._worker.catch_up()
     assert [each.status for each in sandbox.app.runs()] == ["cancelled"] * 3

@@ -7,7 +7,7 @@ import pytest
 from pydantic import BaseModel
 
 import tenure
-from tenure._execution import maps
+from tenure._features.children import maps
 
 pytestmark = pytest.mark.sampled
 

@@ -3,7 +3,7 @@
 import pytest
 
 import tenure
-from tenure._execution import child_starts
+from tenure._features.children import child_starts
 from tests.support.round_trips import round_trips
 
 DAY = 86400

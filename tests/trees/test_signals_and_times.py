@@ -7,7 +7,7 @@ import pytest
 from sqlalchemy.ext.asyncio import create_async_engine
 
 import tenure
-from tenure._store.runs.waiting import waking
+from tenure._features.waits import waking
 
 
 @pytest.mark.sampled

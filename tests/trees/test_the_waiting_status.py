@@ -5,11 +5,11 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 import tenure
-from tenure._core import waits
-from tenure._core.attempts import AttemptRecord
-from tenure._core.outcome import AttemptOutcome
-from tenure._operations import doctor
-from tenure._store.runs.ending import attempt_ends
+from tenure._features.monitoring import doctor
+from tenure._model import waits
+from tenure._model.attempts import AttemptRecord
+from tenure._model.outcome import AttemptOutcome
+from tenure._runs.ending import attempt_ends
 
 
 @pytest.fixture

@@ -19,12 +19,12 @@ from hypothesis.stateful import (
 )
 
 import tenure
-from tenure._core import waits
-from tenure._core.attempts import AttemptRecord
-from tenure._core.outcome import AttemptOutcome
-from tenure._store import schema
-from tenure._store.runs.ending import attempt_ends
-from tenure._store.runs.waiting import families
+from tenure._db import schema
+from tenure._features.children import families
+from tenure._model import waits
+from tenure._model.attempts import AttemptRecord
+from tenure._model.outcome import AttemptOutcome
+from tenure._runs.ending import attempt_ends
 
 ENDED = {"completed", "failed", "cancelled"}
 HELD = {"running", "cancel_requested"}

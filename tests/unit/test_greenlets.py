@@ -7,7 +7,7 @@ import pytest
 from greenlet import getcurrent
 from sqlalchemy.util.concurrency import await_only
 
-from tenure._execution.aio.greenlets import Greenlets
+from tenure._attempt.greenlets import Greenlets
 
 tenant = contextvars.ContextVar("tenant", default=None)
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 from itertools import product
 from typing import get_args
 
-from tenure._core.outcome import WORKER_LOST, AttemptOutcome, Facts, Kind, decide, reconsider
+from tenure._model.outcome import WORKER_LOST, AttemptOutcome, Facts, Kind, decide, reconsider
 
 ENDINGS = [
     AttemptOutcome(kind, delay=delay) for kind in get_args(Kind) for delay in (None, 0.0, 5.0)

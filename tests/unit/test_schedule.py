@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tenure._core.cron import CronExpression
+from tenure._model.cron import CronExpression
 
 MADRID = "Europe/Madrid"
 NEW_YORK = "America/New_York"
@@ -191,7 +191,7 @@ def test_a_schedule_is_a_value():
 
 
 def test_importing_does_not_load_cronsim():
-    code = "import sys, tenure._core.cron; sys.exit('cronsim' in sys.modules)"
+    code = "import sys, tenure._model.cron; sys.exit('cronsim' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 

@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tenure import InvalidArguments
-from tenure._core import retry
-from tenure._core.liveness import is_lost
-from tenure._core.pace import Pace
+from tenure._model import retry
+from tenure._model.liveness import is_lost
+from tenure._model.reports import Pace
 from tenure._util import units
 
 seeded = settings(derandomize=True, deadline=None, database=None)

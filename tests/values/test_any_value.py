@@ -15,9 +15,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from pydantic import BaseModel
 
-from tenure._client.arguments import Arguments
-from tenure._client.results import Results
-from tenure._util import codec
+from tenure._model.values import codec
+from tenure._model.values.arguments import Arguments
+from tenure._model.values.results import Results
 from tests.values import shapes as s
 
 SEEDED = settings(

@@ -10,7 +10,7 @@ import pytest
 from pydantic import BaseModel, Field, SecretStr
 
 import tenure
-from tenure._client.arguments import Arguments
+from tenure._model.values.arguments import Arguments
 from tests.values.shapes import Charge, Doubled, Patch, Price, Refund, SpecialPatch
 
 if TYPE_CHECKING:

@@ -16,7 +16,7 @@ from pydantic import Field, PlainSerializer
 from sqlalchemy import text
 
 import tenure
-from tenure._util import codec
+from tenure._model.values import codec
 from tests.support.site import ROOT
 from tests.values.shapes import PDF, Charge, Document, Patch, Refund, Sealed, document, seal
 

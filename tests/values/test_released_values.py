@@ -7,9 +7,9 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from tenure._client.arguments import Arguments
-from tenure._client.results import Results
-from tenure._util import codec
+from tenure._model.values import codec
+from tenure._model.values.arguments import Arguments
+from tenure._model.values.results import Results
 from tests.values.shapes import Charge, Pair, Patch, Price, Refund
 from tests.values.test_any_value import job_with, picture
 

@@ -9,7 +9,7 @@ import httpx
 import uvicorn
 from fastapi import FastAPI
 
-from tenure._store import tokens
+from tenure._web.auth import tokens
 from tenure.web import create_app
 from tests.support.site import until
 

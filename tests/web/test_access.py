@@ -6,7 +6,8 @@ import contextlib
 import pytest
 
 import tenure
-from tenure._web import api, application
+from tenure._web import application
+from tenure._web.api import routes as api
 from tenure.web import Principal, create_app
 from tests.web.support import PREFIX, Served, submit
 

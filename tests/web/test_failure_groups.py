@@ -5,9 +5,9 @@ from datetime import timedelta
 import pytest
 
 import tenure
-from tenure._operations import database_state, failures
-from tenure._store.runs import purging
-from tenure._store.runs.ending import failures as store
+from tenure._features.monitoring import database_state, failure_groups
+from tenure._features.monitoring import failures as store
+from tenure._runs import purging
 
 
 class OutOfStock(tenure.Failure):
@@ -28,7 +28,7 @@ def sync(sandbox):
 
 
 def counts(app, since=None):
-    return {(g.job, g.kind.rpartition(".")[2]): g.count for g in failures.groups(app, since)}
+    return {(g.job, g.kind.rpartition(".")[2]): g.count for g in failure_groups.groups(app, since)}
 
 
 def test_failures_are_grouped_by_job_and_exception_type(sandbox, sync):
@@ -47,7 +47,7 @@ def test_failures_are_grouped_by_job_and_exception_type(sandbox, sync):
         ("sync", "budget"): 1,
         ("other", "KeyError"): 1,
     }
-    group = failures.group(sandbox.app, "sync", "ConnectionError", None)
+    group = failure_groups.group(sandbox.app, "sync", "ConnectionError", None)
     assert (group.first_at, group.latest.id) == (first.finished_at, last.id)
     assert group.cause == "ConnectionError: b https://ana:***@shop.example/"
 
@@ -59,10 +59,15 @@ def test_a_run_that_will_be_tried_again_has_a_cause_but_no_group(sandbox):
 
     run = flaky.start()
     sandbox.work()
-    assert (failures.cause_of(run.refresh()), counts(sandbox.app)) == ("OSError: attempt 1", {})
+    assert (failure_groups.cause_of(run.refresh()), counts(sandbox.app)) == (
+        "OSError: attempt 1",
+        {},
+    )
     sandbox.advance(3600)
     sandbox.work()
-    assert [group.cause for group in failures.groups(sandbox.app, None)] == ["OSError: attempt 2"]
+    assert [group.cause for group in failure_groups.groups(sandbox.app, None)] == [
+        "OSError: attempt 2"
+    ]
 
 
 def test_a_rerun_takes_a_run_out_of_its_group(sandbox, sync):
@@ -76,7 +81,7 @@ def test_a_rerun_takes_a_run_out_of_its_group(sandbox, sync):
 def test_a_period_counts_only_its_own_failures_and_a_cause_expires(sandbox, sync):
     old = sandbox.run(sync, "a")
     sandbox.advance(3601)
-    assert failures.cause_of(old) is None
+    assert failure_groups.cause_of(old) is None
     sandbox.run(sync, "b")
     since = database_state.now(sandbox.app._store) - timedelta(hours=1)
     assert counts(sandbox.app, since) == {("sync", "ConnectionError"): 1}
@@ -89,7 +94,9 @@ def test_a_group_is_read_in_pages_and_drops_runs_that_are_gone(sandbox, sync):
     sandbox.sql("UPDATE tenure_failures SET at = 7")
     seen, cursor = [], None
     for _ in range(3):
-        runs, cursor = failures.members(sandbox.app, "sync", "KeyError", None, None, 2, cursor)
+        runs, cursor = failure_groups.members(
+            sandbox.app, "sync", "KeyError", None, None, 2, cursor
+        )
         seen += [run.id for run in runs]
     assert (seen, cursor) == ([ids[4], ids[3], ids[1], ids[0]], None)
     assert sandbox.app._store.database.read(store.summary, "sync", "KeyError", 0).runs == 4

@@ -4,7 +4,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 import tenure
-from tenure._web import metrics
+from tenure._web.api import metrics
 
 pytestmark = pytest.mark.databases("sqlite")
 

@@ -7,7 +7,7 @@ from decimal import Decimal
 import pytest
 from playwright.sync_api import expect
 
-from tenure._operations import monitoring
+from tenure._features.monitoring import overview
 from tenure._web import bulk
 from tests.web.browsing import (
     backing_up,
@@ -340,7 +340,7 @@ def test_all_that_match_are_done_in_shares_but_no_later_run(jobs, web, page, mon
 
 
 def test_the_count_of_all_that_match_stops_but_the_action_does_not(jobs, web, tab, monkeypatch):
-    monkeypatch.setattr(monitoring, "COUNT_CAP", 3)
+    monkeypatch.setattr(overview, "COUNT_CAP", 3)
     jobs.sync.start_many({"shop": shop} for shop in range(5))
     visit(tab, web, "/bulk?job=sync&do=cancel&scope=all")
     press(tab, "Cancel 3+ runs")

@@ -11,9 +11,9 @@ import pytest
 from pydantic import AfterValidator, BaseModel, Field, NaiveDatetime, PastDate, StrictInt
 
 import tenure
-from tenure._web import typed_arguments
-from tenure._web.controls import controls_of
-from tenure._web.refusals import FormValues, WrongFields
+from tenure._web.panel import typed_arguments
+from tenure._web.panel.controls import controls_of
+from tenure._web.panel.refusals import FormValues, WrongFields
 
 UUID = uuid.UUID(int=7)
 NO_DEFAULT = object()

@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 import tenure
-from tenure._operations import doctor, monitoring
+from tenure._features.monitoring import doctor, overview
 from tests.support import warm
 from tests.support.proxy import Proxy
 from tests.support.site import PATIENCE, until
@@ -137,8 +137,8 @@ def assert_stalled(site, worker, probe, cause):
     (problem,) = until(lambda: failing_workers(site))
     assert f"(pid {worker.pid} on " in problem
     assert re.search(f"Claims or ends have failed for over 2 s.*({cause})", problem)
-    assert site.app.stats()["plain"].workers == monitoring.count_live_workers(site.app) == 0
-    assert [queue.workers for queue in monitoring.list_queues(site.app)] == [0]
+    assert site.app.stats()["plain"].workers == overview.count_live_workers(site.app) == 0
+    assert [queue.workers for queue in overview.list_queues(site.app)] == [0]
     until(lambda: "ERROR The worker is not ready. Claims or ends have failed" in worker.log)
 
 

@@ -2,20 +2,75 @@
 
 from __future__ import annotations
 
+import sys
+from collections.abc import Callable
+from dataclasses import asdict
 from json import loads
-from typing import Annotated, Any, get_args
+from typing import TYPE_CHECKING, Annotated, Any, get_args
 
 import typer
 
-from tenure._cli import bulk
-from tenure._cli.bulk import OptionalId, Yes
-from tenure._cli.common import By, Json, RunId, get_app, person, print_json, say
+from tenure._api.run import Run
+from tenure._api.run_json import format_before
+from tenure._cli.common import FAILED, By, Json, RunId, get_app, person, print_json, say, warn
 from tenure._cli.filters import with_filters
-from tenure._client.filters import FilterOptions
-from tenure._client.run import Run
-from tenure._core.states import Action
+from tenure._features.monitoring.diagnoses import counted
+from tenure._model.states import Action
+from tenure._runs.reading.filters import FilterOptions
 from tenure._util.units import invalid
 from tenure.errors import InvalidArguments, InvalidTransition
+
+if TYPE_CHECKING:
+    from tenure._api.selection import BulkResult, Selection
+
+
+# Doing an action to all the runs that some filters choose.
+
+
+OptionalId = Annotated[
+    str | None, typer.Argument(metavar="ID", help="A run's id. Or give filters, for many runs.")
+]
+Yes = Annotated[bool, typer.Option("--yes", help="With filters: do not ask first.")]
+
+
+def require_id_or_filters(id: str | None, filters: FilterOptions) -> None:
+    filtered = any(value is not None for value in filters.values())
+    if id is None and not filtered:
+        raise InvalidArguments("Give a run's id, or at least one filter such as --job or --status.")
+    if id is not None and filtered:
+        raise InvalidArguments("Give a run's id or filters, not both.")
+
+
+def act(
+    ctx: typer.Context,
+    filters: FilterOptions,
+    action: Callable[[Selection], BulkResult],
+    *,
+    yes: bool,
+    json: bool,
+) -> None:
+    selection = get_app(ctx).select(**filters)
+    count, before = selection.count(), format_before(selection.before)
+    # Printed first, since a command that is killed has no later chance.
+    warn(
+        f"Selected {counted(count, 'run')}. If this is cut short, repeat it with --before {before}"
+    )
+    if count and not yes:
+        _confirm(f"{str(ctx.info_name).capitalize()} {'it' if count == 1 else 'them'}?")
+    result = action(selection)
+    if json:
+        print_json(asdict(result) | {"before": before})
+    else:
+        say(f"Done: {result.done:,}. Skipped: {result.skipped:,}.")
+
+
+def _confirm(question: str) -> None:
+    # On stderr, so that stdout holds nothing but the result.
+    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
+    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        warn("Nothing was done. To go ahead without being asked, add --yes.")
+        raise typer.Exit(FAILED)
+
 
 Note = Annotated[str | None, typer.Option(metavar="TEXT", help="Why, for the run's history.")]
 
@@ -37,10 +92,10 @@ def cancel(
     json: Json = False,
 ) -> None:
     """Ask a run to stop. What it has committed stays."""
-    bulk.require_id_or_filters(id, filters)
+    require_id_or_filters(id, filters)
     options: dict[str, Any] = {"by": person(by), "note": note, "force": force}
     if id is None:
-        return bulk.act(ctx, filters, lambda runs: runs.cancel(**options), yes=yes, json=json)
+        return act(ctx, filters, lambda runs: runs.cancel(**options), yes=yes, json=json)
     run = get_app(ctx).get(id)
     if run.status == "needs_review":
         raise InvalidTransition(f"Run {id} needs review. End it with: tenure recover {id} cancel")
@@ -66,10 +121,10 @@ def recover(
         id, action = None, id  # With filters, the only argument is the action.
     if action not in get_args(Action):
         raise invalid("ACTION", action, "resume, fail or cancel")
-    bulk.require_id_or_filters(id, filters)
+    require_id_or_filters(id, filters)
     options: dict[str, Any] = {"action": action, "by": person(by), "note": note, "force": force}
     if id is None:
-        return bulk.act(ctx, filters, lambda runs: runs.recover(**options), yes=yes, json=json)
+        return act(ctx, filters, lambda runs: runs.recover(**options), yes=yes, json=json)
     return _report(get_app(ctx).get(id).recover(**options), json)
 
 
@@ -112,10 +167,10 @@ def rerun(
     json: Json = False,
 ) -> None:
     """Start a new run like an ended one, and print its id."""
-    bulk.require_id_or_filters(id, filters)
+    require_id_or_filters(id, filters)
     options: dict[str, Any] = {"by": person(by), "resume": resume}
     if id is None:
-        return bulk.act(ctx, filters, lambda runs: runs.rerun(**options), yes=yes, json=json)
+        return act(ctx, filters, lambda runs: runs.rerun(**options), yes=yes, json=json)
     run = get_app(ctx).get(id).rerun(**options)
     return print_json(run) if json else say(run.id)
 
@@ -130,9 +185,9 @@ def wake(
     json: Json = False,
 ) -> None:
     """Make a delayed run due now, or end its wait for a time."""
-    bulk.require_id_or_filters(id, filters)
+    require_id_or_filters(id, filters)
     if id is None:
-        return bulk.act(ctx, filters, lambda runs: runs.wake(by=person(by)), yes=yes, json=json)
+        return act(ctx, filters, lambda runs: runs.wake(by=person(by)), yes=yes, json=json)
     return _report(get_app(ctx).get(id).wake(by=person(by)), json)
 
 

@@ -12,7 +12,7 @@ import typer
 from tenure._cli.common import FAILED, Json, get_app, print_json, require_target, say
 
 if TYPE_CHECKING:
-    from tenure._execution.deploy_check import Report
+    from tenure._api.deploy_check import Report
 
 _SHOWN = 3
 """Ids of one group. `--json` has them all."""
@@ -36,7 +36,7 @@ def check(
     json: Json = False,
 ) -> None:
     """Before a deploy, replay the active runs with this code, and change nothing."""
-    from tenure._execution import deploy_check
+    from tenure._api import deploy_check
 
     require_target(ctx)
     app = get_app(ctx)

@@ -21,11 +21,11 @@ from typing import Annotated, Any
 import typer
 
 from tenure import errors
-from tenure._client.app import App
-from tenure._client.job import Job
-from tenure._client.loading import load_app
-from tenure._client.run_json import as_json
-from tenure._operations import jobs
+from tenure._api import typed_names
+from tenure._api.app import App
+from tenure._api.job import Job
+from tenure._api.loading import load_app
+from tenure._api.run_json import as_json
 from tenure._util.text import masked
 
 FAILED, USAGE, UNAVAILABLE, BUSY = 1, 2, 69, 75
@@ -82,7 +82,7 @@ def require_target(ctx: typer.Context) -> str:
 def get_job(ctx: typer.Context, name: str) -> Job[..., Any]:
     require_target(ctx)
     app = get_app(ctx)
-    if (job := jobs.find(app, name)) is None:
+    if (job := typed_names.find(app, name)) is None:
         known = ", ".join(sorted(app.jobs)) or "none"
         raise errors.NotFound(f"There is no job {name!r:.200}. This app has: {known}.")
     return job
@@ -100,7 +100,7 @@ def parse_arguments(job: Job[..., Any], pairs: list[str] | None) -> dict[str, An
         if name in texts:
             raise errors.InvalidArguments(f"The argument {name!r:.200} is given twice.")
         texts[name] = text
-    return jobs.arguments_from_text(job, texts)
+    return typed_names.arguments_from_text(job, texts)
 
 
 def _load(name: str) -> App:

@@ -9,8 +9,8 @@ from typing import Annotated, Any
 
 import typer
 
-from tenure._client.filters import FilterOptions
-from tenure._operations.times import parse_before, parse_time
+from tenure._api.run_json import parse_before, parse_time
+from tenure._runs.reading.filters import FilterOptions
 
 
 def _filters(

@@ -11,12 +11,11 @@ from typing import Any
 
 import typer
 
+from tenure._api.run import Run, at_rest
+from tenure._api.run_json import as_json
 from tenure._cli.common import FAILED, print_json, print_result, safe, warn
-from tenure._client.polling import at_rest
-from tenure._client.run import Run
-from tenure._client.run_json import as_json
-from tenure._operations.wording import span
-from tenure._store.errors import Outage
+from tenure._db.errors import Outage
+from tenure._features.monitoring.diagnoses import span
 from tenure.errors import Busy, NoResult
 
 Show = Callable[[Run[Any], str | None], None]
@@ -29,8 +28,8 @@ def follow(
     run: Run[Any], pause: Callable[[float], object] = time.sleep, *, own_worker: bool = False
 ) -> Run[Any]:
     """Returns the last snapshot. `pause` waits between reads; if it is true, one more is made."""
-    from tenure._operations.database_state import is_wrong_schema
-    from tenure._operations.explain import why_waiting
+    from tenure._features.monitoring.database_state import is_wrong_schema
+    from tenure._features.monitoring.explain import why_waiting
 
     why, explained, last = None, time.monotonic(), False
     with _bar() if sys.stderr.isatty() else _lines() as show:
@@ -54,7 +53,7 @@ def follow(
 
 def conclude(run: Run[Any], *, as_data: bool) -> None:
     """Prints how the run stands, with its result, and fails unless it completed."""
-    from tenure._operations.explain import why_waiting
+    from tenure._features.monitoring.explain import why_waiting
 
     result = None
     with contextlib.suppress(NoResult):

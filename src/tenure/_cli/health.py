@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tenure._cli.common import FAILED, Json, get_app, print_json, print_table, say
-from tenure._operations.wording import span
+from tenure._features.monitoring.diagnoses import span
 from tenure._util.text import checked
 from tenure._util.units import seconds
 
 if TYPE_CHECKING:
-    from tenure._client.app import App
-    from tenure._operations.doctor import Finding
+    from tenure._api.app import App
+    from tenure._features.monitoring.doctor import Finding
 
 _SHOWN = 3
 """Findings of one kind, so that the report fits a screen."""
@@ -28,12 +28,13 @@ def register(cli: typer.Typer) -> None:
 
 def stats(ctx: typer.Context, json: Json = False) -> None:
     """Show each job's backlog, oldest wait, workers and schedule."""
-    from tenure._operations import monitoring, schedules
+    from tenure._features.monitoring import overview
+    from tenure._features.schedules import overview as schedules
 
     app = get_app(ctx)
     jobs = app.stats()
     ticks = {row.job: row for row in schedules.declared(app)}
-    jobs |= {job: monitoring.NO_RUNS for job in ticks if job not in jobs}
+    jobs |= {job: overview.NO_RUNS for job in ticks if job not in jobs}
     if json:
         print_json({job: asdict(row) | {"schedule": ticks.get(job)} for job, row in jobs.items()})
         return
@@ -89,8 +90,8 @@ def doctor(
     json: Json = False,
 ) -> None:
     """Say what is stuck, why, and what to type. Exits 1 on a fault."""
-    from tenure._operations import schedules
-    from tenure._operations.doctor import examine
+    from tenure._features.monitoring.doctor import examine
+    from tenure._features.schedules import overview as schedules
 
     app = get_app(ctx)
     max_wait, max_hold = seconds(max_wait, "--max-wait"), seconds(max_hold, "--max-hold")
@@ -108,7 +109,7 @@ def doctor(
 
 
 def _report(findings: list[Finding]) -> None:
-    from tenure._operations.doctor import MOST
+    from tenure._features.monitoring.doctor import MOST
 
     for kind, group in groupby(findings, lambda finding: finding.kind):
         alike = list(group)
@@ -122,16 +123,16 @@ def _report(findings: list[Finding]) -> None:
 
 
 def _summary(app: App) -> str:
-    from tenure._operations import monitoring
-    from tenure._operations.doctor import COUNT_CAP
+    from tenure._features.monitoring import overview
+    from tenure._features.monitoring.doctor import COUNT_CAP
 
-    jobs = monitoring.job_stats(app, COUNT_CAP).values()
+    jobs = overview.job_stats(app, COUNT_CAP).values()
     pending = f"{sum(job.backlog for job in jobs):,}"
     if any(job.backlog == COUNT_CAP for job in jobs):
         pending += "+"
     wait = max((job.oldest_wait for job in jobs if job.oldest_wait is not None), default=None)
     return (
-        f"Workers: {monitoring.count_live_workers(app)}. "
+        f"Workers: {overview.count_live_workers(app)}. "
         f"Running: {sum(job.running for job in jobs):,}. Pending: {pending}. "
         f"Oldest wait: {_wait(wait) or 'none'}."
     )

@@ -15,8 +15,8 @@ from typing import Annotated
 import typer
 
 from tenure._cli.common import UNAVAILABLE, Json, get_app, print_json, print_table, say, warn
-from tenure._client.locks import Lock, listing
-from tenure._operations.wording import span
+from tenure._features.locks.lock import Lock, listing
+from tenure._features.monitoring.diagnoses import span
 from tenure.errors import LockLost
 
 _CHECK_EVERY = 0.5

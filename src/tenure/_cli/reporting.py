@@ -5,12 +5,15 @@ from __future__ import annotations
 import contextlib
 import shutil
 import sys
+from collections.abc import Iterator
 from json import dumps, loads
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from tenure._cli import following, trees
+from tenure._api.run import Run
+from tenure._api.run_json import as_json
+from tenure._cli import following
 from tenure._cli.common import (
     Json,
     RunId,
@@ -22,11 +25,39 @@ from tenure._cli.common import (
     warn,
 )
 from tenure._cli.filters import with_filters
-from tenure._client.filters import FilterOptions
-from tenure._client.run import Run
-from tenure._client.run_json import as_json
+from tenure._runs.reading.filters import FilterOptions
 from tenure._util.text import masked, secrets_in
 from tenure.errors import InvalidArguments, NoResult
+
+if TYPE_CHECKING:
+    from tenure._features.children.trees import Branch
+
+
+# Drawing a run's descendants.
+
+
+def summary(branch: Branch) -> str | None:
+    return ", ".join(f"{count:,} {status}" for status, count in branch.counts.items()) or None
+
+
+def lines(branch: Branch, margin: str = "") -> Iterator[str]:
+    """The lines below the branch's own."""
+    hidden = sum(branch.counts.values()) - len(branch.children)
+    for place, child in enumerate(branch.children, 1):
+        last = place == len(branch.children) and hidden <= 0
+        yield f"{margin}{'`-' if last else '|-'} {label(child)}"
+        yield from lines(child, margin + ("   " if last else "|  "))
+    if hidden > 0:
+        yield f"{margin}`- {hidden:,} more: tenure runs --parent {branch.run.id}"
+
+
+def label(branch: Branch) -> str:
+    return f"{branch.run.id}  {branch.run.job}  {following.describe(branch.run)}"
+
+
+def as_data(branch: Branch) -> dict[str, Any]:
+    children = [as_json(child.run) | as_data(child) for child in branch.children]
+    return {"child_counts": branch.counts, "children": children}
 
 
 def register(cli: typer.Typer) -> None:
@@ -66,16 +97,16 @@ def show(
     json: Json = False,
 ) -> None:
     """Show a run, its descendants, its history, and why it is not moving."""
-    from tenure._operations.explain import why_waiting
-    from tenure._operations.runs import effects_in_doubt
-    from tenure._operations.trees import tree
+    from tenure._api.run_reads import effects_in_doubt
+    from tenure._features.children.trees import tree
+    from tenure._features.monitoring.explain import why_waiting
 
     app = get_app(ctx)
     run = app.get(id)
     why, history, doubts = why_waiting(run, detailed=True), run.history(), effects_in_doubt(run)
     family = tree(run)
     if json:
-        extra = {"why": why, "history": history, "in_doubt": doubts} | trees.as_data(family)
+        extra = {"why": why, "history": history, "in_doubt": doubts} | as_data(family)
         print_json(
             as_json(run) | extra | ({"diagnostics": run.diagnostics()} if diagnostics else {})
         )
@@ -95,7 +126,7 @@ def show(
         ("progress", following.progress(run)),
         ("counts", following.counts(run)),
         ("parent", run.parent),
-        ("children", trees.summary(family)),
+        ("children", summary(family)),
         ("rerun of", run.rerun_of),
         ("rerun as", run.rerun_as),
         ("due", run.due_at if run.status == "pending" else None),
@@ -104,7 +135,7 @@ def show(
     print_table((), (field for field in fields if field[1] is not None))
     say()
     if family.children:
-        for line in (trees.label(family), *trees.lines(family), ""):
+        for line in (label(family), *lines(family), ""):
             say(line)
     print_table(
         ("AT", "EVENT", "STATUS", "BY", "NOTE"),

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from tenure._api.schedule import Schedule
 from tenure._cli.common import (
     By,
     JobName,
@@ -21,7 +22,6 @@ from tenure._cli.common import (
     say,
     warn,
 )
-from tenure._client.schedule import Schedule
 from tenure._util.text import checked
 
 ScheduleId = Annotated[str, typer.Argument(metavar="ID", help="A schedule's id.")]
@@ -45,7 +45,7 @@ def schedules(
     json: Json = False,
 ) -> None:
     """List schedules by id, those in code included."""
-    from tenure._operations.schedules import details
+    from tenure._features.schedules.overview import details
 
     found = [
         details(s) for s in get_app(ctx).schedules(job=job, owner=owner, limit=limit, after=after)
@@ -99,7 +99,7 @@ def save(
     json: Json = False,
 ) -> None:
     """Create or replace a schedule."""
-    from tenure._operations.schedules import save
+    from tenure._features.schedules.overview import save
 
     chosen = get_job(ctx, job).using(owner=owner, key=key, queue=queue, tags=tag or None)
     _report(save(chosen, id, cron, timezone, parse_arguments(chosen, pairs), _by(by)), json)
@@ -117,7 +117,7 @@ def unpause(ctx: typer.Context, id: ScheduleId, by: By = None, json: Json = Fals
 
 def start(ctx: typer.Context, id: ScheduleId, by: By = None, json: Json = False) -> None:
     """Start a schedule's run now, and print its id."""
-    from tenure._operations.schedules import sign_start
+    from tenure._features.schedules.overview import sign_start
 
     require_target(ctx)
     name = _by(by)
@@ -138,7 +138,7 @@ def _by(by: str | None) -> str:
 
 
 def _report(schedule: Schedule, json: bool) -> None:
-    from tenure._operations.schedules import details
+    from tenure._features.schedules.overview import details
 
     if json:
         print_json(details(schedule))

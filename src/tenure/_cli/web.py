@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from tenure._cli.common import get_app, require_target, say, warn
-from tenure._operations.wording import counted
+from tenure._features.monitoring.diagnoses import counted
 from tenure._util.text import checked
 from tenure.errors import InvalidArguments
 
@@ -61,14 +61,14 @@ def create(
     operator: Annotated[bool, typer.Option("--operator", help="It may do everything.")] = False,
 ) -> None:
     """Print a new token. Only its hash is stored, so it cannot be shown again."""
-    from tenure._operations import tokens
+    from tenure._web.auth import token_names
 
-    say(tokens.create(get_app(ctx), checked(name, "NAME"), operator=operator))
+    say(token_names.create(get_app(ctx), checked(name, "NAME"), operator=operator))
 
 
 def revoke(ctx: typer.Context, name: Name) -> None:
     """Revoke every token of that name."""
-    from tenure._operations import tokens
+    from tenure._web.auth import token_names
 
-    count = tokens.revoke(get_app(ctx), checked(name, "NAME"))
+    count = token_names.revoke(get_app(ctx), checked(name, "NAME"))
     say(f"Revoked {counted(count, 'token')} of {name}.")

@@ -13,6 +13,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from tenure._api.job import Job
+from tenure._api.run import Run
 from tenure._cli import following
 from tenure._cli.common import (
     JobName,
@@ -27,9 +29,7 @@ from tenure._cli.common import (
     say,
     warn,
 )
-from tenure._client.job import Job
-from tenure._client.run import Run
-from tenure._store.errors import Outage
+from tenure._db.errors import Outage
 from tenure._util.text import checked
 from tenure._util.units import invalid, seconds
 from tenure.errors import Busy, InvalidTransition

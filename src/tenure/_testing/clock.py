@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sqlalchemy as sa
 
-from tenure._store.dialects.base import Dialect
+from tenure._db.dialects.base import Dialect
 from tenure._util.clock import Clock
 from tenure._util.units import micros
 

@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from tenure._core.states import CANCEL_FORCED
-from tenure._execution.attempt import Attempt
-from tenure._execution.observer import Observer
-from tenure._execution.stops import LOST
-from tenure._store import workers
+from tenure._attempt.attempt import Attempt, Observer
+from tenure._attempt.stops import LOST
+from tenure._model.states import CANCEL_FORCED
+from tenure._runs import workers
 
 WORKER_NAME = "inline"
 

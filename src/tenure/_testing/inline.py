@@ -11,23 +11,20 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import Any, TypeVar
 
-from tenure._client.app import App
-from tenure._core.attempts import AttemptRecord, Claim, Report
-from tenure._core.hidden_runs import (
-    is_hidden,
-)
-from tenure._core.messages import AttemptMessage
-from tenure._core.start_request import lane_of
-from tenure._execution.executor import Executor, ticking
-from tenure._execution.log_records import log_failure
-from tenure._execution.stops import YIELDED
-from tenure._store.runs import waits
-from tenure._store.runs.claiming import lanes
-from tenure._store.runs.claiming.claims import Claimer
-from tenure._store.runs.claiming.lanes import Lane
-from tenure._store.runs.claiming.limit_locks import Limits
-from tenure._store.runs.ending import attempt_ends, due_runs
-from tenure._store.runs.waiting import sweep
+from tenure._api.app import App
+from tenure._api.executor import Executor, ticking
+from tenure._attempt.error_reports import log_failure
+from tenure._attempt.stops import YIELDED
+from tenure._features.limits.limit_locks import Limits
+from tenure._features.waits import sweep, waits
+from tenure._model.attempts import AttemptRecord, Claim, Report
+from tenure._model.hidden_runs import is_hidden
+from tenure._model.messages import AttemptMessage
+from tenure._model.start_request import lane_of
+from tenure._runs.claiming import lanes
+from tenure._runs.claiming.claims import Claimer
+from tenure._runs.claiming.lanes import Lane
+from tenure._runs.ending import attempt_ends, due_runs
 from tenure._testing.cutter import WORKER_NAME, Cutter
 from tenure._testing.paths import PathProof, PathWatcher
 from tenure._util.units import micros

@@ -7,9 +7,9 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from tenure._client.run import Run, read_run
-from tenure._store.database import Database
-from tenure._store.runs import children
+from tenure._api.run import Run, read_run
+from tenure._db.database import Database
+from tenure._features.children import children
 from tenure._testing.inline import InlineWorker, outside_a_loop
 from tenure._testing.paths import PathProof
 

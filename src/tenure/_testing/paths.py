@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from tenure._core import waits
-from tenure._core.outcome import AttemptOutcome
-from tenure._execution.attempt import Attempt
-from tenure._execution.stops import YIELDED
+from tenure._attempt.attempt import Attempt
+from tenure._attempt.stops import YIELDED
+from tenure._model import waits
+from tenure._model.outcome import AttemptOutcome
 from tenure._testing.cutter import Cutter
 
 

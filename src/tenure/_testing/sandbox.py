@@ -8,19 +8,17 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, ParamSpec, Self, TypeVar
 
-from tenure._client.app import App
-from tenure._client.job import Job
-from tenure._client.run import Run
-from tenure._core.attempts import Claim
-from tenure._core.hidden_runs import (
-    is_hidden,
-)
+from tenure._api.app import App
+from tenure._api.job import Job
+from tenure._api.run import Run
+from tenure._features.schedules.cron_task import Cron
+from tenure._features.schedules.stored_task import StoredCron
+from tenure._model.attempts import Claim
+from tenure._model.hidden_runs import is_hidden
 from tenure._testing import interruptions, trees
 from tenure._testing.clock import MovableClock
 from tenure._testing.inline import InlineWorker
 from tenure._util.units import Duration, seconds
-from tenure._worker.services.cron import Cron
-from tenure._worker.services.stored_cron import StoredCron
 from tenure.errors import InvalidArguments
 
 P = ParamSpec("P")

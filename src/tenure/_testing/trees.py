@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
-from tenure._client.run import Run, read_run
-from tenure._core.states import AT_REST, Status
-from tenure._core.waits import Wait, earliest
-from tenure._store.connection.store_connection import StoreConnection
-from tenure._store.runs import waits
-from tenure._store.runs.reading import tree_reads
-from tenure._store.runs.run_rows import RunRow
+from tenure._api.run import Run, read_run
+from tenure._db.connection import StoreConnection
+from tenure._features.children import tree_reads
+from tenure._features.waits import waits
+from tenure._model.states import AT_REST, Status
+from tenure._model.waits import Wait, earliest
+from tenure._runs.rows import RunRow
 from tenure._testing.clock import MovableClock
 from tenure._testing.inline import InlineWorker
 from tenure._util.units import SECOND

@@ -8,23 +8,22 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from tenure._web import (
-    api,
+from tenure._web.api import events, routes
+from tenure._web.auth.auth import Authorizer
+from tenure._web.auth.security import HEADERS, SafeHeaders
+from tenure._web.panel import (
     bulk_pages,
-    events,
     failure_pages,
-    forms,
     monitor,
     pages,
-    panel,
+    run_forms,
     run_list,
+    run_page,
     schedule_pages,
     signin,
     start_page,
 )
-from tenure._web.auth import Authorizer
 from tenure._web.problems import Problem, problem_of
-from tenure._web.security import HEADERS, SafeHeaders
 from tenure.errors import TenureError
 
 _FOR_PROGRAMS = ("/api/", "/metrics", "/healthz", "/openapi.json")
@@ -36,8 +35,8 @@ PANEL = [
         signin,
         monitor,
         run_list,
-        panel,
-        forms,
+        run_page,
+        run_forms,
         start_page,
         bulk_pages,
         failure_pages,
@@ -58,8 +57,8 @@ def build(authorizer: Authorizer) -> FastAPI:
     )
     web.state.authorizer = authorizer
     web.state.poller = events.Poller(authorizer.app)
-    web.include_router(api.router)
-    web.include_router(api.public)
+    web.include_router(routes.router)
+    web.include_router(routes.public)
     for router in PANEL:
         web.include_router(router, include_in_schema=False)
     for kind in (Problem, TenureError, HTTPException, RequestValidationError, Exception):

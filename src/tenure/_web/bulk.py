@@ -8,12 +8,12 @@ from typing import Any, Literal
 
 from starlette.concurrency import run_in_threadpool
 
-from tenure._client.bulk_actions import Walk
-from tenure._client.filters import FilterOptions, place_of
-from tenure._client.run import Run
-from tenure._core.ids import ID_PATTERN
-from tenure._operations.times import format_before
-from tenure._web.access import Action, about_run
+from tenure._api.run import Run
+from tenure._api.run_json import format_before
+from tenure._features.actions.bulk_actions import Walk
+from tenure._model.ids import ID_PATTERN
+from tenure._runs.reading.filters import FilterOptions, place_of
+from tenure._web.auth.access import Action, about_run
 from tenure._web.request_context import RequestContext
 
 MOST_DONE = 1_000

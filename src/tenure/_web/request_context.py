@@ -9,17 +9,18 @@ from typing import Annotated, Any
 from fastapi import Depends, Request
 from starlette.concurrency import run_in_threadpool
 
-from tenure._client.job import Job
-from tenure._client.requests import Call, checked_call
-from tenure._client.run import Run
-from tenure._client.run_json import as_json
-from tenure._core.states import Action as Recovery
-from tenure._operations import database_state, jobs
-from tenure._operations.runs import not_found
-from tenure._web.access import Access, Action, Principal, about_run
-from tenure._web.auth import Authorizer
+from tenure._api import typed_names
+from tenure._api.job import Job
+from tenure._api.run import Run
+from tenure._api.run_json import as_json
+from tenure._api.run_reads import not_found
+from tenure._features.monitoring import database_state
+from tenure._model.states import Action as Recovery
+from tenure._runs.starting.requests import Call, checked_call
+from tenure._web.auth.access import Access, Action, Principal, about_run
+from tenure._web.auth.auth import Authorizer
+from tenure._web.auth.security import refuse_cross_site
 from tenure._web.problems import Problem
-from tenure._web.security import refuse_cross_site
 from tenure.errors import AlreadyRunning, Busy, InvalidArguments, InvalidTransition, NotFound
 
 SEARCH_LIMIT = 2_000
@@ -99,7 +100,7 @@ class RequestContext:
         return found
 
     def job(self, name: str) -> Job[..., Any]:
-        if (job := jobs.find(self.app, name)) is None:
+        if (job := typed_names.find(self.app, name)) is None:
             raise NotFound(f"There is no job {name!r:.200}.")
         return job
 

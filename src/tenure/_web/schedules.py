@@ -8,12 +8,13 @@ from typing import Any
 
 from starlette.concurrency import run_in_threadpool
 
-from tenure._client.run import Run
-from tenure._client.schedule import Schedule
-from tenure._operations import runs, schedules
-from tenure._operations.schedules import ScheduleDetails
+from tenure._api import run_reads
+from tenure._api.run import Run
+from tenure._api.schedule import Schedule
+from tenure._features.schedules import overview
+from tenure._features.schedules.overview import ScheduleDetails
 from tenure._util.text import digest
-from tenure._web.access import Access
+from tenure._web.auth.access import Access
 from tenure._web.problems import Problem
 from tenure._web.request_context import RequestContext
 
@@ -51,7 +52,7 @@ async def save(
     job = context.job(job_name)
     await _require(context, job.name)
     await context.require_start(job, ((), args))
-    old = await run_in_threadpool(schedules.find, context.app, id)
+    old = await run_in_threadpool(overview.find, context.app, id)
     if old is not None:
         await _require(context, old.job)
     if old is not None and old.job == job.name:
@@ -63,11 +64,11 @@ async def save(
         if owner not in (None, context.name, old and old.owner):
             raise Problem(403, "forbidden", "Only an operator may name another owner.")
         # No rule can be asked at a tick, which might then cancel or displace anyone's run.
-        if schedules.displaces_runs(job):
+        if overview.displaces_runs(job):
             raise Problem(
                 403, "forbidden", "Only an operator may schedule a job that replaces runs."
             )
-    return await run_in_threadpool(schedules.save, job, id, cron, timezone, args, context.name)
+    return await run_in_threadpool(overview.save, job, id, cron, timezone, args, context.name)
 
 
 async def set_paused(context: RequestContext, id: str, paused: bool) -> Schedule:
@@ -85,17 +86,17 @@ async def start(context: RequestContext, id: str, request_id: str | None = None)
     # The run has the schedule's owner, whose own requests this one must not be taken for.
     request_id = request_id and digest("schedule", id, context.name, request_id)
     run = await context.start_permitted(job.using(request_id=request_id), call)
-    await run_in_threadpool(schedules.sign_start, run, id, context.name)
+    await run_in_threadpool(overview.sign_start, run, id, context.name)
     return run if await context.readable([run]) else None
 
 
 async def shown(context: RequestContext, found: Sequence[Schedule]) -> list[ScheduleDetails]:
     """Without the ids of runs that the principal may not read."""
-    all_details = [schedules.details(schedule) for schedule in found]
+    all_details = [overview.details(schedule) for schedule in found]
     if context.principal.operator and not context.authorizer.has_rule:
         return all_details
     ids = [schedule.last_run for schedule in found if schedule.last_run]
-    last_runs = await run_in_threadpool(runs.get_many, context.app, ids)
+    last_runs = await run_in_threadpool(run_reads.get_many, context.app, ids)
     readable = {run.id for run in await context.readable([*last_runs.values()])}
     return [
         replace(

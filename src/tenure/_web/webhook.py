@@ -12,9 +12,9 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
-from tenure._client.run import Run
-from tenure._client.run_json import as_json
-from tenure._util.stored_json import compact
+from tenure._api.run import Run
+from tenure._api.run_json import as_json
+from tenure._model.values.stored_json import compact
 from tenure._util.text import digest
 from tenure.errors import InvalidArguments, TenureError
 

@@ -6,9 +6,10 @@ import math
 import signal
 from collections.abc import Callable
 
-from tenure._client import hooks
-from tenure._client.declaration import Declaration
-from tenure._core.attempts import (
+from tenure._attempt.error_reports import is_failure
+from tenure._attempt.stops import CANCELLED, LOST
+from tenure._features.hooks import hooks
+from tenure._model.attempts import (
     STOP_REQUESTS,
     AttemptRecord,
     Claim,
@@ -16,11 +17,10 @@ from tenure._core.attempts import (
     StopRequest,
     time_limit,
 )
-from tenure._core.hidden_runs import is_hook
-from tenure._core.messages import RequestStack, RequestStop, SupervisorMessage
-from tenure._core.outcome import KILLED, AttemptOutcome, timed_out
-from tenure._execution.log_records import is_failure
-from tenure._execution.stops import CANCELLED, LOST
+from tenure._model.hidden_runs import is_hook
+from tenure._model.job_options import Declaration
+from tenure._model.messages import RequestStack, RequestStop, SupervisorMessage
+from tenure._model.outcome import KILLED, AttemptOutcome, timed_out
 from tenure._util.units import SECOND, micros
 from tenure._worker import stacks
 

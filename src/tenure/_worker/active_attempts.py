@@ -13,12 +13,12 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from tenure._client.declaration import Declaration
-from tenure._core import messages
-from tenure._core.attempts import AttemptId, AttemptRecord, Claim, Report, Span
-from tenure._core.hidden_runs import is_hidden
-from tenure._core.outcome import AttemptOutcome
-from tenure._core.states import CANCEL_FORCED
+from tenure._model import messages
+from tenure._model.attempts import AttemptId, AttemptRecord, Claim, Report, Span
+from tenure._model.hidden_runs import is_hidden
+from tenure._model.job_options import Declaration
+from tenure._model.outcome import AttemptOutcome
+from tenure._model.states import CANCEL_FORCED
 from tenure._util.clock import Clock
 from tenure._util.logs import log, warn_sparingly
 from tenure._worker import enforcement

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 
-from tenure._core.outcome import AttemptOutcome
+from tenure._model.outcome import AttemptOutcome
 from tenure._util.logs import log
 from tenure._worker.active_attempt import ActiveAttempt
 from tenure._worker.processes.pools import RunnerProcess

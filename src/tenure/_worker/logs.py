@@ -10,10 +10,10 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from tenure._core.attempts import AttemptRecord
-from tenure._core.states import Status
-from tenure._execution import log_records
-from tenure._execution.log_records import JOB_LOGGER, current_attempt
+from tenure._attempt import error_reports
+from tenure._attempt.error_reports import JOB_LOGGER, current_attempt
+from tenure._model.attempts import AttemptRecord
+from tenure._model.states import Status
 from tenure._util.logs import log
 from tenure._util.text import cleaned, masked
 
@@ -25,7 +25,7 @@ _UNWRITTEN_RECORDS = 10_000
 def configure() -> None:
     """Logs to standard error, unless the application has set up logging by itself."""
     log.disabled = False  # `dictConfig` disables every logger that was there before the app
-    log_records.label_records()
+    error_reports.label_records()
     root = logging.getLogger()
     if not root.handlers:
         handler = logging.StreamHandler()
@@ -38,7 +38,7 @@ def configure() -> None:
 
 def log_death(record: AttemptRecord, status: Status) -> None:
     """For an attempt whose runner was killed or died, and so could not log its own end."""
-    log_records.log_end(*record[:3], record.outcome, again=status == Status.PENDING)
+    error_reports.log_end(*record[:3], record.outcome, again=status == Status.PENDING)
 
 
 class BackgroundWriter:

@@ -10,26 +10,25 @@ import time
 from collections.abc import Collection
 from typing import Any
 
-from tenure._client.app import App
-from tenure._core.hidden_runs import is_hidden
-from tenure._store import workers
-from tenure._store.database import QueryOptions
-from tenure._store.runs import wakeups
+from tenure._api.app import App
+from tenure._db.database import QueryOptions
+from tenure._features.schedules.cron_task import Cron
+from tenure._features.schedules.stored_task import StoredCron
+from tenure._features.waits.task import Waiting
+from tenure._model.hidden_runs import is_hidden
+from tenure._runs import wakeups, workers
 from tenure._util.logs import log
 from tenure._util.text import NAME_LIMIT, ascii_only, cleaned
 from tenure._util.units import micros
 from tenure._worker.active_attempts import ActiveAttempts
 from tenure._worker.processes.pools import Pool
-from tenure._worker.services.cron import Cron
 from tenure._worker.services.dispatch import Dispatch
 from tenure._worker.services.heartbeat import Heartbeat
 from tenure._worker.services.maintenance import Maintenance
 from tenure._worker.services.progress import ProgressSaver
 from tenure._worker.services.recovery import Recovery
 from tenure._worker.services.service import Service, Task
-from tenure._worker.services.stored_cron import StoredCron
-from tenure._worker.services.waiting import Waiting
-from tenure._worker.settings import Settings
+from tenure._worker.workload import Settings
 from tenure.errors import TenureError
 
 _FAULT_LIMIT = 600

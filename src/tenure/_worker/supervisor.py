@@ -10,9 +10,9 @@ import secrets
 import sys
 import time
 
-from tenure._client.app import App
-from tenure._client.declaration import Declaration
-from tenure._core.hidden_runs import ON_FINISH, hook_job
+from tenure._api.app import App
+from tenure._model.hidden_runs import ON_FINISH, hook_job
+from tenure._model.job_options import Declaration
 from tenure._util.logs import log, warn_sparingly
 from tenure._worker import health, workload
 from tenure._worker.active_attempts import ActiveAttempts
@@ -20,7 +20,7 @@ from tenure._worker.logs import in_background
 from tenure._worker.processes.fork_server import ForkServer
 from tenure._worker.processes.leftovers import OrphanReaper
 from tenure._worker.service_group import ServiceGroup
-from tenure._worker.settings import Settings
+from tenure._worker.workload import Settings
 from tenure.errors import Busy, InvalidArguments
 
 __all__ = ["Settings", "Supervisor"]

@@ -2,15 +2,37 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from importlib.util import find_spec
 
-from tenure._client.declaration import Declaration
-from tenure._client.registry import Registry
-from tenure._core.hidden_runs import describe_job, is_hidden
+from tenure._model.hidden_runs import describe_job, is_hidden
+from tenure._model.job_options import Declaration
+from tenure._runs.registry import Registry
 from tenure._util.logs import log
 from tenure._worker.processes.pools import Pool
-from tenure._worker.settings import Settings
 from tenure.errors import InvalidArguments
+
+# What `tenure worker` and `tenure run` ask of a supervisor.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    concurrency: int = 4
+    shared: int = 100
+    queues: Sequence[str] = ()
+    """Empty means all."""
+    drain: float = 25.0
+    until_idle: bool = False
+    max_runs: int | None = None
+    """After so many, an isolated runner is replaced."""
+    health: tuple[str, int] | None = None
+    """The host and port on which to answer probes."""
+    only: str | None = None
+    """Work this one run, and end when it has."""
+    quiet: bool = False
+    """Send what jobs print to standard error."""
+
 
 _HOOK_SLOTS = 20
 """The least. Hooks have as many as shared runs do, so that they can keep up with them."""

@@ -16,16 +16,16 @@ from django.core.exceptions import ImproperlyConfigured
 from django.db import DEFAULT_DB_ALIAS, connections
 from django.utils.module_loading import autodiscover_modules
 
-from tenure._client.app import App
-from tenure._client.middleware import Middleware
-from tenure._client.store import Store, checked_schema
+from tenure._api.app import App
+from tenure._runs.registry import Middleware
+from tenure._runs.store import Store, checked_schema
 from tenure._util.units import seconds
 from tenure.django._connections import fresh_connections
 from tenure.errors import InvalidArguments
 
 if TYPE_CHECKING:
-    from tenure._execution.context import BaseContext
-    from tenure._store.connection.store_connection import StoreConnection
+    from tenure._api.context import BaseContext
+    from tenure._db.connection import StoreConnection
     from tenure.django._database import ProjectDatabase
 
 T = TypeVar("T")

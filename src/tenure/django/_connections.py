@@ -14,7 +14,7 @@ from django.db import Error, connections, reset_queries
 from tenure._util.logs import warn_sparingly
 
 if TYPE_CHECKING:
-    from tenure._execution.context import BaseContext
+    from tenure._api.context import BaseContext
 
 
 def fresh_connections(ctx: BaseContext) -> Iterator[None]:

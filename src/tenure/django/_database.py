@@ -10,11 +10,11 @@ from typing import Any, TypeVar
 import sqlalchemy as sa
 from django.db import Error, connections, transaction
 
-from tenure._store import schema
-from tenure._store.connection.store_connection import StoreConnection
-from tenure._store.database import Database
-from tenure._store.dialects.base import Fault
-from tenure._store.migrations import migrate
+from tenure._db import schema
+from tenure._db.connection import StoreConnection
+from tenure._db.database import Database
+from tenure._db.dialects.base import Fault
+from tenure._db.migrations import migrate
 from tenure._util.clock import Clock
 from tenure.django._settings import connect_like_django, url_of
 from tenure.django._store_connection import DjangoConnection

@@ -9,7 +9,7 @@ from typing import Any
 from django.db import connections
 from django.urls import include, re_path
 
-from tenure._client.job import Job
+from tenure._api.job import Job
 from tenure.django._app import app
 
 

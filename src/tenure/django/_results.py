@@ -15,14 +15,14 @@ from django.tasks.base import TaskError
 from django.tasks.exceptions import InvalidTask, InvalidTaskBackend
 from django.utils import timezone
 
-from tenure._client.run import Run
-from tenure._util import codec
+from tenure._api.run import Run
+from tenure._model.values import codec
 from tenure._util.logs import warn_sparingly
 from tenure.django._app import app
 from tenure.errors import TenureError
 
 if TYPE_CHECKING:
-    from tenure._store.connection.store_connection import StoreConnection
+    from tenure._db.connection import StoreConnection
 
 STATUSES = {
     **dict.fromkeys(("pending", "waiting"), TaskResultStatus.READY),
@@ -86,7 +86,7 @@ def read(run_id: str, find_task: Callable[[str], Any]) -> Any:
 def _gather(
     db: StoreConnection, run_id: str
 ) -> tuple[Run[Any], Any, list[Any], dict[int, str], Any]:
-    from tenure._store.runs.reading import reads
+    from tenure._runs.reading import reads
 
     run = app._snapshot(reads.get(db, run_id))
     values = json.loads(codec.plain_json(reads.arguments(db, run_id)))

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import Executable, Insert
 
-from tenure._store.connection.compiled import Compiled, Outcome, Params
-from tenure._store.connection.store_connection import StoreConnection
+from tenure._db.connection import Compiled, Outcome, Params, StoreConnection
 
 if TYPE_CHECKING:
     from tenure.django._database import ProjectDatabase

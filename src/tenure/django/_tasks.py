@@ -13,12 +13,12 @@ from django.tasks.signals import task_finished, task_started
 from django.utils import timezone
 from django.utils.json import normalize_json
 
-from tenure._client.job import Job
-from tenure._client.middleware import Middleware
-from tenure._core.outcome import Facts, decide
-from tenure._execution.attempt import Attempt
-from tenure._execution.context import Context
-from tenure._execution.stops import LOST
+from tenure._api.context import Context
+from tenure._api.job import Job
+from tenure._attempt.attempt import Attempt
+from tenure._attempt.stops import LOST
+from tenure._model.outcome import Facts, decide
+from tenure._runs.registry import Middleware
 from tenure.django import _results
 from tenure.django._app import app
 from tenure.errors import NotFound

@@ -12,7 +12,7 @@ import sys
 import sqlalchemy
 
 import tenure
-import tenure._store.runs.starting.starts
+import tenure._runs.starting.starts
 
 forking = multiprocessing.get_context("fork")
 app = tenure.App(sys.argv[1])
@@ -63,7 +63,7 @@ def one_key():
 
 
 def migrate_at_once():
-    importlib.import_module("tenure._store.migrations.plan")  # So that no child is slowed by it.
+    importlib.import_module("tenure._db.migrations.plan")  # So that no child is slowed by it.
     assert app.engine
 
     def work(meet):

@@ -2,11 +2,11 @@ import sys
 import time
 
 import tenure
-import tenure._client.hooks
+import tenure._features.hooks.hooks
 from tests.support.harness import HERE, app, signal_test
 
 if "pytest" not in sys.modules:
-    tenure._client.hooks.BUDGET = 0.5
+    tenure._features.hooks.hooks.BUDGET = 0.5
 
 
 @app.job

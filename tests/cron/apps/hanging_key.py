@@ -1,10 +1,10 @@
 import os
 import time
 
-from tenure._client import tick_runs, ticks
+from tenure._features.schedules import firing, tick_runs
 from tests.support.harness import app, signal_test
 
-ticks.BUDGET = tick_runs.declaration().grace = 0.2
+firing.BUDGET = tick_runs.declaration().grace = 0.2
 
 
 def hang():

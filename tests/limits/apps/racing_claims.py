@@ -1,7 +1,7 @@
 import os
 import time
 
-from tenure._store.runs.claiming import claims
+from tenure._runs.claiming import claims
 from tests.support.harness import HERE, app, signal_test, wait_for_test
 
 take, take_chosen = claims.Claimer._take, claims._take_chosen

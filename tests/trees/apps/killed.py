@@ -4,8 +4,8 @@ import os
 import signal
 import traceback
 
-from tenure._store.connection.store_connection import StoreConnection
-from tenure._store.runs.reading import tree_reads
+from tenure._db.connection import StoreConnection
+from tenure._features.children import tree_reads
 from tenure._testing.inline import InlineWorker
 from tests.support.harness import app, signal_test
 

@@ -12,9 +12,9 @@ import struct
 import threading
 from typing import Any, get_args
 
-from tenure._core.attempts import Report
-from tenure._core.messages import Message
-from tenure._core.outcome import AttemptOutcome
+from tenure._model.attempts import Report
+from tenure._model.messages import Message
+from tenure._model.outcome import AttemptOutcome
 
 _LENGTH = struct.Struct("!I")
 _VERSION = 2

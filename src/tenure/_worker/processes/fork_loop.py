@@ -38,10 +38,10 @@ _STACKS_WITHIN = 0.5
 _PRELOAD = (
     "pydantic.config",
     "pydantic.type_adapter",
-    "tenure._execution.engine_adapter",
-    "tenure._execution.journal",
-    "tenure._execution.sources",
-    "tenure._store.database",
+    "tenure._attempt.transactions.engine_adapter",
+    "tenure._attempt.journal.journal",
+    "tenure._attempt.batches",
+    "tenure._db.database",
 )
 
 

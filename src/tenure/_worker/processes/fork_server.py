@@ -23,9 +23,9 @@ _BOOT = (
     "import json, sys; sys.path[:] = json.loads(sys.argv[2]);"
     "from tenure._worker.processes.fork_loop import main; main(int(sys.argv[1]))"
 )
-_MYSQL = ("pymysql", "sqlalchemy.dialects.mysql", "tenure._store.dialects.mysql")
+_MYSQL = ("pymysql", "sqlalchemy.dialects.mysql", "tenure._db.dialects.mysql")
 _MODULES_BY_SCHEME = {
-    "postgres": ("psycopg", "sqlalchemy.dialects.postgresql", "tenure._store.dialects.postgres"),
+    "postgres": ("psycopg", "sqlalchemy.dialects.postgresql", "tenure._db.dialects.postgres"),
     "mysql": _MYSQL,
     "mariadb": _MYSQL,
 }

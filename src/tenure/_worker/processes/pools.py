@@ -6,8 +6,8 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from tenure._core.attempts import AttemptId
-from tenure._core.messages import StartFailed
+from tenure._model.attempts import AttemptId
+from tenure._model.messages import StartFailed
 from tenure._util import processes
 from tenure._worker.active_attempt import ActiveAttempt
 from tenure._worker.processes.channel import Channel

@@ -19,23 +19,23 @@ from collections import deque
 from collections.abc import Iterator
 from typing import NoReturn, TypeVar
 
-from tenure._client.app import App
-from tenure._client.loading import load_app
-from tenure._core import messages
-from tenure._core.attempts import AttemptId, Claim
-from tenure._core.hidden_runs import is_hook
-from tenure._core.messages import Completed, Ended, RunnerMessage, Success
-from tenure._core.outcome import AttemptOutcome
-from tenure._execution import log_records
-from tenure._execution.attempt import Attempt
-from tenure._execution.executor import Executor
+from tenure._api.app import App
+from tenure._api.executor import Executor
+from tenure._api.loading import load_app
+from tenure._attempt import error_reports
+from tenure._attempt.attempt import Attempt
+from tenure._model import messages
+from tenure._model.attempts import AttemptId, Claim
+from tenure._model.hidden_runs import is_hook
+from tenure._model.messages import Completed, Ended, RunnerMessage, Success
+from tenure._model.outcome import AttemptOutcome
 from tenure._util.logs import log, warn_sparingly
-from tenure._util.process_state import ProcessState
 from tenure._util.processes import adopt_orphans
 from tenure._util.text import cleaned, masked
 from tenure._worker import logs, stacks
 from tenure._worker.processes.channel import Channel
 from tenure._worker.processes.leftovers import Leftover, Leftovers, OrphanReaper
+from tenure._worker.processes.process_state import ProcessState
 from tenure._worker.processes.threads import Threads
 
 T = TypeVar("T")
@@ -71,7 +71,7 @@ class Runner:
         self.attempts: dict[AttemptId, Attempt] = {}
         self.executor = Executor(app, self)
         self.exiting = False
-        self._log_writer = logs.BackgroundWriter(log_records.JOB_LOGGER)
+        self._log_writer = logs.BackgroundWriter(error_reports.JOB_LOGGER)
 
     def send(self, message: RunnerMessage) -> None:
         self.channel.send(message)
@@ -130,7 +130,7 @@ class Runner:
             cause = masked(cleaned(f"{type(error).__name__}: {error}"))
             message = "The worker cannot run async jobs."
             outcome = AttemptOutcome("failed", "misuse", message, trace=cause)
-            log_records.log_end(*claim[:3], outcome, again=False, error=error)
+            error_reports.log_end(*claim[:3], outcome, again=False, error=error)
             self.send(Ended(claim[:2], outcome))
             return None
         self.attempts[attempt.id] = attempt
@@ -179,13 +179,13 @@ class Isolated(Runner):
     def begin(self, attempts: list[Attempt]) -> None:
         (attempt,) = attempts
         pid = os.getpid()
-        self._busy, log_records.sole_attempt = True, attempt
+        self._busy, error_reports.sole_attempt = True, attempt
         outcome = contextvars.copy_context().run(self.executor.execute, attempt)
         if os.getpid() != pid:
             os._exit(0)  # the job forked, and this is its child
         self._clean_state.stop_timers()
         with self._listening:
-            self._busy, log_records.sole_attempt = False, None
+            self._busy, error_reports.sole_attempt = False, None
             del self.attempts[attempt.id]
         flush_output()
         stopped = outcome.kind in _STOPPED
@@ -207,9 +207,9 @@ class Isolated(Runner):
             self.send(ended._replace(left_behind=left.description, exiting=self.exiting))
 
     def _log_failure(self, attempt: Attempt, outcome: AttemptOutcome) -> None:
-        if log_records.is_failure(outcome):
+        if error_reports.is_failure(outcome):
             with self._leftovers.allowing_new_threads():
-                log_records.log_failure(attempt, outcome)
+                error_reports.log_failure(attempt, outcome)
                 self._log_writer.flush(_LOG_WITHIN)  # the next run may crash this process
 
     def thread_of(self, attempt: Attempt) -> int:
@@ -257,7 +257,7 @@ class Shared(Runner):
             self._successes.append((attempt.id, outcome.result))
         else:
             if outcome.kind != "completed":
-                log_records.log_failure(attempt, outcome)
+                error_reports.log_failure(attempt, outcome)
             self._outbox.append(_ended(attempt, outcome))
         if not self._outbox_filled.is_set():
             self._outbox_filled.set()

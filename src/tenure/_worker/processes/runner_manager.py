@@ -12,9 +12,9 @@ import socket
 from collections.abc import Callable, Iterable
 from typing import cast
 
-from tenure._core.messages import Exit, RunnerMessage, StartFailed
-from tenure._core.outcome import AttemptOutcome
-from tenure._store.dialects.base import readable
+from tenure._db.dialects.base import readable
+from tenure._model.messages import Exit, RunnerMessage, StartFailed
+from tenure._model.outcome import AttemptOutcome
 from tenure._util import processes
 from tenure._util.clock import Clock
 from tenure._util.logs import log

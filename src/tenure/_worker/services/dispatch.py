@@ -4,25 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 
-from tenure._core.attempts import AttemptRecord
-from tenure._core.hidden_runs import is_hidden
-from tenure._core.start_request import lane_of
-from tenure._core.states import AT_REST
-from tenure._core.waits import CHILD_NEEDS_REVIEW
-from tenure._store.database import Database
-from tenure._store.runs.claiming import lanes
-from tenure._store.runs.claiming.claims import Claimer
-from tenure._store.runs.claiming.lanes import Lane
-from tenure._store.runs.claiming.limit_locks import Limits
-from tenure._store.runs.reading import reads
-from tenure._store.runs.wakeups import Wakeup
+from tenure._db.database import Database
+from tenure._features.limits.limit_locks import Limits
+from tenure._model.attempts import AttemptRecord
+from tenure._model.hidden_runs import is_hidden
+from tenure._model.start_request import lane_of
+from tenure._model.states import AT_REST
+from tenure._model.waits import CHILD_NEEDS_REVIEW
+from tenure._runs.claiming import lanes
+from tenure._runs.claiming.claims import Claimer
+from tenure._runs.claiming.lanes import Lane
+from tenure._runs.reading import reads
+from tenure._runs.wakeups import Wakeup
 from tenure._worker.active_attempts import ActiveAttempts
 from tenure._worker.processes.pools import Pool
 from tenure._worker.services.heartbeat import Heartbeat
 from tenure._worker.services.live_lanes import LiveLanes
 from tenure._worker.services.recorder import Recorder
 from tenure._worker.services.service import Trouble
-from tenure._worker.settings import Settings
+from tenure._worker.workload import Settings
 
 _CLAIM_AT_MOST = 500
 _OVERLAP_FROM = 100

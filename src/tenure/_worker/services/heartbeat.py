@@ -6,10 +6,10 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from tenure._core.attempts import presence_lock
-from tenure._store import workers
-from tenure._store.database import Database
-from tenure._store.dialects.presence import Presence
+from tenure._db.database import Database
+from tenure._db.dialects.base import Presence
+from tenure._model.attempts import presence_lock
+from tenure._runs import workers
 from tenure._worker.active_attempts import ActiveAttempts
 from tenure.errors import Busy
 

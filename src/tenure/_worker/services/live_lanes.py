@@ -6,11 +6,11 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 
-from tenure._core.start_request import lane_of
-from tenure._store.connection.store_connection import StoreConnection
-from tenure._store.database import Database
-from tenure._store.runs.claiming import lanes, queues
-from tenure._store.runs.claiming.lanes import Lane, ReadyLane
+from tenure._db.connection import StoreConnection
+from tenure._db.database import Database
+from tenure._model.start_request import lane_of
+from tenure._runs.claiming import lanes, pauses
+from tenure._runs.claiming.lanes import Lane, ReadyLane
 from tenure._worker.processes.pools import Pool
 
 _POLL, _POLL_WHEN_LISTENING = 0.2, 1.0
@@ -95,7 +95,7 @@ class LiveLanes:
             lane.number if lane else lane_of(*key) for key, lane in self._last_found.items()
         )
         found = lanes.ready_lanes(db, expected)
-        return found, set(queues.paused(db) if found else ())
+        return found, set(pauses.paused(db) if found else ())
 
     def _lane(self, job: str, queue: str) -> Lane | None:
         return self._last_found.get((job, queue)) or self._describe(job, queue)

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from tenure._client.app import App
-from tenure._client.retention import purge_batch
-from tenure._store import metrics
-from tenure._store.connection.store_connection import StoreConnection
-from tenure._store.runs import purging
-from tenure._store.runs.ending import attempt_ends, due_runs
-from tenure._store.runs.reading import reads
+from tenure._api.app import App
+from tenure._db import metrics
+from tenure._db.connection import StoreConnection
+from tenure._runs import purging
+from tenure._runs.ending import attempt_ends, due_runs
+from tenure._runs.reading import reads
+from tenure._runs.retention import purge_batch
 from tenure._worker.active_attempts import ActiveAttempts
 
 BACKLOG_CAP = 100_000

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tenure._core.attempts import AttemptId
-from tenure._store.connection.store_connection import StoreConnection
-from tenure._store.database import Database
-from tenure._store.runs import progress
-from tenure._store.runs.progress import Update
+from tenure._db.connection import StoreConnection
+from tenure._db.database import Database
+from tenure._model.attempts import AttemptId
+from tenure._runs import fence
+from tenure._runs.fence import Update
 from tenure._util.logs import warn_sparingly
 from tenure._worker.active_attempts import ActiveAttempts
 from tenure.errors import Busy
@@ -46,7 +46,7 @@ class ProgressSaver:
     def _write(self, updates: Sequence[Update]) -> None:
         """Halves a batch that the database refuses, so that one bad report holds up no other."""
         try:
-            done = self._database.write(progress.save, updates, self._now())
+            done = self._database.write(fence.save, updates, self._now())
         except Busy:
             raise
         except Exception as error:

@@ -8,18 +8,49 @@ import threading
 from collections.abc import Sequence
 from concurrent.futures import Future
 
-from tenure._core.attempts import AttemptId, AttemptRecord, attempt_lock, service_lock
-from tenure._core.states import Status
-from tenure._store import workers
-from tenure._store.database import Database
-from tenure._store.errors import Rejected
-from tenure._store.runs.ending import attempt_ends
+from tenure._db.database import Database
+from tenure._db.errors import Rejected
+from tenure._model.attempts import AttemptId, AttemptRecord, attempt_lock, service_lock
+from tenure._model.outcome import AttemptOutcome
+from tenure._model.states import Status
+from tenure._runs import workers
+from tenure._runs.ending import attempt_ends
 from tenure._util.logs import log, warn_sparingly
+from tenure._util.text import NAME_LIMIT, ascii_only
 from tenure._worker.active_attempts import ActiveAttempts
 from tenure._worker.logs import log_death
 from tenure._worker.services.service import QUIET_WAIT, Trouble
-from tenure._worker.services.storable import plainer
 from tenure.errors import Busy
+
+# What to record in place of an attempt's end that the database refuses.
+
+
+_REFUSED = AttemptOutcome("failed", "invalid_result", "The database refused the run's result.")
+_LOST = "The database refused this attempt's trace or log.\n"
+
+
+def plainer(record: AttemptRecord) -> AttemptRecord | None:
+    """The next form to try. Only the last, for a refused result, changes the outcome."""
+    outcome, report = record.outcome, record.report
+    # The database's encoding may lack some characters, as LATIN1 does.
+    message, trace = outcome.message and ascii_only(outcome.message), ascii_only(outcome.trace)
+    cause = outcome.cause and ascii_only(outcome.cause)
+    escaped = record._replace(
+        outcome=outcome._replace(message=message, trace=trace, cause=cause),
+        log=ascii_only(record.log),
+        report=report
+        and report._replace(stage=report.stage and ascii_only(report.stage)[:NAME_LIMIT]),
+    )
+    if escaped != record:
+        return escaped
+    if report is not None:
+        return record._replace(report=None)
+    if record.log or outcome.trace not in ("", _LOST):
+        return record._replace(outcome=outcome._replace(trace=_LOST, cause=None), log="")
+    if outcome != _REFUSED:
+        return record._replace(outcome=_REFUSED, unlogged=True)
+    return None
+
 
 _BATCH = 1000
 _BATCH_BYTES = 2_000_000

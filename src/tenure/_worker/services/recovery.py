@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from tenure._core.attempts import AttemptRecord, attempt_lock, presence_lock
-from tenure._core.outcome import WORKER_LOST
-from tenure._store import workers
-from tenure._store.database import Database
-from tenure._store.runs.ending import attempt_ends
+from tenure._db.database import Database
+from tenure._model.attempts import AttemptRecord, attempt_lock, presence_lock
+from tenure._model.outcome import WORKER_LOST
+from tenure._runs import workers
+from tenure._runs.ending import attempt_ends
 from tenure._util.logs import log, warn_sparingly
 from tenure._worker.logs import log_death
 from tenure._worker.services.heartbeat import Heartbeat

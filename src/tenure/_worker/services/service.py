@@ -8,8 +8,8 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-from tenure._store.database import Database, QueryOptions
-from tenure._store.errors import Outage
+from tenure._db.database import Database, QueryOptions
+from tenure._db.errors import Outage
 from tenure._util.logs import log
 from tenure._util.text import masked
 from tenure.errors import Busy

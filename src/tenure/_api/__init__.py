@@ -1,0 +1,1 @@
+"""The objects that programs use: `App`, `Job`, `Run`, `Schedule` and the contexts."""

@@ -1,0 +1,243 @@
+"""The application: its database, its jobs and its hooks."""
+
+from __future__ import annotations
+
+import inspect
+import os
+from collections.abc import Callable, Coroutine, Iterable, Mapping
+from datetime import datetime
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, TypeVar, Unpack, overload
+
+from tenure._api.job import Job
+from tenure._api.run import Run, read_run, snapshot_of
+from tenure._api.schedule import Schedule
+from tenure._features.hooks import calling
+from tenure._features.hooks.hooks import Hook
+from tenure._model.hidden_runs import ON_FINISH, ON_PURGE
+from tenure._model.job_options import Declaration, JobOptions
+from tenure._runs.registry import Middleware, MiddlewareFunction, Registry
+from tenure._runs.starting.requests import StartHook
+from tenure._runs.store import Store
+from tenure._util.text import checked
+from tenure._util.units import Duration, invalid, seconds, whole
+
+if TYPE_CHECKING:
+    from sqlalchemy import URL, Connection, Engine
+    from sqlalchemy.orm import Session
+
+    from tenure._api.selection import Selection
+    from tenure._features.locks.lock import Lock, LockName
+    from tenure._features.monitoring.stats import Stats
+    from tenure._runs.reading.filters import FilterOptions
+    from tenure._runs.rows import Record
+
+P = ParamSpec("P")
+R = TypeVar("R")
+M = TypeVar("M", bound=MiddlewareFunction)
+H = TypeVar("H", bound=Hook)
+S = TypeVar("S", bound=StartHook)
+
+
+class _JobDecorator(Protocol):
+    @overload
+    def __call__(
+        self, function: Callable[Concatenate[Any, P], Coroutine[Any, Any, R]], /
+    ) -> Job[P, R]: ...
+    @overload
+    def __call__(self, function: Callable[Concatenate[Any, P], R], /) -> Job[P, R]: ...
+
+
+class App:
+    """Creating one does no I/O. `database` defaults to `$TENURE_DATABASE_URL`, then to SQLite."""
+
+    def __init__(
+        self,
+        database: str | URL | Engine | None = None,
+        *,
+        lease: Duration = 30,
+        files: str | os.PathLike[str] | None = None,
+        schema: str | None = None,
+    ) -> None:
+        self._store = Store(
+            database or os.environ.get("TENURE_DATABASE_URL") or None,
+            seconds(lease, "lease", positive=True),
+            None if files is None else os.fspath(files),
+            schema,
+        )
+        self._registry = Registry()
+        self._jobs: dict[str, Job[..., Any]] = {}
+
+    @property
+    def engine(self) -> Engine:
+        return self._store.database.engine
+
+    @property
+    def jobs(self) -> Mapping[str, Job[..., Any]]:
+        return MappingProxyType(self._jobs)
+
+    @overload
+    def job(
+        self,
+        function: Callable[Concatenate[Any, P], Coroutine[Any, Any, R]],
+        /,
+        **options: Unpack[JobOptions],
+    ) -> Job[P, R]: ...
+    @overload
+    def job(
+        self, function: Callable[Concatenate[Any, P], R], /, **options: Unpack[JobOptions]
+    ) -> Job[P, R]: ...
+    @overload
+    def job(self, /, **options: Unpack[JobOptions]) -> _JobDecorator: ...
+    def job(self, function: Any = None, /, **options: Unpack[JobOptions]) -> Any:
+        """Declares a function, whose first parameter is the context, as a job."""
+        if function is None:
+            return lambda function: self.job(function, **options)
+        if not callable(function):
+            raise invalid("A job", function, "a function (its options are keywords)")
+        declaration = Declaration(function, options)
+        self._registry.add(declaration)
+        job = self._jobs[declaration.name] = Job(self._registry, self._store, declaration, {})
+        return job
+
+    def around_attempt(self, function: M, /) -> M:
+        """Wraps each attempt in `function(ctx)`, a generator that yields once, for the job."""
+        self._registry.add_middleware(Middleware(function))
+        return function
+
+    def on_start(self, hook: S, /) -> S:
+        """Calls `hook(start)` before each run of a job is recorded. It refuses by raising."""
+        if not callable(hook) or inspect.iscoroutinefunction(hook):
+            raise invalid("An on_start hook", hook, "a plain function, which `astart` calls too")
+        self._registry.on_start.append(hook)
+        return hook
+
+    def on_finish(self, hook: H, /) -> H:
+        """Calls `hook(run)` at least once for each run that ends or needs review."""
+        calling.add(self._registry, self._store, ON_FINISH, hook)
+        return hook
+
+    def on_purge(self, hook: H, /) -> H:
+        """Calls `hook(run)` at least once before a run's result is purged."""
+        calling.add(self._registry, self._store, ON_PURGE, hook)
+        return hook
+
+    def get(self, id: str) -> Run[Any]:
+        return read_run(self._registry, self._store, str(id))
+
+    async def aget(self, id: str) -> Run[Any]:
+        return await self._store.on_thread(self.get, id)
+
+    def runs(
+        self,
+        *,
+        job: str | Job[..., Any] | None = None,
+        status: str | Iterable[str] | None = None,
+        owner: str | None = None,
+        key: str | None = None,
+        limit: int = 100,
+        before: Run[Any] | str | datetime | None = None,
+        tags: str | Iterable[str] | None = None,
+        queue: str | None = None,
+        reason: str | None = None,
+        parent: Run[Any] | str | None = None,
+        since: datetime | None = None,
+        was_rerun: bool | None = None,
+    ) -> list[Run[Any]]:
+        """Newest first. For the next page, pass the last run (or its id) as `before`."""
+        from tenure._runs.reading import search
+        from tenure._runs.reading.filters import FilterOptions, parse_filters
+
+        options = FilterOptions(job=job, status=status, owner=owner, key=key, before=before)
+        options |= FilterOptions(tags=tags, queue=queue, reason=reason, parent=parent)
+        options |= FilterOptions(since=since, was_rerun=was_rerun)
+        chosen = parse_filters(self._registry, options)
+        found = self._store.database.read(search.newest, chosen, whole(limit, "limit", 0))
+        return [self._snapshot(record) for record in found]
+
+    def select(self, **filters: Unpack[FilterOptions]) -> Selection:
+        """The runs that pass the filters of `runs` and exist now, to count or to act on."""
+        from tenure._api.selection import Selection
+        from tenure._runs.reading.filters import parse_filters
+
+        return Selection(self._registry, self._store, parse_filters(self._registry, filters))
+
+    def schedules(
+        self,
+        *,
+        job: str | Job[..., Any] | None = None,
+        owner: str | None = None,
+        limit: int = 100,
+        after: Schedule | str | None = None,
+    ) -> list[Schedule]:
+        """By id, those in code included. For the next page, pass the last one as `after`."""
+        from tenure._features.schedules import saving
+        from tenure._runs.reading.filters import job_names
+
+        last = after.id if isinstance(after, Schedule) else after
+        return saving.page(
+            self._store,
+            self._jobs,
+            job_names(self._registry, job),
+            None if owner is None else checked(owner, "owner"),
+            "" if last is None else checked(last, "after"),
+            whole(limit, "limit", 0),
+        )
+
+    def get_schedule(self, id: str) -> Schedule:
+        from tenure._features.schedules import saving
+
+        return saving.get(self._store, self._jobs, id)
+
+    async def aget_schedule(self, id: str) -> Schedule:
+        return await self._store.on_thread(self.get_schedule, id)
+
+    def stats(self) -> dict[str, Stats]:
+        from tenure._features.monitoring import stats
+
+        return self._store.database.read(stats.gather, self._registry.job_names())
+
+    def pause(self, queue: str) -> None:
+        """Stops runs of this queue from beginning. Those that are running go on."""
+        from tenure._runs.claiming import pauses
+
+        self._store.database.write(pauses.pause, checked(queue, "queue"))
+
+    def unpause(self, queue: str) -> None:
+        from tenure._runs.claiming import pauses
+
+        self._store.database.write(pauses.unpause, checked(queue, "queue"))
+
+    def lock(self, name: LockName, *, timeout: Duration | None = 0) -> Lock:
+        """For a `with` block. Raises `Busy` unless it is free within `timeout` (`None`: waits)."""
+        from tenure._features.locks.lock import Lock
+
+        return Lock(self._store, name, timeout)
+
+    def lock_transaction(
+        self, connection: Connection | Session, name: LockName, *, timeout: Duration | None = 0
+    ) -> None:
+        """On PostgreSQL, takes the lock until the caller's own transaction ends."""
+        from tenure._features.locks.lock import lock_transaction
+
+        lock_transaction(self._store, connection, name, timeout)
+
+    def purge(self) -> int:
+        """Removes all that has expired, as workers do bit by bit. Returns the runs concerned."""
+        from tenure._runs.retention import purge_batch
+
+        return sum(iter(lambda: purge_batch(self._registry, self._store, call_hooks=True), 0))
+
+    def migrate(self) -> None:
+        """Creates or upgrades Tenure's tables. Safe from several processes at once."""
+        self._store.database.migrate()
+
+    def close(self) -> None:
+        """Closes idle connections. The app opens new ones if it is used again."""
+        self._store.close()
+
+    def _snapshot(self, record: Record) -> Run[Any]:
+        return snapshot_of(self._registry, self._store, record)
+
+    def _load(self) -> None:
+        """Called once a command has imported the app. A framework's app finds its jobs here."""

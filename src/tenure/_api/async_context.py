@@ -1,0 +1,374 @@
+"""What an async job is given: `Context`'s members, awaitable."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from collections.abc import (
+    AsyncIterable,
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Generator,
+    Iterable,
+    Iterator,
+    Mapping,
+)
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
+from datetime import datetime
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, cast, overload
+
+from tenure._api.context import BaseContext, sleep
+from tenure._attempt import batches
+from tenure._util.units import Duration
+from tenure.errors import Misuse
+
+if TYPE_CHECKING:
+    from subprocess import CompletedProcess
+
+    import httpx
+    from sqlalchemy.ext.asyncio import AsyncConnection, AsyncSession
+
+    from tenure._api.job import Job
+    from tenure._api.run import Run
+    from tenure._attempt.async_attempt import AsyncAttempt
+    from tenure._features.children.maps import MappedRuns
+    from tenure._features.files.batch_files import BatchFile
+    from tenure._features.files.result_files import AsyncFile
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class AsyncContext(BaseContext):
+    """Each member does what `Context`'s does. A function given to one may be async or not."""
+
+    _attempt: AsyncAttempt
+
+    def check(self) -> Awaitable[None]:
+        """Raises a stop that is due at once, so that a thread can call it without `await`."""
+        self._attempt.raise_if_due()
+        return _IfAwaited(lambda: self._attempt.spawn(self._attempt.check))
+
+    def progress(self, done: int, total: int | None = None) -> Awaitable[None]:
+        """Takes effect at once; `await` is optional."""
+        self._progress(done, total)
+        return _NOTHING
+
+    async def sleep(self, seconds: Duration) -> None:
+        await self._attempt.spawn(sleep, self._attempt, seconds)
+
+    def stage(self, name: str, budget: Duration | None = None) -> _Stage:
+        return _Stage(self, name, budget)
+
+    def transaction(self) -> AbstractAsyncContextManager[AsyncConnection]:
+        from tenure._attempt.transactions.fenced import fenced
+
+        return _Block(self._attempt, fenced(self._attempt))
+
+    def session(
+        self, sessionmaker: Callable[..., AsyncSession] | None = None
+    ) -> AbstractAsyncContextManager[AsyncSession]:
+        from tenure._attempt.transactions.fenced import fenced
+        from tenure._attempt.transactions.sessions import in_session
+
+        return _Block(self._attempt, in_session(fenced(self._attempt), sessionmaker))
+
+    @overload
+    def batches(
+        self,
+        name: str,
+        source: Iterable[T] | AsyncIterable[T],
+        *,
+        size: int = 500,
+        total: int | None = None,
+    ) -> AsyncIterator[AsyncBatch[T]]: ...
+    @overload
+    def batches(
+        self,
+        name: str,
+        source: Callable[[Any, int], Awaitable[Iterable[T]] | Iterable[T]],
+        *,
+        size: int = 500,
+        total: int | None = None,
+        cursor: Callable[[T], object],
+    ) -> AsyncIterator[AsyncBatch[T]]: ...
+    def batches(
+        self,
+        name: str,
+        source: Any,
+        *,
+        size: int = 500,
+        total: int | None = None,
+        cursor: Callable[[T], object] | None = None,
+    ) -> AsyncIterator[AsyncBatch[T]]:
+        source = self._as_iterable(source)
+        return _Batches(
+            self._attempt,
+            batches.loop(self._live, self._journal, name, source, size, total, cursor),
+        )
+
+    @overload
+    async def step(self, name: str, fn: Callable[[], Awaitable[T]]) -> T: ...
+
+    @overload
+    async def step(self, name: str, fn: Callable[[], T]) -> T: ...
+
+    async def step(self, name: str, fn: Callable[[], object]) -> Any:
+        return await self._recorded(self._steps.step, name, fn)
+
+    @overload
+    async def once(self, name: str, fn: Callable[[AsyncConnection], Awaitable[T]]) -> T: ...
+
+    @overload
+    async def once(self, name: str, fn: Callable[[AsyncConnection], T]) -> T: ...
+
+    async def once(self, name: str, fn: Callable[[AsyncConnection], object]) -> Any:
+        return await self._recorded(self._steps.once, name, fn)
+
+    @overload
+    async def effect(
+        self,
+        name: str,
+        fn: Callable[[str], Awaitable[T]],
+        *,
+        verify: Callable[[str], object] | None = None,
+        idempotent: bool = False,
+    ) -> T: ...
+
+    @overload
+    async def effect(
+        self,
+        name: str,
+        fn: Callable[[str], T],
+        *,
+        verify: Callable[[str], object] | None = None,
+        idempotent: bool = False,
+    ) -> T: ...
+
+    async def effect(
+        self,
+        name: str,
+        fn: Callable[[str], object],
+        *,
+        verify: Callable[[str], object] | None = None,
+        idempotent: bool = False,
+    ) -> Any:
+        return await self._recorded(self._steps.effect, name, fn, verify, idempotent)
+
+    def patched(self, name: str) -> Awaitable[bool]:
+        return _Answer(lambda: self._attempt.spawn(self._journal.patched, name))
+
+    async def start(
+        self, name: str, job: Job[P, T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> Run[T]:
+        run: Run[T] = await self._recorded(self._children.start, name, job, args, kwargs)
+        return run
+
+    async def join(self, *runs: Run[T]) -> list[Run[T]]:
+        return await self._attempt.spawn(self._join, runs)
+
+    async def call(self, name: str, job: Job[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        result: T = await self._recorded(
+            self._joining(self._children.call), name, job, args, kwargs
+        )
+        return result
+
+    async def map(
+        self,
+        name: str,
+        job: Job[..., T],
+        arguments: Iterable[Mapping[str, Any]] | AsyncIterable[Mapping[str, Any]],
+        *,
+        tolerate: int | None = 0,
+    ) -> MappedRuns[T]:
+        """What it returns can be read with `async for` too."""
+        source = self._as_iterable(arguments)
+        runs: MappedRuns[T] = await self._recorded(
+            self._joining(self._map), name, job, source, tolerate
+        )
+        return runs
+
+    @overload
+    async def wait_for(self, name: str, *, timeout: Duration | None = None, type: type[T]) -> T: ...
+
+    @overload
+    async def wait_for(
+        self, name: str, *, timeout: Duration | None = None, type: Any = Any
+    ) -> Any: ...
+
+    async def wait_for(self, name: str, *, timeout: Duration | None = None, type: Any = Any) -> Any:
+        return await self._recorded(self._children.waiter.wait_for, name, timeout, type)
+
+    async def wait_until(self, name: str, when: Duration | datetime) -> None:
+        await self._recorded(self._children.waiter.wait_until, name, when)
+
+    def _joining(self, method: Callable[..., T]) -> Callable[..., T]:
+        """For a method that starts children and waits for them, which may be one side of a race."""
+
+        def call(name: str, *details: Any) -> T:
+            self._journal.replay.load()
+            stored = self._journal.stored_name(str(name))
+            with self._children.waiter.joining([stored], has_own_record=True):
+                return method(name, *details)
+
+        return call
+
+    def _as_iterable(self, source: Any) -> Any:
+        """For Tenure's synchronous code, which awaits each item of an async iterable."""
+        if not isinstance(source, AsyncIterable):
+            return source
+        items, end = aiter(source), object()
+        return iter(lambda: self._attempt.call(anext, items, end), end)
+
+    async def _recorded(self, method: Callable[..., Any], name: str, *details: Any) -> Any:
+        results: list[Any] = []
+        self._journal.caught.handling(sys.exception())  # The greenlet will not see it.
+        try:
+            await self._attempt.spawn(lambda: results.append(method(name, *details)))
+        except BaseException:
+            if results:
+                # A cancellation took the result's place. Asking again must find the record.
+                self._journal.take_back(name)
+            raise
+        return results[0]
+
+    @cached_property
+    def http(self) -> httpx.AsyncClient:
+        from tenure._attempt.http import BoundedAsyncClient
+
+        return BoundedAsyncClient(self._attempt)
+
+    async def subprocess(self, args: Any, **options: Any) -> CompletedProcess[Any]:
+        from tenure._attempt import subprocesses
+
+        attempt = self._attempt
+        return await attempt.interruptibly(lambda: subprocesses.run(attempt, args, **options))
+
+    def file(self, name: str) -> AsyncFile:
+        """For `async with`, or `await`."""
+        from tenure._features.files.result_files import AsyncFile, ResultFile
+
+        attempt = self._attempt
+        return AsyncFile(attempt, name, lambda: ResultFile(attempt, self._journal, name))
+
+
+class AsyncBatch(Generic[T]):
+    """End it with `async with batch.transaction()` or with `await batch.done()`."""
+
+    def __init__(self, attempt: AsyncAttempt, batch: batches.Batch[T]) -> None:
+        self.items = batch.items
+        self._attempt = attempt
+        self._batch = batch
+
+    def count(self, /, **amounts: int) -> None:
+        self._batch.count(**amounts)
+
+    def transaction(self) -> AbstractAsyncContextManager[AsyncConnection]:
+        return _Block(self._attempt, self._batch.transaction())
+
+    def session(
+        self, sessionmaker: Callable[..., AsyncSession] | None = None
+    ) -> AbstractAsyncContextManager[AsyncSession]:
+        from tenure._attempt.transactions.sessions import in_session
+
+        return _Block(self._attempt, in_session(self._batch.transaction(), sessionmaker))
+
+    def file(self, name: str) -> AsyncFile:
+        """This batch's part of a result file, for `async with`, or `await`."""
+        from tenure._features.files.result_files import AsyncFile
+
+        return AsyncFile(self._attempt, name, lambda: cast("BatchFile", self._batch.file(name)))
+
+    async def done(self) -> None:
+        await self._attempt.spawn(self._batch.done)
+
+
+class _Batches(AsyncIterator[AsyncBatch[T]]):
+    """Not an async generator, which `break` would leave open, and its stage with it."""
+
+    def __init__(self, attempt: AsyncAttempt, loop: Iterator[batches.Batch[T]]) -> None:
+        self._attempt = attempt
+        self._loop = loop
+
+    async def __anext__(self) -> AsyncBatch[T]:
+        batch = await self._attempt.spawn(lambda: next(self._loop, None))
+        if batch is None:
+            raise StopAsyncIteration
+        return AsyncBatch(self._attempt, batch)
+
+
+class _Block(AbstractAsyncContextManager[Any]):
+    def __init__(self, attempt: AsyncAttempt, block: AbstractContextManager[Any]) -> None:
+        self._attempt = attempt
+        self._block = block
+        self._entered = contextlib.ExitStack()
+
+    async def __aenter__(self) -> Any:
+        try:
+            return await self._attempt.spawn(self._entered.enter_context, self._block)
+        except BaseException as error:
+            # A cancellation may arrive just after the block has been entered.
+            await self.__aexit__(type(error), error, error.__traceback__)
+            raise
+
+    async def __aexit__(self, *problem: Any) -> bool | None:
+        return await self._attempt.spawn(self._entered.__exit__, *problem)
+
+
+class _Stage:
+    """For `async with`, or `with`."""
+
+    def __init__(self, context: AsyncContext, name: str, budget: Duration | None) -> None:
+        self._attempt = context._attempt
+        self._replay = None if budget is None else context._journal.replay
+        self._block = self._timed(context._stage(name, budget))
+
+    @contextlib.contextmanager
+    def _timed(self, block: AbstractContextManager[Any]) -> Iterator[None]:
+        self._attempt.raise_if_due()
+        with block as stage, self._attempt.timing(stage):
+            yield
+
+    def __enter__(self) -> None:
+        self._block.__enter__()
+
+    def __exit__(self, *problem: Any) -> None:
+        self._block.__exit__(*problem)
+
+    async def __aenter__(self) -> None:
+        await self._attempt.spawn(self._attempt.check)
+        if self._replay is not None and not self._replay.loaded:
+            await self._attempt.spawn(self._replay.load)  # A plain `with` holds up the loop for it.
+        self.__enter__()
+
+    async def __aexit__(self, *problem: Any) -> None:
+        self.__exit__(*problem)
+
+
+class _Answer:
+    """A yes or no that has to be awaited. A bare coroutine would pass for a yes."""
+
+    def __init__(self, begin: Callable[[], Awaitable[bool]]) -> None:
+        self._begin = begin
+
+    def __await__(self) -> Generator[Any, None, bool]:
+        return self._begin().__await__()
+
+    def __bool__(self) -> bool:
+        raise Misuse("In an async job, write `await ctx.patched(name)`.")
+
+
+class _IfAwaited:
+    """An awaitable that, unlike a coroutine, gives no warning if nobody awaits it."""
+
+    def __init__(self, begin: Callable[[], Awaitable[None]] | None) -> None:
+        self._begin = begin
+
+    def __await__(self) -> Generator[Any, None, None]:
+        if self._begin is not None:
+            yield from self._begin().__await__()
+
+
+_NOTHING = _IfAwaited(None)

@@ -1,0 +1,309 @@
+"""What a job is given: the one object through which it keeps Tenure's promises.
+
+Every app imports this for its annotations, so what only a runner needs is imported on use.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from datetime import datetime
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, BinaryIO, ParamSpec, TypeVar, cast, overload
+
+from tenure._api.run import Run, snapshot_of
+from tenure._attempt import batches
+from tenure._attempt.batches import BIGGEST, Batch
+from tenure._attempt.current import inside
+from tenure._model.labels import meta_of
+from tenure._model.states import Health, Status
+from tenure._util.text import NAME_LIMIT, cleaned
+from tenure._util.units import Duration, invalid, seconds
+from tenure.errors import Misuse
+
+if TYPE_CHECKING:
+    from subprocess import CompletedProcess
+
+    import httpx
+    from sqlalchemy import Connection
+    from sqlalchemy.orm import Session
+
+    from tenure._api.job import Job
+    from tenure._api.run import Run
+    from tenure._attempt.attempt import Attempt
+    from tenure._attempt.journal.journal import Journal
+    from tenure._attempt.journal.steps import Steps
+    from tenure._attempt.stops import Stage
+    from tenure._features.children.calls import Children
+    from tenure._features.children.maps import MappedRuns
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class BaseContext:
+    """The members that never wait, and so are the same for an async job."""
+
+    def __init__(self, attempt: Attempt) -> None:
+        self._attempt = attempt
+
+    @property
+    def run_id(self) -> str:
+        return self._attempt.claim.id
+
+    @property
+    def attempt(self) -> int:
+        return self._attempt.claim.attempt
+
+    @cached_property
+    def meta(self) -> dict[str, Any]:
+        """What the start put beside the arguments. Changing this copy stores nothing."""
+        return meta_of(self._attempt.claim.context)
+
+    @cached_property
+    def run(self) -> Run[Any]:
+        """The run as it was when this attempt began. Reading it costs no query."""
+        from tenure._runs.rows import Record, from_dict
+
+        attempt = self._attempt
+        if attempt.claim.attempt_began_at is None:
+            # The job never names its context, so something has dug it out of the job's frame.
+            return attempt.persist(lambda: attempt.app.get(attempt.run_id))
+        row = from_dict(attempt.claim._asdict() | {"status": Status.RUNNING})
+        record = Record(row, Health.OK, row.attempt_began_at)
+        return snapshot_of(attempt.app._registry, attempt.store, record)
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """What committed batches have counted, over all attempts."""
+        return dict(self._attempt.counts)
+
+    @property
+    def remaining(self) -> float:
+        """Seconds until the nearest budget or deadline; `math.inf` without one."""
+        return self._attempt.remaining
+
+    def timeout(self, cap: Duration) -> float:
+        """A timeout for one operation: `cap`, or what is left if that is less."""
+        longest = seconds(cap, "cap")
+        while (left := self._live.remaining) <= 0:
+            self._attempt.raise_if_due()
+        return min(longest, left)
+
+    def defer(self, fn: Callable[[], object]) -> None:
+        """Calls `fn` when this attempt ends: last in, first out, and within the job's grace."""
+        self._live.deferred.append(fn)
+
+    def _progress(self, done: int, total: int | None) -> None:
+        if not (0 <= done <= BIGGEST and 0 <= (total or 0) <= BIGGEST):
+            raise invalid("progress", (done, total), "zero or more")
+        self._live.require_stages().progress(int(done), None if total is None else int(total))
+
+    def _stage(self, name: str, budget: Duration | None) -> AbstractContextManager[Stage]:
+        limit = math.inf if budget is None else seconds(budget, "budget")
+        name = cleaned(str(name), NAME_LIMIT)
+        block = self._attempt.require_stages().stage(name, limit)
+        # Inside a step, the step's own record tells a replay how things went.
+        return block if budget is None or inside.get() else self._journal.timed(name, block)
+
+    @cached_property
+    def _journal(self) -> Journal:
+        from tenure._attempt.journal.journal import journal_of
+
+        return journal_of(self._attempt)
+
+    @cached_property
+    def _steps(self) -> Steps:
+        from tenure._attempt.journal.steps import Steps
+
+        # Two of the job's threads may come here at once, and both must get the same object.
+        steps: Steps = vars(self).setdefault("_steps", Steps(self._attempt, self._journal))
+        return steps
+
+    @cached_property
+    def _children(self) -> Children:
+        from tenure._features.children.calls import Children
+        from tenure._features.waits.waiter import Waiter
+
+        made = Children(Waiter(self._attempt, self._journal))
+        children: Children = vars(self).setdefault("_children", made)
+        return children
+
+    def _map(self, name: str, job: Job[..., Any], arguments: Any, tolerate: int | None) -> Any:
+        from tenure._features.children.maps import Mapper
+
+        return Mapper(self._children.waiter, self._children, name, job, tolerate).run(arguments)
+
+    def _join(self, runs: Sequence[Run[T]]) -> list[Run[T]]:
+        ids = [run.id for run in runs if isinstance(run, Run)]
+        with self._children.waiter.joining(ids, has_own_record=False):
+            return self._children.join(runs)
+
+    def _job_ended(self, error: Exception | None) -> None:
+        """Settles the run's records, now that the job has returned or has raised `error`."""
+        if error is not None and "_children" in vars(self):
+            self._children.waiter.note_uncaught(error)
+        if self._attempt.journal is not None:
+            self._attempt.journal.job_ended(error)
+        if "_steps" in vars(self):
+            self._steps.verify_caught(returned=error is None)
+
+    @property
+    def _live(self) -> Attempt:
+        if self._attempt.over:
+            raise Misuse(f"This context belongs to an attempt of run {self.run_id} that is over.")
+        return self._attempt
+
+
+class Context(BaseContext):
+    def check(self) -> None:
+        """Raises a `Stop` if the run is cancelled, out of time, lost, or asked to yield."""
+        self._attempt.check()
+
+    def sleep(self, seconds: Duration) -> None:
+        """Sleeps, and wakes for a stop."""
+        sleep(self._attempt, seconds)
+
+    @contextmanager
+    def stage(self, name: str, budget: Duration | None = None) -> Iterator[None]:
+        """Names a phase. Past its `budget`, the block is unwound and `StageTimeout` leaves it."""
+        self._attempt.check()
+        with self._stage(name, budget):
+            yield
+
+    def progress(self, done: int, total: int | None = None) -> None:
+        """Cheap enough for every row. Within a stage it never goes backwards."""
+        self._progress(done, total)
+
+    def transaction(self) -> AbstractContextManager[Connection]:
+        """Commits only if this attempt holds the run and has time. A later attempt repeats it."""
+        from tenure._attempt.transactions.fenced import fenced
+
+        return fenced(self._attempt)
+
+    def session(
+        self, sessionmaker: Callable[..., Session] | None = None
+    ) -> AbstractContextManager[Session]:
+        """`transaction()` as an ORM session, which is flushed as the block ends."""
+        from tenure._attempt.transactions.sessions import in_session
+
+        return in_session(self.transaction(), sessionmaker)
+
+    @overload
+    def batches(
+        self, name: str, source: Iterable[T], *, size: int = 500, total: int | None = None
+    ) -> Iterator[Batch[T]]: ...
+    @overload
+    def batches(
+        self,
+        name: str,
+        source: Callable[[Any, int], Iterable[T]],
+        *,
+        size: int = 500,
+        total: int | None = None,
+        cursor: Callable[[T], object],
+    ) -> Iterator[Batch[T]]: ...
+    def batches(
+        self,
+        name: str,
+        source: Any,
+        *,
+        size: int = 500,
+        total: int | None = None,
+        cursor: Callable[[T], object] | None = None,
+    ) -> Iterator[Batch[T]]:
+        """A loop that a later attempt continues after the last committed batch."""
+        return batches.loop(self._live, self._journal, name, source, size, total, cursor)
+
+    def step(self, name: str, fn: Callable[[], T]) -> T:
+        """Calls `fn` and records its result. Later attempts get the record."""
+        return cast("T", self._steps.step(name, fn))
+
+    def once(self, name: str, fn: Callable[[Connection], T]) -> T:
+        """A step whose writes commit together with its record: exactly once."""
+        return cast("T", self._steps.once(name, fn))
+
+    def effect(
+        self,
+        name: str,
+        fn: Callable[[str], T],
+        *,
+        verify: Callable[[str], object] | None = None,
+        idempotent: bool = False,
+    ) -> T:
+        """Calls `fn(key)` on the outside world. What may have happened is not just repeated."""
+        return cast("T", self._steps.effect(name, fn, verify, idempotent))
+
+    def patched(self, name: str) -> bool:
+        """False in a run that passed this point before the call was added, and otherwise true."""
+        return self._journal.patched(name)
+
+    def start(self, name: str, job: Job[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Run[T]:
+        """Starts a child exactly once. A later attempt gets that child as it is then."""
+        return self._children.start(name, job, args, kwargs)
+
+    def join(self, *runs: Run[T]) -> list[Run[T]]:
+        """Waits, holding nothing, until these children have ended in any way."""
+        return self._join(runs)
+
+    def call(self, name: str, job: Job[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """Starts a child, waits for it, and returns its result or raises `ChildFailed`."""
+        result: T = self._children.call(name, job, args, kwargs)
+        return result
+
+    def map(
+        self,
+        name: str,
+        job: Job[..., T],
+        arguments: Iterable[Mapping[str, Any]],
+        *,
+        tolerate: int | None = 0,
+    ) -> MappedRuns[T]:
+        """Starts a child for each dict, and waits for all. Past `tolerate` failures, it raises."""
+        runs: MappedRuns[T] = self._map(name, job, arguments, tolerate)
+        return runs
+
+    @overload
+    def wait_for(self, name: str, *, timeout: Duration | None = None, type: type[T]) -> T: ...
+
+    @overload
+    def wait_for(self, name: str, *, timeout: Duration | None = None, type: Any = Any) -> Any: ...
+
+    def wait_for(self, name: str, *, timeout: Duration | None = None, type: Any = Any) -> Any:
+        """Waits, holding nothing, for the value of `run.signal(name)`, or raises `WaitTimeout`.
+
+        `type` checks and converts the value. One that does not fit raises `InvalidArguments`.
+        """
+        return self._children.waiter.wait_for(name, timeout, type)
+
+    def wait_until(self, name: str, when: Duration | datetime) -> None:
+        """Waits, holding nothing, until an instant, or for a duration from the first time here."""
+        self._children.waiter.wait_until(name, when)
+
+    @cached_property
+    def http(self) -> httpx.Client:
+        """A client whose every request, body included, ends within the budget."""
+        from tenure._attempt.http import BoundedClient
+
+        return BoundedClient(self._live)
+
+    def subprocess(self, args: Any, **options: Any) -> CompletedProcess[Any]:
+        """Like `subprocess.run`. On a stop, it ends the whole process tree."""
+        from tenure._attempt import subprocesses
+
+        return subprocesses.run(self._attempt, args, **options)
+
+    def file(self, name: str) -> BinaryIO:
+        """A file for a large result. `run.open(name)` sees it once it has been closed."""
+        from tenure._features.files.result_files import ResultFile
+
+        return cast(BinaryIO, ResultFile(self._attempt, self._journal, name))
+
+
+def sleep(attempt: Attempt, duration: Duration) -> None:
+    until = attempt.now() + seconds(duration, "The time to sleep")
+    attempt.check()
+    while (left := until - attempt.now()) > 0 and not attempt.observer.dry_run:
+        attempt.pause(min(attempt.store.clock.skip(min(left, attempt.remaining)), 0.25))
+        attempt.check()

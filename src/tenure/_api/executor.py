@@ -1,0 +1,67 @@
+"""Creates attempts and runs them, for a runner, a sandbox or `tenure check`."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections.abc import Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from tenure._api.app import App
+from tenure._api.context import Context
+from tenure._attempt.attempt import Attempt, Host
+from tenure._attempt.error_reports import label_records
+from tenure._attempt.execute import execute
+from tenure._model.attempts import Claim
+from tenure._model.job_options import Declaration
+from tenure._model.outcome import AttemptOutcome
+
+if TYPE_CHECKING:
+    from tenure._attempt.event_loop import EventLoop
+
+
+class Executor:
+    def __init__(self, app: App, host: Host) -> None:
+        self._app = app
+        self._host = host
+        label_records()
+
+    @cached_property
+    def event_loop(self) -> EventLoop:
+        """Raises `ImportError` without the `async` extra."""
+        from tenure._attempt.event_loop import EventLoop
+
+        return EventLoop(self._app._store.database)
+
+    def new_attempt(self, job: Declaration, claim: Claim, began: float) -> Attempt:
+        details = (self._app, job, claim, began, self._host)
+        return self.event_loop.new_attempt(*details) if job.is_async else Attempt(*details)
+
+    def execute(self, attempt: Attempt) -> AttemptOutcome:
+        """Runs the attempt to its end, on this thread."""
+        if attempt.job.is_async:
+            return self.event_loop.run(attempt)
+        return execute(attempt, Context(attempt))
+
+    def close(self) -> None:
+        if "event_loop" in vars(self):
+            self.event_loop.close()
+
+
+@contextlib.contextmanager
+def ticking(attempt: Attempt) -> Iterator[None]:
+    """Ticks the attempt during the block, where no runner does."""
+    ended = threading.Event()
+
+    def tick() -> None:
+        while not ended.wait(0.02):
+            attempt.tick()
+
+    thread = threading.Thread(target=tick, name="tenure-ticker", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        ended.set()
+        thread.join()

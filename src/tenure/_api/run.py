@@ -1,0 +1,427 @@
+"""A snapshot of a run, and what a caller can do with it."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import math
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import IO, TYPE_CHECKING, Any, Generic, TypeVar, cast
+
+from tenure._attempt.current import current
+from tenure._db.errors import Outage
+from tenure._model import labels
+from tenure._model.reports import Diagnostic, Effect, Eta, Event, Progress
+from tenure._model.states import AT_REST, FINAL, Action, Health, Status
+from tenure._model.values import codec, stored_json
+from tenure._model.waits import CHILD_NEEDS_REVIEW, SIGNAL_SIZE_LIMIT
+from tenure._runs.registry import Registry
+from tenure._runs.starting import requests
+from tenure._runs.store import Store
+from tenure._util.text import KEY_LIMIT, checked, cleaned
+from tenure._util.units import SECOND, Duration, instant, invalid, seconds, whole
+from tenure.errors import (
+    AlreadyRunning,
+    Busy,
+    InvalidArguments,
+    InvalidTransition,
+    NoResult,
+    NotFound,
+)
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
+    from sqlalchemy.ext.asyncio import AsyncConnection, AsyncSession
+    from sqlalchemy.orm import Session
+
+    from tenure._runs.rows import Record
+    from tenure._runs.starting.starts import KeyHeld
+
+
+# Polling for a run's end.
+
+
+R = TypeVar("R", covariant=True)
+
+
+def at_rest(run: Run[Any]) -> bool:
+    """Whether the run has ended, or it or a descendant needs review."""
+    return run.status in AT_REST or run.reason == CHILD_NEEDS_REVIEW
+
+
+class EndPoller(Generic[R]):
+    """One wait for a run's end. The caller does the sleeping, which differs under asyncio."""
+
+    def __init__(self, run: Run[R], timeout: Duration | None) -> None:
+        self._run = run
+        self._began = time.monotonic()
+        self._timeout = math.inf if timeout is None else seconds(timeout, "timeout")
+        if (attempt := current.get()) is not None:
+            from tenure._util.logs import warn_sparingly
+
+            warn_sparingly(
+                "Job %s holds its slot while it waits for a run of %s, which may need that slot. "
+                "Use ctx.call, which holds nothing.",
+                *(attempt.job.name, run.job),
+            )
+
+    def poll(self) -> Run[R] | None:
+        """The run, if it has ended or needs review."""
+        from tenure._db.errors import WrongSchema
+
+        try:
+            self._run = self._run.refresh()
+        except WrongSchema:
+            raise
+        except (Outage, Busy):
+            return None
+        return self._run if at_rest(self._run) else None
+
+    def pause(self) -> float:
+        """Seconds to sleep before the next poll. Raises `TimeoutError` once the time is up."""
+        waited = time.monotonic() - self._began
+        if waited >= self._timeout:
+            run = self._run
+            raise TimeoutError(f"Run {run.id} is still {run.status} after {self._timeout:g} s.")
+        return min(0.005 + waited / 10, 0.25, self._timeout - waited)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Run(Generic[R]):
+    """A run as it was when it was read. It holds nothing that its owner may not see."""
+
+    id: str
+    job: str
+    queue: str
+    status: Status
+    key: str | None
+    owner: str | None
+    attempt: int
+    stage: str | None
+    progress: Progress
+    counts: dict[str, int] = field(hash=False)
+    health: Health | None
+    message: str | None
+    reason: str | None
+    rerun_of: str | None
+    rerun_as: str | None = field(default=None, compare=False)
+    """The id of its latest rerun. An ended run stays equal to itself when it gets one."""
+    tags: tuple[str, ...]
+    parent: str | None = None
+    created_at: datetime
+    due_at: datetime
+    started_at: datetime | None
+    heartbeat_at: datetime | None
+    finished_at: datetime | None
+
+    if TYPE_CHECKING:
+        # Not fields, so that comparing, copying or printing a run never reaches them.
+        _registry: Registry = field(init=False)
+        _store: Store = field(init=False)
+        _overdue: bool = field(init=False)
+        """Set for `on_purge`, which may read what has expired."""
+
+    def __repr__(self) -> str:
+        return f"<Run {self.id} {self.job} {self.status}>"
+
+    def refresh(self) -> Run[R]:
+        return read_run(self._registry, self._store, self.id)
+
+    def wait(self, timeout: Duration | None = None) -> Run[R]:
+        """The snapshot once the run has ended or needs review. Waits through an outage."""
+        poller = EndPoller(self, timeout)
+        while (run := poller.poll()) is None:
+            time.sleep(poller.pause())
+        return run
+
+    def result(self) -> R:
+        from tenure._runs.reading import reads
+
+        # A map reads its children's small results together with their rows.
+        text = vars(self).get("_result") or self._store.database.read(
+            reads.exact_result, self.id, self._overdue
+        )
+        job = self._registry.declared.get(self.job)
+        try:
+            return cast(R, job.results.load(text) if job else codec.load(text))
+        except codec.Unreadable as error:
+            raise NoResult(f"The result of run {self.id} {error}.") from error
+
+    def _result_json(self) -> str:
+        from tenure._runs.reading import reads
+
+        return self._store.database.read(reads.result, self.id, self._overdue)
+
+    def open(self, name: str) -> IO[bytes]:
+        """A file that the job wrote with `ctx.file(name)` or `batch.file(name)`, for reading."""
+        from tenure._features.files import files
+
+        found = self._store.database.read(files.visible, self.id, self._overdue).get(name)
+        if found is None:
+            raise NotFound(f"Run {self.id} has no file {name!r:.200}.")
+        return self._store.files.open(found)
+
+    def children(
+        self,
+        *,
+        status: str | Iterable[str] | None = None,
+        limit: int = 100,
+        before: Run[Any] | str | datetime | None = None,
+    ) -> list[Run[Any]]:
+        """A page of the run's children, newest first, as `app.runs` gives it."""
+        from tenure._runs.reading import search
+        from tenure._runs.reading.filters import FilterOptions, parse_filters
+
+        options = FilterOptions(parent=self.id, status=status, before=before)
+        filters = parse_filters(self._registry, options)
+        found = self._store.database.read(search.newest, filters, whole(limit, "limit", 0))
+        return [snapshot_of(self._registry, self._store, record) for record in found]
+
+    def history(self) -> list[Event]:
+        from tenure._runs.reading import reads
+
+        return self._store.database.read(reads.history, self.id)
+
+    def args(self) -> dict[str, Any]:
+        """The arguments as plain JSON. For operators."""
+        return dict(json.loads(codec.plain_json(self._args_json())))
+
+    def _args_json(self) -> str:
+        from tenure._runs.reading import reads
+
+        return self._store.database.read(reads.arguments, self.id, self._overdue)
+
+    def meta(self) -> dict[str, Any]:
+        """As private as the arguments, and kept as long."""
+        from tenure._runs.reading import reads
+
+        try:
+            return labels.meta_of(self._store.database.read(reads.context, self.id, self._overdue))
+        except codec.Unreadable as error:
+            raise NoResult(f"The meta of run {self.id} {error}.") from error
+
+    def effects(self) -> list[Effect]:
+        """For operators."""
+        from tenure._runs import records
+
+        return self._store.database.read(records.effects, self.id)
+
+    def diagnostics(self) -> list[Diagnostic]:
+        """Each attempt's trace and log, with credentials masked. For operators."""
+        from tenure._runs.reading import reads
+
+        return self._store.database.read(reads.diagnostics_of, self.id)
+
+    def cancel(
+        self, *, by: str | None = None, note: str | None = None, force: bool = False
+    ) -> Run[R]:
+        """Asks the run to stop, and undoes nothing. `force` also kills it after its grace."""
+        from tenure._features.actions import actions
+
+        database = self._store.database
+        return self._act(
+            lambda: database.write(actions.cancel, self.id, _person(by), _note(note), force)
+        )
+
+    def recover(
+        self, action: Action, *, by: str, note: str | None = None, force: bool = False
+    ) -> Run[R]:
+        """Decides for a run that needs review or is lost, if it is still at this attempt."""
+        from tenure._features.actions import actions
+
+        if action not in ("resume", "fail", "cancel"):
+            raise invalid("action", action, '"resume", "fail" or "cancel"')
+        details = (self.id, self.attempt, action, checked(by, "by"), _note(note), force)
+        return self._act(lambda: actions.recover(self._store.database, *details))
+
+    def resolve(self, effect: str, *, applied: bool, by: str, result: Any = None) -> Run[R]:
+        """Says whether an effect in doubt happened. If it did, the job gets `result` from it."""
+        from tenure._features.actions import actions
+
+        try:
+            text = codec.dump(result) if applied else None
+        except stored_json.Unstorable as error:
+            raise InvalidArguments(f"The result {error}.") from None
+        details = (self.id, checked(effect, "effect", KEY_LIMIT), text, checked(by, "by"))
+        return self._act(lambda: self._store.database.write(actions.resolve, *details))
+
+    def rerun(
+        self, *, by: str | None = None, resume: bool = False, request_id: str | None = None
+    ) -> Run[R]:
+        """A new run like this ended one. With `resume`, it goes on from this one's checkpoints.
+
+        The same `request_id` again returns the run that it made.
+        """
+        from tenure._features.actions import reruns
+        from tenure._runs.starting import starts
+
+        by, database, columns = _person(by), self._store.database, None
+        if request_id is not None:
+            request_id = checked(request_id, "request_id", KEY_LIMIT)
+            columns = reruns.request_columns(self.id, request_id, resume)
+        try:
+            origin = database.read(reruns.origin, self.id, resume)
+        except (InvalidTransition, NotFound):
+            # This very request may be what resumed it.
+            if columns and (earlier := database.read(reruns.requested, columns)):
+                return read_run(self._registry, self._store, earlier)
+            raise
+        request = requests.for_rerun(self._registry, *origin, resume=resume)
+        try:
+            new_id = reruns.accept(database, request, by, resume, columns)
+        except starts.KeyHeld as held:
+            raise already_running(self._registry, self._store, held) from None
+        return read_run(self._registry, self._store, new_id)
+
+    def signal(
+        self,
+        name: str,
+        value: Any = True,
+        *,
+        by: str | None = None,
+        connection: Connection | Session | None = None,
+    ) -> Run[R]:
+        """Gives the job's `wait_for(name)` this value, now or when it gets there.
+
+        In a caller's transaction, nothing has changed yet, so it returns this snapshot.
+        """
+        from tenure._features.waits import waking
+
+        try:
+            text = codec.dump(value, SIGNAL_SIZE_LIMIT)
+        except stored_json.Unstorable as error:
+            raise InvalidArguments(f"The signal's value {error}.") from None
+        details = (self.id, checked(name, "The signal's name", KEY_LIMIT), text, _person(by))
+        if (borrowed := self._store.borrow(connection)) is not None:
+            waking.signal_in(self._store.database, borrowed, *details)
+            return self
+        waking.signal(self._store.database, *details)
+        return self.refresh()
+
+    def wake(self, *, by: str | None = None) -> Run[R]:
+        """Makes a delayed or backing-off run due now, or ends its `wait_until` early."""
+        from tenure._features.waits import waking
+
+        self._store.database.write(waking.wake, self.id, _person(by))
+        return self.refresh()
+
+    async def asignal(
+        self,
+        name: str,
+        value: Any = True,
+        *,
+        by: str | None = None,
+        connection: AsyncConnection | AsyncSession | None = None,
+    ) -> Run[R]:
+        from tenure._db.callers import lend
+        from tenure._util.awaiting import on_thread, shield
+
+        if connection is None:
+            return await self._store.on_thread(lambda: self.signal(name, value, by=by))
+        lent: Any = await lend(await on_thread(lambda: self._store.database), connection)
+        # The caller must not get its connection back while the thread is still using it.
+        sending = on_thread(lambda: self.signal(name, value, by=by, connection=lent))
+        return await shield(sending, at_once=True)
+
+    async def awake(self, *, by: str | None = None) -> Run[R]:
+        return await self._store.on_thread(lambda: self.wake(by=by))
+
+    async def arefresh(self) -> Run[R]:
+        return await self._store.on_thread(self.refresh)
+
+    async def await_end(self, timeout: Duration | None = None) -> Run[R]:
+        """`wait`, under asyncio."""
+        import asyncio
+
+        poller = EndPoller(self, timeout)
+        while (run := await self._store.on_thread(poller.poll)) is None:
+            await asyncio.sleep(poller.pause())
+        return run
+
+    async def aresult(self) -> R:
+        return await self._store.on_thread(self.result)
+
+    async def acancel(
+        self, *, by: str | None = None, note: str | None = None, force: bool = False
+    ) -> Run[R]:
+        return await self._store.on_thread(lambda: self.cancel(by=by, note=note, force=force))
+
+    def _act(self, write: Callable[[], None]) -> Run[R]:
+        write()
+        # This process may have no worker to write its metrics. If it fails, they stay buffered.
+        with contextlib.suppress(Outage, Busy):
+            self._store.database.flush_metrics()
+        return self.refresh()
+
+
+def _person(by: str | None) -> str | None:
+    return None if by is None else checked(by, "by")
+
+
+def _note(note: str | None) -> str | None:
+    return None if note is None else cleaned(note)
+
+
+def read_run(registry: Registry, store: Store, run_id: str) -> Run[Any]:
+    from tenure._runs.reading import reads
+
+    return snapshot_of(registry, store, store.database.read(reads.get, run_id))
+
+
+def snapshot_of(
+    registry: Registry, store: Store, record: Record, *, overdue: bool = False
+) -> Run[Any]:
+    row, eta = record.row, None
+    if record.health == Health.OK and row.eta_low is not None and row.eta_high is not None:
+        eta = Eta(row.eta_low / SECOND, row.eta_high / SECOND)
+    # Not through `__init__`, which is slow in a frozen dataclass.
+    run: Run[Any] = object.__new__(Run)
+    vars(run).update(
+        id=row.id,
+        job=row.job,
+        queue=row.queue,
+        status=row.status,
+        key=row.key,
+        owner=row.owner,
+        attempt=row.attempt,
+        stage=row.stage,
+        progress=Progress(row.done or 0, row.total, eta),
+        counts=json.loads(row.counts) if row.counts else {},
+        health=record.health,
+        message=row.message,
+        reason=row.reason,
+        rerun_of=row.rerun_of,
+        rerun_as=record.rerun_as,
+        tags=labels.tags_of(row.tags),
+        parent=row.parent,
+        created_at=_instant(row.created_at),
+        due_at=_instant(row.due_at),
+        started_at=_instant(row.started_at),
+        heartbeat_at=_instant(record.heartbeat_at),
+        finished_at=_instant(row.finished_at),
+        _registry=registry,
+        _store=store,
+        _overdue=overdue,
+    )
+    return run
+
+
+def _instant(stored: int | None) -> datetime | None:
+    return None if stored is None else instant(stored)
+
+
+def already_running(registry: Registry, store: Store, held: KeyHeld) -> AlreadyRunning:
+    from tenure._runs.rows import Record
+
+    if held.holder is None:
+        return AlreadyRunning(f"Another run has the key {held.key!r:.200}.")
+    run = snapshot_of(registry, store, Record(held.holder))
+    if run.started_at is not None:
+        # Only a fresh read tells the holder's health. It may have ended since, and been purged.
+        with contextlib.suppress(NotFound, Outage, Busy):
+            fresh = run.refresh()
+            run = run if fresh.status in FINAL else fresh
+    return AlreadyRunning(f"Run {run.id} has the key {held.key!r:.200}, and is {run.status}.", run)

@@ -1,0 +1,369 @@
+"""One holder's time with a run: the state that the parts of its context share."""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+import json
+import threading
+import time
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from types import CoroutineType
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, TypeVar
+
+from tenure._api.app import App
+from tenure._attempt.current import current, current_transaction
+from tenure._attempt.journal.order import Order
+from tenure._attempt.stages import Stages
+from tenure._attempt.stops import LOST, Stage, Stopping
+from tenure._attempt.transactions.adapter import TransactionAdapter
+from tenure._db.errors import Outage
+from tenure._model.attempts import Claim, attempt_lock
+from tenure._model.job_options import Declaration
+from tenure._model.labels import meta_of
+from tenure._model.messages import AttemptMessage, LogLines
+from tenure._model.outcome import AttemptOutcome
+from tenure._model.values.codec import Unreadable
+from tenure._util.logs import warn_sparingly
+from tenure._util.text import masked, secrets_in
+from tenure.errors import Busy, Misuse
+
+if TYPE_CHECKING:
+    from tenure._attempt.journal.journal import Journal
+    from tenure._db.connection import StoreConnection
+    from tenure._db.database import Database
+    from tenure._features.children.plain_starts import PlainStarts
+    from tenure._features.files.batch_files import LoopFiles
+    from tenure._features.files.result_files import ResultFile
+
+
+# How a sandbox or `tenure check` watches an attempt, and cuts it short.
+
+
+class Observer:
+    """In a worker, nobody watches, and these do nothing."""
+
+    dry_run = False
+    """If true, the attempt writes no record, rolls its transactions back, and skips its sleeps."""
+
+    def reached(self, point: str) -> None:
+        """Called just before and just after each commit and each effect."""
+
+    def before_check(self) -> None:
+        """Called at each safe point, before the attempt looks for a stop."""
+
+    def before_query(self) -> None:
+        """Called before the attempt reads or writes its own records."""
+
+    def caught_up(self) -> None:
+        """Called when a replay has been given its latest record, or has found it unfinished."""
+
+    def began(self, kind: str, name: str) -> None:
+        """Called when the job goes ahead with a name that has no record."""
+
+    def replayed(self, name: str, function: Callable[..., Any], value: object) -> None:
+        """Called with a recorded value that stands in for a call of this function."""
+
+    def before_outside(self, what: str) -> None:
+        """Called before the job uses a member of its context that leaves no record."""
+
+    def before_transaction(self, label: str, has_record: bool) -> None:
+        """A batch's transaction and a `once`'s commit a record too."""
+
+    def call_function(self, kind: str, name: str, call: Callable[[], Any]) -> Any:
+        """Calls the function of a step, a `once` or an effect."""
+        return call()
+
+    def call_effect(self, key: str, call: Callable[[], Any]) -> Any:
+        """Calls the function of an effect, or its `verify`."""
+        return call()
+
+    def raised(self, error: BaseException) -> None:
+        """Called with what left the job, or one of its deferred functions."""
+
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+QUIET_WAIT = 5.0
+"""Seconds for which a wait for a lock or a connection is routine, and is not logged."""
+
+
+class Host(Protocol):
+    """What executes attempts. It calls each one's `tick` several times a second."""
+
+    lease_until: float
+    """On the monotonic clock: until when nobody else may take this worker's runs."""
+
+    def send(self, message: AttemptMessage) -> None: ...
+
+
+class Attempt(Stopping):
+    """An attempt of a synchronous job. `AsyncAttempt` overrides the ways in which it waits."""
+
+    observer = Observer()
+    """Set by a sandbox."""
+    adapter_factory: Callable[[], TransactionAdapter] | None = None
+    """Set by a framework whose own connection must carry the attempt's transactions."""
+
+    new_plain_starts: Callable[[Attempt], PlainStarts]
+    """Set by `execute`. A job's `start` reaches the journal this way, since it has no context."""
+
+    outcome: AttemptOutcome | None = None
+    error: BaseException | None = None
+    """The exception behind `outcome`. Middleware may replace both until the attempt is over."""
+    variables_at_error: contextvars.Context | None = None
+    """The context variables when the first error came, before any middleware had reset them."""
+    stages: Stages | None = None
+    journal: Journal | None = None
+    open_transaction: object = None
+    open_files: tuple[ResultFile, ...] = ()
+    loop_files: LoopFiles | None = None
+    _transaction_lock: threading.Lock | None = None
+    _secrets: tuple[object, list[str]] | None = None
+    _resources: contextlib.ExitStack | None = None
+
+    def __init__(self, app: App, job: Declaration, claim: Claim, began: float, host: Host) -> None:
+        self.app = app
+        self.store = app._store
+        super().__init__(claim, began, self.store.clock.monotonic)
+        self.job = job
+        self.claim = claim
+        self.host = host
+        self.deferred: list[Callable[[], object]] = []
+        self.log: list[str] = []
+        self.arguments: dict[str, Any] = {}
+
+    @property
+    def database(self) -> Database:
+        return self.store.database
+
+    def check(self) -> None:
+        """A safe point. Outside a transaction, it waits while the worker's lease has lapsed."""
+        self.observer.before_check()
+        self.raise_if_due()
+        while self.now() > self.host.lease_until and not self.in_transaction:
+            self.pause(0.05)
+            self.raise_if_due()
+
+    def tick(self) -> None:
+        super().tick()
+        if self.stages is not None:
+            self.stages.tick()
+        if self.log:
+            self.host.send(LogLines(self.id, self.take_log()))
+
+    def take_log(self) -> str:
+        with self._lock:
+            lines = self.log[:]
+            del self.log[: len(lines)]
+        return "".join(lines)
+
+    def mask_secrets(self, text: str) -> str:
+        """Masks credentials, the database's password, and secrets in the arguments and meta."""
+        # Found once, since the arguments may be large and each line of the log comes by here.
+        if self._secrets is None or self._secrets[0] is not self.arguments:
+            found = [*self.database.secrets, *secrets_in(self.arguments)]
+            with contextlib.suppress(Unreadable):
+                found += secrets_in(meta_of(self.claim.context))
+            self._secrets = self.arguments, list(dict.fromkeys(found))
+        return masked(text, self._secrets[1])
+
+    def require_stages(self) -> Stages:
+        if self.stages is None:
+            with self._lock:
+                self.stages = self.stages or Stages(self, self.host.send, self._only_repeating)
+        return self.stages
+
+    def _only_repeating(self) -> bool:
+        return self.journal is not None and self.journal.only_repeating
+
+    def stages_here(self) -> Sequence[Stage]:
+        return () if self.stages is None else self.stages.open
+
+    def begin_cleanup(self, grace: float) -> None:
+        super().begin_cleanup(grace)
+        if self.stages is not None:
+            self.stages.close_all()
+
+    @cached_property
+    def plain_starts(self) -> PlainStarts:
+        # Two of the job's threads may come here at once, and both must get the same object.
+        starts: PlainStarts = vars(self).setdefault("plain_starts", self.new_plain_starts(self))
+        return starts
+
+    @cached_property
+    def counts(self) -> dict[str, int]:
+        return dict(json.loads(self.claim.counts or "{}"))
+
+    def close_at_end(self, close: Callable[[], object]) -> None:
+        """Has `close` called after the job's own deferred functions."""
+        with self._lock:
+            self._resources = self._resources or contextlib.ExitStack()
+            self._resources.callback(close)
+
+    def close(self) -> None:
+        if self._resources is not None:
+            try:
+                self._resources.close()
+            except Exception as error:
+                warn_sparingly("Closing a job's client failed (%s).", type(error).__name__)
+        if self.stages is not None:
+            self.stages.close_all()
+
+    @property
+    def transaction_lock(self) -> threading.Lock:
+        """Held by the one transaction that an attempt has open at a time."""
+        if self._transaction_lock is None:
+            with self._lock:
+                self._transaction_lock = self._transaction_lock or threading.Lock()
+        return self._transaction_lock
+
+    @property
+    def lock_name(self) -> str:
+        return attempt_lock(*self.id)
+
+    @property
+    def in_transaction(self) -> bool:
+        return (
+            self.open_transaction is not None and current_transaction.get() is self.open_transaction
+        )
+
+    def lock_transactions(self) -> None:
+        """Acquires `transaction_lock`, and heeds stops while it waits."""
+        while not self.transaction_lock.acquire(blocking=False):
+            self.pause(0.002)
+            self.check()
+
+    def refuse_in_transaction(self, what: str) -> None:
+        if self.in_transaction:
+            raise Misuse(
+                f"{what} cannot be used inside a transaction, whose rollback would not undo it. "
+                "Move it before or after the block."
+            )
+
+    def persist(self, call: Callable[[], T], *, must_persist: bool = False) -> T:
+        """Calls the store until it answers. With `must_persist`, a soft stop does not end that."""
+        from tenure._db.database import QueryOptions
+
+        self.observer.before_query()
+        database = self.database
+        # On a server these are single statements, which a frozen holder cannot leave open.
+        query_options = QueryOptions(
+            self.lock_name if database.dialect.one_writer else None, lock_wait=0.5
+        )
+
+        def with_options() -> T:
+            with database.using_options(query_options):
+                return call()
+
+        complain_at = time.monotonic() + QUIET_WAIT
+        while True:
+            try:
+                return self.blocking(with_options)
+            except (Outage, Busy) as error:
+                if isinstance(error, Outage) or time.monotonic() > complain_at:
+                    warn_sparingly("A job is waiting to read or write its records. %s", error)
+                if not must_persist or self.stop_request == "lost":
+                    self.raise_if_due(soft=not must_persist)
+            self.blocking(time.sleep, 0.1)
+
+    def read(
+        self, work: Callable[Concatenate[StoreConnection, P], T], /, *args: P.args, **kw: P.kwargs
+    ) -> T:
+        return self.persist(lambda: self.database.read(work, *args, **kw))
+
+    @property
+    def can_write(self) -> bool:
+        """False where `write` would wait for the caller's own transaction, as on SQLite."""
+        return not (self.in_transaction and self.database.dialect.one_writer)
+
+    def write(
+        self,
+        work: Callable[Concatenate[StoreConnection, P], bool],
+        must_persist: bool,
+        /,
+        *args: P.args,
+        **kwargs: P.kwargs,
+    ) -> None:
+        """One fenced statement that may safely be repeated."""
+        if self.observer.dry_run:
+            return
+        database = self.database
+        if not self.persist(
+            lambda: database.write_one(work, *args, **kwargs), must_persist=must_persist
+        ):
+            raise self.abort(LOST)
+
+    def write_together(
+        self,
+        work: Callable[Concatenate[StoreConnection, P], bool],
+        /,
+        *args: P.args,
+        **kwargs: P.kwargs,
+    ) -> None:
+        """Fenced statements, in one transaction that may safely be repeated."""
+        from tenure._db.database import QueryOptions
+
+        if self.observer.dry_run:
+            return
+
+        def write() -> bool:
+            # Under the attempt's name, so that a successor can end it if this process freezes.
+            with self.database.using_options(QueryOptions(self.lock_name, lock_wait=0.5)):
+                return self.database.write(work, *args, **kwargs)
+
+        with self.in_order():
+            # Only one connection at a time can hold the attempt's lock.
+            while not self.transaction_lock.acquire(blocking=False):
+                self.pause(0.002)
+                self.raise_if_due(soft=False)
+            try:
+                if not self.persist(write, must_persist=True):
+                    raise self.abort(LOST)
+            finally:
+                self.transaction_lock.release()
+
+    def new_adapter(self) -> TransactionAdapter:
+        return (self.adapter_factory or self._engine_adapter)()
+
+    # Overridden for async jobs
+
+    def _engine_adapter(self) -> TransactionAdapter:
+        from tenure._attempt.transactions.engine_adapter import EngineAdapter
+
+        return EngineAdapter(self.database, self.lock_name, self.check)
+
+    def call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """Calls a function of the user's."""
+        result = function(*args, **kwargs)
+        if type(result) is CoroutineType:
+            result.close()
+            raise Misuse(
+                f"{result.__qualname__} is async, and a synchronous job cannot await it, so it "
+                "did not run. Write the job, and each decorator around it, with `async def`."
+            )
+        return result
+
+    def new_order(self) -> Order:
+        return Order()
+
+    def on_own_task(self) -> bool:
+        """False on a task or a thread that the job has started."""
+        return current.get() is self
+
+    def in_order(self) -> contextlib.AbstractContextManager[object]:
+        """Lets any number of tasks enter one at a time, at no cost to those that wait."""
+        return contextlib.nullcontext()
+
+    def uninterrupted(self, function: Callable[[], T]) -> T:
+        """Calls a function that uses a transaction's connection. No cancellation breaks it off."""
+        return function()
+
+    def wait_for_unfinished_work(self, outcome: AttemptOutcome) -> None:
+        """Waits for work that a stop could not break off."""
+
+    def has_unfinished_work(self) -> bool:
+        """Whether work that the job began, other than a thread or a process, is still going on."""
+        return False

@@ -1,0 +1,1 @@
+"""What a run has done, and how a replay is given it again."""

@@ -1,0 +1,189 @@
+"""The errors that a job catches, which a replay must raise again.
+
+When a function raises, nobody knows yet whether the job will go on. So the error is kept in memory,
+and is written with the job's next commit or before its next wait. If it leaves the job after all,
+it is deleted, and the next attempt calls the function again.
+"""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from tenure._attempt.attempt import Attempt
+from tenure._db.connection import StoreConnection
+from tenure._model.replay import Kind, Place, Record, State
+from tenure._model.values import stored_errors
+from tenure._runs import records
+from tenure.errors import Later, NotApplied
+
+_MOST_UNWRITTEN = 100
+"""A job that catches more errors than this with no commit has plainly gone on."""
+
+_MARK = "_tenure_caught"
+
+
+class Try(NamedTuple):
+    """One call that raised."""
+
+    hash: str
+    name: str
+    asked: int
+    """How many names the attempt had asked for by then."""
+
+
+class _Mark(NamedTuple):
+    """What an error carries, so that it is known when it leaves the job."""
+
+    attempt: tuple[str, int]
+    asked: int
+    tries: tuple[Try, ...] = ()
+    """More than one if it has passed through steps within steps."""
+
+
+class Unwritten(NamedTuple):
+    hash: str
+    name: str
+    kind: Kind
+    text: str
+    place: Place
+    state: State = "raised"
+
+
+class Caught:
+    def __init__(self, attempt: Attempt, asked: Callable[[], int]) -> None:
+        self._attempt = attempt
+        self._asked = asked
+        self._unwritten: dict[str, Unwritten] = {}
+        self._tries: dict[str, list[Try]] = {}
+        """The errors that this attempt has met, by name, until a batch's commit seals them."""
+
+    def note(self, name: str, kind: Kind, error: Exception, place: Place, since: int) -> None:
+        """`since` is the count of names when the failed call began."""
+        hash = secrets.token_hex(16)
+        place = place._replace(try_number=len(self._tries.get(name, ())) + 1)
+        self._unwritten[hash] = Unwritten(hash, name, kind, stored_errors.dump(error), place)
+        self.mark(error, name, hash, since)
+
+    def rebuild(self, record: Record) -> BaseException:
+        error = stored_errors.load(record.value or "")
+        self.mark(error, record.name, record.hash, self._asked())
+        return error
+
+    def mark(self, error: BaseException, name: str, hash: str, since: int) -> None:
+        each = Try(hash, name, self._asked())
+        self._tries.setdefault(name, []).append(each)
+        # One object may be raised again and again, as a mock's is. Only inner calls count.
+        earlier = self._mark_of(error)
+        inner = [one for one in earlier.tries if one.asked > since] if earlier else []
+        vars(error)[_MARK] = _Mark(self._attempt.id, each.asked, (*inner, each))
+
+    def handling(self, error: BaseException | None) -> None:
+        """Told of the error that the job is handling as it asks for a name, whatever raised it."""
+        if isinstance(error, Exception) and self._mark_of(error) is None:
+            vars(error)[_MARK] = _Mark(self._attempt.id, self._asked())
+
+    def _mark_of(self, error: BaseException) -> _Mark | None:
+        mark: _Mark | None = vars(error).get(_MARK)
+        return mark if mark and mark.attempt == self._attempt.id else None
+
+    def hashes(self, name: str) -> list[str]:
+        return [each.hash for each in self._tries.get(name, ())]
+
+    def seal(self, name: str) -> None:
+        self._tries.pop(name, None)
+
+    # Writing
+
+    def add(self, record: Unwritten) -> None:
+        """For another record that, like an error, matters only if the job goes on."""
+        self._unwritten[record.hash] = record
+        self.write_if_many()
+
+    def unwritten(self) -> list[Unwritten]:
+        return list(self._unwritten.values())
+
+    def save(self, db: StoreConnection, errors: Sequence[Unwritten]) -> bool:
+        """Is a fence, as each save is. Call `written` after the commit."""
+        hold = self._attempt.id
+        return all(
+            records.save(db, hold, name, kind, state, text, place, hash)
+            for hash, name, kind, text, place, state in errors
+        )
+
+    def written(self, errors: Sequence[Unwritten]) -> None:
+        for error in errors:
+            self._unwritten.pop(error.hash, None)
+
+    def write(self) -> None:
+        for error in self.unwritten():
+            self._attempt.write(self.save, True, [error])
+            self.written([error])
+
+    def write_if_many(self) -> None:
+        if len(self._unwritten) > _MOST_UNWRITTEN:
+            self.write()
+
+    # An error leaves the job
+
+    def forget(self, error: BaseException) -> tuple[int | None, list[str]]:
+        """Deletes what must not be replayed, now that `error` has left the job.
+
+        Returns the count of names from which on the job was handling it, if it ever was, and the
+        hashes of the errors that were recorded from then on.
+        """
+        marks = [
+            mark
+            for each, only_handled in _leaving(error)
+            if (mark := self._mark_of(each)) and (mark.tries or not only_handled)
+        ]
+        doomed = []
+        for left in (each for mark in marks for each in mark.tries):
+            tries = self._tries.get(left.name, [])
+            if left in tries:  # Later tries go too, or they would take its turn.
+                doomed += [each.hash for each in tries[tries.index(left) :]]
+                del tries[tries.index(left) :]
+        # Even one that counts as unwritten may be there, if the reply to its commit was lost.
+        if doomed:
+            self._attempt.write_together(records.delete, self._attempt.id, doomed)
+        for name, tries in self._tries.items():
+            self._tries[name] = [each for each in tries if each.hash not in self._unwritten]
+        self._unwritten.clear()
+        since = min((mark.asked for mark in marks), default=None)
+        every = (each for tries in self._tries.values() for each in tries)
+        return since, [each.hash for each in every if since is not None and each.asked > since]
+
+
+def _leaving(error: BaseException) -> Iterator[tuple[BaseException, bool]]:
+    """The errors that leave the job with this one, and whether each was only being handled."""
+    left, seen = [(error, False)], set()
+    while left:
+        each, only_handled = left.pop()
+        if id(each) in seen:
+            continue
+        seen.add(id(each))
+        yield each, only_handled
+        puts_back = isinstance(each, Later) or (
+            isinstance(each, NotApplied) and each.retry_after is not None
+        )
+        if each.__context__ is not None and (puts_back or only_handled):
+            left.append((each.__context__, True))
+        if each.__cause__ is not None:
+            left.append((each.__cause__, only_handled))
+        if isinstance(each, BaseExceptionGroup):
+            left += [(member, only_handled) for member in each.exceptions]
+
+
+def missing_attribute(error: BaseException) -> str | None:
+    """A message, if the job failed because a rebuilt error lacks something that the first had."""
+    for each, _ in _leaving(error):
+        owner = each.obj if isinstance(each, AttributeError) else None
+        if isinstance(owner, BaseException) and stored_errors.REBUILT in vars(owner):
+            return (
+                f"The job read `{getattr(each, 'name', '')}` of a recorded {type(owner).__name__}, "
+                "but a replay gives back only an error's plain data. Catch the error inside the "
+                "step's function and return what the job needs of it, or use `getattr` with a "
+                "default. Then resume the run."
+            )
+    return None

@@ -1,0 +1,153 @@
+"""What earlier attempts recorded, and how far this attempt has followed it."""
+
+from __future__ import annotations
+
+import bisect
+import threading
+from collections import deque
+
+from tenure._attempt.attempt import Attempt
+from tenure._model import replay
+from tenure._model.outcome import AttemptOutcome
+from tenure._model.replay import Kind, Record, Standing
+from tenure._runs import records as checkpoints
+from tenure._util.text import digest
+
+
+class Replay:
+    """Its names are the stored ones. `stored_name` finds that of a name that the job uses."""
+
+    def __init__(self, attempt: Attempt) -> None:
+        self._attempt = attempt
+        self.order = attempt.new_order()
+        self.loaded = attempt.claim.attempt == 1 and attempt.claim.lineage is None
+        self.all_in_memory = self.loaded
+        """If false, a name that is not among `records` must be looked for in the database."""
+        self._loading = threading.Lock()
+        self.records: dict[str, Record] = {}
+        """Each is handed out once, and so are the errors."""
+        self._errors: dict[str, deque[Record]] = {}
+        self._old_names: dict[str, str] = {}
+        self._positions: list[int] = []
+        self._expected: dict[str, int] = {}
+        """The position of each record that the replay should ask for, by its hash."""
+        self.latest: Record | None = None
+        self.unasked = replay.Unasked((), {})
+
+    def load(self) -> None:
+        """One query in place of one for each name, since every wake-up asks for them all again."""
+        if self.loaded:
+            return
+        attempt = self._attempt
+        while not self._loading.acquire(blocking=False):
+            attempt.pause(0.005)
+        try:
+            if not self.loaded:
+                records, self.all_in_memory = attempt.persist(
+                    lambda: attempt.database.read(checkpoints.load, attempt.run_id)
+                )
+                self._index(records)
+                self.loaded = True
+        finally:
+            self._loading.release()
+
+    def _index(self, records: list[Record]) -> None:
+        renames = self._attempt.job.renamed
+        for record in records:
+            if record.state != "raised":
+                self.records[record.name] = record
+            elif not record.sealed:
+                self._errors.setdefault(record.name, deque()).append(record)
+        if renames:
+            names = dict.fromkeys(record.name for record in records)
+            pairs = ((replay.renamed(old, renames), old) for old in names)
+            self._old_names = {new: old for new, old in pairs if new not in names}
+        expected = replay.in_order(records)
+        self._expected = {record.hash: record.position for record in expected}
+        self._positions = list(self._expected.values())
+        self.latest = expected[-1] if expected else None
+        self.unasked = replay.Unasked(expected, renames)
+        self.order.expect(self._positions, records[-1].position if records else 0)
+
+    def stored_name(self, name: str) -> str:
+        return self._old_names.get(name, name)
+
+    def claim_name(self, name: str) -> str:
+        """The stored name. An old name that the job still uses is not also given to the new one."""
+        if self._old_names and name not in self._old_names:
+            new = replay.renamed(name, self._attempt.job.renamed)
+            if self._old_names.get(new) == name:
+                del self._old_names[new]
+        return self.stored_name(name)
+
+    # Handing out records
+
+    def take_error(self, name: str) -> Record | None:
+        errors = self._errors.get(name)
+        return self._whole(errors.popleft()) if errors else None
+
+    def take(self, name: str) -> Record | None:
+        """The name's next error, or else its other record."""
+        self.unasked.discard(name)
+        if record := self.take_error(name) or self.records.pop(name, None):
+            return self._whole(record)
+        return None if self.all_in_memory else self._read(digest(name))
+
+    def _whole(self, record: Record) -> Record:
+        found = None if record.whole else self._read(record.hash)
+        return record._replace(value=found.value, whole=True) if found else record
+
+    def _read(self, hash: str) -> Record | None:
+        attempt = self._attempt
+        return attempt.persist(
+            lambda: attempt.database.read(checkpoints.read, attempt.run_id, hash)
+        )
+
+    def give(self, record: Record) -> None:
+        """Returns when it is the record's turn."""
+        if (position := self._expected.pop(record.hash, None)) is not None:
+            self.order.give(position)
+
+    def is_next(self, record: Record) -> bool:
+        """Whether the job has been given all that came before this record."""
+        before = bisect.bisect_left(self._positions, record.position)
+        return not before or self.order.reached >= self._positions[before - 1]
+
+    def is_latest(self, record: Record) -> bool:
+        return self.latest is not None and self.latest.hash == record.hash
+
+    # Straying
+
+    @property
+    def _may_stray(self) -> bool:
+        return self.latest is not None and replay.may_stray(self.latest, self._attempt.job.source)
+
+    def refuse_to_stray(self, name: str, kind: Kind) -> None:
+        """For a new action that was asked for before the replay had caught up."""
+        if self._may_stray and (record := self.unasked.conflict(name, kind)):
+            attempt = self._attempt
+            self.mark([each.hash for each in self.unasked.records.values()], "disputed")
+            attempt.let_effects_finish(attempt.job.grace)
+            message = replay.diverged(name, kind, record)
+            raise attempt.abort(AttemptOutcome("review", "diverged", message))
+
+    def leave_the_rest(self) -> bool:
+        """Called before a wait by an attempt that has made records, and has not caught up.
+
+        Otherwise a latest record that the job no longer asks for would stay the latest for ever.
+        Whatever could still be done twice, under new code, stays expected.
+        Returns whether anything was set aside.
+        """
+        actions = any(each.kind != "step" for each in self.unasked.records.values())
+        starts = any(each.kind == "start" for each in self.records.values())
+        if self._may_stray and (actions or starts):
+            return False
+        rest = [hash for hash, at in self._expected.items() if at > self.order.reached]
+        self.mark(rest, "aside")
+        for hash in rest:
+            self._expected.pop(hash, None)
+        return bool(rest)
+
+    def mark(self, hashes: list[str], standing: Standing) -> None:
+        if hashes:
+            self._attempt.write_together(checkpoints.mark, self._attempt.id, hashes, standing)

@@ -1,0 +1,1 @@
+"""A job's own transactions, behind the fence."""

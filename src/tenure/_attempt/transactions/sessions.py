@@ -1,0 +1,126 @@
+"""A fenced transaction as an ORM session, which can neither commit early nor lose writes."""
+
+from __future__ import annotations
+
+import contextlib
+import weakref
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.orm import Session, SessionTransaction
+
+from tenure._attempt.transactions import commit_listeners
+from tenure.errors import Misuse
+
+_OPTIONS = {
+    # The session's `commit` only flushes, and its `rollback` ends the whole transaction.
+    "join_transaction_mode": "rollback_only",
+    # After its block, the session refuses new objects instead of dropping them.
+    "close_resets_only": False,
+}
+
+
+@contextlib.contextmanager
+def in_session(transaction: AbstractContextManager[Any], maker: Any) -> Iterator[Any]:
+    """Yields a `Session`, or an `AsyncSession` if the transaction gives an `AsyncConnection`."""
+    with contextlib.ExitStack() as stack, transaction as connection:
+        given = _new_session(getattr(maker, "session_factory", maker), connection)
+        session: Session = getattr(given, "sync_session", given)
+        watch = _Watch(session, getattr(connection, "sync_connection", connection))
+        if hasattr(maker, "registry"):
+            stack.enter_context(_as_current(maker.registry, given))
+        try:
+            yield given
+            watch.require_nothing_dropped()
+            session.dispatch.before_commit(session)
+            session.flush()
+            session.dispatch.after_commit(session)  # `commit_listeners` defers it
+        finally:
+            watch.close()
+
+
+def _new_session(maker: Any, connection: Any) -> Any:
+    kind: type = Session
+    if not isinstance(connection, sa.Connection):
+        from sqlalchemy.ext.asyncio import AsyncSession
+
+        kind = AsyncSession
+    made = getattr(maker, "class_", maker)
+    if maker is not None and not (isinstance(made, type) and issubclass(made, kind)):
+        wanted = "a sessionmaker" if kind is Session else "an async_sessionmaker"
+        raise Misuse(f"In this job, session() takes {wanted}, not {maker!r:.200}.")
+    return (maker or kind)(bind=connection, **_OPTIONS)
+
+
+@contextlib.contextmanager
+def _as_current(registry: Any, session: object) -> Iterator[None]:
+    """Code that writes through a `scoped_session`, as Flask's `db.session` is, gets this one."""
+    before = registry() if registry.has() else None
+    registry.set(session)
+    try:
+        yield
+    finally:
+        if before is None:
+            registry.clear()
+        else:
+            registry.set(before)
+
+
+class _Watch:
+    """Keeps a session on the fenced connection, and notices when it discards changes."""
+
+    def __init__(self, session: Session, connection: sa.Connection) -> None:
+        self._session = session
+        self._connection = connection
+        self._listeners = commit_listeners.of(session)
+        self._dropped_by: str | None = None
+        self._expunge_all = session.expunge_all
+        # Neither has an event. With `binds`, or in Flask-SQLAlchemy, `get_bind` ignores `bind`.
+        session.get_bind = lambda *_, **__: connection  # type: ignore[method-assign]
+        session.expunge_all = self._on_expunge_all  # type: ignore[method-assign]
+        sa.event.listen(session, "after_begin", self._on_begin)
+        sa.event.listen(session, "after_transaction_end", self._on_end)
+
+    def require_nothing_dropped(self) -> None:
+        if self._dropped_by is not None:
+            raise Misuse(
+                f"The session's changes were discarded by {self._dropped_by}, so nothing was "
+                "committed. Leave the session to its block, and undo a part with begin_nested()."
+            )
+
+    def close(self) -> None:
+        """What it raises would hide the block's own error, and the fence finds any real harm."""
+        with contextlib.suppress(sa.exc.SQLAlchemyError):
+            self._session.close()
+
+    def _on_begin(self, session: Session, _: object, connection: sa.Connection) -> None:
+        if connection is not self._connection:
+            raise Misuse("This session works only on its job's transaction. Give it no other bind.")
+
+    def _on_end(self, session: Session, transaction: SessionTransaction) -> None:
+        if transaction.parent is None and transaction is not self._listeners.last_committed:
+            self._dropped_by = "rollback() or close()"
+
+    def _on_expunge_all(self) -> None:
+        if self._session.new or self._session.dirty or self._session.deleted:
+            self._dropped_by = "expunge_all() before a flush"
+        self._expunge_all()
+
+
+# Keeps the writes of a `Session(bind=db)` that a job makes by itself, inside a savepoint.
+#
+# By default such a session takes a savepoint of its own, and closing it undoes what it flushed.
+# Outside a savepoint, closing it does not. On a job's connection, both behave in the second way.
+
+
+connections: weakref.WeakSet[sa.Connection] = weakref.WeakSet()
+"""Those of jobs' transactions."""
+
+
+@sa.event.listens_for(Session, "after_transaction_create")
+def _join(session: Session, _: object) -> None:
+    by_default = session.join_transaction_mode == "conditional_savepoint"
+    if by_default and getattr(session, "bind", None) in connections:
+        session.join_transaction_mode = "rollback_only"

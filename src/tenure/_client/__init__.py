@@ -1,1 +1,0 @@
-"""What an application calls: the app, its jobs, their runs, and locks."""

@@ -1,1 +1,0 @@
-"""The rules for states, outcomes, retries, cron and liveness. Nothing here does I/O."""

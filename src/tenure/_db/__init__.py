@@ -1,0 +1,1 @@
+"""Connections, tables and migrations, with what differs between databases."""

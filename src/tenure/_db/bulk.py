@@ -1,0 +1,61 @@
+"""Inserting and deleting many rows in as few round trips as is safe."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from tenure._db.connection import StoreConnection, built_once, text_param
+from tenure._db.dialects.base import Dialect
+from tenure._model.values.stored_json import compact
+
+
+def insert(
+    db: StoreConnection, table: sa.Table, rows: list[dict[str, Any]], /, **shared: Any
+) -> None:
+    """Every row must name the same columns. Those in `shared` have one value for all."""
+    if len(rows) > 1 and db.dialect.writable_ctes:
+        db.change(
+            _insert_from_json(db.dialect, table, tuple(rows[0]), tuple(shared)),
+            rows=compact(rows),
+            **{f"all_{name}": value for name, value in shared.items()},
+        )
+    else:
+        # MySQL's drivers join the rows into one statement, and SQLite has no round trips.
+        db.each(_insert(db.dialect, table), [shared | row for row in rows] if shared else rows)
+
+
+def delete(db: StoreConnection, table: sa.Table, run_ids: Sequence[str]) -> None:
+    """For a table whose key is `run_id`. It waits for no other row that is still uncommitted."""
+    if db.dialect.deletes_may_scan:
+        db.each(_delete_one(db.dialect, table), [{"run": run_id} for run_id in run_ids])
+    elif run_ids:
+        db.change(_delete_many(db.dialect, table), ids=db.dialect.pack(run_ids))
+
+
+@built_once
+def _delete_one(dialect: Dialect, table: sa.Table) -> sa.Executable:
+    return sa.delete(table).where(table.c.run_id == text_param("run"))
+
+
+@built_once
+def _delete_many(dialect: Dialect, table: sa.Table) -> sa.Executable:
+    return sa.delete(table).where(dialect.among(table.c.run_id, "ids"))
+
+
+@built_once
+def _insert(dialect: Dialect, table: sa.Table) -> sa.Executable:
+    return sa.insert(table).inline()
+
+
+@built_once
+def _insert_from_json(
+    dialect: Dialect, table: sa.Table, names: tuple[str, ...], shared: tuple[str, ...]
+) -> sa.Executable:
+    columns = [sa.column(name, table.c[name].type) for name in names]
+    source = sa.func.json_to_recordset(sa.cast(text_param("rows"), sa.JSON)).table_valued(*columns)
+    constants = [sa.bindparam(f"all_{name}", type_=table.c[name].type) for name in shared]
+    query = sa.select(source.render_derived(with_types=True), *constants)
+    return sa.insert(table).from_select((*names, *shared), query)

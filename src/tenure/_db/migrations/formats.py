@@ -1,0 +1,54 @@
+"""Reads the declarations in `versions`, and puts their steps in order."""
+
+from __future__ import annotations
+
+import importlib
+import pkgutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from types import ModuleType
+
+from tenure._db.migrations.changes import Changes
+from tenure._db.migrations.steps import Step
+from tenure._db.migrations.versions import format_0001, format_0002, format_0003
+from tenure._db.schema import VERSION
+
+
+@dataclass(frozen=True)
+class Stage:
+    """Steps of one format that run one after another."""
+
+    name: str
+    version: str
+    declare: Callable[[Changes], None]
+    only_adds: bool = False
+    """Whether an earlier release, which kept no record of its progress, may have done a part."""
+
+
+def _modules_of(package: ModuleType) -> Callable[[Changes], None]:
+    def declare(changes: Changes) -> None:
+        names = sorted(found.name for found in pkgutil.iter_modules(package.__path__))
+        modules = [importlib.import_module(f"{package.__name__}.{name}") for name in names]
+        for module in sorted(modules, key=lambda module: getattr(module, "ORDER", 0)):
+            module.upgrade(changes)
+
+    return declare
+
+
+STAGES = [
+    Stage("0001", "0001", format_0001.upgrade, only_adds=True),
+    Stage("0003 shut out", "0003", format_0003.shut_out_older),
+    Stage("0002", "0002", _modules_of(format_0002), only_adds=True),
+    Stage("0003", "0003", _modules_of(format_0003)),
+]
+
+
+def declared(database: str, target: str = VERSION) -> tuple[Changes, dict[Stage, list[Step]]]:
+    """The tables of the format `target`, and the steps that lead to them from an empty database."""
+    changes, steps = Changes(database), {}
+    for stage in STAGES:
+        if stage.version <= target:
+            before = len(changes.steps)
+            stage.declare(changes)
+            steps[stage] = changes.steps[before:]
+    return changes, steps

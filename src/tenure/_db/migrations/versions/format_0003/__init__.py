@@ -1,0 +1,20 @@
+"""The third format. Each module here is one feature's part, with an `upgrade(changes)`.
+
+Modules run by rising `ORDER`, which is 0 unless the module sets it, and then by name.
+"""
+
+from tenure._db.migrations.changes import Changes
+
+
+def shut_out_older(changes: Changes) -> None:
+    """Runs before all other steps of an upgrade, so that none of them meets an older process.
+
+    A process checks the format only once. What stops one that is already up is that its statements
+    name columns which are gone. So these three names must never come back.
+    """
+    # Every older start and end names the first of these, and every claim the second.
+    changes.rename_columns("runs", keep_least="keep_shortest", claimed_at="attempt_began_at")
+    changes.rename_columns("workers", started_at="registered_at")
+    changes.admit_only("0003")
+    # A worker that was only cut off must now register again, which fails, and so its jobs pause.
+    changes.execute("DELETE FROM tenure_workers")

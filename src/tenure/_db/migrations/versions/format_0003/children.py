@@ -1,0 +1,7 @@
+"""What a parent knows of each child: which item of a map it is for, and whether it was joined."""
+
+from tenure._db.migrations.changes import Changes, big, word
+
+
+def upgrade(changes: Changes) -> None:
+    changes.add_columns("children", word("item", 32), big("joined"))

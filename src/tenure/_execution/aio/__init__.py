@@ -1,1 +1,0 @@
-"""Async jobs. The rules are the synchronous ones, run in a greenlet that can await."""

@@ -1,0 +1,1 @@
+"""Each feature keeps its rules, its SQL and its worker task in one folder."""

@@ -1,0 +1,1 @@
+"""What people do to runs: cancel, recover, resolve and rerun."""

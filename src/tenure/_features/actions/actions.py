@@ -1,0 +1,126 @@
+"""What people do to a run: cancel, recover and resolve. Each goes on the record."""
+
+from __future__ import annotations
+
+import contextlib
+from dataclasses import replace
+
+from tenure._db.connection import StoreConnection
+from tenure._db.database import Database, QueryOptions
+from tenure._db.errors import Outage
+from tenure._model.attempts import attempt_lock
+from tenure._model.outcome import AttemptOutcome, Decision, decide
+from tenure._model.states import CANCEL_ASKED, CANCEL_FORCED, FINAL, HELD, Action, Health, Status
+from tenure._runs import records, rows, workers
+from tenure._runs.ending import cancels, transitions
+from tenure._runs.reading import reads
+from tenure.errors import Busy, InvalidTransition, NotFound
+
+_RECOVERIES = {
+    "resume": AttemptOutcome("released"),
+    "fail": AttemptOutcome(
+        "failed", "recovered", "An operator failed the run. What it committed stays."
+    ),
+    "cancel": AttemptOutcome("cancelled"),
+}
+
+
+def cancel(db: StoreConnection, run_id: str, by: str | None, note: str | None, force: bool) -> None:
+    run = rows.lock(db, run_id)
+    if run.status == Status.NEEDS_REVIEW:
+        raise InvalidTransition(f'Run {run_id} needs review. End it with recover("cancel").')
+    if run.status in FINAL and run.status != Status.CANCELLED:
+        raise InvalidTransition(f"Run {run_id} has already ended: it is {run.status}.")
+    level, now = CANCEL_FORCED if force else CANCEL_ASKED, db.now()
+    transitions.apply(db, cancels.request(db, [run], level, by, note, now), now)
+
+
+def recover(
+    database: Database,
+    run_id: str,
+    attempt: int,
+    action: Action,
+    by: str,
+    note: str | None,
+    force: bool,
+) -> None:
+    record = database.read(reads.get, run_id)
+    _require_recoverable(record, attempt, force)
+    if record.row.status in HELD:
+        if action == "resume":
+            database.read(_require_no_doubt, run_id)
+        lost = record.health == Health.LOST
+        lock_names = [attempt_lock(run_id, attempt)]
+        # A live worker would record the cut transaction as an interruption, and so decide first.
+        if not lost and _recover_at_once(database, record, action, by, note):
+            with contextlib.suppress(Busy, Outage):
+                database.read(workers.evict, lock_names)
+            return
+        database.read(
+            workers.evict_holder,
+            lock_names,
+            workers.service_locks(record.row.worker or "") if lost else [],
+        )
+    database.write(_recover, record, action, by, note)
+
+
+def _recover_at_once(
+    database: Database, record: reads.Record, action: Action, by: str, note: str | None
+) -> bool:
+    """False if a lock is in the way, which the holder's own transaction may have."""
+    try:
+        with database.using_options(QueryOptions(lock_wait=1)):
+            database.write(_recover, record, action, by, note)
+    except Busy:
+        return False
+    return True
+
+
+def _require_recoverable(record: reads.Record, attempt: int, force: bool) -> None:
+    run_id, status = record.row.id, record.row.status
+    if record.row.attempt != attempt:
+        raise InvalidTransition(
+            f"Run {run_id} has moved on to attempt {record.row.attempt}. Look at it again first."
+        )
+    if status in HELD and record.health != Health.LOST and not force:
+        raise InvalidTransition(
+            f"Run {run_id} has a live holder. Cancel it, or use force to take it away."
+        )
+    if status not in (*HELD, Status.NEEDS_REVIEW):
+        raise InvalidTransition(f"Run {run_id} is {status}: it neither needs review nor is lost.")
+
+
+def _require_no_doubt(db: StoreConnection, run_id: str) -> None:
+    if names := records.doubts(db, run_id):
+        raise InvalidTransition(f"Run {run_id} has an effect in doubt. Resolve {names[0]!r} first.")
+
+
+def _recover(
+    db: StoreConnection, seen: reads.Record, action: Action, by: str, note: str | None
+) -> None:
+    run = rows.lock(db, seen.row.id)
+    _require_recoverable(reads.Record(run, Health.LOST), seen.row.attempt, True)
+    facts = transitions.facts(db, run)
+    if action == "resume":
+        _require_no_doubt(db, run.id)
+        records.accept_difference(db, run.id)
+    elif seen.row.status == Status.NEEDS_REVIEW or run.status == Status.NEEDS_REVIEW:
+        # The doubt was on show, so ending the run in spite of it is this person's decision.
+        facts = replace(facts, in_doubt=False)
+    decision: Decision = replace(decide(_RECOVERIES[action], facts), event="recovered")
+    transitions.move(db, run, decision, by=by, note=note or action, deaths=0)
+
+
+def resolve(db: StoreConnection, run_id: str, name: str, result: str | None, by: str) -> None:
+    run = rows.lock(db, run_id)
+    if run.status in HELD and reads.records(db, [run])[0].health != Health.LOST:
+        raise InvalidTransition(f"Run {run_id} is still running, and may yet settle the effect.")
+    if run.resumed_by:
+        raise InvalidTransition(f"Run {run.resumed_by} took over this run's effects.")
+    if not records.settle(db, run_id, name, result):
+        found = records.find(db, run_id, name)
+        if found is None or found.kind != "effect":
+            raise NotFound(f"Run {run_id} has no effect {name!r}.")
+        raise InvalidTransition(f"The effect {name!r} is not in doubt.")
+    verdict = "not applied" if result is None else "applied"
+    transitions.log(db, run, "resolved", by=by, note=f"{name}: {verdict}")

@@ -1,0 +1,1 @@
+"""Runs that start other runs, and wait for them."""

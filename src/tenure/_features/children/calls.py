@@ -1,0 +1,316 @@
+"""`start`, `join` and `call`: a run's single children."""
+
+from __future__ import annotations
+
+import bisect
+import json
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from tenure._api.job import Job
+from tenure._api.run import Run, snapshot_of
+from tenure._attempt.attempt import Attempt
+from tenure._features.children import families
+from tenure._features.children.child_starts import ChildStarter
+from tenure._features.children.families import Checkpoint
+from tenure._features.waits.waiter import IfUncaught, Waiter, blamed
+from tenure._model.states import FINAL, Status
+from tenure._model.values import codec
+from tenure._model.values.stored_json import compact
+from tenure._model.waits import Wait
+from tenure._runs.reading import reads
+from tenure._util.units import invalid
+from tenure.errors import AlreadyRunning, ChildFailed, Misuse, QueueFull
+
+_PAGE = 500
+_FRESH = 0.5
+"""For how long a snapshot that was read ahead counts as the present one."""
+_INLINE_RESULT = 1_000
+"""A result up to this size is copied to its call's checkpoint, so that a replay needs no query."""
+_WATCHED = 64
+"""The most children of a join that are looked at each time one of them ends."""
+
+
+class _Child(NamedTuple):
+    """What a parent records under a child's name."""
+
+    run: str | None
+    """The child's id or, if the start was refused, that of the run that held its key."""
+    job: str
+    arguments: str | None = None
+    """Their digest."""
+    result: str | None = None
+    refusal: str | None = None
+    """The text of the error, if the start was refused."""
+    full: bool = False
+    """Whether it was refused for its job's backlog, and not for its key."""
+
+    def dump(self) -> str:
+        return compact({name: value for name, value in self._asdict().items() if value})
+
+    @classmethod
+    def load(cls, value: str, state: str) -> _Child:
+        stored = json.loads(value)
+        if isinstance(stored, dict):
+            return cls(stored.pop("run", None), **stored)
+        run, job, *rest = stored  # as format 0002 recorded it
+        if state == "refused":
+            return cls(run, job, refusal=rest[0], full=len(rest) > 1)
+        return cls(run, job, result="\t".join(filter(None, rest)) or None)
+
+
+class Children:
+    def __init__(self, waiter: Waiter) -> None:
+        self.waiter = waiter
+        self._attempt = waiter.attempt
+        self._journal = waiter.journal
+        self.starter = ChildStarter(waiter.attempt)
+        self._names: dict[str, str] = {}
+        """The names of the children that `start` has returned, by id."""
+        self._earlier: list[str] | None = None
+        """The ids of the children that earlier attempts started, in order."""
+        self._ahead: dict[str, tuple[Run[Any], float]] = {}
+        self._noted = False
+
+    def start(
+        self, name: str, job: Job[..., Any], args: tuple[Any, ...], kwargs: Mapping[str, Any]
+    ) -> Run[Any]:
+        self.starter.require_job(job)
+        with self.waiter.calling("start"), self._journal.using(name, "child") as record:
+            child = self._child(name, job, args, kwargs, record)
+            run = child if isinstance(child, Exception) else self.present(child.run or "")
+        if isinstance(run, Exception):
+            raise run
+        if len(self._names) > 2 * self._journal.names_held + _PAGE:
+            # A batch loop may start any number of children, and seals their names as it goes.
+            self._names = {id: n for id, n in self._names.items() if self._journal.holds(n)}
+        self._names[run.id] = name
+        return renamed_if_unknown(self._attempt, run, job.name)
+
+    def join(self, runs: Sequence[Run[Any]]) -> list[Run[Any]]:
+        for run in runs:
+            if not isinstance(run, Run):
+                raise invalid("What is joined", run, "a run that ctx.start returned")
+        with self.waiter.calling("join"):
+            self._attempt.check()
+            self._require_joinable([run.id for run in runs])
+            ended = {run.id: run for run in runs if run.status in FINAL}
+            ended |= self._ended([run.id for run in runs if run.id not in ended])
+            self._mark_joined([id for id, run in ended.items() if run.status != Status.COMPLETED])
+            return [renamed_if_unknown(self._attempt, ended[run.id], run.job) for run in runs]
+
+    def call(
+        self, name: str, job: Job[..., Any], args: tuple[Any, ...], kwargs: Mapping[str, Any]
+    ) -> Any:
+        self.starter.require_job(job)
+        self.waiter.require_allowed("call")
+        # Every wake-up passes through each earlier call again, so this path is kept short.
+        if (record := self._journal.finished(name, "child")) is not None:
+            return self._result(name, job, self._recorded(name, job, args, kwargs, record))
+        with self.waiter.calling("call"), self._journal.using(name, "child") as record:
+            child = self._child(name, job, args, kwargs, record)
+            if not isinstance(child, Exception) and child.result is None:
+                child = self._wait(name, child, new=record is None)
+        if isinstance(child, Exception):
+            raise child
+        return self._result(name, job, child)
+
+    def _result(self, name: str, job: Job[..., Any], child: _Child) -> Any:
+        declaration = self._attempt.app._registry.declared.get(child.job, job._declaration)
+        try:
+            return declaration.results.load(child.result or "null")
+        except codec.Unreadable as error:
+            raise self._journal.unreadable(name, error) from None
+
+    def _child(
+        self,
+        name: str,
+        job: Job[..., Any],
+        args: tuple[Any, ...],
+        kwargs: Mapping[str, Any],
+        record: Any,
+    ) -> _Child | Exception:
+        """This name's child, which it starts if need be; or why it was refused."""
+        if record is not None and record.state != "not_applied":
+            child = self._recorded(name, job, args, kwargs, record)
+            if child.refusal is None:
+                return child
+            refusal = (
+                QueueFull(child.refusal) if child.full else self.refusal(child.run, child.refusal)
+            )
+        else:
+            request = self.starter.request(job, [(args, kwargs)])
+            (new,) = request.items
+            child = _Child(new["id"], job.name, job._declaration.arguments.digest(new["args"]))
+            checkpoint = Checkpoint(name, "child", child.dump())
+            try:
+                self.starter.commit(request, checkpoint, f"the start of child {name!r}")
+            except AlreadyRunning as error:
+                refusal, child = error, _Child(error.run.id if error.run else None, job.name)
+            except QueueFull as error:
+                refusal, child = error, _Child(None, job.name, full=True)
+            else:
+                return child
+            child = child._replace(refusal=str(refusal))
+            self._journal.save(name, "child", "refused", child.dump())
+        return blamed(refusal, IfUncaught(name, "child", "not_applied", None))
+
+    def _recorded(
+        self,
+        name: str,
+        job: Job[..., Any],
+        args: tuple[Any, ...],
+        kwargs: Mapping[str, Any],
+        record: Any,
+    ) -> _Child:
+        """The child stands, as a step's value does, whatever the replay would start now."""
+        child = _Child.load(record.value, record.state)
+        if self._noted or child.refusal is not None:
+            return child
+        if self.is_another_job(child.job, job):
+            self.note_kept(f"The child {name!r:.200} now names another job")
+        elif child.arguments is not None and child.arguments != _digest(job, args, kwargs):
+            self.note_kept(f"The arguments of the child {name!r:.200} have changed")
+        return child
+
+    def is_another_job(self, recorded: str, job: Job[..., Any]) -> bool:
+        """A name that this code does not know is the same job's, before or after a rename."""
+        declared = self._attempt.app._registry.declared.get(recorded)
+        return declared is not None and declared.name != job.name
+
+    def note_kept(self, difference: str) -> None:
+        if not self._noted:
+            self._noted = True
+            note = f"{difference}. The run keeps the children that it has started."
+            self._attempt.write(families.note_kept, False, self._attempt.id, note)
+
+    def _mark_joined(self, unsuccessful: list[str]) -> None:
+        """The run's message will name any other child that did not complete."""
+        if unsuccessful:
+            self._attempt.write(families.mark_joined, False, unsuccessful)
+
+    def refusal(self, holder: str | None, message: str) -> AlreadyRunning:
+        """The error that an earlier attempt caught."""
+        found = self._read([holder]) if holder else {}
+        return AlreadyRunning(message, found.get(holder or ""))
+
+    def _wait(self, name: str, child: _Child, *, new: bool) -> _Child | Exception:
+        """A `new` child is not looked at: if it has ended already, the parking sees that."""
+        run_id = child.run or ""
+        found: list[tuple[Status, str]] = []
+
+        def look() -> Wait | None:
+            nonlocal new
+            found[:] = [] if new else [self.waiter.read(families.outcome, run_id)]
+            new = False
+            ended = found and found[0][0] in FINAL
+            return None if ended else Wait("children", name, children=[run_id])
+
+        self.waiter.until(look)
+        status, text = found[0]
+        if status != Status.COMPLETED:
+            self._mark_joined([run_id])
+            error = self.failure(f"Its child {name!r:.200}", self._read([run_id])[run_id])
+            return blamed(error, IfUncaught(name, "child", "fatal", child.dump()))
+        child = child._replace(result=text)
+        if len(text) <= _INLINE_RESULT:
+            done = Checkpoint(name, "child", child.dump(), "done")
+            earlier, self.starter.unsaved = self.starter.unsaved, done
+            if earlier is not None:
+                self._journal.save(earlier.name, earlier.kind, earlier.state, earlier.value)
+        return child
+
+    def failure(self, subject: str, run: Run[Any]) -> ChildFailed:
+        # A run's message is for its own owner.
+        detail = run.message if run.owner == self._attempt.claim.owner else None
+        state = "failed" if run.status == Status.FAILED else f"is {run.status}"
+        return ChildFailed(f"{subject}, run {run.id}, {state}. {detail or ''}".strip(), run)
+
+    def _ended(self, ids: list[str]) -> dict[str, Run[Any]]:
+        """Waits for these children's ends."""
+        ended: dict[str, Run[Any]] = {}
+        for run_id in ids:
+            if run_id in self._ahead and self._ahead[run_id][0].status in FINAL:
+                ended[run_id] = self._ahead.pop(run_id)[0]
+
+        def look() -> Wait | None:
+            left = [run_id for run_id in dict.fromkeys(ids) if run_id not in ended]
+            found = self._read(left)
+            for run_id in left:
+                if run_id not in found:
+                    raise reads.no_such_run(run_id)
+                if found[run_id].status in FINAL:
+                    ended[run_id] = found[run_id]
+            left = [run_id for run_id in left if run_id not in ended]
+            if not left:
+                return None
+            name, watched = self._names.get(left[0], left[0]), _watched(left)
+            return Wait("children", name, children=watched, unwatched=len(left) - len(watched))
+
+        self.waiter.until(look)
+        return ended
+
+    def _require_joinable(self, ids: list[str]) -> None:
+        unknown = [id for id in ids if not self._journal.holds(self._names.get(id, ""))]
+        if not unknown:
+            return
+        sealed = self.waiter.read(families.sealed, self._attempt.run_id, unknown)
+        for run_id in unknown:
+            if run_id not in sealed:
+                raise Misuse(f"Run {run_id} is not a child of this run, so it cannot be joined.")
+            if sealed[run_id]:
+                raise Misuse(
+                    f"Run {run_id} was started in a batch that has committed. A later attempt "
+                    "skips that batch, and could not join it. Join it sooner, or use ctx.map."
+                )
+
+    def present(self, run_id: str) -> Run[Any]:
+        """The child's snapshot. A replay asks for them in order, so it reads a page ahead."""
+        run, read_at = self._ahead.pop(run_id, (None, 0.0))
+        if run is not None and (run.status in FINAL or time.monotonic() - read_at < _FRESH):
+            return run
+        if self._earlier is None:
+            values = self._journal.unused_values("child")
+            self._earlier = sorted(
+                filter(None, (_Child.load(value, "open").run for value in values))
+            )
+        place = bisect.bisect_right(self._earlier, run_id)
+        found, now = self._read([run_id, *self._earlier[place : place + _PAGE]]), time.monotonic()
+        if run_id not in found:
+            raise reads.no_such_run(run_id)
+        run = found.pop(run_id)
+        self._ahead = {id: (other, now) for id, other in found.items()}
+        return run
+
+    def _read(self, ids: list[str]) -> dict[str, Run[Any]]:
+        registry, store = self._attempt.app._registry, self._attempt.store
+        pages = (ids[first : first + 2 * _PAGE] for first in range(0, len(ids), 2 * _PAGE))
+        return {
+            record.row.id: snapshot_of(registry, store, record)
+            for page in pages
+            for record in self.waiter.read(reads.many, page)
+        }
+
+
+def _watched(ids: list[str]) -> list[str]:
+    """The newest, which tend to end last, and a spread of the rest, so that few outlast them."""
+    if len(ids) <= _WATCHED:
+        return ids
+    half, ids = _WATCHED // 2, sorted(ids)
+    return [ids[n * (len(ids) - half) // half] for n in range(half)] + ids[-half:]
+
+
+def _digest(job: Job[..., Any], args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> str | None:
+    arguments = job._declaration.arguments
+    try:
+        return arguments.digest(arguments.check(args, kwargs)[1])
+    except Exception:  # An application's validator may raise anything.
+        return None
+
+
+def renamed_if_unknown(attempt: Attempt, run: Run[Any], job: str) -> Run[Any]:
+    """A child of a job that has been renamed is read with the present job's return annotation."""
+    if run.job not in attempt.app._registry.declared:
+        vars(run)["job"] = job
+    return run

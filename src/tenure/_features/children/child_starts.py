@@ -1,0 +1,161 @@
+"""Starting a run's children, each exactly once, in fenced commits."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from tenure._api.job import Job
+from tenure._api.run import already_running
+from tenure._attempt.attempt import Attempt
+from tenure._attempt.journal.journal import journal_of
+from tenure._attempt.stops import LOST
+from tenure._db.connection import StoreConnection
+from tenure._db.database import QueryOptions
+from tenure._db.errors import Duplicate
+from tenure._features.children import families, resumes
+from tenure._features.children.families import Checkpoint, Family, FenceFailed
+from tenure._model.start_request import StartRequest
+from tenure._model.waits import CHILDREN_LIMIT, LEVELS_LIMIT
+from tenure._runs.starting import requests, starts
+from tenure._runs.starting.requests import Call, Origin, StartOptions
+from tenure._util.units import invalid
+from tenure.errors import Misuse
+
+_RESUME_CHUNK = 500
+
+
+class ChildStarter:
+    def __init__(self, attempt: Attempt) -> None:
+        self._attempt = attempt
+        self._family: Family | None = None
+        self._started = 0
+        self.unsaved: Checkpoint | None = None
+        """One that only saves later attempts a query, and so can wait for the next start."""
+
+    def require_job(self, job: object) -> None:
+        if not isinstance(job, Job):
+            raise invalid("A child's job", job, "a job, as @app.job makes it")
+        if job._store is not self._attempt.store:
+            raise Misuse(f"The job {job.name} belongs to another app, so it cannot be a child.")
+        if given := job._options.keys() & {"connection", "request_id"}:
+            raise Misuse(
+                f"A child takes no {min(given)}: its name alone has it started exactly once."
+            )
+
+    def require_room(self, more: int) -> Family:
+        """Refuses children past a limit."""
+        attempt = self._attempt
+        if self._family is None:
+            family = attempt.persist(lambda: attempt.database.read(families.read, attempt.run_id))
+            self._family = self._family or family
+        if self._family.level >= LEVELS_LIMIT:
+            raise Misuse(f"A tree of runs may be at most {LEVELS_LIMIT} levels deep.")
+        if self._family.children + self._started + more > CHILDREN_LIMIT:
+            raise Misuse(f"A run may have at most {CHILDREN_LIMIT:,} children.")
+        return self._family
+
+    def request(self, job: Job[..., Any], calls: list[Call]) -> StartRequest:
+        family, claim = self.require_room(len(calls)), self._attempt.claim
+        defaults: StartOptions = {}
+        if family.owner is not None:
+            defaults["owner"] = family.owner
+        if family.deadline_at is not None:
+            defaults["deadline"] = ("at", family.deadline_at)
+        request = job._request(calls, "child", Origin(claim.context, family.tags), defaults)
+        shared = request.shared
+        shared |= {"parent": claim.id, "root": family.root}
+        # A worker of the first release purges a child by its own row, whatever its parent needs.
+        for keep in ("keep_status", "keep_result"):
+            shared[keep] = max(shared[keep], family.keep_result)
+        shared["keep_shortest"] = min(shared["keep_result"], shared["keep_diagnostics"])
+        for key in family.keys.intersection(request.column("key")):
+            raise Misuse(
+                f"The key {key!r:.200} is held by this run or an ancestor, which ends only after "
+                "its children. Give the child another key."
+            )
+        return request
+
+    def commit(
+        self,
+        request: StartRequest,
+        checkpoint: Checkpoint,
+        label: str,
+        first: int = 0,
+        items: Sequence[str] = (),
+    ) -> None:
+        """Starts all or none. A busy key may raise `AlreadyRunning`, and a backlog `QueueFull`.
+
+        A map gives the place of the `first` child, and the digests of the `items`.
+        """
+        attempt = self._attempt
+        saved = [checkpoint] if self.unsaved is None else [self.unsaved, checkpoint]
+        self.unsaved = None
+        saved = [*map(self._placed, saved)]
+        work = functools.partial(families.start, attempt.id, request, first, items, saved)
+        try:
+            self._fenced(work, label)
+        except starts.KeyHeld as held:
+            registry = attempt.app._registry
+            raise attempt.blocking(already_running, registry, attempt.store, held) from None
+        self._started += len(request.items)
+
+    def _placed(self, checkpoint: Checkpoint) -> Checkpoint:
+        journal = journal_of(self._attempt)
+        place = journal.place(checkpoint.name, checkpoint.kind)
+        return checkpoint._replace(name=journal.stored_name(checkpoint.name), place=place)
+
+    def restart_resumed(self) -> None:
+        """Starts again those children that a resumed rerun has taken over unfinished."""
+        attempt, database = self._attempt, self._attempt.database
+        while found := attempt.persist(
+            lambda: database.read(resumes.unstarted, attempt.run_id, _RESUME_CHUNK)
+        ):
+            attempt.check()
+            work = functools.partial(resumes.restart, attempt.id, [*map(self._restart, found)])
+            self._fenced(work, "the restart of resumed children")
+
+    def _restart(self, old: resumes.Unstarted) -> resumes.Restart:
+        if old.args is None or old.row is None:
+            return resumes.Restart(old)
+        attempt = self._attempt
+        registry = attempt.app._registry
+        request = requests.for_rerun(registry, old.row, old.args, old.context, resume=True)
+        request.shared |= {"parent": attempt.run_id, "root": self.require_room(0).root}
+        if request.column("key"):
+            # The job cannot catch a refusal here, so the child waits for a busy key.
+            request.if_running = request.shared["if_running"] = "queue"
+        record = old.record and old.record.replace(old.id, request.items[0]["id"])
+        return resumes.Restart(old, request, record)
+
+    def _fenced(self, work: Callable[[StoreConnection, bool], None], label: str) -> None:
+        """`work` is told whether an earlier try of it may have committed."""
+        attempt, database, tries = self._attempt, self._attempt.database, 0
+
+        def write() -> None:
+            nonlocal tries
+            # Under the attempt's name, so that a successor can end it if this process freezes.
+            with database.using_options(QueryOptions(attempt.lock_name, lock_wait=0.5)):
+                while True:
+                    tries += 1
+                    with contextlib.suppress(Duplicate):  # The next try sees who took the key.
+                        return database.write(work, tries > 1)
+
+        with self._turn():
+            attempt.observer.reached(f"before {label}")
+            try:
+                attempt.persist(write)
+            except FenceFailed:
+                raise attempt.abort(LOST) from None
+        attempt.observer.reached(f"after {label}")
+
+    @contextlib.contextmanager
+    def _turn(self) -> Iterator[None]:
+        with self._attempt.in_order():
+            self._attempt.lock_transactions()
+            try:
+                yield
+            finally:
+                self._attempt.transaction_lock.release()

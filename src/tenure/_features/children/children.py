@@ -1,0 +1,253 @@
+"""Each child as its parent knows it: under which name and at which place, and whether it has ended.
+
+A child's record changes only under its *parent's* row lock. So whoever holds that lock knows
+which children are left, and a child that ends while the lock is taken leaves a nudge and goes on.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from tenure._db import bulk
+from tenure._db.connection import StoreConnection, built_once, number_param, text_param
+from tenure._db.dialects.base import Dialect
+from tenure._db.schema import checkpoints, children, runs
+from tenure._model.states import FINAL, Status
+from tenure._model.waits import CHILD_NEEDS_REVIEW
+from tenure._runs.ending.moves import Move
+from tenure._util.text import digest
+
+LIVE = "live"
+REVIEW = "review"
+"""It needs review, or a descendant of it does."""
+RESUME = "resume"
+"""It has ended, and its parent, a resumed rerun, has yet to start it again."""
+UNENDED = (LIVE, REVIEW, RESUME)
+"""The other states are the final statuses."""
+UNSUCCESSFUL = (Status.FAILED, Status.TIMED_OUT, Status.CANCELLED)
+
+TOLD_BY_MAP, TOLD_BY_END, TOLD_BY_FORCE = 1, 2, 3
+"""Values of `told`: why the child was asked to cancel."""
+
+
+def literals(words: Collection[str]) -> list[Any]:
+    """A planner can match a partial index to no parameter."""
+    return [sa.literal_column(f"'{word}'") for word in words]
+
+
+_OF_PARENT = children.c.parent == text_param("of")
+_NAMED = children.c.name_hash == text_param("hash")
+_MOST = sa.bindparam("most", type_=sa.Integer)
+BY_STATE = "tenure_children_state"
+
+TRUE_STATE = sa.case(
+    (runs.c.status.in_(literals(FINAL)), runs.c.status),
+    (runs.c.status.in_(literals([Status.NEEDS_REVIEW])), literals([REVIEW])[0]),
+    (runs.c.reason.in_(literals([CHILD_NEEDS_REVIEW])), literals([REVIEW])[0]),
+    else_=literals([LIVE])[0],
+)
+"""What a child's state should be, from its own row."""
+
+
+class Left(NamedTuple):
+    """Which kinds of unended children a run has."""
+
+    any: bool = False
+    in_review: bool = False
+
+
+class Ended(NamedTuple):
+    run_id: str
+    parent: str
+    name_hash: str
+
+
+def add(
+    db: StoreConnection,
+    parent: str,
+    name: str,
+    ids: Sequence[str],
+    first: int,
+    items: Sequence[str],
+) -> None:
+    """New children, from the place `first` on. Those of a map have their items' digests."""
+    rows: list[dict[str, Any]] = [{"run_id": id, "place": at} for at, id in enumerate(ids, first)]
+    for row, item in zip(rows, items, strict=False):
+        row["item"] = item
+    bulk.insert(db, children, rows, parent=parent, name_hash=digest(name), state=LIVE)
+
+
+def catch_up(db: StoreConnection, locked: Collection[str], ids: Sequence[str]) -> list[Ended]:
+    """Copies the state of these children of `locked` parents from their own rows.
+
+    Returns those that have newly ended. Each is returned only once.
+    """
+    ended = []
+    changed = defaultdict(list)
+    for row in db.rows(_states(db.dialect), ids=db.dialect.pack(ids)) if ids else ():
+        if row.parent in locked and row.state in (LIVE, REVIEW) and row.state != row.true_state:
+            changed[row.true_state].append(row.run_id)
+            if row.true_state not in UNENDED:
+                ended.append(Ended(row.run_id, row.parent, row.name_hash))
+    for state, group in changed.items():
+        change(db, group, state=state)
+    return ended
+
+
+def change(db: StoreConnection, ids: Sequence[str], **columns: Any) -> None:
+    if ids:
+        db.change(_change(db.dialect), ids=db.dialect.pack(ids), **columns)
+
+
+def remove(db: StoreConnection, ids: Sequence[str]) -> None:
+    bulk.delete(db, children, ids)
+
+
+def replace_by_reruns(db: StoreConnection, ids: Sequence[str]) -> None:
+    """Puts the resumed rerun of each of these children in its place."""
+    rerun = sa.select(runs.c.resumed_by).where(runs.c.id == children.c.run_id).scalar_subquery()
+    statement = sa.update(children).where(db.dialect.among(children.c.run_id, "ids"))
+    db.change(statement.values(run_id=rerun, state=LIVE, joined=None), ids=db.dialect.pack(ids))
+
+
+def left(db: StoreConnection, parents: Sequence[str]) -> dict[str, Left]:
+    rows = db.rows(_left(db.dialect), ids=db.dialect.pack(parents)) if parents else ()
+    return {parent: Left(any(found), bool(found[1])) for parent, *found in rows}
+
+
+def one_in(dialect: Dialect, state: str) -> Any:
+    """For a query of runs: the id of one of the run's children in this state, if there is any."""
+    query = sa.select(children.c.run_id)
+    query = query.where(children.c.parent == runs.c.id, children.c.state == state)
+    # Children end roughly in order, so the dead index entries lie at the other end.
+    query = query.order_by(children.c.name_hash.desc(), children.c.place.desc()).limit(1)
+    return dialect.by_index(query, children, BY_STATE).scalar_subquery()
+
+
+def unended_among(db: StoreConnection, ids: Sequence[str]) -> set[str]:
+    rows = db.rows(_unended_among(db.dialect), ids=db.dialect.pack(ids)) if ids else ()
+    return {run_id for run_id, state in rows if state in UNENDED}
+
+
+def count(
+    db: StoreConnection, parent: str, name: str, states: tuple[str, ...], most: int = 2**31 - 1
+) -> int:
+    """The children of this name in these states, counted up to `most`."""
+    counts = db.row(_count(db.dialect, states), of=parent, hash=digest(name), most=most)
+    return min(most, int(sum(counts)))
+
+
+def untold(db: StoreConnection, parent: str, name: str | None, told: int, most: int) -> list[Any]:
+    """The `run_id` and `state` of unended children not yet asked to cancel so firmly."""
+    named = {} if name is None else {"hash": digest(name)}
+    query = _untold(db.dialect, name is not None)
+    return list(db.rows(query, of=parent, firmness=told, most=most, **named))[:most]
+
+
+def mention_unjoined(db: StoreConnection, moves: Sequence[Move]) -> Sequence[Move]:
+    """Gives a run that completes a message, if a child that its job never joined went wrong."""
+    ids = [run.id for run, to, *_ in moves if run.children and to.status == Status.COMPLETED]
+    found = db.rows(_unjoined(db.dialect), ids=db.dialect.pack(ids)) if ids else ()
+    messages = {
+        parent: f"A child that the job did not join did not complete: run {first}."
+        if number == 1
+        else f"{number:,} children that the job did not join did not complete, such as run {first}."
+        for parent, number, first in found
+    }
+    if not messages:
+        return moves
+    return [
+        move._replace(decision=replace(move.decision, message=messages[move.run.id]))
+        if move.run.id in messages
+        else move
+        for move in moves
+    ]
+
+
+def in_review_below(db: StoreConnection, parent: str) -> str | None:
+    """The id of a descendant that needs review."""
+    while row := db.row(_first_in_review(db.dialect), of=parent):
+        if row.status == Status.NEEDS_REVIEW:
+            return str(row.run_id)
+        parent = row.run_id
+    return None
+
+
+@built_once
+def _states(dialect: Dialect) -> sa.Executable:
+    found = sa.select(TRUE_STATE).where(runs.c.id == children.c.run_id).scalar_subquery()
+    # A child whose row is gone counts as failed.
+    true_state = sa.func.coalesce(found, *literals([Status.FAILED]))
+    query = sa.select(children, true_state.label("true_state"))
+    return query.where(dialect.among(children.c.run_id, "ids"))
+
+
+@built_once
+def _change(dialect: Dialect) -> sa.Executable:
+    return sa.update(children).where(dialect.among(children.c.run_id, "ids"))
+
+
+@built_once
+def _left(dialect: Dialect) -> sa.Executable:
+    found = (one_in(dialect, state) for state in UNENDED)
+    return sa.select(runs.c.id, *found).where(dialect.among(runs.c.id, "ids"))
+
+
+@built_once
+def _unended_among(dialect: Dialect) -> sa.Executable:
+    query = sa.select(children.c.run_id, children.c.state)
+    return query.where(dialect.among(children.c.run_id, "ids"))
+
+
+def _in_state(dialect: Dialect, state: str, columns: Any, where: Any, order: Any) -> sa.Subquery:
+    """Up to `:most` of the parent's children. Asked for several states, a planner reads all."""
+    query = sa.select(*columns).where(_OF_PARENT, children.c.state == literals([state])[0], *where)
+    # The order is that of the index, which a planner without statistics would pass over.
+    query = query.order_by(order(children.c.name_hash), order(children.c.place)).limit(_MOST)
+    found: sa.Subquery = dialect.by_index(query, children, BY_STATE).subquery()
+    return found
+
+
+@built_once
+def _count(dialect: Dialect, states: tuple[str, ...]) -> sa.Executable:
+    # From the end, away from the dead index entries.
+    each = (_in_state(dialect, state, [children.c.place], [_NAMED], sa.desc) for state in states)
+    count = sa.select(sa.func.count())
+    return sa.select(*(count.select_from(found).scalar_subquery() for found in each))
+
+
+@built_once
+def _untold(dialect: Dialect, named: bool) -> sa.Executable:
+    columns = children.c.run_id, children.c.state
+    where = [children.c.told < number_param("firmness"), *([_NAMED] if named else [])]
+    each = (_in_state(dialect, state, columns, where, sa.asc) for state in UNENDED)
+    return sa.union_all(*map(sa.select, each))
+
+
+@built_once
+def _unjoined(dialect: Dialect) -> sa.Executable:
+    # A map always joins its children, and has them under one name.
+    kind = sa.select(checkpoints.c.kind).where(
+        checkpoints.c.run_id == children.c.parent, checkpoints.c.name_hash == children.c.name_hash
+    )
+    query = sa.select(children.c.parent, sa.func.count(), sa.func.min(children.c.run_id)).where(
+        dialect.among(children.c.parent, "ids"),
+        children.c.state.in_(literals(UNSUCCESSFUL)),
+        children.c.place == sa.literal_column("0"),
+        children.c.joined.is_(None),
+        kind.scalar_subquery() == sa.literal_column("'child'"),
+    )
+    return query.group_by(children.c.parent)
+
+
+@built_once
+def _first_in_review(dialect: Dialect) -> sa.Executable:
+    query = sa.select(children.c.run_id, runs.c.status)
+    query = query.join_from(children, runs, runs.c.id == children.c.run_id)
+    query = query.where(_OF_PARENT, children.c.state == REVIEW)
+    return query.order_by(children.c.name_hash, children.c.place).limit(1)

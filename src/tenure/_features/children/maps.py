@@ -1,0 +1,301 @@
+"""`map`: a child for each dict of arguments, started in resumable chunks and waited for as one."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import json
+import time
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence, Sized
+from functools import partial
+from typing import Any, Generic, TypeVar
+
+from tenure._api.job import Job
+from tenure._api.run import Run, snapshot_of
+from tenure._attempt.attempt import Attempt
+from tenure._attempt.current import MAP_SOURCE, inside
+from tenure._attempt.stops import Stage
+from tenure._db.connection import StoreConnection
+from tenure._features.children import families
+from tenure._features.children.calls import Children, renamed_if_unknown
+from tenure._features.children.families import Checkpoint, Tally
+from tenure._features.children.map_items import MapItems
+from tenure._features.waits.waiter import IfUncaught, Waiter, blamed
+from tenure._model.outcome import AttemptOutcome
+from tenure._model.values.fingerprints import item_digest, json_digest
+from tenure._model.values.stored_json import compact
+from tenure._model.waits import Wait
+from tenure._runs.reading import reads
+from tenure._util.text import NAME_LIMIT, cleaned
+from tenure._util.units import invalid, micros, whole
+from tenure.errors import AlreadyRunning, InvalidArguments, NotFound, QueueFull
+
+R = TypeVar("R")
+
+CHUNK = 500
+_DIGESTS_AT_ONCE = 2_000
+_LONGEST_STALL = 60
+"""The most seconds between two looks for room in a full backlog."""
+_SOURCE_CHANGED = AttemptOutcome(
+    "review",
+    "source_changed",
+    "A map has more children to start, and its source has lost an item whose child has begun. "
+    "Restore the source and resume, or end this run and start another.",
+)
+
+
+@dataclasses.dataclass
+class _Progress:
+    """A map's checkpoint."""
+
+    job: str
+    started: int = 0
+    place: str | None = None
+    """Is set if the map began under format 0002, which stored no digests of items."""
+    exhausted: bool = False
+    failed: str | None = None
+    """The child to blame, once more have failed than the map tolerates."""
+    refusal: tuple[str | None, str] | None = None
+    """The holder of a busy key, and the error's text."""
+    stalls: int = 0
+    """How often in a row it has found no room under the job's `max_pending`."""
+
+    def dump(self) -> str:
+        return compact(vars(self))
+
+
+class Mapper:
+    """One call of `ctx.map`."""
+
+    def __init__(
+        self,
+        waiter: Waiter,
+        children: Children,
+        name: str,
+        job: Job[..., Any],
+        tolerate: int | None,
+    ) -> None:
+        children.starter.require_job(job)
+        self._waiter = waiter
+        self._attempt = waiter.attempt
+        self._children = children
+        self._name = name
+        self._job = job
+        self._tolerate = None if tolerate is None else whole(tolerate, "tolerate", 0, 2**31 - 2)
+        self._progress = _Progress(job.name)
+        self._tally = Tally()
+        self._next_look = 0.0
+        self._items: MapItems | None = None
+
+    def run(self, arguments: Iterable[Mapping[str, Any]]) -> MappedRuns[Any]:
+        if isinstance(arguments, str | Mapping) or not isinstance(arguments, Iterable):
+            raise invalid("A map's arguments", arguments, "an iterable of dicts")
+        name = self._name
+        with self._waiter.calling("map"), self._waiter.journal.using(name, "map") as record:
+            name = self._name = self._waiter.journal.stored_name(name)
+            if record is not None:
+                self._progress = _Progress(**json.loads(record.value))
+                if self._children.is_another_job(self._progress.job, self._job):
+                    self._children.note_kept(f"The map {name!r:.200} now names another job")
+            if record is None or record.state == "open":
+                self._work(arguments)
+            if (error := self._error()) is None:
+                return MappedRuns(self._attempt, name, self._job, self._order(arguments))
+        raise error
+
+    def _order(self, arguments: Iterable[Mapping[str, Any]]) -> Sequence[int]:
+        """The places of the children, in the order in which the source has their items now."""
+        if self._items is not None:
+            return self._items.places
+        with _reading_the_source():
+            if (items := self._matched(arguments, allow_new=False)) is not None:
+                return items.places
+        self._children.note_kept(f"The source of the map {self._name!r:.200} has changed")
+        return range(self._progress.started)
+
+    def _matched(
+        self, arguments: Iterable[Mapping[str, Any]], *, allow_new: bool
+    ) -> MapItems | None:
+        items = MapItems(arguments, self._digest_of, self._attempt.check)
+        matched = items.match(self._progress.started, self._digests(), allow_new=allow_new)
+        return items if matched else None
+
+    def _digest_of(self, item: Mapping[str, Any]) -> str:
+        if self._progress.place is None:
+            return item_digest(item)
+        # All that is left of the earlier items is the children's arguments, as they were stored.
+        return json_digest(self._job._declaration.arguments.check((), item)[0])
+
+    def _digests(self) -> Iterator[str | None]:
+        """Those of the started children, by place. `None` matches no item."""
+        started, load = self._progress.started, self._job._declaration.arguments.load
+        for first in range(0, started, _DIGESTS_AT_ONCE):
+            places = range(first, min(first + _DIGESTS_AT_ONCE, started))
+            found = self._waiter.read(families.items, self._attempt.run_id, self._name, places)
+            for place in places:
+                digest, args = found.get(place, (None, None))
+                if args is not None:
+                    with contextlib.suppress(InvalidArguments):
+                        digest = json_digest(load(args))
+                yield digest
+
+    def _work(self, arguments: Iterable[Mapping[str, Any]]) -> None:
+        progress, journal = self._progress, self._waiter.journal
+        progress.failed = progress.refusal = None
+        total = len(arguments) if isinstance(arguments, Sized) else None
+        if total is not None and total > progress.started and not progress.exhausted:
+            self._children.starter.require_room(total - progress.started)
+        stages = self._attempt.require_stages()
+        with stages.stage(cleaned(self._name, NAME_LIMIT), total=total) as stage:
+            try:
+                self._start_the_rest(arguments, stage)
+            except AlreadyRunning as error:
+                progress.refusal = (error.run.id if error.run else None, str(error))
+                journal.save(self._name, "map", "refused", progress.dump())
+                return
+            if progress.exhausted:
+                stages.progress(0, progress.started, stage)
+            wait = Wait("map", self._name, tolerate=self._tolerate)
+            self._waiter.until(lambda: wait if self._look(stage).unended else None)
+        if (missing := progress.started - self._tally.ended) > 0:
+            raise NotFound(
+                f"{missing:,} of the {progress.started:,} children of the map {self._name!r:.200} "
+                "have been purged, so nobody knows whether they did their work."
+            )
+        if self._past_tolerance:
+            run_id = self._attempt.run_id
+            progress.failed = self._waiter.read(families.first_failed, run_id, self._name)
+        self._attempt.observer.reached(f"before the record of the end of map {self._name!r}")
+        journal.save(self._name, "map", "done", progress.dump())
+
+    def _start_the_rest(self, arguments: Iterable[Mapping[str, Any]], stage: Stage) -> None:
+        progress, starter = self._progress, self._children.starter
+        while not progress.exhausted:
+            self._attempt.check()
+            if progress.started and time.monotonic() >= self._next_look:
+                self._look(stage)
+            if self._past_tolerance:
+                return
+            size = self._chunk_size()
+            with _reading_the_source():
+                self._items = self._items or self._matched(arguments, allow_new=True)
+                if self._items is None:
+                    raise self._attempt.abort(_SOURCE_CHANGED)
+                items = self._items.take(size)
+            after = dataclasses.replace(
+                progress,
+                started=progress.started + len(items),
+                exhausted=len(items) < size,
+                stalls=0,
+            )
+            if items:
+                request = starter.request(self._job, [((), item.arguments) for item in items])
+                label = f"the chunk of map {self._name!r} that ends at child {after.started}"
+                checkpoint = Checkpoint(self._name, "map", after.dump())
+                digests = [item.digest for item in items]
+                commit = partial(
+                    starter.commit, request, checkpoint, label, progress.started, digests
+                )
+                self._waiter.until(partial(self._try_to_start, commit, stage))
+                if self._past_tolerance:
+                    return
+            else:
+                self._waiter.journal.save(self._name, "map", "open", after.dump())
+            vars(progress).update(vars(after))
+
+    def _chunk_size(self) -> int:
+        """As many as fit. It is never none, since only taking one shows that any are left."""
+        job = self._job._declaration
+        if job.max_pending is None:
+            return CHUNK
+        backlog = self._waiter.read(reads.backlog, job.names, job.max_pending, self._attempt.run_id)
+        return max(1, min(CHUNK, job.max_pending - backlog))
+
+    def _try_to_start(self, commit: Callable[[], None], stage: Stage) -> Wait | None:
+        """What to wait for, if the backlog is full and the map must go on."""
+        try:
+            commit()
+        except QueueFull:
+            unended = self._look(stage).unended
+        else:
+            return None
+        if self._past_tolerance:
+            return None
+        # Nothing tells of a claim, which is what makes room, so the wait has a time too.
+        progress = self._progress
+        pause = min(2 ** min(progress.stalls, _LONGEST_STALL), _LONGEST_STALL)
+        progress.stalls += 1
+        self._waiter.journal.save(self._name, "map", "open", progress.dump())
+        until = self._waiter.read(StoreConnection.now) + micros(pause)
+        return Wait("map" if unended else "room", self._name, until, tolerate=self._tolerate)
+
+    def _look(self, stage: Stage) -> Tally:
+        began = time.monotonic()
+        self._tally = self._waiter.read(families.tally, self._attempt.run_id, self._name)
+        # Counting takes longer as the map grows, and must stay a small share of starting it.
+        self._next_look = began + max(0.5, 50 * (time.monotonic() - began))
+        self._attempt.require_stages().progress(self._tally.ended, None, stage)
+        return self._tally
+
+    @property
+    def _past_tolerance(self) -> bool:
+        return self._tolerate is not None and self._tally.unsuccessful > self._tolerate
+
+    def _error(self) -> Exception | None:
+        progress, name = self._progress, self._name
+        if progress.refusal is not None:
+            error: Exception = self._children.refusal(*progress.refusal)
+            return blamed(error, IfUncaught(name, "map", "open", progress.dump()))
+        if progress.failed is None:
+            return None
+        run = self._children.present(progress.failed)
+        error = self._children.failure(f"A child of its map {name!r:.200}", run)
+        return blamed(error, IfUncaught(name, "map", "fatal", progress.dump()))
+
+
+@contextlib.contextmanager
+def _reading_the_source() -> Iterator[None]:
+    token = inside.set(MAP_SOURCE)
+    try:
+        yield
+    finally:
+        inside.reset(token)
+
+
+class MappedRuns(Generic[R]):
+    """A map's ended children, in the order of its arguments. Each pass reads a page at a time."""
+
+    def __init__(
+        self, attempt: Attempt, name: str, job: Job[..., Any], places: Sequence[int]
+    ) -> None:
+        self._attempt = attempt
+        self._name = name
+        self._job = job
+        self._places = places
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def __repr__(self) -> str:
+        return f"<{len(self):,} runs of the map {self._name!r}>"
+
+    def __iter__(self) -> Iterator[Run[R]]:
+        for first in range(0, len(self), CHUNK):
+            yield from self._page(first)
+
+    async def __aiter__(self) -> AsyncIterator[Run[R]]:
+        for first in range(0, len(self), CHUNK):
+            for run in await self._attempt.store.on_thread(self._page, first):
+                yield run
+
+    def _page(self, first: int) -> list[Run[R]]:
+        attempt, places = self._attempt, self._places[first : first + CHUNK]
+        page = attempt.persist(
+            lambda: attempt.database.read(families.page, attempt.run_id, self._name, places)
+        )
+        runs = []
+        for record, result in page:
+            run = snapshot_of(attempt.app._registry, attempt.store, record)
+            vars(run)["_result"] = result
+            runs.append(renamed_if_unknown(attempt, run, self._job.name))
+        return runs

@@ -1,0 +1,128 @@
+"""Remembering a job's plain starts, so that a replay does not start the same runs again.
+
+A plain start has no name. It is known by its job, its values, and how many such starts came before.
+Only a replay that has not caught up is given the earlier answer. So the answer is kept in memory
+until the job's next record or wait, and a job that has neither writes nothing.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import json
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+from tenure._api.job import Job, snapshot_of_purged
+from tenure._api.run import Run, snapshot_of
+from tenure._attempt.attempt import Attempt
+from tenure._attempt.current import MAP_SOURCE, inside
+from tenure._attempt.journal.journal import journal_of
+from tenure._model.values.stored_json import compact
+from tenure._runs.reading import reads
+from tenure._runs.starting.requests import Call, checked_call
+from tenure._util.text import digest
+from tenure.errors import AlreadyRunning, QueueFull
+
+_IDENTIFYING = ("key", "owner", "queue", "request_id", "tags")
+"""The options that tell two starts apart. Others, such as times, often differ on each replay."""
+_PAGE = 1_000
+
+Start = Callable[[list[Call]], list[Run[Any]]]
+
+
+class PlainStarts:
+    def __init__(self, attempt: Attempt) -> None:
+        self._attempt = attempt
+        self._journal = journal_of(attempt)
+        self._answered: Counter[str] = Counter()
+        self._lock = threading.Lock()
+        self._tokens = itertools.count()
+
+    @contextlib.contextmanager
+    def under_way(self) -> Iterator[None]:
+        """Another task's wait does not end the attempt before the block's answer is known."""
+        token = f"tenure:start:{next(self._tokens)}"
+        self._journal.under_way.add(token)
+        try:
+            yield
+        finally:
+            self._journal.under_way.discard(token)
+
+    def start(self, job: Job[..., Any], calls: list[Call], start: Start) -> list[Run[Any]]:
+        """Calls `start`, unless an earlier attempt made the same call on its way to here."""
+        if not self._applies():
+            return start(calls)
+        declaration = job._declaration
+        texts = [checked_call(declaration, call)[1] for call in calls]
+        digests = [declaration.arguments.digest(text) for text in texts]
+        # Sorted, since a set gives the same items in another order in another process.
+        order = sorted(range(len(calls)), key=digests.__getitem__)
+        options = compact([job._options.get(name) for name in _IDENTIFYING])
+        values = digest(options, *sorted(digests))
+        keys = [digest(name, values) for name in declaration.names]
+        with self.under_way():
+            if (answer := self._recall(keys)) is not None:
+                runs = dict(zip(order, self._again(job, answer), strict=True))
+                return [runs[index] for index in range(len(calls))]
+            try:
+                started = start([*texts])
+            except AlreadyRunning as error:
+                self._keep(
+                    keys[0], {"busy": str(error), "runs": [error.run.id] if error.run else []}
+                )
+                raise
+            except QueueFull as error:
+                self._keep(keys[0], {"full": str(error)})
+                raise
+            self._keep(keys[0], {"runs": [started[index].id for index in order]})
+            return started
+
+    def _applies(self) -> bool:
+        """A step, an effect or a batch has its own record, and a cleanup runs in every attempt."""
+        attempt = self._attempt
+        ending = attempt.over or attempt.cleaning or attempt.first_stop is not None
+        enclosed = attempt.in_transaction or inside.get() not in (None, MAP_SOURCE)
+        return not (ending or enclosed or self._journal.in_batch)
+
+    def _recall(self, keys: list[str]) -> dict[str, Any] | None:
+        """`keys` has one for each name that the job has had, the present one first."""
+        # A map's source is read again after the map's record has been given.
+        if self._journal.caught_up and inside.get() != MAP_SOURCE:
+            return None
+        with self._lock:
+            names = [_name(key, self._answered[keys[0]] + 1) for key in keys]
+            name = next((name for name in names if self._journal.peek(name)), None)
+            if name is None:
+                return None
+            self._answered[keys[0]] += 1
+        answer: dict[str, Any] = json.loads(self._journal.recall(name))
+        return answer
+
+    def _keep(self, key: str, answer: dict[str, Any]) -> None:
+        with self._lock:
+            self._answered[key] += 1
+            name = _name(key, self._answered[key])
+        self._journal.save_later(name, "start", compact(answer))
+
+    def _again(self, job: Job[..., Any], answer: dict[str, Any]) -> list[Run[Any]]:
+        """The same runs, as they are now. One that has been purged is as its start returned it."""
+        if "full" in answer:
+            raise QueueFull(answer["full"])
+        ids, found = answer["runs"], {}
+        for first in range(0, len(ids), _PAGE):
+            page = ids[first : first + _PAGE]
+            for record in self._attempt.persist(
+                partial(job._store.database.read, reads.many, page)
+            ):
+                found[record.row.id] = snapshot_of(job._registry, job._store, record)
+        if "busy" in answer:
+            raise AlreadyRunning(answer["busy"], next(iter(found.values()), None))
+        return [found.get(id) or snapshot_of_purged(job._blank, id) for id in ids]
+
+
+def _name(key: str, occurrence: int) -> str:
+    return f"tenure:start:{key}:{occurrence}"

@@ -1,0 +1,131 @@
+"""Where a run's files are. A row is made when a file is opened, so that purging finds strays.
+
+Each row is one version of a name. A file of `batch.file` has a row for each loop that adds to it.
+These share a `parts_id`, under which `file_parts` lists the committed pieces in order.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from tenure._db.connection import StoreConnection
+from tenure._db.schema import checkpoints, files, runs
+from tenure._db.schema import file_parts as parts
+from tenure._model.attempts import AttemptId
+from tenure._runs import fence
+from tenure._runs.reading import reads
+from tenure._util.text import digest
+
+_PARTS_REMOVED_AT_ONCE = 1000
+
+
+def add(db: StoreConnection, hold: AttemptId, row: dict[str, str]) -> bool:
+    """Records a file that is not visible yet, unless it is there already.
+
+    Each write here is one statement, so that a holder that freezes leaves no transaction open.
+    """
+    values = (sa.literal(value).label(column) for column, value in row.items())
+    source = sa.select(runs.c.id.label("run_id"), *values).where(fence.holds()).with_for_update()
+    statement = db.dialect.upsert(files, lambda _: {"name": files.c.name}, source)
+    return db.change(statement, **fence.params(hold)) > 0
+
+
+def change(db: StoreConnection, hold: AttemptId, file_id: str, /, **columns: Any) -> bool:
+    # On Galera, the statement's own lock means nothing to the other nodes.
+    if db.dialect.home.node and not fence.check(db, hold):
+        return False
+    statement = sa.update(files).where(files.c.id == file_id, fence.still_held())
+    return db.change(statement.values(columns), **fence.params(hold)) > 0
+
+
+def close(db: StoreConnection, hold: AttemptId, file_id: str, size: int) -> bool:
+    """Makes the file visible."""
+    return change(db, hold, file_id, size=size, closed_at=db.dialect.now)
+
+
+def forget(db: StoreConnection, file_id: str) -> None:
+    """For a file that was never closed, and whose content has been removed."""
+    db.change(sa.delete(files).where(files.c.id == file_id))
+
+
+def versions(db: StoreConnection, run_id: str, name: str) -> Sequence[Any]:
+    """Every row of this name, closed or not."""
+    return db.rows(sa.select(files).where(files.c.run_id == run_id, files.c.name == name))
+
+
+def closed_since(db: StoreConnection, run_id: str, name: str, loops: Collection[str]) -> bool:
+    """Whether a file of this name was closed after all that these loops have committed."""
+    named = checkpoints.c.name_hash.in_([digest(loop) for loop in loops])
+    last = sa.select(sa.func.max(checkpoints.c.at)).where(checkpoints.c.run_id == run_id, named)
+    query = sa.select(files.c.id).where(files.c.run_id == run_id, files.c.name == name)
+    return db.row(query.where(files.c.closed_at >= last.scalar_subquery())) is not None
+
+
+def visible(db: StoreConnection, run_id: str, overdue: bool = False) -> dict[str, Any]:
+    """By name, the row of the version that was closed last."""
+    run = reads.kept(db, run_id, "result", runs.c.resumed_by, overdue=overdue)
+    query = sa.select(files).where(files.c.closed_at.is_not(None))
+    if run.resumed_by:
+        # Its files have passed to a later run, among whose own they are those closed by our end.
+        heirs = [run.resumed_by]
+        while heir := db.value(sa.select(runs.c.resumed_by).where(runs.c.id == heirs[-1])):
+            heirs.append(heir)
+        query = query.where(files.c.run_id.in_(heirs), files.c.closed_at <= run.finished_at)
+    else:
+        query = query.where(files.c.run_id == run_id)
+    # SQLite's clock may give two loops one time. The later one leaves the longer file.
+    order = (files.c.closed_at, sa.case((files.c.parts_id.is_(None), 0), else_=files.c.size))
+    return {row.name: row for row in db.rows(query.order_by(*order, files.c.id))}
+
+
+def of_runs(db: StoreConnection, run_ids: Sequence[str]) -> Sequence[Any]:
+    query = sa.select(files.c.run_id, files.c.location, files.c.parts_id).distinct()
+    return db.rows(
+        query.where(db.dialect.among(files.c.run_id, "ids")), ids=db.dialect.pack(run_ids)
+    )
+
+
+# Files that are written in parts
+
+
+def add_parts(db: StoreConnection, parts_id: str, pieces: Sequence[tuple[str, int]]) -> None:
+    """Appends these pieces, each with its size. The caller has passed the fence."""
+    start = size_of_parts(db, parts_id)
+    for piece, size in pieces:
+        db.change(sa.insert(parts), parts_id=parts_id, start=start, size=size, piece=piece)
+        start += size
+
+
+def part_around(db: StoreConnection, parts_id: str, position: int = 2**62) -> Any:
+    """The last part that begins at or before `position`."""
+    query = sa.select(parts).where(parts.c.parts_id == parts_id, parts.c.start <= position)
+    return db.row(query.order_by(parts.c.start.desc()).limit(1))
+
+
+def size_of_parts(db: StoreConnection, parts_id: str) -> int:
+    last = part_around(db, parts_id)
+    return 0 if last is None else int(last.start + last.size)
+
+
+def of_loop(db: StoreConnection, run_id: str, loop: str) -> Sequence[Any]:
+    query = sa.select(files).where(files.c.run_id == run_id, files.c.loop_hash == digest(loop))
+    return db.rows(query)
+
+
+def close_parts(db: StoreConnection, hold: AttemptId, file: Any) -> bool:
+    """Makes visible all the parts that have been committed."""
+    size = size_of_parts(db, file.parts_id)
+    return size == file.size or close(db, hold, file.id, size)
+
+
+def remove_some_parts(db: StoreConnection, parts_id: str) -> bool:
+    """Returns whether more are left."""
+    ours = parts.c.parts_id == parts_id
+    first = sa.select(parts.c.start).where(ours).order_by(parts.c.start)
+    starts = [start for (start,) in db.rows(first.limit(_PARTS_REMOVED_AT_ONCE))]
+    if starts:
+        db.change(sa.delete(parts).where(ours, parts.c.start <= starts[-1]))
+    return len(starts) == _PARTS_REMOVED_AT_ONCE

@@ -1,0 +1,1 @@
+"""Calling `on_finish` and `on_purge` at least once."""

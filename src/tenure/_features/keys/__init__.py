@@ -1,0 +1,1 @@
+"""What a start does when its key is busy: join, follow, replace or queue."""

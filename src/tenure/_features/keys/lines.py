@@ -1,0 +1,167 @@
+"""The runs that wait for a key, and handing the key to the first of them.
+
+A run has a *place* while it waits. A follower keeps its place while it holds the key, too, so that
+a later start can find it. The row of a key's holder is the lock on its line: whoever adds a place
+under that lock sets `has_line`, and so the holder's end cannot miss it. A place that is added
+without the lock is *unsettled*, until `settling` has dealt with it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from tenure._db import bulk
+from tenure._db.connection import StoreConnection, built_once, number_param, text_param
+from tenure._db.dialects.base import Dialect
+from tenure._db.schema import lines, runs
+from tenure._model.outcome import WOKEN
+from tenure._model.states import FINAL, Status
+from tenure._runs import rows as run_rows
+from tenure._runs.ending.moves import Move
+from tenure._runs.rows import RunRow
+
+BATCH = 500
+HAS_LINE = runs.c.has_line.is_not(None)
+MESSAGE = "Waiting in line for its key."
+
+_MOST = sa.bindparam("most", type_=sa.Integer)
+# A write names one row by each database's primary key. A scan, which InnoDB may prefer for a small
+# table, would wait for the places that callers have not committed yet.
+_THIS_PLACE = sa.and_(lines.c.seq == number_param("at"), lines.c.run_id == text_param("of"))
+
+
+class Place(NamedTuple):
+    run_id: str
+    key_hash: str
+    unsettled: str | None = None
+    follower: str | None = None
+    """Set once the run has been settled as its key's follower."""
+    terms: str | None = None
+    """For a follower: a digest of its job, arguments and options, but for meta and tags."""
+    latest_due: int | None = None
+    """For a debounced follower: how far later starts may put it off."""
+    replaces: int = 0
+    seq: int = 0
+
+
+_COLUMNS = [lines.c[name] for name in Place._fields]
+
+
+def is_in_line(run: RunRow) -> bool:
+    return run.status == Status.WAITING and run.waiting == "line"
+
+
+def add(db: StoreConnection, places: Sequence[Place]) -> None:
+    """At the ends of their lines, in this order."""
+    for first in range(0, len(places), 10 * BATCH):
+        bulk.insert(db, lines, [_values(place) for place in places[first : first + 10 * BATCH]])
+
+
+def rewrite(db: StoreConnection, changes: Sequence[tuple[Place, Place]]) -> None:
+    """Puts the second of each pair where the first stands."""
+    rows = [_values(new) | {"at": old.seq, "of": old.run_id} for old, new in changes]
+    db.each(_rewrite(db.dialect), rows)
+
+
+def remove(db: StoreConnection, places: Sequence[Place]) -> None:
+    db.each(_remove(db.dialect), [{"at": place.seq, "of": place.run_id} for place in places])
+
+
+def followers(db: StoreConnection, keys: Collection[str]) -> list[Place]:
+    """For each key, a holder that was its follower, and the present one.
+
+    There may be others between them, which a process of the first release has cancelled.
+    """
+    return _places(db, "follower", keys, 2 * len(keys) + BATCH)
+
+
+def unsettled(db: StoreConnection, keys: Collection[str]) -> list[Place]:
+    return _places(db, "unsettled", keys, BATCH)
+
+
+def heads(db: StoreConnection, keys: Collection[str]) -> list[Place]:
+    """The first place of each of these keys that has one. A long line is not read to its end."""
+    first: dict[str, Place] = {}
+    while keys:
+        most = len(keys) + 1
+        page = _places(db, "key_hash", keys, most)
+        for place in page:
+            first.setdefault(place.key_hash, place)
+        keys = [key for key in keys if key > page[-1].key_hash] if len(page) == most else []
+    return list(first.values())
+
+
+def advance(db: StoreConnection, keys: Collection[str]) -> list[Move]:
+    """The moves that give each of these keys, which have no holder, to the first run in line."""
+    moves, served = [], []
+    while first := heads(db, keys):
+        locked = {run.id: run for run in run_rows.lock_many(db, [each.run_id for each in first])}
+        keys = []
+        for place in first:
+            run = locked.get(place.run_id)
+            if run is not None and is_in_line(run):
+                columns = {"active_key": place.key_hash, "has_line": 1}
+                moves.append(Move(run, WOKEN, columns=columns))
+                served += [] if place.terms else [place]
+            elif run is None or run.active_key is None:
+                _prune(db, place.key_hash)
+                keys.append(place.key_hash)
+            # Otherwise another transaction has just given it the key.
+    remove(db, served)
+    return moves
+
+
+def after_end(db: StoreConnection, ended: Sequence[RunRow], now: int) -> list[Move]:
+    """Ended runs give up their places, and the lines of those that held a key move up."""
+    keyless = [run for run in ended if run.active_key is None]
+    placed = [
+        run.id
+        for run in keyless
+        if run.has_line or (run.if_running not in (None, "refuse", "join") and not run.started_at)
+    ]
+    remove(db, _places(db, "run_id", placed, len(placed)))
+    freed = [run for run in keyless if run.has_line and run.status in FINAL]
+    return advance(db, {run.key_hash for run in freed if run.key_hash})
+
+
+def _prune(db: StoreConnection, key: str) -> None:
+    """Removes the places of runs that a process of the first release ended, or purged."""
+    page = _places(db, "key_hash", [key], BATCH)
+    found = run_rows.read_many(db, [place.run_id for place in page])
+    alive = {run.id for run in found if is_in_line(run) or run.active_key}
+    remove(db, [place for place in page if place.run_id not in alive])
+
+
+def _values(place: Place) -> dict[str, Any]:
+    return dict(zip(Place._fields[:-1], place, strict=False))
+
+
+def _places(db: StoreConnection, column: str, values: Collection[str], most: int) -> list[Place]:
+    if not values:
+        return []
+    rows = db.rows(_select(db.dialect, column), values=db.dialect.pack(list(values)), most=most)
+    return [Place._make(row) for row in rows]
+
+
+@built_once
+def _select(dialect: Dialect, column: str) -> sa.Executable:
+    by = lines.c[column]
+    query = sa.select(*_COLUMNS).where(by.is_not(None), dialect.among(by, "values"))
+    index = {"key_hash": "key", "run_id": "run"}.get(column, column)
+    found: sa.Executable = dialect.by_index(
+        query.order_by(by, lines.c.seq).limit(_MOST), lines, f"tenure_lines_{index}"
+    )
+    return found
+
+
+@built_once
+def _rewrite(dialect: Dialect) -> sa.Executable:
+    return sa.update(lines).where(_THIS_PLACE)
+
+
+@built_once
+def _remove(dialect: Dialect) -> sa.Executable:
+    return sa.delete(lines).where(_THIS_PLACE)

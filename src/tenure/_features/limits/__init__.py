@@ -1,0 +1,1 @@
+"""Limits on how many runs begin, over all workers."""

@@ -1,0 +1,234 @@
+"""What each kind of database provides for locks, and the transaction that goes with a held one."""
+
+from __future__ import annotations
+
+import abc
+import contextlib
+import os
+import socket
+import time
+import weakref
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import sqlalchemy as sa
+from sqlalchemy.exc import DBAPIError, PendingRollbackError
+
+from tenure._db.connection import StoreConnection
+from tenure._features.locks.names import LockEntry, LockKey
+from tenure._model.attempts import current_run_id
+from tenure._util.logs import warn_sparingly
+from tenure.errors import LockLost, Misuse
+
+if TYPE_CHECKING:
+    from tenure._db.database import Database
+
+STATEMENT_TIMEOUT = 10.0
+"""Seconds without an answer after which a lock's connection is given up."""
+_SWEEP_EVERY = 60.0
+
+
+class Locker(abc.ABC):
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        self._swept_at: float | None = None
+        self._drivers: weakref.WeakSet[Any] = weakref.WeakSet()
+        _lockers.add(self)
+
+    @abc.abstractmethod
+    def acquire(self, key: LockKey, timeout: float | None) -> HeldLock | None:
+        """`None` if someone else had the lock for the whole `timeout`."""
+
+    def acquire_in(self, db: StoreConnection, key: LockKey, timeout: float | None) -> bool:
+        raise Misuse(
+            "Only PostgreSQL has locks that end with a transaction. "
+            "Use `with app.lock(name) as lock`, and write through lock.connection."
+        )
+
+    @abc.abstractmethod
+    def listing(self) -> list[LockEntry]: ...
+
+    def connect(self) -> StoreConnection:
+        db = StoreConnection(
+            LockConnection(self.database.lock_engine), self.database.dialect, STATEMENT_TIMEOUT
+        )
+        if db.dialect.has_server:
+            self._drivers.add(db.driver)
+        return db
+
+    def descriptors(self) -> list[int | None]:
+        """Everything open that holds a lock, or may be used for one later."""
+        return [self.database.dialect.socket(driver) for driver in list(self._drivers)]
+
+    def time_to_sweep(self) -> bool:
+        now = time.monotonic()
+        if due := self._swept_at is None or now - self._swept_at > _SWEEP_EVERY:
+            self._swept_at = now
+        return due
+
+
+class HeldLock(abc.ABC):
+    """A lock that has been taken. On a server, the user's writes go through the connection that
+    holds it, so they cannot commit once it is lost."""
+
+    def __init__(self, locker: Locker, key: LockKey, db: StoreConnection | None) -> None:
+        self.locker = locker
+        self.key = key
+        self.db = db
+        self._used = False
+
+    @abc.abstractmethod
+    def is_held(self) -> bool: ...
+
+    def descriptors(self) -> list[int]:
+        descriptor = None if self.db is None else self.db.dialect.socket(self.db.driver)
+        return [] if descriptor is None else [descriptor]
+
+    def begin(self) -> StoreConnection:
+        """Readies the transaction for the user's statements."""
+        assert self.db is not None
+        return self.db
+
+    def undo(self, connection: LockConnection) -> None:
+        """Takes back the user's statements, and keeps the lock."""
+        sa.Connection.rollback(connection)
+        self.begin()
+
+    def let_go(self, db: StoreConnection) -> None:  # noqa: B027
+        """Releases a lock that the end of the transaction does not."""
+
+    def connection(self) -> LockConnection:
+        if self.db is None or not self._used:
+            with self._noticing_loss():
+                self.db = self.begin()
+                connection = self._of(self.db)
+                # Seeing a savepoint, an ORM session keeps its commits and rollbacks inside it.
+                connection.start = connection.begin_nested()
+            connection.hold, self._used = self, True
+        return self._of(self.db)
+
+    def rollback(self, connection: LockConnection) -> None:
+        with self._noticing_loss():
+            self.undo(connection)
+            connection.start = connection.begin_nested()
+
+    def check(self) -> None:
+        with self._noticing_loss():
+            if not self.is_held():
+                raise self.lost()
+
+    def commit(self) -> None:
+        self.check()
+        if self.db is not None and self._used:
+            try:
+                sa.Connection.commit(self.db.connection)
+            except DBAPIError as error:
+                if not error.connection_invalidated:
+                    raise
+                raise LockLost(
+                    f"The connection of the lock {self.key.name!r:.200} broke during the commit, "
+                    "which may or may not have happened."
+                ) from None
+
+    def release(self) -> None:
+        """Never raises: closing the connection releases whatever tidying it could not."""
+        if (db := self.db) is not None:
+            connection = self._of(db)
+            connection.hold = None
+            with discarding_on_error(db, suppress=True):
+                if not connection.invalidated:
+                    if db.dialect.socket(db.driver) is not None:
+                        db.sql("ROLLBACK")  # unlike the driver's own, this wait is bounded
+                    self.let_go(db)
+                connection.close()
+
+    def broke_with(self, error: BaseException) -> bool:
+        """Whether `error` is only how the user's statement met the lock's broken connection."""
+        broken = self.db is not None and self.db.connection.invalidated
+        return broken and (
+            isinstance(error, PendingRollbackError)
+            or (isinstance(error, DBAPIError) and error.connection_invalidated)
+        )
+
+    def lost(self) -> LockLost:
+        return LockLost(f"The lock {self.key.name!r:.200} was lost. Someone else may hold it now.")
+
+    @contextlib.contextmanager
+    def _noticing_loss(self) -> Iterator[None]:
+        # Asked again, SQLAlchemy would make a new connection, which holds nothing.
+        if self.db is not None and self.db.connection.invalidated:
+            raise self.lost()
+        with self.locker.database.translating():
+            try:
+                yield
+            except Exception:
+                if self.db is not None and self.db.connection.invalidated:
+                    raise self.lost() from None
+                raise
+
+    @staticmethod
+    def _of(db: StoreConnection) -> LockConnection:
+        assert isinstance(db.connection, LockConnection)
+        return db.connection
+
+
+class LockConnection(sa.Connection):
+    """While it is lent to a `with` block, nothing ends its transaction but the block's end."""
+
+    hold: HeldLock | None = None
+    start: sa.NestedTransaction
+
+    def commit(self) -> None:
+        if self.hold is not None:
+            raise Misuse(
+                "lock.connection commits when its `with` block ends. "
+                "Committing earlier would release the lock."
+            )
+        super().commit()
+
+    def rollback(self) -> None:
+        if self.hold is None:
+            super().rollback()
+        else:
+            self.hold.rollback(self)
+
+    def close(self) -> None:
+        if self.hold is None:
+            super().close()
+
+
+@contextlib.contextmanager
+def discarding_on_error(db: StoreConnection, *, suppress: bool = False) -> Iterator[None]:
+    """A connection that may still hold a lock must never go back to the pool."""
+    try:
+        yield
+    except BaseException as error:
+        if not db.connection.closed:
+            db.connection.invalidate()
+            db.connection.close()
+        if not (suppress and isinstance(error, Exception)):
+            raise
+        warn_sparingly("A lock was released by closing its connection. (%s)", type(error).__name__)
+
+
+def this_process() -> str:
+    """Inside a job, it begins with the run's id, since PostgreSQL may cut off the end."""
+    process, run_id = f"{os.getpid()}@{socket.gethostname()}", current_run_id()
+    return f"{run_id}.{process}" if run_id else process
+
+
+_lockers: weakref.WeakSet[Locker] = weakref.WeakSet()
+
+
+def _disown() -> None:
+    """A forked child's copy of a descriptor would keep the lock after its holder's death."""
+    # Replaced, not closed: the objects that own these numbers will close them in their own time.
+    inherited = [d for locker in _lockers for d in locker.descriptors() if d is not None and d >= 0]
+    if inherited:
+        nothing = os.open(os.devnull, os.O_RDWR)
+        for descriptor in inherited:
+            os.dup2(nothing, descriptor, inheritable=False)
+        os.close(nothing)
+
+
+os.register_at_fork(after_in_child=_disown)

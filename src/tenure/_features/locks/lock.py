@@ -1,0 +1,133 @@
+"""Named locks, for short sections and for commands that need no run."""
+
+from __future__ import annotations
+
+import os
+import re
+from dataclasses import replace
+from types import TracebackType
+from typing import TYPE_CHECKING, Any, Self
+
+from tenure._features.locks.names import LockEntry, LockKey, LockName, lock_key
+from tenure._util.units import Duration, invalid, seconds
+from tenure.errors import Busy, LockLost, Misuse
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
+    from tenure._features.locks.base import HeldLock
+    from tenure._runs.store import Store
+
+__all__ = ["Lock", "LockEntry", "LockName", "listing", "lock_transaction"]
+
+_IN_A_RUN = re.compile(r"(?P<run>[0-9a-f]{26})\.(?P<pid>\d+)@(?P<host>.*)")
+
+
+class Lock:
+    """Held from the start of its `with` block to the end. It is not re-entrant."""
+
+    def __init__(self, store: Store, name: LockName, timeout: Duration | None = 0) -> None:
+        self._store = store
+        self._key = lock_key(name)
+        self._timeout = _wait(timeout)
+        self._lock: HeldLock | None = None
+        self._pid = 0
+
+    def __repr__(self) -> str:
+        return f"<Lock {self._key.name!r:.80}>"
+
+    @property
+    def connection(self) -> Connection:
+        """A transaction that commits as the block ends, if the lock is still held."""
+        lock = self._held()
+        with self._store.database.translating():
+            return lock.connection()
+
+    def check(self) -> None:
+        """Asks the database whether the lock is still ours, and raises `LockLost` if not."""
+        self._held().check()
+
+    def __enter__(self) -> Self:
+        from tenure._features.locks import locker
+
+        database = self._store.database
+        with database.translating():
+            lock = locker(database).acquire(self._key, self._timeout)
+        if lock is None:
+            raise _busy(self._key, self._timeout)
+        self._lock, self._pid = lock, os.getpid()
+        return self
+
+    def __exit__(
+        self, kind: object, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        lock, self._lock = self._lock, None
+        if lock is None or self._pid != os.getpid():
+            return  # a forked child leaves its parent's lock alone
+        try:
+            if error is None:
+                lock.commit()
+            elif lock.broke_with(error):
+                raise lock.lost() from error
+        finally:
+            lock.release()
+
+    def _descriptors(self) -> list[int]:
+        """If this process dies, the lock lasts until every copy of these is closed."""
+        return self._held().descriptors()
+
+    def _held(self) -> HeldLock:
+        if self._lock is None:
+            raise Misuse("A lock is held only inside its `with` block.")
+        if self._pid != os.getpid():
+            raise LockLost(f"The lock {self._key.name!r:.200} belongs to the parent process.")
+        return self._lock
+
+
+def lock_transaction(
+    store: Store, connection: Any, name: LockName, timeout: Duration | None = 0
+) -> None:
+    """Takes the lock until the transaction of `connection` ends. `Busy` leaves that usable."""
+    from tenure._features.locks import locker
+
+    key, wait = lock_key(name), _wait(timeout)
+    if (db := store.borrow(connection)) is None:
+        raise invalid("connection", connection, "a SQLAlchemy Connection or Session")
+    with store.database.translating():
+        if not locker(store.database).acquire_in(db, key, wait):
+            raise _busy(key, wait)
+
+
+def listing(store: Store) -> list[LockEntry]:
+    """By name, with each lock's holder before its waiters, and those by age."""
+    from tenure._features.locks import locker
+
+    with store.database.translating():
+        entries = locker(store.database).listing()
+    entries = _with_runs(store, entries)
+    return sorted(entries, key=lambda e: (e.name, e.key, e.state, -(e.age or 0)))
+
+
+def _with_runs(store: Store, entries: list[LockEntry]) -> list[LockEntry]:
+    """Takes a job's run out of its `process`, and restores a host's name that was cut short."""
+    from tenure._features.monitoring import overview_queries
+
+    matches = [_IN_A_RUN.fullmatch(entry.process) for entry in entries]
+    if not (ids := [match["run"] for match in matches if match]):
+        return entries
+    hosts = store.database.read(overview_queries.hosts_of, ids)
+    return [
+        replace(entry, run_id=m["run"], process=f"{m['pid']}@{hosts.get(m['run'], m['host'])}")
+        if m
+        else entry
+        for entry, m in zip(entries, matches, strict=True)
+    ]
+
+
+def _wait(timeout: Duration | None) -> float | None:
+    return None if timeout is None else seconds(timeout, "timeout")
+
+
+def _busy(key: LockKey, timeout: float | None) -> Busy:
+    state = f"was still held after {timeout:g} s" if timeout else "is held"
+    return Busy(f"The lock {key.name!r:.200} {state}. `tenure locks` shows by whom.")

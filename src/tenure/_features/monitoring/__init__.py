@@ -1,0 +1,1 @@
+"""How the jobs are doing, and what is stuck."""

@@ -1,0 +1,1 @@
+"""Schedules, and turning their ticks into runs."""

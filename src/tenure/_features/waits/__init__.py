@@ -1,0 +1,1 @@
+"""Runs that wait for a signal or a time, and waking them."""

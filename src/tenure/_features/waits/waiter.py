@@ -1,0 +1,281 @@
+"""Ending an attempt in order to wait, and the waits for a signal and for a time."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
+from datetime import datetime
+from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
+
+from tenure._attempt.attempt import Attempt
+from tenure._attempt.current import inside
+from tenure._attempt.journal.journal import Journal
+from tenure._db.connection import StoreConnection
+from tenure._features.children import families
+from tenure._features.waits import signals
+from tenure._model import replay, waits
+from tenure._model.outcome import AttemptOutcome, is_late
+from tenure._model.replay import Kind, State
+from tenure._model.values.stored_json import compact
+from tenure._model.waits import FAR, Wait
+from tenure._util.clock import monotonic
+from tenure._util.text import digest
+from tenure._util.units import Duration, micros, seconds, stamp
+from tenure.errors import ChildFailed, Misuse, NoResult, WaitTimeout
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_SETTLE = 0.02
+"""How long a job's other tasks get to make their next call, once none has a call under way."""
+_SETTLE_LOOKS = 8
+"""And how many looks, since time also passes while the event loop is stalled and gives no turns."""
+_SETTLE_AT_MOST = 1.0
+"""After this, the looks alone are enough, each a turn of the event loop after the last."""
+
+_on_block: ContextVar[Callable[[], None] | None] = ContextVar("tenure_on_block", default=None)
+"""Called when the caller's join finds that it must wait."""
+
+
+class IfUncaught(NamedTuple):
+    """The checkpoint to write if the error that carries this leaves the job."""
+
+    name: str
+    kind: Kind
+    state: State
+    value: str | None
+
+
+class Waiter:
+    def __init__(self, attempt: Attempt, journal: Journal) -> None:
+        self.attempt = attempt
+        self.journal = journal
+        self._lock = threading.Lock()
+        self._calls = 0
+        """Starts and waits that are under way, and have not found that they must wait."""
+        self._blocked: dict[object, Wait] = {}
+        self._may_race = False
+        """Whether a task or thread other than the job's own has begun a start or a wait."""
+
+    def require_allowed(self, what: str) -> None:
+        attempt = self.attempt
+        if attempt.job.on_interrupt != "resume":
+            raise Misuse(
+                f'ctx.{what} needs on_interrupt="resume": a run that has waited is called again '
+                "from its first line."
+            )
+        place = "a transaction" if attempt.in_transaction else inside.get()
+        if place := place or ("a deferred function" if attempt.cleaning else None):
+            raise Misuse(
+                f"ctx.{what} cannot be used inside {place}, which a wait would break off. "
+                "Move it before or after."
+            )
+
+    @contextlib.contextmanager
+    def calling(self, what: str) -> Iterator[None]:
+        """The attempt does not end for another task's wait during the block."""
+        self.require_allowed(what)
+        self._note_the_caller()
+        with self._lock:
+            self._calls += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._calls -= 1
+
+    def _note_the_caller(self) -> None:
+        self._may_race = self._may_race or not self.attempt.on_own_task()
+
+    @contextlib.contextmanager
+    def joining(self, children: Sequence[str], *, has_own_record: bool) -> Iterator[None]:
+        """Around a wait for children. Records its end wherever a replay could tell the difference.
+
+        That is in a race, and after a wait that no other record stands for.
+        """
+        self._note_the_caller()
+        journal, blocked = self.journal, False
+        name = journal.numbered(f"join:{digest(*children)}")
+
+        def block() -> None:
+            nonlocal blocked
+            if not blocked:
+                blocked = True
+                journal.block_on(name)
+
+        def record_the_end() -> None:
+            if blocked or self._may_race or journal.peek(name):
+                with self.calling("join"), journal.using(name, "join") as record:
+                    if record is None or record.state == "open":
+                        journal.save(name, "join", "done")
+
+        token = _on_block.set(None if has_own_record else block)
+        try:
+            yield
+        except ChildFailed:
+            record_the_end()
+            raise
+        finally:
+            _on_block.reset(token)
+        record_the_end()
+
+    def read(
+        self, work: Callable[Concatenate[StoreConnection, P], T], /, *args: P.args, **kw: P.kwargs
+    ) -> T:
+        return self.attempt.persist(lambda: self.attempt.database.read(work, *args, **kw))
+
+    def until(self, look: Callable[[], Wait | None]) -> None:
+        """Returns once `look` finds nothing to wait for, and otherwise ends the attempt."""
+        while (wait := look()) is not None:
+            if (block := _on_block.get()) is not None:
+                block()
+            ticket = object()
+            with self._lock:
+                self._blocked[ticket] = wait
+                self._calls -= 1
+            try:
+                with self.journal.order.blocked():
+                    self._stop_when_idle(ticket)
+            finally:
+                with self._lock:
+                    del self._blocked[ticket]
+                    self._calls += 1
+
+    def _stop_when_idle(self, ticket: object) -> None:
+        """Returns if other tasks keep the attempt busy for so long that another look is due."""
+        attempt, journal = self.attempt, self.journal
+        began = active_at = monotonic()
+        settle, asked = 0.0 if attempt.on_own_task() else _SETTLE, journal.names_asked
+        idle_looks = 0
+        while True:
+            attempt.raise_if_due()
+            now = monotonic()
+            with self._lock:
+                busy = self._calls or journal.under_way or attempt.transaction_lock.locked()
+                busy = busy or journal.order.busy
+                first, blocked = next(iter(self._blocked)) is ticket, len(self._blocked)
+            if busy or asked != journal.names_asked:
+                active_at, asked, idle_looks = now, journal.names_asked, 0
+            idle_looks += 1
+            overdue = now - began >= _SETTLE_AT_MOST
+            settled = idle_looks > _SETTLE_LOOKS and (overdue or now - active_at >= settle)
+            if not busy and (settled or not settle):
+                if journal.before_wait():
+                    continue  # Other tasks had turns while it wrote.
+                with self._lock:
+                    every = waits.dump(list(self._blocked.values()))
+                attempt.observer.reached("before a wait")
+                raise attempt.abort(AttemptOutcome("waiting", waits=every))
+            if busy and now - began >= _SETTLE_AT_MOST * (2 + blocked / 100):
+                return
+            if first:  # One task watches closely for all of them.
+                attempt.pause(0 if overdue and not busy else 0.002)
+            else:
+                attempt.pause(0.05 + blocked / 5000)
+
+    def wait_for(self, name: str, timeout: Duration | None, annotation: Any) -> Any:
+        limit = None if timeout is None else micros(seconds(timeout, "timeout"))
+        self.require_allowed("wait_for")
+        self._note_the_caller()
+        if (record := self.journal.finished(name, "signal")) is not None:
+            return self.journal.value(name, record.value, annotation)
+        with self.calling("wait_for"), self.journal.using(name, "signal") as record:
+            if record is None:
+                until = None if limit is None else self.read(StoreConnection.now) + limit
+                self._save(name, "signal", "open", compact(until))
+                value = self._receive(name, until)
+            elif record.state == "open":
+                value = self._receive(name, json.loads(record.value))
+            else:
+                value = record.value
+        if value is None:
+            error = WaitTimeout(f"The signal {name!r:.200} did not come in time.")
+            raise blamed(error, IfUncaught(name, "signal", "fatal", None))
+        return self.journal.value(name, value, annotation)
+
+    def _receive(self, name: str, until: int | None) -> str | None:
+        """The signal's stored value, or `None` for a timeout."""
+        attempt, found = self.attempt, []
+        stored = self.journal.stored_name(name)
+        # Senders may be deployed before the job or after it, so each of the signal's names serves.
+        others = {name, *replay.former_names(name, attempt.job.renamed)} - {stored}
+
+        def look() -> Wait | None:
+            seen = self.read(signals.count, attempt.run_id)
+            row = self.read(signals.find, attempt.run_id, stored)
+            for other in sorted(others) if seen else ():
+                if row is None and (sent := self.read(signals.find, attempt.run_id, other)):
+                    row = None if sent.value is None else sent
+            if row is None and until is not None and is_late(until, self.read(StoreConnection.now)):
+                # It needs no fence: the time is up, whoever holds the run.
+                attempt.persist(
+                    lambda: attempt.database.write(signals.close, attempt.run_id, stored)
+                )
+                row = self.read(signals.find, attempt.run_id, stored)
+            if row is None:
+                return Wait("signal", name, until, signals_seen=seen)
+            found.append(row.value)
+            return None
+
+        self.until(look)
+        value: str | None = found[0]
+        self._save(name, "signal", "timed_out" if value is None else "done", value)
+        return value
+
+    def wait_until(self, name: str, when: Duration | datetime) -> None:
+        at = min(stamp(when, "when"), FAR) if isinstance(when, datetime) else None
+        delay = 0 if isinstance(when, datetime) else micros(seconds(when, "when"))
+        self.require_allowed("wait_until")
+        self._note_the_caller()
+        if self.journal.finished(name, "time") is not None:
+            return
+        with self.calling("wait_until"), self.journal.using(name, "time") as record:
+            if record is not None and record.state == "done":
+                return
+            if record is None:
+                until = self.read(StoreConnection.now) + delay if at is None else at
+                self._save(name, "time", "open", compact(until))
+            else:
+                until = json.loads(record.value)
+            wait = Wait("time", self.journal.stored_name(name), until)
+            self.until(lambda: None if is_late(until, self.read(StoreConnection.now)) else wait)
+            self._save(name, "time", "done", None)
+
+    def _save(self, name: str, kind: Kind, state: State, value: str | None) -> None:
+        point = f"the record of the {'start' if state == 'open' else 'end'} of wait {name!r}"
+        self.attempt.observer.reached(f"before {point}")
+        self.journal.save(name, kind, state, value)
+        self.attempt.observer.reached(f"after {point}")
+
+    def note_uncaught(self, error: BaseException) -> None:
+        """Records which name's error left the job, so that it is not given again for ever."""
+        left, seen = [(error, False)], set()
+        while left:
+            each, caught = left.pop()
+            if id(each) in seen:
+                continue
+            seen.add(id(each))
+            if each.__cause__ is not None:
+                left.append((each.__cause__, True))
+            if isinstance(each, BaseExceptionGroup):
+                left += [(member, caught) for member in each.exceptions]
+            record = getattr(each, "_if_uncaught", None) or self._if_child_has_no_result(each)
+            # The cause of the job's own error ended the run too, but a retry must meet it again.
+            if isinstance(record, IfUncaught) and (record.state == "fatal" or not caught):
+                self.journal.save(*record)
+
+    def _if_child_has_no_result(self, error: BaseException) -> IfUncaught | None:
+        run_id = getattr(error, "_unsuccessful", None) if isinstance(error, NoResult) else None
+        found = self.read(families.checkpoint_of, self.attempt.run_id, run_id) if run_id else None
+        # A retry does no more work on a `fatal` map, so one that is not done stays as it is.
+        if found and (found.kind == "child" or found.state == "done"):
+            return IfUncaught(found.name, found.kind, "fatal", found.value)
+        return None
+
+
+def blamed(error: Exception, record: IfUncaught) -> Exception:
+    vars(error)["_if_uncaught"] = record
+    return error

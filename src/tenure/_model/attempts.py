@@ -1,0 +1,128 @@
+"""What passes between the store, a supervisor and the attempt that a runner executes."""
+
+from __future__ import annotations
+
+import math
+from contextvars import ContextVar
+from typing import Any, Literal, NamedTuple
+
+from tenure._model.outcome import AttemptOutcome
+from tenure._util.units import SECOND
+
+AttemptId = tuple[str, int]
+"""A run's id and an attempt: what the fence checks."""
+
+
+class Claim(NamedTuple):
+    id: str
+    attempt: int
+    job: str
+    args: str | None
+    failures: int
+    spent: int | None
+    budget: int | None
+    until_deadline: int | None
+    lineage: str | None
+    """The first run of a chain of resumed reruns. Effect keys derive from it."""
+    counts: str | None
+    context: str | None
+    queue: str
+    owner: str | None
+    parent: str | None
+    # The rest serves only `ctx.run`, which is made of every field that is named after a column.
+    # A short claim, for a job that cannot read that, leaves it out.
+    key: str | None = None
+    rerun_of: str | None = None
+    tags: str | None = None
+    stage: str | None = None
+    done: int | None = None
+    total: int | None = None
+    created_at: int | None = None
+    due_at: int | None = None
+    started_at: int | None = None
+    attempt_began_at: int | None = None
+
+
+def time_limit(claim: Claim, began: float) -> tuple[float, str]:
+    """When the attempt's time is up, on the monotonic clock, and the reason to give."""
+    if claim.budget is None and claim.until_deadline is None:
+        return math.inf, "budget"
+    budget = math.inf if claim.budget is None else claim.budget - (claim.spent or 0)
+    deadline = math.inf if claim.until_deadline is None else claim.until_deadline
+    return began + min(budget, deadline) / SECOND, "budget" if budget <= deadline else "deadline"
+
+
+StopRequest = Literal["yield", "cancel", "force", "lost"]
+STOP_REQUESTS: tuple[StopRequest | None, ...] = (None, "yield", "cancel", "force", "lost")
+"""What a supervisor asks of an attempt, mildest first."""
+
+
+class Report(NamedTuple):
+    """Where an attempt has got to."""
+
+    number: int
+    stage: str | None
+    done: int
+    total: int | None
+    eta: tuple[float, float] | None
+    slow_at: float | None
+    """On the monotonic clock: when, with no further advance, the run counts as slow."""
+
+
+class Span(NamedTuple):
+    """A stage that has ended, with its times on the monotonic clock."""
+
+    attempt: AttemptId
+    job: str
+    name: str
+    began: float
+    ended: float
+
+
+class AttemptRecord(NamedTuple):
+    """Everything to record about an attempt that has ended."""
+
+    id: str
+    attempt: int
+    job: str
+    outcome: AttemptOutcome
+    seconds: float
+    report: Report | None = None
+    log: str = ""
+    spent: int | None = None
+    """The run's time over all attempts, if the holder lived to tell."""
+    killed: bool = False
+    is_child: bool = False
+    """Only saves trying the short ways to end, which the row would refuse."""
+    unlogged: bool = False
+    """Its runner was killed or died, and so did not log the failure."""
+
+
+def attempt_lock(run_id: str, attempt: int) -> str:
+    return f"attempt:{run_id}:{attempt}"
+
+
+def presence_lock(worker: str) -> str:
+    return f"presence:{worker}"
+
+
+FIRST_SERVICES = ("dispatch", "record", "heartbeat", "upkeep", "purge")
+"""Those whose transactions a worker of the first release knows how to end."""
+
+SERVICES = (*FIRST_SERVICES, "waiting", "recovery", "timers", "schedules")
+"""The supervisor's threads that open transactions."""
+
+
+def service_lock(worker: str, service: str) -> str:
+    return f"{service}:{worker}"
+
+
+# The calling thread's or task's attempt, as the store needs it to name a lock's holder.
+
+
+current_attempt: ContextVar[Any] = ContextVar("tenure_attempt", default=None)
+
+
+def current_run_id() -> str | None:
+    attempt = current_attempt.get()
+    return None if attempt is None else str(attempt.run_id)

@@ -1,0 +1,249 @@
+"""What `@app.job` says about a job, checked once, when it is declared."""
+
+from __future__ import annotations
+
+import contextlib
+import dis
+import hashlib
+import inspect
+import os
+import re
+import string
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any, TypedDict, get_args
+
+from tenure._model.cron import CronExpression
+from tenure._model.hidden_runs import HIDDEN_PREFIX, is_hidden
+from tenure._model.reports import Keep
+from tenure._model.retry import Backoff, RetryOn, checked_retry_on
+from tenure._model.states import FOLLOWING, IfRunning, OnInterrupt
+from tenure._model.values.arguments import Arguments, signature_of
+from tenure._model.values.results import Results
+from tenure._util import units
+from tenure._util.text import KEY_LIMIT, checked, digest
+from tenure._util.units import Duration, invalid, seconds, whole
+from tenure.errors import InvalidArguments
+
+# Telling an async job from a synchronous one, through the decorators around it.
+
+
+def is_async(function: Callable[..., Any]) -> bool | None:
+    """`None` if only a call can tell.
+
+    That is so for an `async def` under a plain decorator, which may pass the coroutine on or run it
+    on an event loop of its own. An annotation on the context settles the question in advance.
+    """
+    if _makes_coroutine(function):
+        return True
+    inner = inspect.unwrap(function, stop=_makes_coroutine)
+    if not _makes_coroutine(inner):
+        return False
+    annotations = [each.annotation for each in signature_of(inner).parameters.values()]
+    # By name, since a module may import the class for type checking only.
+    name = str(getattr(annotations[0], "__name__", annotations[0])) if annotations else ""
+    return {"AsyncContext": True, "Context": False}.get(name.rpartition(".")[2])
+
+
+def _makes_coroutine(function: Callable[..., Any]) -> bool:
+    return any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
+
+
+Template = str | Callable[..., str]
+
+PRIORITY_LIMIT = 1_000_000_000
+
+
+class JobOptions(TypedDict, total=False):
+    name: str
+    aliases: Iterable[str]
+    renamed: Mapping[str, str]
+    queue: str
+    priority: int
+    key: Template | None
+    if_running: IfRunning
+    debounce: Duration | None
+    budget: Duration | None
+    grace: Duration
+    retries: int
+    backoff: Backoff
+    retry_on: RetryOn | None
+    on_interrupt: OnInterrupt
+    concurrency: int | None
+    partition: Template | None
+    rate: str | None
+    memory: int | str | None
+    max_pending: int | None
+    keep: Keep
+    cron: str | None
+    timezone: str
+    isolate: bool
+
+
+class Declaration:
+    def __init__(self, function: Callable[..., Any], options: JobOptions) -> None:
+        if unknown := options.keys() - JobOptions.__annotations__.keys():
+            raise TypeError(f"A job has no option {min(unknown)!r}.")
+        self.function = function
+        self.name = checked(options.get("name") or function.__name__, "A job's name")
+        aliases = options.get("aliases", ())
+        aliases = [aliases] if isinstance(aliases, str) else aliases
+        self.names = (self.name, *(checked(alias, "An alias") for alias in aliases))
+        self.renamed = _checked_renames(options.get("renamed", {}))
+        self.source = _source_digest(function)
+        self.arguments = Arguments(function, self.name)
+        self.results = Results(function)
+        known_async = is_async(function)
+        self.is_async = known_async is not False
+        self.may_run_own_loop = known_async is None
+        self.queue = checked(options.get("queue", "default"), "queue")
+        self.priority = checked_priority(options.get("priority", 0))
+        self.key = options.get("key")
+        self.debounce = _given(options.get("debounce"), seconds, "debounce")
+        self.if_running = checked_if_running(options.get("if_running"), bool(self.debounce))
+        self.partition = options.get("partition")
+        self.budget = _given(options.get("budget"), seconds, "budget", positive=True)
+        self.grace = seconds(options.get("grace", 10), "grace")
+        self.retries = whole(options.get("retries", 0), "retries", 0)
+        self.backoff = options.get("backoff", 1)
+        self.retry_on = _given(options.get("retry_on"), checked_retry_on)
+        if self.retry_on is not None and "retries" not in options:
+            raise self._error("has `retry_on`, which needs `retries`")
+        self.on_interrupt = options.get("on_interrupt", "review")
+        self.concurrency = _given(options.get("concurrency"), whole, "concurrency", 1)
+        self.rate = _given(options.get("rate"), units.rate)
+        self.memory = _given(options.get("memory"), units.size, "memory")
+        self.max_pending = _given(options.get("max_pending"), whole, "max_pending", 1)
+        self.keep = options.get("keep", Keep())
+        self.isolate = options.get("isolate", True)
+        self.schedule = _given(options.get("cron"), self._schedule, options)
+        self._check()
+
+    @cached_property
+    def may_read_run(self) -> bool:
+        """False for a plain function that never mentions its context. Its claims are cheaper."""
+        if (
+            not inspect.isfunction(self.function)
+            or not (code := self.function.__code__).co_argcount
+        ):
+            return True
+        operands = (step.argval for step in dis.get_instructions(code))
+        # One instruction may load two variables.
+        return any(code.co_varnames[0] in (o if type(o) is tuple else (o,)) for o in operands)
+
+    def _schedule(self, cron: str, options: JobOptions) -> CronExpression:
+        if "on_interrupt" not in options:
+            raise self._error("has `cron`, so it must say what happens `on_interrupt`")
+        for name, parameter in self.arguments.parameters.items():
+            spread = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+            if parameter.default is parameter.empty and not spread:
+                raise self._error(f"has `cron`, so its parameter `{name}` needs a default")
+        try:
+            return CronExpression(cron, options.get("timezone", "UTC"))
+        except ValueError as error:
+            raise InvalidArguments(f"Job {self.name}: {error}") from None
+
+    def _check(self) -> None:
+        if any(is_hidden(name) for name in self.names):
+            raise self._error(f"has a name that starts with {HIDDEN_PREFIX!r}, which is reserved")
+        if inspect.isgeneratorfunction(self.function) or inspect.isasyncgenfunction(self.function):
+            raise self._error("is a generator, so calling it would do nothing")
+        if self.on_interrupt not in ("resume", "review", "fail"):
+            raise invalid("on_interrupt", self.on_interrupt, '"resume", "review" or "fail"')
+        if not isinstance(self.keep, Keep):
+            raise invalid("keep", self.keep, "a tenure.Keep")
+        if not callable(self.backoff):
+            seconds(self.backoff, "backoff")
+        if self.schedule is not None and self.if_running != "refuse" and self.key is None:
+            raise self._error("has `cron` and `if_running` or `debounce`, which need a `key`")
+        if self.memory is not None and not self.isolate:
+            raise self._error("has `memory`, which can be measured only with isolate=True")
+        for option, template in (("key", self.key), ("partition", self.partition)):
+            if template is not None and not callable(template):
+                self._check_template(option, checked(template, option, KEY_LIMIT))
+
+    def _check_template(self, option: str, template: str) -> None:
+        try:
+            fields = [part[1] for part in string.Formatter().parse(template) if part[1] is not None]
+        except ValueError as error:
+            raise self._error(f"has a `{option}` that is not a template: {error}") from None
+        for field in fields:
+            if re.split(r"[.\[]", field)[0] not in self.arguments.parameters:
+                raise self._error(f"has no parameter for {{{field}}} in its `{option}`")
+
+    def render(self, option: str, template: Template, values: dict[str, Any], stored: str) -> str:
+        """The key or the partition of a run with these arguments."""
+        values = self.arguments.with_defaults(values)
+        if "\t" in stored and not callable(template):
+            # An argument with no annotation is written as JSON has it, as in the keys on record.
+            with contextlib.suppress(LookupError, AttributeError, TypeError, ValueError):
+                text = template.format_map(values | self.arguments.untyped(stored))
+                return checked(text, f"The {option}", KEY_LIMIT)
+        try:
+            if callable(template):
+                text = template(**_wanted(template, values))
+            else:
+                text = template.format_map(values)
+        except (LookupError, AttributeError, TypeError, ValueError) as error:
+            raise self._error(
+                f"cannot make its `{option}` of these arguments: {error!r}"
+            ) from error
+        return checked(text, f"The {option}", KEY_LIMIT)
+
+    def _error(self, problem: str) -> InvalidArguments:
+        return InvalidArguments(f"Job {self.name} {problem}.")
+
+
+def checked_priority(priority: int) -> int:
+    return whole(priority, "priority", -PRIORITY_LIMIT, PRIORITY_LIMIT)
+
+
+def checked_if_running(value: IfRunning | None, debounced: bool) -> IfRunning:
+    if value is None:
+        return "follow" if debounced else "refuse"
+    if value not in get_args(IfRunning):
+        raise invalid("if_running", value, '"refuse", "join", "follow", "replace" or "queue"')
+    if debounced and value not in FOLLOWING:
+        raise invalid("With `debounce`, if_running", value, '"follow" or "replace"')
+    return value
+
+
+def _checked_renames(renames: Mapping[str, str]) -> dict[str, str]:
+    if not isinstance(renames, Mapping):
+        raise invalid("renamed", renames, 'a dict from old names to new, as in {"charge": "pay"}')
+    for name in (*renames, *renames.values()):
+        checked(name, "A name in `renamed`", KEY_LIMIT)
+    for old in renames:
+        name = old
+        for _ in renames:
+            if (name := renames.get(name, name)) == old:
+                raise InvalidArguments(f"`renamed` leads from {old!r:.200} back to the same name.")
+    return dict(renames)
+
+
+def _source_digest(function: Callable[..., Any]) -> str | None:
+    """Of the function's module. It is taken now, since a deploy may replace the file later."""
+    try:
+        code = inspect.unwrap(function).__code__
+        file = _file_digest(code.co_filename, os.stat(code.co_filename).st_mtime_ns)
+    except (AttributeError, OSError):
+        return None
+    return digest(file, str(code.co_firstlineno))
+
+
+@cache
+def _file_digest(path: str, changed_at: int) -> str:
+    return hashlib.blake2b(Path(path).read_bytes()).hexdigest()
+
+
+def _given(value: Any, parse: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    return None if value is None else parse(value, *args, **kwargs)
+
+
+def _wanted(function: Callable[..., str], values: dict[str, Any]) -> dict[str, Any]:
+    """A key function may name only the arguments that it needs."""
+    parameters = signature_of(function).parameters
+    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
+        return values
+    return {name: value for name, value in values.items() if name in parameters}

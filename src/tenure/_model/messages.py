@@ -1,0 +1,125 @@
+"""What a supervisor and its runners say to each other.
+
+A field holds plain values (no lists), an `AttemptOutcome` or a `Report`. Times are on the
+monotonic clock, which all processes of a machine share.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from tenure._model.attempts import AttemptId, Claim, Report, StopRequest
+from tenure._model.outcome import AttemptOutcome
+
+# From the supervisor
+
+
+class Assign(NamedTuple):
+    """Begin these attempts."""
+
+    rows: tuple[tuple[Any, ...], ...]
+    """The claims as plain tuples, which are several times cheaper to send."""
+    began: float
+    lease_until: float
+
+    @classmethod
+    def of(cls, claims: Iterable[Claim], began: float, lease_until: float) -> Assign:
+        return cls(tuple(map(tuple, claims)), began, lease_until)
+
+    @property
+    def claims(self) -> Iterable[Claim]:
+        return map(Claim._make, self.rows)
+
+
+class RequestStop(NamedTuple):
+    attempt: AttemptId
+    request: StopRequest
+
+
+class RequestStack(NamedTuple):
+    """Sent shortly before a kill."""
+
+    attempt: AttemptId
+
+
+class RenewLease(NamedTuple):
+    until: float
+
+
+class Exit(NamedTuple):
+    """Sent to an idle runner that is no longer needed."""
+
+
+# From an attempt that is under way
+
+
+class Progress(NamedTuple):
+    attempt: AttemptId
+    report: Report
+    stage_deadline: float
+
+
+class StageEnded(NamedTuple):
+    attempt: AttemptId
+    name: str
+    began: float
+    ended: float
+
+
+class LogLines(NamedTuple):
+    attempt: AttemptId
+    text: str
+
+
+class CleanupBegan(NamedTuple):
+    """The job has ended this way. What it deferred has one grace to run."""
+
+    attempt: AttemptId
+    outcome: AttemptOutcome
+
+
+# From a runner
+
+
+class Ready(NamedTuple):
+    """The app is imported."""
+
+
+class StartFailed(NamedTuple):
+    """The app could not be imported. Both texts are masked."""
+
+    cause: str
+    trace: str
+
+
+class Stack(NamedTuple):
+    attempt: AttemptId
+    text: str
+
+
+Success = tuple[AttemptId, str | None]
+"""An attempt that completed, and its result."""
+
+
+class Completed(NamedTuple):
+    """The short form of `Ended`, for any number of successes that left nothing but a result."""
+
+    successes: tuple[Success, ...]
+
+
+class Ended(NamedTuple):
+    attempt: AttemptId
+    outcome: AttemptOutcome
+    report: Report | None = None
+    log: str = ""
+    left_behind: str = ""
+    """Such as "a subprocess running". The runner must be gone before the end is recorded."""
+    exiting: bool = False
+    """For that, the runner exits by itself. Otherwise it waits to be killed."""
+
+
+SupervisorMessage = Assign | RequestStop | RequestStack | RenewLease | Exit
+AttemptMessage = Progress | StageEnded | LogLines | CleanupBegan
+RunnerMessage = AttemptMessage | Ready | StartFailed | Stack | Completed | Ended
+Message = SupervisorMessage | RunnerMessage

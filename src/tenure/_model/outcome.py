@@ -1,0 +1,199 @@
+"""What becomes of a run when an attempt ends. Pure rules: the store only applies them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple, TypeGuard
+
+from tenure._model.states import FINAL, Status
+from tenure._model.waits import CHILD_NEEDS_REVIEW, Marker, Wait, describe, earliest, load
+
+DEATHS_LIMIT = 3
+HOOK_DEATHS_LIMIT = 20
+
+Kind = Literal[
+    "completed",
+    "error",  # an exception; `delay` is set if a retry is left
+    "failed",
+    "later",
+    "cancelled",
+    "timed_out",
+    "review",
+    "yielded",
+    "interrupted",
+    "released",  # claimed, but the job was never called
+    "waiting",  # the job asked for something that is not there yet
+]
+
+
+class AttemptOutcome(NamedTuple):
+    """How an attempt ended, as its holder or a recovering worker saw it."""
+
+    kind: Kind
+    reason: str | None = None
+    message: str | None = None
+    result: str | None = None
+    delay: float | None = None
+    trace: str = ""
+    waits: str | None = None
+    """What a waiting run waits for, as `waits.dump` writes it."""
+    cause: str | None = None
+    """The type of the exception that the job raised and, after a colon, its masked text."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Facts:
+    """What the database knows of the run at that moment."""
+
+    on_interrupt: str = "review"
+    cancel_asked: bool = False
+    in_doubt: bool = False
+    deaths: int = 0
+    """Deaths in a row since the last checkpoint, not counting this one."""
+    hook: bool = False
+    live_children: bool = False
+    child_under_way: str | None = None
+    """The id of one child that has not ended. It is left out while any needs review."""
+    outcome: Decision | None = None
+    """The end that is already chosen, and that the run takes once its children have ended."""
+
+
+@dataclass(frozen=True)
+class Decision:
+    status: Status
+    event: str
+    reason: str | None = None
+    message: str | None = None
+    delay: float = 0.0
+    waits: tuple[Wait, ...] = ()
+    """For a run that is to wait: what wakes it."""
+    outcome: Decision | None = None
+    """For a run that is to wait: how it ends once its children have ended."""
+    looked: bool = False
+    """For a run that is to wait: the facts already show that nothing it waits for is there."""
+
+    @property
+    def marker(self) -> Marker:
+        return self.waits[0].kind if self.waits else "end"
+
+    def alarm(self, deadline_at: int | None) -> int | None:
+        """When a run that waits like this must be looked at, though nothing else has happened."""
+        if stops_children(self.outcome):
+            return None
+        return earliest([deadline_at, *(wait.until for wait in self.waits)])
+
+
+_GOING_ON = (Status.PENDING, Status.WAITING)
+_TIME_UP = {
+    "budget": "The run used up its time budget.",
+    "stage_budget": "A stage used up its time budget.",
+    "deadline": "The run reached its deadline.",
+    "not_started": "The run had not begun by its `start_by`.",
+}
+_CANCELLED = Decision(
+    Status.CANCELLED, "cancelled", "cancelled", "Cancelled. What the run had committed stays."
+)
+WOKEN = Decision(Status.PENDING, "woken")
+KILLED = "It did not stop within its grace, and was killed."
+IN_DOUBT = "An outside effect may or may not have happened. Someone must check, and resolve it."
+
+WORKER_LOST = AttemptOutcome("interrupted", "worker_lost", "The worker was lost during the run.")
+
+
+def timed_out(reason: str) -> AttemptOutcome:
+    return AttemptOutcome("timed_out", reason, _TIME_UP[reason])
+
+
+def decide(outcome: AttemptOutcome, facts: Facts) -> Decision:
+    """No run takes a final status while a child of its own has not."""
+    # Of the ends that are already chosen, only a completion can be overtaken.
+    decision = facts.outcome if stops_children(facts.outcome) else _decide_alone(outcome, facts)
+    if decision.waits and all(facts.child_under_way in wait.children for wait in decision.waits):
+        return replace(decision, looked=True)
+    if decision.status not in FINAL or not facts.live_children:
+        return decision
+    if facts.cancel_asked and decision.status == Status.COMPLETED:
+        decision = _CANCELLED
+    return waiting((), decision)
+
+
+def reconsider(facts: Facts, *, late: str | None, satisfied: bool) -> Decision | None:
+    """What becomes of a waiting run, or `None` if it goes on waiting.
+
+    `late` is the reason, if its time is up. It is `satisfied` once anything it waits for is there.
+    """
+    if late and not stops_children(facts.outcome):
+        return decide(timed_out(late), facts)
+    if facts.outcome is not None:
+        return None if facts.live_children else facts.outcome
+    return WOKEN if satisfied else None
+
+
+def waiting(
+    waits: tuple[Wait, ...], outcome: Decision | None, in_review: str | None = None
+) -> Decision:
+    """`in_review` is the id of a descendant that needs review."""
+    if outcome is None:
+        message = describe(waits)
+    elif stops_children(outcome):
+        message = f"Waiting for its children to stop. Then it is {outcome.status}."
+    else:
+        message = "The job has returned. Waiting for its children to end."
+    reason = None
+    if in_review is not None:
+        reason, message = CHILD_NEEDS_REVIEW, f"{message} Its descendant {in_review} needs review."
+    return Decision(Status.WAITING, "waiting", reason, message, waits=waits, outcome=outcome)
+
+
+def stops_children(outcome: Decision | None) -> TypeGuard[Decision]:
+    return outcome is not None and outcome.status != Status.COMPLETED
+
+
+def is_late(limit: int | None, now: int) -> bool:
+    return limit is not None and limit <= now
+
+
+def _decide_alone(outcome: AttemptOutcome, facts: Facts) -> Decision:
+    decision = _interrupted(outcome, facts) if outcome.kind == "interrupted" else _ended(outcome)
+    if facts.cancel_asked and (decision.status in _GOING_ON or outcome.kind == "interrupted"):
+        decision = _CANCELLED
+    if (
+        facts.in_doubt
+        and decision.status not in _GOING_ON
+        and decision.reason != "effect_uncertain"
+    ):
+        message = f"{decision.message or 'The job returned.'} {IN_DOUBT}"
+        return Decision(Status.NEEDS_REVIEW, "needs_review", "effect_uncertain", message)
+    return decision
+
+
+def _ended(outcome: AttemptOutcome) -> Decision:
+    kind, reason, message = outcome.kind, outcome.reason, outcome.message
+    if kind == "cancelled":
+        return replace(_CANCELLED, message=f"{_CANCELLED.message} {message or ''}".rstrip())
+    if kind == "waiting":
+        return waiting(load(outcome.waits), None)
+    if kind == "review":
+        return Decision(Status.NEEDS_REVIEW, "needs_review", reason, message)
+    if kind == "error":
+        if outcome.delay is None:
+            return Decision(Status.FAILED, "failed", reason, message)
+        return Decision(Status.PENDING, "retry", reason, message, outcome.delay)
+    if kind in ("later", "yielded", "released"):
+        return Decision(Status.PENDING, kind, reason, message, outcome.delay or 0.0)
+    return Decision(Status(kind), kind, reason, message)
+
+
+def _interrupted(outcome: AttemptOutcome, facts: Facts) -> Decision:
+    decision = Decision(Status.NEEDS_REVIEW, "interrupted", outcome.reason, outcome.message)
+    if facts.on_interrupt == "review":
+        return decision
+    if facts.on_interrupt == "fail":
+        return replace(decision, status=Status.FAILED)
+    deaths = facts.deaths + 1
+    if deaths < (HOOK_DEATHS_LIMIT if facts.hook else DEATHS_LIMIT):
+        return replace(decision, status=Status.PENDING)
+    message = f"The run was interrupted {deaths} times in a row without reaching a checkpoint."
+    # Nobody sees a hook's run, so nobody would review it.
+    status = Status.FAILED if facts.hook else Status.NEEDS_REVIEW
+    return Decision(status, "interrupted", "crash_loop", message)

@@ -1,0 +1,105 @@
+"""The small values that callers give to Tenure or read from it."""
+
+from __future__ import annotations
+
+from collections import deque
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from itertools import pairwise
+from typing import Any, Literal, NamedTuple
+
+from tenure._model.states import Status
+from tenure._util.units import Duration, seconds
+
+
+@dataclass(frozen=True, kw_only=True)
+class Keep:
+    """How long each part of a run is kept after its end. Nothing outlives the status."""
+
+    status: Duration = timedelta(days=30)
+    result: Duration = timedelta(days=7)
+    diagnostics: Duration = timedelta(days=7)
+
+    def __post_init__(self) -> None:
+        for name in ("status", "result", "diagnostics"):
+            seconds(getattr(self, name), f"Keep({name})")
+
+
+class Eta(NamedTuple):
+    """Seconds still needed, at the best and at the worst pace seen lately."""
+
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Progress:
+    done: int = 0
+    total: int | None = None
+    eta: Eta | None = None
+
+
+@dataclass(frozen=True)
+class Event:
+    at: datetime
+    kind: str
+    status: Status
+    by: str | None
+    note: str | None
+    attempt: int
+
+
+@dataclass(frozen=True)
+class Effect:
+    name: str
+    key: str
+    state: Literal["in_doubt", "applied", "not_applied"]
+    result: Any
+    attempt: int
+    at: datetime
+
+
+@dataclass(frozen=True)
+class Diagnostic:
+    attempt: int
+    trace: str
+    log: str
+
+
+# What a stage's own past says of its future: how long is left, and when it counts as slow.
+
+
+SLOW_FACTOR = 10
+SLOW_FLOOR = 5.0
+"""A run is slow once it has not advanced for this long, and for ten times its longest gap."""
+
+_GAPS_NEEDED = 3
+_SAMPLES_NEEDED = 7
+_SAMPLE_EVERY = 0.2
+
+
+class Pace:
+    def __init__(self, now: float, done: int) -> None:
+        self._advanced_at = now
+        self._gaps: deque[float] = deque(maxlen=100)
+        self._samples = deque([(now, done)], maxlen=61)
+
+    def advance(self, now: float, done: int) -> None:
+        self._gaps.append(now - self._advanced_at)
+        self._advanced_at = now
+        if now - self._samples[-1][0] >= _SAMPLE_EVERY:
+            self._samples.append((now, done))
+
+    def slow_at(self) -> float | None:
+        if len(self._gaps) < _GAPS_NEEDED:
+            return None
+        return self._advanced_at + max(SLOW_FLOOR, SLOW_FACTOR * max(self._gaps))
+
+    def eta(self, left: int) -> tuple[float, float] | None:
+        """Seconds for `left` more, at the best and the worst third of the recent past."""
+        if len(self._samples) < _SAMPLES_NEEDED or left <= 0:
+            return None
+        last = len(self._samples) - 1
+        marks = [self._samples[last * third // 3] for third in range(4)]
+        costs = [(t1 - t0) / (d1 - d0) for (t0, d0), (t1, d1) in pairwise(marks) if d1 > d0]
+        return (min(costs) * left, max(costs) * left) if costs else None

@@ -1,0 +1,1 @@
+"""Users' values: how they are checked, stored as text, and rebuilt."""

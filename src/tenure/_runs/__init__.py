@@ -1,0 +1,1 @@
+"""The kernel's SQL: starting, claiming, ending, reading and purging runs."""

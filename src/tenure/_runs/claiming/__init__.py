@@ -1,0 +1,1 @@
+"""Taking due runs for a worker."""

@@ -1,0 +1,218 @@
+"""The one way in which runs end or are put back, with all that must commit together with that.
+
+`apply` moves a batch of locked runs. `complete` and `complete_with_steps` are the same move, for
+runs whose rows show that there is nothing to decide. All take their columns from `_columns_of` and
+their further work from `after_end.STEPS`. None makes more round trips for a larger batch.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from tenure._db.connection import StoreConnection, built_once
+from tenure._db.dialects.base import Dialect
+from tenure._db.schema import results, runs
+from tenure._features.children import children
+from tenure._model.hidden_runs import is_hidden
+from tenure._model.outcome import Decision, Facts
+from tenure._model.start_request import readiness
+from tenure._model.states import AT_REST, FINAL, HELD, TRANSITIONS, Status
+from tenure._model.waits import parked, stored_due
+from tenure._runs import fence, history, records, rows, wakeups
+from tenure._runs.ending import after_end
+from tenure._runs.ending.agenda import Agenda
+from tenure._runs.ending.facts import facts_of as facts_of
+from tenure._runs.ending.moves import Move
+from tenure._runs.rows import RunRow
+from tenure._util.units import SECOND, micros
+from tenure.errors import InvalidTransition
+
+COMPLETED = Decision(Status.COMPLETED, "completed")
+
+_CLEARED = {"ready": 0, "wake_at": None, "slow_at": None, "eta_low": None, "eta_high": None}
+
+
+def facts(db: StoreConnection, run: RunRow) -> Facts:
+    return facts_of(db, [run])[run.id]
+
+
+def move(
+    db: StoreConnection,
+    run: RunRow,
+    decision: Decision,
+    *,
+    by: str | None = None,
+    note: str | None = None,
+    **columns: Any,
+) -> None:
+    """`apply`, for one run."""
+    apply(db, [Move(run, decision, by, note, columns)], db.now())
+
+
+def apply(
+    db: StoreConnection, moves: Sequence[Move], now: int, agenda: Agenda | None = None
+) -> None:
+    """Moves locked runs, and then any others that their moves, or the `agenda`, call for."""
+    agenda, given = agenda or Agenda(), moves
+    # The agenda reads runs only when no move is outstanding, so that it sees them as they are.
+    while moves := moves or agenda.next_moves(db, now):
+        if moves is not given and any(move.decision.status in FINAL for move in moves):
+            # These were locked after `now` was read, so a child may have ended later than that.
+            now = db.now()
+        moves = children.mention_unjoined(db, moves)
+        changes = {move.run.id: _changes(move, now) for move in moves}
+        rows.change_each(db, {run_id: _stored(new) for run_id, new in changes.items()})
+        history.add(db, [event for move in moves for event in _events(move, now)])
+        agenda.note(db, moves)
+        moved = [move.run._replace(**changes[move.run.id]) for move in moves]
+        pending = [run for run in moved if run.status == Status.PENDING]
+        wakeups.send(db, [(run.job, run.queue, bool(run.ready)) for run in pending])
+        ended = [run for run in moved if run.status in AT_REST]
+        db.metrics += [
+            (run.job, "run", label(run.status, run.reason), (run.spent or 0) / SECOND)
+            for run in ended
+            if not is_hidden(run.job)
+        ]
+        moves = _after_end(db, ended, now)
+
+
+def complete(db: StoreConnection, ids: Sequence[str]) -> set[str]:
+    """Completes those of these runs that their first attempt holds and that need nothing more.
+
+    Returns their ids. It writes with one statement, so it needs no transaction.
+    """
+    params = {"ids": db.dialect.pack(ids), "number": 1}
+    if db.dialect.update_returning:
+        return {run_id for (run_id,) in db.rows(_complete(db.dialect), **params)}
+    if (count := db.change(_complete(db.dialect), **params)) in (0, len(ids)):
+        return set(ids) if count else set()
+    return {run_id for (run_id,) in db.rows(_just_completed(db.dialect), **params)}
+
+
+def complete_with_steps(db: StoreConnection, ids: Sequence[str]) -> set[str]:
+    """Like `complete`, in a transaction, for runs whose ends call for steps.
+
+    Where an UPDATE cannot return its rows, it leaves them all to `apply`.
+    """
+    if not ids or not db.dialect.update_returning:
+        return set()
+    statement = _complete_with_steps(db.dialect)
+    ended = rows.fetch(db, statement, ids=db.dialect.pack(ids), number=1)
+    if ended and (now := ended[0].finished_at):
+        apply(db, _after_end(db, ended, now), now)
+    return {run.id for run in ended}
+
+
+def label(status: Status, reason: str | None) -> str:
+    """What an ended run is counted under."""
+    return f"{status}:{reason or ''}"
+
+
+def log(
+    db: StoreConnection,
+    run: RunRow,
+    kind: str,
+    *,
+    status: Status | None = None,
+    by: str | None = None,
+    note: str | None = None,
+) -> None:
+    """Adds an event that is no move to the run's history."""
+    history.add(db, [history.row(run, db.now(), kind, status or run.status, by, note)])
+
+
+def _after_end(db: StoreConnection, ended: Sequence[RunRow], now: int) -> list[Move]:
+    return [move for step in after_end.STEPS for move in step.run(db, ended, now)]
+
+
+def _columns_of(decision: Decision, now: Any, keep_shortest: Any) -> dict[str, Any]:
+    """`now` and `keep_shortest` are numbers, or SQL expressions."""
+    columns: dict[str, Any] = {
+        "status": decision.status,
+        "reason": decision.reason,
+        "message": decision.message,
+        **_CLEARED,
+    }
+    if decision.status in FINAL:
+        columns |= {"finished_at": now, "purge_at": now + keep_shortest, "active_key": None}
+    return columns
+
+
+def _changes(move: Move, now: int) -> dict[str, Any]:
+    run, decision, status = move.run, move.decision, move.decision.status
+    if status not in TRANSITIONS.get(run.status, ()):
+        raise InvalidTransition(f"Run {run.id} is {run.status}, and cannot become {status}.")
+    columns = {**move.columns, **_columns_of(decision, now, run.keep_shortest)}
+    if status == Status.WAITING:
+        columns |= {"waiting": decision.marker, "due_at": run.due_at}
+    elif run.waiting is not None:
+        columns |= {"waiting": None, "due_at": run.due_at}
+    if status == Status.PENDING:
+        # A run that was only put aside keeps its place in the queue.
+        due_at = now + micros(decision.delay) if decision.delay else min(run.due_at, now)
+        if run.waiting == "line":
+            due_at = max(due_at, run.due_at)  # Its turn does not cut its own delay short.
+        columns |= readiness(now, due_at, run.expires_at)
+    if run.status in HELD and status != Status.COMPLETED:
+        columns["attempt_began_at"] = None
+    return columns
+
+
+def _stored(columns: dict[str, Any]) -> dict[str, Any]:
+    if columns["status"] == Status.WAITING:
+        return columns | parked(columns["waiting"], columns["due_at"]) | {"status": Status.PENDING}
+    return columns | stored_due(columns["due_at"]) if "due_at" in columns else columns
+
+
+def _events(move: Move, now: int) -> list[dict[str, Any]]:
+    run, decision = move.run, move.decision
+    if decision.status == Status.COMPLETED:
+        return []  # `reads.history` reads the last attempt's start and this end from the row.
+    note = move.note or decision.message
+    event = history.row(run, now, decision.event, decision.status, move.by, note)
+    if run.status not in HELD:
+        return [event]
+    # The row is about to forget this attempt's start, so the history takes it over.
+    return [
+        history.row(run, run.attempt_began_at or now, "started", Status.RUNNING, run.worker, None),
+        event,
+    ]
+
+
+def _completing(dialect: Dialect, *exceptions: sa.ColumnElement[bool]) -> sa.Update:
+    in_a_tree = runs.c.parent.is_not(None) | runs.c.children.is_not(None)
+    needs_more = sa.or_(*exceptions, in_a_tree, records.HAS_DOUBT)
+    statement: sa.Update = (
+        dialect.by_index(sa.update(runs), runs, "PRIMARY")
+        .where(fence.holds(dialect.among(runs.c.id, "ids")), ~needs_more)
+        .values(_columns_of(COMPLETED, dialect.now, runs.c.keep_shortest))
+    )
+    return statement
+
+
+@built_once
+def _complete(dialect: Dialect) -> sa.Executable:
+    statement = _completing(dialect, *(step.needed for step in after_end.STEPS))
+    return statement.returning(runs.c.id) if dialect.update_returning else statement
+
+
+@built_once
+def _complete_with_steps(dialect: Dialect) -> sa.Executable:
+    return _completing(dialect).returning(*rows.COLUMNS)
+
+
+@built_once
+def _just_completed(dialect: Dialect) -> sa.Executable:
+    # A run that has its result was completed by an earlier commit, whose reply was lost.
+    result = sa.select(results.c.run_id).where(results.c.run_id == runs.c.id).scalar_subquery()
+    query = sa.select(runs.c.id).where(
+        dialect.among(runs.c.id, "ids"),
+        runs.c.attempt == sa.bindparam("number"),
+        runs.c.status == Status.COMPLETED,
+        result.is_(None),
+    )
+    found: sa.Executable = dialect.by_index(query, runs, "PRIMARY")
+    return found

@@ -1,0 +1,272 @@
+"""What a run has finished: its steps, its effects and the position of each loop."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from tenure._db.connection import StoreConnection, built_once, number_param, text_param
+from tenure._db.database import require_room
+from tenure._db.dialects.base import Dialect
+from tenure._db.schema import checkpoints, runs
+from tenure._model.attempts import AttemptId
+from tenure._model.replay import Kind, Place, Record, Standing, State
+from tenure._model.reports import Effect
+from tenure._model.values import codec
+from tenure._runs import fence
+from tenure._util.text import digest
+from tenure._util.units import instant
+
+_LOAD_ROWS = 10_000
+_LOAD_SIZE = 2_000
+"""A value that is longer than this, with its name, is left out of a bulk read."""
+_MARKED_AT_ONCE = 1_000
+_NO_PLACE = Place()
+
+_OF_RUN = checkpoints.c.run_id == text_param("run")
+_IN_DOUBT = checkpoints.c.state == sa.literal_column("'in_doubt'")
+_NO_ERROR = checkpoints.c.state != sa.literal_column("'raised'")
+
+
+def _run_has(*conditions: sa.ColumnElement[bool]) -> sa.ColumnElement[bool]:
+    # Not EXISTS, which the planner may turn into a join that reads every run's checkpoints.
+    found = sa.select(checkpoints.c.run_id).where(checkpoints.c.run_id == runs.c.id, *conditions)
+    return found.limit(sa.literal_column("1")).scalar_subquery().is_not(None)
+
+
+HAS_DOUBT = _run_has(_IN_DOUBT)
+"""True of the row of a run that has an effect in doubt."""
+
+
+def effect_key(lineage: str, name: str) -> str:
+    return digest(lineage, name)
+
+
+def find(db: StoreConnection, run_id: str, name: str) -> Any:
+    return db.row(_find(db.dialect), run=run_id, hash=digest(name))
+
+
+def read(db: StoreConnection, run_id: str, hash: str) -> Record | None:
+    row = db.row(_read(db.dialect), run=run_id, hash=hash)
+    return None if row is None else Record(*row)
+
+
+def load(db: StoreConnection, run_id: str) -> tuple[list[Record], bool]:
+    """The run's records, oldest first, and whether that is all of them.
+
+    Of a run with very many, those of committed batches are left out, and so are most values.
+    """
+    rows = db.rows(_load(db.dialect), run=run_id)
+    if not (complete := len(rows) < _LOAD_ROWS):
+        seen = {row.name_hash for row in rows}
+        rest = db.rows(_load_outlines(db.dialect), run=run_id)
+        rows = [*rows, *(row for row in rest if row.name_hash not in seen)]
+    # Older records may share a time. Of those, one that is unfinished came last.
+    records = sorted(
+        (Record(*row) for row in rows),
+        key=lambda each: (each.position, each.state != "done", each.kind in ("signal", "time")),
+    )
+    for at in range(1, len(records)):
+        if records[at].position <= (before := records[at - 1].position):
+            records[at] = records[at]._replace(position=before + 1)
+    return records, complete
+
+
+def save(
+    db: StoreConnection,
+    hold: AttemptId,
+    name: str,
+    kind: Kind,
+    state: State,
+    value: str | None,
+    place: Place = _NO_PLACE,
+    hash: str | None = None,
+) -> bool:
+    """Is also a fence: it writes only if the run is held, and locks the run's row if so.
+
+    An error has a `hash` of its own, since a name may have many.
+    """
+    require_room(db, value)
+    saved = db.change(
+        _save(db.dialect),
+        **fence.params(hold),
+        hash=hash or digest(name),
+        new_name=name,
+        new_kind=kind,
+        new_state=state,
+        new_value=value,
+        new_ordinal=place.position,
+        new_source_digest=place.source,
+        new_standing=place.standing,
+        new_try_number=place.try_number,
+    )
+    # On Galera, the lock that this took means nothing to the other nodes.
+    return saved > 0 and (not db.dialect.home.node or fence.check(db, hold))
+
+
+def seal(db: StoreConnection, run_id: str, hashes: Sequence[str]) -> None:
+    """Marks records as those of a committed batch, which no later attempt passes through again."""
+    db.change(_seal(db.dialect), run=run_id, hashes=db.dialect.pack(hashes))
+
+
+def mark(db: StoreConnection, hold: AttemptId, hashes: Sequence[str], standing: Standing) -> bool:
+    """Needs a transaction, and is a fence."""
+    return _change_held(db, hold, sa.update(checkpoints).values(standing=standing), hashes)
+
+
+def delete(db: StoreConnection, hold: AttemptId, hashes: Sequence[str]) -> bool:
+    """Needs a transaction, and is a fence."""
+    return _change_held(db, hold, sa.delete(checkpoints), hashes)
+
+
+def _change_held(
+    db: StoreConnection, hold: AttemptId, change: sa.Update | sa.Delete, hashes: Sequence[str]
+) -> bool:
+    if not fence.check(db, hold):
+        return False
+    change = change.where(_OF_RUN, db.dialect.among(checkpoints.c.name_hash, "hashes"))
+    for first in range(0, len(hashes), _MARKED_AT_ONCE):
+        some = db.dialect.pack(hashes[first : first + _MARKED_AT_ONCE])
+        db.change(change, run=hold[0], hashes=some)
+    return True
+
+
+def accept_difference(db: StoreConnection, run_id: str) -> None:
+    """Lets a run that has strayed go on without asking for the records in dispute."""
+    disputed = sa.update(checkpoints).where(_OF_RUN, checkpoints.c.standing == "disputed")
+    db.change(disputed.values(standing="accepted"), run=run_id)
+
+
+def doubts(db: StoreConnection, run_id: str) -> list[str]:
+    return [name for (name,) in db.rows(_doubts(db.dialect), run=run_id)]
+
+
+def with_doubts(db: StoreConnection, run_ids: Sequence[str]) -> set[str]:
+    """Those of these runs that have an effect in doubt."""
+    found = db.rows(_with_doubts(db.dialect), ids=db.dialect.pack(run_ids)) if run_ids else ()
+    return {run_id for (run_id,) in found}
+
+
+def advanced(db: StoreConnection, run_ids: Sequence[str]) -> set[AttemptId]:
+    """The latest attempts of these runs that finished anything. Beginning an effect is nothing."""
+    found = db.rows(_advanced(db.dialect), ids=db.dialect.pack(run_ids)) if run_ids else ()
+    return {(run_id, attempt) for run_id, attempt in found}
+
+
+def settle(db: StoreConnection, run_id: str, name: str, result: str | None) -> bool:
+    """Records a person's word on an effect in doubt. No `result` means that it was not applied."""
+    statement = sa.update(checkpoints).where(
+        checkpoints.c.run_id == run_id,
+        checkpoints.c.name_hash == digest(name),
+        checkpoints.c.state == "in_doubt",
+    )
+    state = "not_applied" if result is None else "done"
+    return db.change(statement.values(state=state, value=result, at=db.now())) > 0
+
+
+def cut_short(db: StoreConnection, run_id: str, names: Collection[str]) -> None:
+    """Moves these times of a locked run into the past. The job itself records that they came."""
+    named = db.dialect.among(checkpoints.c.name_hash, "hashes")
+    statement = sa.update(checkpoints).where(checkpoints.c.run_id == run_id, named)
+    db.change(statement.values(value="0"), hashes=db.dialect.pack([*map(digest, names)]))
+
+
+def effects(db: StoreConnection, run_id: str) -> list[Effect]:
+    lineage = db.value(sa.select(runs.c.lineage).where(runs.c.id == run_id)) or run_id
+    query = sa.select(checkpoints).where(_OF_RUN, checkpoints.c.kind == "effect", _NO_ERROR)
+    rows: Sequence[Any] = db.rows(query.order_by(checkpoints.c.at), run=run_id)
+    return [
+        Effect(
+            row.name,
+            effect_key(lineage, row.name),
+            "applied" if row.state == "done" else row.state,
+            json.loads(codec.plain_json(row.value or "null")),
+            row.attempt,
+            instant(row.at),
+        )
+        for row in rows
+    ]
+
+
+@built_once
+def _find(dialect: Dialect) -> sa.Executable:
+    return sa.select(checkpoints).where(_OF_RUN, checkpoints.c.name_hash == text_param("hash"))
+
+
+def _records(value: Any, whole: Any) -> sa.Select[Any]:
+    """The fields of a `Record`."""
+    row = checkpoints.c
+    # A record from before format 0003 has only its time. The factor leaves gaps, as `STRIDE` does.
+    position = sa.func.coalesce(row.ordinal, row.at * sa.literal_column("1024"))
+    place = (position.label("ordinal"), row.source_digest, row.standing, row.try_number)
+    rest = (row.sealed, row.name_hash, whole.label("whole"))
+    return sa.select(row.name, row.kind, row.state, value.label("value"), *place, *rest).where(
+        _OF_RUN
+    )
+
+
+@built_once
+def _read(dialect: Dialect) -> sa.Executable:
+    query = _records(checkpoints.c.value, sa.literal_column("1"))
+    return query.where(checkpoints.c.name_hash == text_param("hash"))
+
+
+@built_once
+def _load(dialect: Dialect) -> sa.Executable:
+    name, value = checkpoints.c.name, checkpoints.c.value
+    small = sa.func.length(name) + sa.func.coalesce(sa.func.length(value), 0) <= _LOAD_SIZE
+    return _records(sa.case((small, value)), sa.case((small, 1), else_=0)).limit(_LOAD_ROWS)
+
+
+@built_once
+def _load_outlines(dialect: Dialect) -> sa.Executable:
+    return _records(sa.null(), sa.literal_column("0")).where(checkpoints.c.sealed == 0)
+
+
+@built_once
+def _save(dialect: Dialect) -> sa.Executable:
+    source = sa.select(
+        runs.c.id.label("run_id"),
+        text_param("hash").label("name_hash"),
+        *(text_param(f"new_{name}").label(name) for name in ("name", "kind", "state", "value")),
+        *(text_param(f"new_{name}").label(name) for name in ("source_digest", "standing")),
+        *(number_param(f"new_{name}").label(name) for name in ("ordinal", "try_number")),
+        number_param("number").label("attempt"),
+        dialect.now.label("at"),
+    )
+    changing = ("kind", "state", "value", "attempt", "at", "ordinal", "source_digest", "standing")
+    return dialect.upsert(
+        checkpoints,
+        lambda new: {name: getattr(new[name], "element", new[name]) for name in changing},
+        source.where(fence.holds()).with_for_update(),
+    )
+
+
+@built_once
+def _seal(dialect: Dialect) -> sa.Executable:
+    named = dialect.among(checkpoints.c.name_hash, "hashes")
+    return sa.update(checkpoints).where(_OF_RUN, named).values(sealed=1)
+
+
+@built_once
+def _doubts(dialect: Dialect) -> sa.Executable:
+    return sa.select(checkpoints.c.name).where(_OF_RUN, _IN_DOUBT)
+
+
+@built_once
+def _with_doubts(dialect: Dialect) -> sa.Executable:
+    among = dialect.among(checkpoints.c.run_id, "ids")
+    return sa.select(checkpoints.c.run_id).where(among, _IN_DOUBT)
+
+
+@built_once
+def _advanced(dialect: Dialect) -> sa.Executable:
+    finished = _run_has(
+        checkpoints.c.attempt == runs.c.attempt,
+        checkpoints.c.state.in_(("done", "open")),
+        checkpoints.c.kind != "start",
+    )
+    return sa.select(runs.c.id, runs.c.attempt).where(dialect.among(runs.c.id, "ids"), finished)

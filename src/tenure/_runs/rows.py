@@ -1,0 +1,214 @@
+"""A run's row as a typed value, and the ways to read, lock and change such rows."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from tenure._db.connection import StoreConnection, built_once, text_param
+from tenure._db.dialects.base import Dialect
+from tenure._db.schema import runs
+from tenure._model.states import Health, IfRunning, OnInterrupt, Status
+from tenure._model.waits import Marker, earliest
+from tenure._runs import statuses
+from tenure.errors import NotFound
+
+
+class RunRow(NamedTuple):
+    """The columns of `schema.runs`, but for the large ones. Times are microseconds.
+
+    A column that is named here is read wherever a run is.
+    """
+
+    status: Status  # First, since `fetch` converts it.
+    id: str
+    job: str
+    queue: str
+    lane: int
+    rank: int
+    ready: int
+    created_at: int
+    due_at: int
+    deadline_at: int | None
+    start_by: int | None
+    wake_at: int | None
+    # What was asked for
+    owner: str | None
+    on_interrupt: OnInterrupt
+    budget: int | None
+    hooks: int
+    key: str | None
+    key_hash: str | None
+    active_key: str | None
+    if_running: IfRunning | None
+    has_line: int | None
+    tags: str | None
+    partition_key: str | None
+    request_key: str | None
+    request_args: str | None
+    rerun_of: str | None
+    resumed_by: str | None
+    lineage: str | None
+    # Waiting, and the run's place in a tree
+    waiting: Marker | None
+    parent: str | None
+    root: str | None
+    children: int | None
+    """How many it has started."""
+    # The attempts
+    attempt: int
+    failures: int
+    deaths: int
+    worker: str | None
+    started_at: int | None
+    attempt_began_at: int | None
+    spent: int | None
+    cancel: int
+    cancel_by: str | None
+    # Progress
+    report: int | None
+    stage: str | None
+    done: int | None
+    total: int | None
+    eta_low: int | None
+    eta_high: int | None
+    slow_at: int | None
+    counts: str | None
+    # The end, and what is kept after it
+    message: str | None
+    reason: str | None
+    finished_at: int | None
+    keep_status: int
+    keep_result: int
+    keep_diagnostics: int
+    keep_shortest: int
+    purge_at: int | None
+    purged: int
+
+    @property
+    def expires_at(self) -> int | None:
+        """When the run times out, unless it has ended or, for `start_by`, begun."""
+        return earliest([self.deadline_at, self.start_by if self.started_at is None else None])
+
+    @property
+    def expiry_reason(self) -> str:
+        return "deadline" if self.expires_at == self.deadline_at else "not_started"
+
+
+class Record(NamedTuple):
+    """A row, with what is worked out when it is read."""
+
+    row: RunRow
+    health: Health | None = None
+    heartbeat_at: int | None = None
+    rerun_as: str | None = None
+
+
+_COMPUTED = {"status": statuses.PUBLIC, "due_at": statuses.DUE_AT}
+
+COLUMNS = [
+    _COMPUTED[name].label(name) if name in _COMPUTED else runs.c[name] for name in RunRow._fields
+]
+"""A waiting run is read with that status, and with the `due_at` that it had before."""
+
+_STATUSES = {status.value: status for status in Status}
+
+
+def fetch(db: StoreConnection, query: sa.Executable, /, **params: Any) -> list[RunRow]:
+    """The rows of a query that selects `COLUMNS`."""
+    new = tuple.__new__
+    return [new(RunRow, (_STATUSES[row[0]], *row[1:])) for row in db.rows(query, **params)]
+
+
+def from_dict(columns: Mapping[str, Any]) -> RunRow:
+    """A row from some of its columns, such as those that another release kept for a hook."""
+    return RunRow._make((_STATUSES[columns["status"]], *map(columns.get, RunRow._fields[1:])))
+
+
+def no_such_run(run_id: str) -> NotFound:
+    return NotFound(f"There is no run {run_id!r:.60}. It may have been purged.")
+
+
+def lock(db: StoreConnection, run_id: str) -> RunRow:
+    if rows := lock_many(db, [run_id]):
+        return rows[0]
+    raise no_such_run(run_id)
+
+
+def lock_many(db: StoreConnection, ids: Sequence[str], *, wait: bool = True) -> list[RunRow]:
+    """Always in the order of the ids. Without `wait`, it skips rows that someone has locked."""
+    return fetch(db, _lock(db.dialect, wait), ids=db.dialect.pack(ids)) if ids else []
+
+
+def read_many(db: StoreConnection, ids: Sequence[str]) -> list[RunRow]:
+    """In no order. A run that does not exist is left out."""
+    return fetch(db, _read(db.dialect), ids=db.dialect.pack(ids)) if ids else []
+
+
+def existing(db: StoreConnection, ids: Sequence[str]) -> set[str]:
+    """Tells the rows that `lock_many` skipped from those that are gone."""
+    rows = db.rows(_existing(db.dialect), ids=db.dialect.pack(ids)) if ids else ()
+    return {run_id for (run_id,) in rows}
+
+
+def change(db: StoreConnection, run: RunRow, **columns: Any) -> None:
+    """Changes a locked run. To end it or put it back, use `transitions`."""
+    change_each(db, {run.id: columns})
+
+
+def change_each(db: StoreConnection, changes: Mapping[str, Mapping[str, Any]]) -> None:
+    """Gives each locked run, by id, its own values, with one write for each set of columns."""
+    groups: dict[tuple[str, ...], list[str]] = defaultdict(list)
+    for run_id, columns in changes.items():
+        groups[tuple(columns)].append(run_id)
+    dialect, lookup = db.dialect, db.dialect.per_run
+    for names, ids in groups.items():
+        if len(ids) == 1 or lookup is None:
+            rows = [{**changes[run_id], "run": run_id} for run_id in ids]
+            db.each(_change_one(dialect), rows)
+            continue
+        params: dict[str, Any] = {}
+        varying = []
+        for name in names:
+            values = [changes[run_id][name] for run_id in ids]
+            if values.count(values[0]) == len(values):
+                params[name] = values[0]
+            else:
+                varying.append(name)
+                params[f"each_{name}"] = lookup.pack(dict(zip(ids, values, strict=True)))
+        db.change(_change_many(dialect, tuple(varying)), ids=dialect.pack(ids), **params)
+
+
+@built_once
+def _lock(dialect: Dialect, wait: bool) -> sa.Executable:
+    query = sa.select(*COLUMNS).where(dialect.among(runs.c.id, "ids")).order_by(runs.c.id)
+    query = query.with_for_update(skip_locked=not wait)
+    locking: sa.Executable = dialect.by_index(query, runs, "PRIMARY")
+    return locking
+
+
+@built_once
+def _read(dialect: Dialect) -> sa.Executable:
+    return sa.select(*COLUMNS).where(dialect.among(runs.c.id, "ids"))
+
+
+@built_once
+def _existing(dialect: Dialect) -> sa.Executable:
+    return sa.select(runs.c.id).where(dialect.among(runs.c.id, "ids"))
+
+
+@built_once
+def _change_one(dialect: Dialect) -> sa.Executable:
+    return sa.update(runs).where(runs.c.id == text_param("run"))
+
+
+@built_once
+def _change_many(dialect: Dialect, varying: tuple[str, ...]) -> sa.Executable:
+    statement = sa.update(runs).where(dialect.among(runs.c.id, "ids"))
+    lookup = dialect.per_run
+    assert lookup is not None
+    values = {name: lookup.value(f"each_{name}", runs.c[name]) for name in varying}
+    return statement.values(values) if values else statement

@@ -1,0 +1,327 @@
+"""Building the request that records runs. Each run of a user's job passes through `build`."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import json
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypedDict
+
+from tenure._model import labels
+from tenure._model.ids import new_ids
+from tenure._model.start_request import (
+    Cause,
+    Permissions,
+    StartRequest,
+    key_columns,
+    placement,
+    retention,
+)
+from tenure._model.states import FOLLOWING, IfRunning
+from tenure._model.values import codec
+from tenure._model.values.stored_json import compact
+from tenure._runs import tracing
+from tenure._util.text import digest
+from tenure._util.units import micros
+from tenure.errors import AlreadyRunning, InvalidArguments
+
+if TYPE_CHECKING:
+    from tenure._model.job_options import Declaration
+    from tenure._runs.registry import Registry
+    from tenure._runs.rows import RunRow
+
+
+# What an `on_start` hook is given.
+
+
+class Start:
+    """A run that is about to be recorded. A hook may change `meta` and `tags`, and no more."""
+
+    __slots__ = ("_args", "_cause", "_job", "_owner", "meta", "tags")
+
+    def __init__(
+        self,
+        job: str,
+        args: Mapping[str, Any],
+        owner: str | None,
+        cause: Cause,
+        meta: dict[str, Any],
+        tags: set[str],
+    ) -> None:
+        self._job, self._args, self._owner, self._cause = job, args, owner, cause
+        self.meta = meta
+        self.tags = tags
+
+    def __repr__(self) -> str:
+        return f"<Start {self._job} {self._cause}>"
+
+    @property
+    def job(self) -> str:
+        return self._job
+
+    @property
+    def args(self) -> Mapping[str, Any]:
+        """As the job will get them, defaults included."""
+        return self._args
+
+    @property
+    def owner(self) -> str | None:
+        return self._owner
+
+    @property
+    def cause(self) -> Cause:
+        return self._cause
+
+
+StartHook = Callable[[Start], object]
+
+
+Call = tuple[tuple[Any, ...], Mapping[str, Any]] | str
+"""The positional and keyword arguments of one run, or the JSON that a schedule has stored."""
+
+_SETTINGS = (
+    *("job", "queue", "lane", "rank", "owner", "on_interrupt", "budget", "hooks"),
+    *("keep_status", "keep_result", "keep_diagnostics", "keep_shortest"),
+)
+"""The columns that say where and how a run is worked."""
+
+
+Limit = tuple[Literal["at", "in"], int]
+"""An instant, or a duration from the run's creation."""
+
+_LIMIT_COLUMNS: dict[Literal["deadline", "start_by"], str] = {
+    "deadline": "deadline_at",
+    "start_by": "start_by",
+}
+
+
+class StartOptions(TypedDict, total=False):
+    """What `Job.using` was given, checked. Times and durations are microseconds."""
+
+    owner: str
+    key: str
+    if_running: IfRunning
+    debounce: int
+    queue: str
+    priority: int
+    delay: int
+    at: int | None
+    budget: int
+    deadline: Limit
+    start_by: Limit
+    request_id: str
+    meta: dict[str, Any]
+    tags: list[str]
+    connection: object
+    may: Permissions
+
+
+class Origin(NamedTuple):
+    """The stored columns of the run from which a child or a rerun takes its meta and tags."""
+
+    context: str | None
+    tags: str | None
+
+
+def build(
+    registry: Registry,
+    cause: Cause,
+    shared: dict[str, Any],
+    items: list[dict[str, Any]],
+    options: StartOptions,
+    origin: Origin | None = None,
+) -> StartRequest:
+    """The request for runs with these columns: `shared` by all, and each one's own in `items`."""
+    if registry.on_start or origin or "meta" in options or "tags" in options:
+        _add_meta_and_tags(registry, cause, shared, items, options, origin)
+    for item, run_id in zip(items, new_ids(len(items)), strict=True):
+        item["id"] = run_id
+    request = StartRequest(shared, items, options.get("delay", 0), options.get("at"))
+    for option, column in _LIMIT_COLUMNS.items():
+        if option in options:
+            kind, value = options[option]
+            (shared if kind == "at" else request.durations)[column] = value
+    if cause != "rerun":  # an operator's rerun is never turned away for the backlog
+        job = registry.declared[shared["job"]]
+        request.max_pending, request.names = job.max_pending, job.names
+    _choose_if_running(request, registry.declared.get(shared["job"]), cause, options)
+    if (request_id := options.get("request_id")) is not None:
+        _add_request_keys(request, registry.declared[shared["job"]], request_id)
+    return request
+
+
+def for_calls(
+    registry: Registry,
+    cause: Cause,
+    job: Declaration,
+    shared: dict[str, Any],
+    options: StartOptions,
+    calls: Sequence[Call],
+    origin: Origin | None = None,
+) -> StartRequest:
+    """One run for each call. `shared` comes from `shared_columns`, and is left unchanged."""
+    key = options.get("key")
+    items = []
+    for call in calls:
+        values, text = checked_call(job, call)
+        item = {"args": text}
+        if key is not None:
+            item |= key_columns(key)
+        elif job.key is not None:
+            item |= key_columns(job.render("key", job.key, values, text))
+        if job.partition is not None:
+            item["partition_key"] = digest(job.render("partition", job.partition, values, text))
+        items.append(item)
+    trace = tracing.carried() or (labels.trace_of(origin.context) if origin else None)
+    shared = shared | {"hooks": registry.hooks.bits_of(job.name), "context": trace}
+    return build(registry, cause, shared, items, options, origin)
+
+
+def checked_call(job: Declaration, call: Call) -> tuple[dict[str, Any], str]:
+    """The values as the job will get them, and their stored text, which is not converted again."""
+    return (job.arguments.load(call), call) if isinstance(call, str) else job.arguments.check(*call)
+
+
+def for_rerun(
+    registry: Registry, old: RunRow, args: str, context: str | None, *, resume: bool
+) -> StartRequest:
+    """A run like the row `old`. It needs no declaration: an operator may not have the code."""
+    shared = {name: getattr(old, name) for name in (*_SETTINGS, "partition_key")}
+    shared["rerun_of"] = old.id
+    if resume:
+        shared |= {"lineage": old.lineage or old.id, "counts": old.counts}
+    item = {"args": args, **(key_columns(old.key) if old.key else {})}
+    options: StartOptions = {}
+    if old.if_running is not None:
+        options["if_running"] = old.if_running
+    return build(registry, "rerun", shared, [item], options, Origin(context, old.tags))
+
+
+def shared_columns(job: Declaration, options: StartOptions) -> dict[str, Any]:
+    """The columns that are the same for every start of the job with these options."""
+    queue, priority = options.get("queue", job.queue), options.get("priority", job.priority)
+    return {
+        **placement(job.name, queue, priority),
+        **retention(job.keep),
+        "owner": options.get("owner"),
+        "on_interrupt": job.on_interrupt,
+        "budget": options.get("budget", None if job.budget is None else micros(job.budget)),
+    }
+
+
+def _add_meta_and_tags(
+    registry: Registry,
+    cause: Cause,
+    shared: dict[str, Any],
+    items: list[dict[str, Any]],
+    options: StartOptions,
+    origin: Origin | None,
+) -> None:
+    """Those of the origin, then those of `using`, and then whatever `on_start` makes of them."""
+    context, stored_tags = origin or (None, None)
+    meta = labels.meta_of(context) | options.get("meta", {})
+    tags = {*labels.tags_of(stored_tags), *options.get("tags", ())}
+    trace = shared.pop("context", None)
+
+    def columns(meta: Mapping[str, Any], tags: Iterable[str]) -> tuple[str | None, str | None]:
+        names = labels.checked_tags(tags)
+        return labels.context_of(trace, labels.checked_meta(meta)), compact(
+            names
+        ) if names else None
+
+    if registry.on_start:
+        job = registry.declared.get(shared["job"])
+        name = job.name if job else shared["job"]
+        found = []
+        for item in items:
+            args = MappingProxyType(_values(job, item["args"]))
+            start = Start(name, args, shared["owner"], cause, copy.deepcopy(meta), set(tags))
+            for hook in registry.on_start:
+                hook(start)
+            found.append(columns(start.meta, start.tags))
+    else:
+        found = [columns(meta, tags)]
+    for column, empty, values in zip(
+        ("context", "tags"), ("{}", "[]"), zip(*found, strict=True), strict=True
+    ):
+        if len(set(values)) == 1:
+            shared[column] = values[0]
+        else:
+            for item, value in zip(items, values, strict=True):
+                item[column] = value or empty  # a run's own columns cannot be null
+
+
+def _values(job: Declaration | None, args: str) -> dict[str, Any]:
+    """The arguments for a hook. A rerun's may no longer fit its job, and then go as stored."""
+    if job is not None:
+        with contextlib.suppress(InvalidArguments):
+            return job.arguments.with_defaults(job.arguments.load(args))
+    return dict(json.loads(codec.plain_json(args)))
+
+
+def _choose_if_running(
+    request: StartRequest, job: Declaration | None, cause: Cause, options: StartOptions
+) -> None:
+    declared = job.if_running if job else "refuse"
+    chosen = options.get("if_running", declared)
+    keyed = "key" in request.items[0]
+    if chosen == "refuse" or (cause == "rerun" and not keyed):
+        if chosen != declared:
+            request.shared["if_running"] = chosen  # for a rerun, which would ask the job
+        if keyed:
+            _refuse_repeated_keys(request)
+        return
+    if not keyed:
+        raise InvalidArguments(
+            f"`if_running` and `debounce` need a key, and job {request.shared['job']} has none."
+        )
+    if cause in ("child", "rerun"):
+        chosen = "queue"  # each must be a run of its own, and end no other
+    request.if_running = request.shared["if_running"] = chosen
+    request.may = options.get("may")
+    if chosen not in FOLLOWING:
+        return
+    debounce = options.get("debounce", micros(job.debounce or 0) if job else 0)
+    if debounce and "delay" not in options and request.at is None:
+        request.delay, request.debounced = debounce, True
+    # A tick is due at once, whatever its instant, so a follower that is waiting can stand for it.
+    at = None if cause == "tick" else request.at
+    timing = [
+        request.delay,
+        request.debounced,
+        at,
+        options.get("deadline"),
+        options.get("start_by"),
+    ]
+    common = compact([request.shared[name] for name in _SETTINGS]), compact(timing)
+    for item in request.items:
+        args = item["args"]
+        values = job.arguments.digest(args) if job and "\t" in args else _canonical(args)
+        request.terms[item["id"]] = digest(*common, values)
+
+
+def _canonical(args: str) -> str:
+    return json.dumps(json.loads(codec.plain_json(args)), sort_keys=True)
+
+
+def _refuse_repeated_keys(request: StartRequest) -> None:
+    if len(set(keys := request.column("key"))) < len(keys):
+        twice = Counter(keys).most_common(1)[0][0]
+        raise AlreadyRunning(f"Two of these runs have the key {twice!r:.200}; none was started.")
+
+
+def _add_request_keys(request: StartRequest, job: Declaration, request_id: str) -> None:
+    """Lets the store recognise the same request when it is sent again."""
+    shared = request.shared
+    sent = request.column("args")
+    shared["request_args"] = digest(*map(job.arguments.digest, sent))
+    request.untyped_args = digest(*map(_canonical, sent))
+    aliases = {*request.names} - {shared["job"]}
+    for index, item in enumerate(request.items):
+        parts = shared["owner"], request_id, str(index)
+        key = item["request_key"] = digest(shared["job"], *parts)
+        if aliases:
+            request.alias_keys[key] = [digest(alias, *parts) for alias in aliases]

@@ -1,0 +1,237 @@
+"""Accepting a request: one active run per key, one run per request, and a true answer."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tenure._db.connection import StoreConnection
+from tenure._db.database import Database, QueryOptions
+from tenure._db.errors import CommitInDoubt, Duplicate, Outage
+from tenure._features.keys import busy_keys, holders
+from tenure._features.keys.holders import KeyHeld as KeyHeld
+from tenure._features.limits import limit_locks
+from tenure._model.start_request import StartRequest
+from tenure._model.states import Status
+from tenure._runs import rows
+from tenure._runs.reading import reads
+from tenure._runs.rows import RunRow
+from tenure._runs.starting import inserts, request_ids
+from tenure._util.logs import warn_sparingly
+from tenure.errors import (
+    Busy,
+    DatabaseUnavailable,
+    NotAccepted,
+    QueueFull,
+    Unconfirmed,
+)
+
+Accepted = int | Sequence[RunRow]
+"""The time at which the runs were created, or the run that answers each of the request's items."""
+
+_QUERY_OPTIONS = QueryOptions(statement_timeout=7.0)
+_IMPATIENT = QueryOptions(statement_timeout=7.0, lock_wait=1)
+_RECONNECT_FOR = 5.0
+_TRIES = 20
+
+
+def accept(database: Database, request: StartRequest) -> Accepted:
+    """Records the request in a transaction of Tenure's own."""
+    with database.using_options(_QUERY_OPTIONS):
+        try:
+            return _commit(database, request)
+        except CommitInDoubt:
+            return _confirm(database, request)
+        except DatabaseUnavailable as error:
+            raise NotAccepted(f"The run was not recorded. {error}") from None
+
+
+def _commit(database: Database, request: StartRequest) -> Accepted:
+    can_clash = not {"key", "request_key"}.isdisjoint(request.items[0])
+    if not can_clash:
+        if request.max_pending is None and inserts.is_one_statement(database.dialect, request):
+            return database.write_one(inserts.insert, request)
+        return database.write(record, request)
+    if request.if_running in ("refuse", "join") or request.may is not None:
+        return _until_no_clash(database, request, lock=True)
+    try:
+        with database.using_options(_IMPATIENT):
+            return _until_no_clash(database, request, lock=True)
+    except Busy:
+        # A holder that is frozen in its own commit keeps its row locked, and must hold up no start.
+        job = request.shared["job"]
+        warn_sparingly("A start of %s could not lock its key's line. A worker will settle it.", job)
+    return _until_no_clash(database, request, lock=False)
+
+
+def _until_no_clash(database: Database, request: StartRequest, *, lock: bool) -> Accepted:
+    for _ in range(_TRIES):
+        with contextlib.suppress(Duplicate):  # the next try sees the row that was in the way
+            return database.write(record, request, lock=lock)
+    raise Busy("The key keeps being taken and freed. Try again.")
+
+
+def _confirm(database: Database, request: StartRequest) -> Accepted:
+    """After a lost reply, sends the same ids again: they go in once, whichever try arrived."""
+    ids = request.column("id")
+    answers = request.answers or ids
+    ours = set(ids)
+    new = [run_id for run_id in answers if run_id in ours]
+
+    def committed(db: StoreConnection) -> list[RunRow]:
+        return _rows(db, answers) if rows.existing(db, new[:1]) else []
+
+    give_up = time.monotonic() + _RECONNECT_FOR
+    while time.monotonic() < give_up:
+        try:
+            try:
+                return database.read(committed) or _commit(database, request)
+            except (KeyHeld, QueueFull, Duplicate):
+                # The first commit may have landed only just now.
+                if found := database.read(committed):
+                    return found
+                raise
+        except (Outage, Busy):
+            time.sleep(0.1)
+    raise Unconfirmed(
+        f"The connection broke during the commit. The run exists if {answers[0]} can be found.",
+        answers[0],
+    )
+
+
+def record(db: StoreConnection, request: StartRequest, *, lock: bool = True) -> Accepted:
+    """Raises the driver's error if another transaction takes a key after the check.
+
+    Without `lock`, a start that follows or queues locks no run, and leaves its line to the sweep.
+    """
+    if request.max_pending is not None:
+        limit_locks.take(db, f"backlog:{request.names[0]}")
+    earlier, busy = _check(db, request)
+    if earlier:
+        return earlier
+    if request.if_running == "refuse":
+        _require_backlog_room(db, request, len(request.items))
+        return _insert_all(db, request)
+    if lock and request.if_running != "join":
+        request.answers = busy_keys.line_up(db, request)
+    else:
+        request.answers = _only_insert(db, request, busy)
+    request_ids.remember(db, request, request.answers)
+    # Counted afterwards, since a run that takes another's place adds nothing to the backlog.
+    if not set(request.column("id")).isdisjoint(request.answers):
+        _require_backlog_room(db, request, 0)
+    return _rows(db, request.answers, busy)
+
+
+def accept_in(database: Database, db: StoreConnection, request: StartRequest) -> Accepted:
+    """Records the request in the caller's transaction, which any refusal leaves usable."""
+    try:
+        with database.using_options(_QUERY_OPTIONS):
+            database.require_schema(db)
+            return _add_to(database, db, request)
+    except DatabaseUnavailable as error:
+        raise NotAccepted(f"The run was not recorded. {error}") from None
+
+
+def _add_to(database: Database, db: StoreConnection, request: StartRequest) -> Accepted:
+    # The caller's snapshot may be old, so a connection of our own does the reading.
+    read: Callable[..., Any] = (
+        (lambda work, *args: work(db, *args)) if db.dialect.one_writer else database.read
+    )
+    for clashes in range(_TRIES if request.if_running == "join" else 2):
+        # Checking first matters on InnoDB, where a refused insert keeps a lock on the key.
+        earlier, busy = read(_check, request)
+        if clashes and not earlier:
+            # What was in the way may be a run that only the caller's transaction can see.
+            earlier, in_transaction = _check_in(db, request)
+            # One that others can see too is still active only in the caller's snapshot.
+            stale = read(rows.existing, [run.id for run in in_transaction.values()])
+            busy = {key: run for key, run in in_transaction.items() if run.id not in stale} | busy
+        if earlier:
+            return list(earlier)
+        adding = len(request.items)
+        if request.if_running == "join":
+            adding = len(set(request.column("key_hash")) - busy.keys())
+        try:
+            with db.dialect.borrowed(db):
+                if adding:  # only this connection sees the caller's earlier starts
+                    _require_backlog_room(db, request, adding)
+                if request.if_running == "refuse":
+                    return _insert_all(db, request)
+                answers = _only_insert(db, request, busy)
+                request_ids.remember(db, request, answers)
+                return _rows(db, answers, busy)
+        except Exception as error:
+            fault = database.fault(error)
+            if fault not in ("duplicate", "lock"):
+                raise  # a deadlock has ended the caller's transaction, and they must know
+            if fault == "lock":
+                raise database.translate(error) from None
+    if found := read(_check, request)[0] or _check_in(db, request)[0]:
+        return list(found)
+    if request.if_running == "refuse":
+        raise KeyHeld(request.items[0].get("key", ""), None)
+    raise Busy("The key keeps being taken and freed. Try again.")
+
+
+def _insert_all(db: StoreConnection, request: StartRequest) -> int:
+    created_at = inserts.insert(db, request)
+    if request.alias_keys:
+        request_ids.remember(db, request, request.column("id"))
+    return created_at
+
+
+def _only_insert(db: StoreConnection, request: StartRequest, busy: dict[str, RunRow]) -> list[str]:
+    if request.if_running == "join":
+        return busy_keys.join(db, request, busy)
+    return busy_keys.add_unsettled(db, request)
+
+
+def _check(db: StoreConnection, request: StartRequest) -> tuple[list[RunRow], dict[str, RunRow]]:
+    """The runs of an earlier, identical request, or else those that this one can join.
+
+    Raises `KeyHeld` if it must be refused.
+    """
+    if (earlier := request_ids.earlier(db, request)) or request.if_running not in (
+        "refuse",
+        "join",
+    ):
+        return earlier, {}
+    busy = holders.busy(db, set(request.column("key_hash")))
+    if busy and request.if_running == "refuse":
+        # The holder may be this very request, committed since the query above.
+        if earlier := request_ids.earlier(db, request):
+            return earlier, {}
+        holder = min(busy.values(), key=lambda run: run.id)
+        raise KeyHeld(holder.key or "", holder)
+    return [], busy
+
+
+def _check_in(db: StoreConnection, request: StartRequest) -> tuple[list[RunRow], dict[str, RunRow]]:
+    with db.dialect.borrowed(db):
+        return _check(db, request)
+
+
+def _require_backlog_room(db: StoreConnection, request: StartRequest, adding: int) -> None:
+    if (most := request.max_pending) is None:
+        return
+    if request.if_running == "refuse":
+        backlog = reads.count(db, [Status.PENDING], request.names, cap=most)
+    else:
+        # Runs in line count too, or nothing would bound a line.
+        backlog = reads.backlog(db, request.names, most + 1, request.shared.get("parent"))
+    if backlog + adding > most:
+        raise QueueFull(
+            f"{request.names[0]} has {min(backlog, most):,} pending runs, and allows {most:,}."
+        )
+
+
+def _rows(
+    db: StoreConnection, ids: Sequence[str], known: dict[str, RunRow] | None = None
+) -> list[RunRow]:
+    """In the order of `ids`. The `known` ones may be newer than this transaction's snapshot."""
+    found = {run.id: run for run in (known or {}).values()}
+    found |= {run.id: run for run in rows.read_many(db, list(set(ids) - found.keys()))}
+    return [found[run_id] for run_id in ids if run_id in found]

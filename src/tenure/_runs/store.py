@@ -1,0 +1,157 @@
+"""Where an app keeps its runs and their files. Nothing is opened until it is first used."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import threading
+from collections.abc import Awaitable, Callable, Iterator
+from inspect import iscoroutinefunction
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from tenure._features.files.storage import Files
+from tenure._util.clock import Clock
+from tenure._util.logs import log
+from tenure._util.units import invalid
+from tenure.errors import InvalidArguments
+
+if TYPE_CHECKING:
+    from sqlalchemy import URL, Engine
+
+    from tenure._db.connection import StoreConnection
+    from tenure._db.database import Database
+
+R = TypeVar("R")
+
+_DEFAULT_FILE = "tenure.db"
+
+
+def checked_schema(schema: object, name: str) -> str | None:
+    if schema is None:
+        return None
+    # PostgreSQL would cut a longer name short, and two schemas might then be one.
+    if not (isinstance(schema, str) and schema.isprintable() and 0 < len(schema.encode()) < 64):
+        raise invalid(name, schema, "a name of 1 to 63 bytes")
+    return schema
+
+
+class Store:
+    def __init__(
+        self,
+        source: str | URL | Engine | None,
+        lease: float,
+        files_root: str | None,
+        schema: str | None = None,
+    ) -> None:
+        self.lease = lease
+        self.clock = Clock()
+        self._source = source
+        self._files_root = files_root
+        self._schema = checked_schema(schema, "schema")
+        self._folder = os.getcwd()
+        """What relative paths start from. A job may have changed folder by the first use."""
+        self._opening = threading.Lock()
+        self._opened: Database | None = None
+
+    @property
+    def database(self) -> Database:
+        if self._opened is None:
+            from tenure._db.database import Database
+
+            with self._opening:
+                self._opened = self._opened or Database(
+                    self._source or self._default_url(), self.clock, self._schema, self._folder
+                )
+        return self._opened
+
+    def _default_url(self) -> str:
+        # An empty database would pass for the app's own, and no worker would see its runs.
+        if not os.path.exists(os.path.join(self._folder, _DEFAULT_FILE)):
+            log.warning(
+                "No database was named, so this uses a new, empty %s in %s. To name yours, set "
+                "TENURE_DATABASE_URL, or pass its URL to App and that app to `tenure -A`.",
+                _DEFAULT_FILE,
+                self._folder,
+            )
+        return f"sqlite:///{_DEFAULT_FILE}"
+
+    @property
+    def files(self) -> Files:
+        database = self.database
+        path = getattr(database.dialect, "path", None)
+        # SQLite has one writer, whom a large file would keep from all other work.
+        default = f"{path}-files" if path else None
+        return Files(database, self._files_root or default, self._folder)
+
+    def close(self) -> None:
+        if self._opened is not None:
+            self._opened.close()
+
+    @contextlib.contextmanager
+    def redirected(self, url: str, clock: Clock, files_root: str) -> Iterator[None]:
+        """Uses another database, clock and folder during the block, for a sandbox."""
+        before = self._source, self.clock, self._files_root, self._opened
+        self._source, self.clock, self._files_root = url, clock, files_root
+        self._opened = None
+        try:
+            yield
+        finally:
+            self.close()
+            self._source, self.clock, self._files_root, self._opened = before
+
+    def on_thread(self, function: Callable[..., R], /, *args: Any) -> Awaitable[R]:
+        """Runs an async caller's work away from its event loop."""
+        from tenure._util.awaiting import on_thread
+
+        return on_thread(function, *args)
+
+    async def lending(self, connection: Any, function: Callable[[Any], R]) -> R:
+        """Runs `function` on a thread, with a stand-in for an async caller's connection or None."""
+        from tenure._db.callers import lend
+        from tenure._util.awaiting import on_thread, shield
+
+        if connection is None:
+            return await self.on_thread(function, None)
+        lent = await lend(await on_thread(lambda: self.database), connection)
+        # The caller must not get its connection back while the thread is still using it.
+        return await shield(on_thread(function, lent), at_once=True)
+
+    def read_in(self, connection: Any, work: Callable[[StoreConnection], R]) -> R:
+        """Like `write_in`, for work that needs no transaction of its own."""
+        if (db := self.borrow(connection)) is None:
+            return self.database.read(work)
+        return self._in_callers(db, work)
+
+    def write_in(self, connection: Any, work: Callable[[StoreConnection], R]) -> R:
+        """Runs `work` in the caller's transaction if there is one, and else in one of Tenure's."""
+        if (db := self.borrow(connection)) is None:
+            return self.database.write(work)
+        return self._in_callers(db, work)
+
+    def _in_callers(self, db: StoreConnection, work: Callable[[StoreConnection], R]) -> R:
+        self.database.require_schema(db)
+        try:
+            with db.dialect.borrowed(db):
+                return work(db)
+        except Exception as error:
+            if self.database.fault(error) == "lock":
+                raise self.database.translate(error) from None
+            raise  # A deadlock has ended the caller's transaction, and they must know.
+
+    def borrow(self, connection: Any) -> StoreConnection | None:
+        """The caller's transaction that a write must join, if there is one."""
+        if connection is None:
+            return None
+        from sqlalchemy import Connection
+
+        from tenure._db.connection import StoreConnection
+
+        if isinstance(connection, StoreConnection):
+            return connection
+        if hasattr(connection, "get_bind") and not iscoroutinefunction(connection.connection):
+            connection = connection.connection()
+        if not isinstance(connection, Connection):
+            raise InvalidArguments(
+                "connection must be a SQLAlchemy Connection or Session; an async one needs astart."
+            )
+        return StoreConnection(connection, self.database.dialect)

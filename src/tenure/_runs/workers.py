@@ -1,0 +1,192 @@
+"""Workers: their rows, their beats, and whether each is alive."""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import sqlalchemy as sa
+
+from tenure._db.connection import StoreConnection, built_once, number_param, text_param
+from tenure._db.dialects.base import Dialect
+from tenure._db.schema import runs, workers
+from tenure._model.attempts import FIRST_SERVICES, SERVICES, presence_lock, service_lock
+from tenure._model.liveness import ABSENT_AFTER, is_lost
+from tenure._model.states import HELD
+from tenure._runs import failed_evictions
+from tenure._util.text import cleaned
+from tenure._util.units import SECOND
+
+if TYPE_CHECKING:
+    from tenure._db.database import Database
+
+_IS_HELD = runs.c.status.in_([sa.literal_column(f"'{status}'") for status in HELD])
+
+
+@dataclass(frozen=True)
+class WorkerStatus:
+    id: str
+    beat_at: int
+    lost: bool
+    row: Any
+    """Its `host`, `pid`, `lease`, `registered_at` and `draining`."""
+    fault: str | None
+    """Why it cannot work, as of its last beat."""
+    silent_but_connected: bool
+    """It is lost, and yet holds its presence lock: it is frozen, or cannot write its beats."""
+
+    @cached_property
+    def jobs(self) -> dict[str, dict[str, Any]]:
+        """The names that it answers to, each with that job's limits."""
+        return dict(json.loads(self.row.jobs))
+
+    @cached_property
+    def queues(self) -> list[str]:
+        """Empty if it serves them all."""
+        return list(json.loads(self.row.queues))
+
+    def serves(self, job: str, queue: str | None = None) -> bool:
+        working = not (self.lost or self.fault or self.row.draining)
+        return working and job in self.jobs and (queue in (None, *self.queues) or not self.queues)
+
+
+def beat(database: Database, worker: str, fault: str | None) -> bool:
+    """Says that the worker lives, and why it cannot work, if so. Returns whether it has a row."""
+    if database.dialect.beat_outside(presence_lock(worker), fault):
+        return bool(database.read(lambda db: db.value(_known(db.dialect), worker=worker)))
+    values = {"worker": worker, "new_fault": fault}
+    return bool(database.write_one(lambda db: db.change(_beat(db.dialect), **values)))
+
+
+def register(db: StoreConnection, identity: dict[str, Any]) -> None:
+    now = db.now()
+    statement = db.dialect.upsert(workers, lambda new: {"draining": new.draining})
+    db.change(statement, **identity, registered_at=now, beat_at=now, node=db.dialect.home.node)
+    if db.dialect.locks_end_with_connection:
+        # It may have been given up for lost, and the locks that it holds now are not stale.
+        failed_evictions.forget(db, [presence_lock(identity["id"]), *service_locks(identity["id"])])
+
+
+def remove(db: StoreConnection, worker: str) -> None:
+    db.change(sa.delete(workers).where(workers.c.id == worker))
+
+
+def statuses(db: StoreConnection, *, calm: float) -> list[WorkerStatus]:
+    """`calm` is how long ago the observer last saw the database in trouble."""
+    rows = db.rows(_all(db.dialect))
+    beats, faults = {}, {}
+    for row in rows:
+        outside = db.dialect.last_beat_outside(presence_lock(row.id))
+        beats[row.id], faults[row.id] = outside or (row.beat_at, None)
+    silence = {row.id: (row.now - beats[row.id]) / SECOND for row in rows}
+    suspects = [row.id for row in rows if silence[row.id] > min(ABSENT_AFTER, row.lease / SECOND)]
+    present: Collection[str] = ()
+    if suspects:
+        present = db.dialect.held(db, [presence_lock(worker) for worker in suspects])
+        calm = min(calm, db.dialect.uptime(db))
+    found = []
+    for row in rows:
+        connected = presence_lock(row.id) in present
+        lost = row.id in suspects and is_lost(
+            silent=silence[row.id], present=connected, lease=row.lease / SECOND, calm=calm
+        )
+        fault = faults[row.id] or row.fault
+        found.append(WorkerStatus(row.id, beats[row.id], lost, row, fault, lost and connected))
+    return found
+
+
+def split_cluster(seen: Sequence[WorkerStatus]) -> str | None:
+    """The problem, if live workers are connected to several nodes of a Galera cluster."""
+    nodes = sorted({each.row.node for each in seen if each.row.node and not each.lost})
+    if len(nodes) < 2:
+        return None
+    return (
+        f"Workers are on different nodes of the Galera cluster ({', '.join(nodes)}). Nodes share "
+        "no locks, so `concurrency`, `rate` and app.lock do not hold between them."
+    )
+
+
+def holdings(db: StoreConnection, worker: str) -> Sequence[Any]:
+    """The `id`, `attempt`, `job` and `cancel` of each run that the database says it holds."""
+    return db.rows(_holdings(db.dialect), worker=worker)
+
+
+def holders(db: StoreConnection) -> set[str]:
+    return {worker for (worker,) in db.rows(sa.select(runs.c.worker).where(_IS_HELD).distinct())}
+
+
+def evict(db: StoreConnection, lock_names: Collection[str]) -> None:
+    """Ends the transactions that carry these locks, and waits a little for them to be gone.
+
+    The fence alone keeps a stale holder from committing, so failing here (another database user
+    may not end our connections) only leaves its row locks in place for longer.
+    """
+    give_up = time.monotonic() + 2
+    cause = "The server was asked to end it, and has not yet."
+    try:
+        db.dialect.evict(db, lock_names)
+    except sa.exc.DBAPIError as error:
+        if error.connection_invalidated:
+            raise
+        cause, give_up = cleaned(str(error.orig).partition("\n")[0], 300), 0.0
+    while db.dialect.locks_end_with_connection and (left := db.dialect.held(db, lock_names)):
+        if time.monotonic() > give_up:
+            return failed_evictions.record(db, left, cause)
+        time.sleep(0.01)
+
+
+def evict_holder(
+    db: StoreConnection, attempts: Collection[str], supervisor: Collection[str]
+) -> None:
+    """Runners first: on SQLite, a supervisor that only waited for one of them is then spared."""
+    for lock_names in filter(None, (attempts, supervisor)):
+        evict(db, lock_names)
+
+
+def lock_for_service(dialect: Dialect, worker: str, service: str) -> str:
+    """Where it can be, it is one that a worker of the first release would look for too."""
+    shared = dialect.shares_locks and service not in FIRST_SERVICES
+    return service_lock(worker, "upkeep" if shared else service)
+
+
+def service_locks(worker: str) -> list[str]:
+    return [service_lock(worker, service) for service in SERVICES]
+
+
+def dismiss(db: StoreConnection, seen: WorkerStatus) -> None:
+    """Removes a lost worker, unless it has beaten since."""
+    db.change(_dismiss(db.dialect), worker=seen.id, beat=seen.row.beat_at)
+    db.dialect.forget([presence_lock(seen.id)])
+
+
+@built_once
+def _known(dialect: Dialect) -> sa.Executable:
+    return sa.select(workers.c.id).where(workers.c.id == text_param("worker"))
+
+
+@built_once
+def _beat(dialect: Dialect) -> sa.Executable:
+    beating = sa.update(workers).where(workers.c.id == text_param("worker"))
+    node = dialect.node if dialect.home.node else None
+    return beating.values(beat_at=dialect.now, node=node, fault=text_param("new_fault"))
+
+
+@built_once
+def _all(dialect: Dialect) -> sa.Executable:
+    return sa.select(workers, dialect.now.label("now")).order_by(workers.c.id)
+
+
+@built_once
+def _holdings(dialect: Dialect) -> sa.Executable:
+    query = sa.select(runs.c.id, runs.c.attempt, runs.c.job, runs.c.cancel)
+    return query.where(_IS_HELD, runs.c.worker == text_param("worker"))
+
+
+@built_once
+def _dismiss(dialect: Dialect) -> sa.Executable:
+    unchanged = workers.c.beat_at == number_param("beat")
+    return sa.delete(workers).where(workers.c.id == text_param("worker"), unchanged)

@@ -1,1 +1,0 @@
-"""One connection, and running the store's statements on it."""

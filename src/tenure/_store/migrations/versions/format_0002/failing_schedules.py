@@ -1,7 +1,0 @@
-"""How many of a schedule's runs in a row have failed."""
-
-from tenure._store.migrations.changes import Changes, counter
-
-
-def upgrade(changes: Changes) -> None:
-    changes.add_columns("schedules", counter("failed_before"))

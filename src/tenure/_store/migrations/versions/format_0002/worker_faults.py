@@ -1,7 +1,0 @@
-"""Why a worker's runners cannot start."""
-
-from tenure._store.migrations.changes import Changes, text
-
-
-def upgrade(changes: Changes) -> None:
-    changes.add_columns("workers", text("fault"))

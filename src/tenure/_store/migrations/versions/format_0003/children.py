@@ -1,7 +1,0 @@
-"""What a parent knows of each child: which item of a map it is for, and whether it was joined."""
-
-from tenure._store.migrations.changes import Changes, big, word
-
-
-def upgrade(changes: Changes) -> None:
-    changes.add_columns("children", word("item", 32), big("joined"))

@@ -1,1 +1,0 @@
-"""Queries for statistics, metrics and diagnoses."""

@@ -1,1 +1,0 @@
-"""Starting, claiming, ending, reading and purging runs."""

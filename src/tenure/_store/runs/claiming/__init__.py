@@ -1,1 +1,0 @@
-"""Finding due runs, and taking them within their limits."""

@@ -1,1 +1,0 @@
-"""Ending runs or putting them back, with all that follows from it."""

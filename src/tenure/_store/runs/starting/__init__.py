@@ -1,1 +1,0 @@
-"""Recording new runs: starts, reruns and ticks."""

@@ -1,1 +1,0 @@
-"""Parents and their children, waking, and the sweep that finds a missed wake-up."""

@@ -1,0 +1,160 @@
+"""Server-sent events. One poller reads all watched runs at once, however many streams are open."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import json
+import time
+from collections import Counter
+from collections.abc import AsyncGenerator, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from fastapi import Request, Response
+from fastapi.responses import StreamingResponse
+from starlette.concurrency import run_in_threadpool
+from starlette.types import Receive, Scope, Send
+
+from tenure._api import run_reads
+from tenure._api.app import App
+from tenure._api.run import Run
+from tenure._api.run_json import as_json
+from tenure._db.errors import Outage
+from tenure._model.states import AT_REST, FINAL
+from tenure._util.logs import warn_sparingly
+from tenure._web.problems import Problem
+from tenure._web.request_context import RequestContext
+from tenure.errors import Busy
+
+POLL = 0.5
+RECHECK = 15.0
+"""Seconds between checks that a stream's reader is still let in. Each also keeps it open."""
+STREAM_LIMIT = 1_000
+"""Open streams for one principal, in one process."""
+_END = "end"
+
+
+@dataclass(eq=False)
+class Watch:
+    """Holds only the latest snapshot, so that a slow reader costs no memory."""
+
+    run: Run[Any]
+    changed: asyncio.Event = field(default_factory=asyncio.Event)
+    gone: bool = False
+
+
+class Poller:
+    """Runs while anyone watches, so it needs no lifespan events."""
+
+    def __init__(self, app: App) -> None:
+        self._app = app
+        self._watches: dict[asyncio.AbstractEventLoop, set[Watch]] = {}
+        """By loop, since under WSGI each request has its own."""
+        self._tasks: dict[asyncio.AbstractEventLoop, asyncio.Task[None]] = {}
+        self.open: Counter[str] = Counter()
+
+    @contextlib.contextmanager
+    def watching(self, run: Run[Any], name: str) -> Iterator[Watch]:
+        loop, watch = asyncio.get_running_loop(), Watch(run)
+        watches = self._watches.setdefault(loop, set())
+        if not watches:
+            self._tasks[loop] = loop.create_task(self._poll(watches))
+        watches.add(watch)
+        self.open[name] += 1
+        try:
+            yield watch
+        finally:
+            self.open -= Counter([name])
+            watches.discard(watch)
+            if not watches:
+                del self._watches[loop]
+                self._tasks.pop(loop).cancel()
+
+    async def _poll(self, watches: set[Watch]) -> None:
+        while True:
+            await asyncio.sleep(POLL)
+            # A watch that is added during the read is left alone: its snapshot may be the newer.
+            asked = list(watches)
+            ids = sorted({watch.run.id for watch in asked})
+            try:
+                found = await run_in_threadpool(run_reads.get_many, self._app, ids)
+            except (Outage, Busy) as error:
+                warn_sparingly("Event streams get no updates for now. %s", error)
+                continue
+            except Exception as error:
+                warn_sparingly("The watched runs could not be read: %r", error)
+                continue
+            for watch in asked:
+                if (run := found.get(watch.run.id)) != watch.run:
+                    watch.run, watch.gone = run or watch.run, run is None
+                    watch.changed.set()
+
+
+class EventStream(StreamingResponse):
+    media_type: str = "text/event-stream"
+    body_iterator: AsyncGenerator[str, None]
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        # Starlette leaves the generator to the garbage collector when a reader goes away.
+        async with contextlib.aclosing(self.body_iterator):
+            await super().__call__(scope, receive, send)
+
+
+def stream(context: RequestContext, run: Run[Any]) -> Response:
+    if run.status in FINAL and context.request.headers.get("last-event-id") == _END:
+        return Response(status_code=204)  # the only answer that stops a browser reconnecting
+    poller: Poller = context.request.app.state.poller
+    if poller.open[context.name] >= STREAM_LIMIT:
+        raise Problem(429, "rate_limited", f"You have {STREAM_LIMIT:,} streams open: the limit.")
+    return EventStream(_events(poller, context, run), headers={"X-Accel-Buffering": "no"})
+
+
+def try_again(request: Request, problem: Problem) -> Response | None:
+    """The answer to a stream that cannot begin just now, or `None` if the problem should be sent.
+
+    After any status but 200, a browser's `EventSource` gives up for good.
+    """
+    if getattr(request.scope.get("route"), "response_class", None) is not EventStream:
+        return None
+    from_browser = EventStream.media_type in request.headers.get("accept", "")
+    if problem.status != 503 and not (problem.status == 429 and from_browser):
+        return None
+    wait = int(problem.headers["Retry-After"]) * 1000
+    return Response(f": {problem.code}\nretry: {wait}\n\n", media_type=EventStream.media_type)
+
+
+async def _events(
+    poller: Poller, context: RequestContext, run: Run[Any]
+) -> AsyncGenerator[str, None]:
+    with poller.watching(run, context.name) as watch:
+        check_at = time.monotonic() + RECHECK
+        watch.changed.set()
+        while not watch.gone:
+            if watch.changed.is_set():
+                watch.changed.clear()
+                run = watch.run
+                last = f"id: {_END}\n" if run.status in FINAL else ""
+                yield f"{last}data: {json.dumps(as_json(run))}\n\n"
+                if run.status in AT_REST:
+                    return
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(check_at - time.monotonic()):
+                    await watch.changed.wait()
+            if time.monotonic() >= check_at:
+                if not await _still_allowed(context, watch.run):
+                    return
+                check_at = time.monotonic() + RECHECK
+                yield ":\n\n"
+
+
+async def _still_allowed(context: RequestContext, run: Run[Any]) -> bool:
+    try:
+        principal = await context.authorizer.identify(context.request)
+    except (Outage, Busy):
+        return True  # there is nothing new to read during an outage either
+    if principal is None:
+        return False
+    return bool(
+        await RequestContext(context.request, context.authorizer, principal).readable([run])
+    )

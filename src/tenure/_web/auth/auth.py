@@ -1,0 +1,99 @@
+"""The authorizer: who a request is from, how often they may ask, and whether they may."""
+
+from __future__ import annotations
+
+import inspect
+import math
+import time
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from fastapi import Request
+from limits import RateLimitItemPerSecond
+from limits.storage import MemoryStorage
+from limits.strategies import MovingWindowRateLimiter
+from starlette.concurrency import run_in_threadpool
+
+from tenure._api import typed_names
+from tenure._api.app import App
+from tenure._api.job import Job
+from tenure._util import units
+from tenure._web.auth import token_names
+from tenure._web.auth.access import Access, Principal
+from tenure._web.auth.security import bearer
+from tenure._web.problems import Problem
+from tenure.errors import InvalidArguments
+
+TOKEN_COOKIE = "tenure_token"
+
+
+class Authorizer:
+    def __init__(
+        self,
+        app: App,
+        authenticate: Callable[[Request], Any] | None,
+        authorize: Callable[[Access], Any] | None,
+        expose: Iterable[str | Job[..., Any]],
+        rate: str | None,
+    ) -> None:
+        self.app = app
+        self.uses_tokens = authenticate is None
+        self.has_rule = authorize is not None
+        self.exposed = {
+            self._job_name(job) for job in ([expose] if isinstance(expose, str | Job) else expose)
+        }
+        self._authenticate = authenticate or self._from_token
+        self._authorize = authorize
+        self._rate = rate
+        self._allowance = (
+            None if rate is None else RateLimitItemPerSecond(*_requests_and_seconds(rate))
+        )
+        self._limiter = MovingWindowRateLimiter(MemoryStorage())
+
+    async def identify(self, request: Request) -> Principal | None:
+        (found,) = await _call(self._authenticate, [request])
+        if found is not None and not isinstance(found, Principal):
+            raise TypeError(
+                f"authenticate must return a Principal or None, not a {type(found).__name__}."
+            )
+        return found
+
+    def holder_of(self, token: str) -> Principal | None:
+        holder = token_names.holder_of(self.app, token)
+        return None if holder is None else Principal(holder.name, holder.operator)
+
+    def count_request(self, principal: Principal) -> None:
+        if self._allowance and not self._limiter.hit(self._allowance, principal.name):
+            free_at = self._limiter.get_window_stats(self._allowance, principal.name).reset_time
+            wait = max(1, math.ceil(free_at - time.time()))
+            detail = f"Too many requests: the limit is {self._rate}. Try again in {wait} s."
+            raise Problem(429, "rate_limited", detail, headers={"Retry-After": str(wait)})
+
+    async def answers(self, questions: Sequence[Access]) -> list[bool]:
+        if self._authorize is None:
+            return [question.default for question in questions]
+        return [bool(answer) for answer in await _call(self._authorize, questions)]
+
+    def _from_token(self, request: Request) -> Principal | None:
+        token = bearer(request)
+        return self.holder_of(request.cookies.get(TOKEN_COOKIE, "") if token is None else token)
+
+    def _job_name(self, job: str | Job[..., Any]) -> str:
+        name = job.name if isinstance(job, Job) else job
+        if (found := typed_names.find(self.app, name)) is None:
+            known = ", ".join(self.app.jobs) or "none"
+            raise InvalidArguments(f"There is no job {name!r} to expose. The app's jobs: {known}.")
+        return found.name
+
+
+def _requests_and_seconds(rate: str) -> tuple[int, int]:
+    requests, period = units.rate(rate)
+    return requests, int(period)
+
+
+async def _call(function: Callable[[Any], Any], values: Sequence[Any]) -> list[Any]:
+    """A host's function may block or be async. One trip to a thread serves all the values."""
+    if inspect.iscoroutinefunction(function):
+        return [await function(value) for value in values]
+    outcomes = await run_in_threadpool(lambda: [function(value) for value in values])
+    return [await outcome if inspect.isawaitable(outcome) else outcome for outcome in outcomes]

@@ -1,0 +1,266 @@
+"""The controls of a form for a job's arguments, chosen by the JSON schema of each annotation."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from pydantic import PydanticUserError, TypeAdapter
+from pydantic_core import to_jsonable_python
+
+from tenure._api import typed_names
+from tenure._api.job import Job
+from tenure._util.text import masked
+
+Schema = Mapping[str, Any]
+Kind = Literal[
+    "text",
+    "integer",
+    "number",
+    "decimal",
+    "date",
+    "date-time",
+    "time",
+    "duration",
+    "uuid",
+    "switch",
+    "choice",
+    "choices",
+    "lines",
+    "group",
+    "json",
+]
+
+BLANK: Any = object()
+"""No value: a field that was left alone, or one that has no default to show."""
+
+_LEVELS = 3
+"""Of nested fields. What lies deeper is typed as JSON, which also ends a recursive model."""
+_SCALARS: dict[str, str] = {
+    "text": "some text",
+    "integer": "a whole number",
+    "number": "a number",
+    "decimal": "a number",
+    "date": "a date, such as 2027-03-01",
+    "date-time": "a date and a time, such as 2027-03-01 09:30",
+    "time": "a time, such as 09:30",
+    "duration": "a number of seconds",
+    "uuid": "a UUID, such as 123e4567-e89b-12d3-a456-426614174000",
+}
+_BOUNDS = {
+    "minimum": "at least {}",
+    "exclusiveMinimum": "more than {}",
+    "maximum": "at most {}",
+    "exclusiveMaximum": "less than {}",
+    "multipleOf": "a multiple of {}",
+    "minLength": "length at least {}",
+    "maxLength": "length at most {}",
+    "pattern": "matching {}",
+    "minItems": "at least {}",
+    "maxItems": "at most {}",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Control:
+    name: str
+    """The form's field, such as `arg.address.city`."""
+    label: str
+    kind: Kind
+    schema: Schema
+    """Without the alternative of `null`."""
+    definitions: Schema
+    required: bool
+    nullable: bool
+    default: Any
+    """As JSON has it, or `BLANK`."""
+    parts: tuple[Control, ...] = ()
+    """A group's fields, or the one item of a list."""
+
+    @property
+    def description(self) -> str:
+        return str(self.schema.get("description", "")).partition("\n\n")[0]
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """What may be chosen, by the text that the form sends for it."""
+        if self.kind == "choices":
+            return self.parts[0].options
+        if self.schema.get("type") == "boolean":
+            return {"yes": True, "no": False}
+        values = [value for value in _listed(self.schema) if value is not None]
+        plain = all(isinstance(v, str) and v and v.isprintable() and v == v.strip() for v in values)
+        return {value if plain else json.dumps(value): value for value in values}
+
+    @property
+    def empty(self) -> Any:
+        """The value that a blank field cannot send, since blank means the default."""
+        if self.kind == "text" and not self.schema.get("minLength"):
+            return ""
+        if self.kind in ("lines", "choices") and not self.schema.get("minItems"):
+            return []
+        optional_parts = not any(part.required for part in self.parts)
+        return {} if self.kind == "group" and self.default is None and optional_parts else BLANK
+
+    @property
+    def shown_default(self) -> str | None:
+        if self.default is BLANK or (self.kind == "group" and self.default is not None):
+            return None
+        if self.default is None:
+            return "None"
+        bare = isinstance(self.default, str) and self.kind not in ("text", "json")
+        text = str(self.default) if bare else json.dumps(self.default, ensure_ascii=False)
+        if not isinstance(self.default, int | float):
+            # With its name, since that is how a password is told from other text.
+            text = masked(f"{self.label}={text}").removeprefix(f"{self.label}=")
+        return text
+
+    @property
+    def advice(self) -> str:
+        """What to type."""
+        if self.kind in ("choice", "switch"):
+            return "Choose one of the options."
+        if self.kind == "group":
+            return "Fill in these fields."
+        if self.kind == "choices":
+            return f"Tick those that apply{_bounds(self.schema)}."
+        if self.kind == "lines":
+            return f"Type on each line {self.parts[0]._noun}{_bounds(self.schema, ' lines')}."
+        return f"Type {self._noun}."
+
+    @property
+    def _noun(self) -> str:
+        if self.kind != "json":
+            return _SCALARS[self.kind] + ("" if self.kind == "decimal" else _bounds(self.schema))
+        example = json.dumps(_example(self.schema, self.definitions, _LEVELS))
+        return f"{'text, or ' if takes_text(self) else ''}JSON such as {example:.200}"
+
+
+def controls_of(job: Job[..., Any], stored: Mapping[str, Any] | None = None) -> list[Control]:
+    """`stored` are arguments that stand in for the defaults, as when a schedule is edited."""
+    found = []
+    for parameter in typed_names.parameters(job):
+        schema = _schema_of(parameter.annotation)
+        default = _as_json(parameter.default) if parameter.has_default else BLANK
+        default = (stored or {}).get(parameter.name, default)
+        required = not parameter.has_default and default is BLANK
+        name = f"arg.{parameter.name}"
+        found.append(_control(name, parameter.name, schema, schema, required, default, _LEVELS))
+    return found
+
+
+def resolved(schema: Schema, definitions: Schema) -> Schema:
+    if "$ref" not in schema:
+        return schema
+    target = definitions["$defs"][schema["$ref"].rpartition("/")[2]]
+    beside = {key: value for key, value in schema.items() if key != "$ref"}
+    return resolved({**target, **beside}, definitions)
+
+
+def alternatives(schema: Schema, definitions: Schema) -> list[Schema]:
+    schema = resolved(schema, definitions)
+    listed = schema.get("anyOf") or schema.get("oneOf")
+    return (
+        [each for one in listed for each in alternatives(one, definitions)] if listed else [schema]
+    )
+
+
+def takes_text(control: Control) -> bool:
+    found = alternatives(control.schema, control.definitions)
+    return any(each.get("type", "string") == "string" for each in found)
+
+
+def _schema_of(annotation: Any) -> Schema:
+    try:
+        return TypeAdapter(annotation).json_schema()
+    except PydanticUserError:
+        return {}  # A class that validates itself need not describe itself. It is typed as JSON.
+
+
+def _as_json(default: Any) -> Any:
+    try:
+        return to_jsonable_python(default, by_alias=True)
+    except ValueError:
+        return BLANK  # A sentinel: there is nothing to show, and leaving the field blank gives it.
+
+
+def _control(
+    name: str,
+    label: str,
+    whole: Schema,
+    definitions: Schema,
+    required: bool,
+    default: Any,
+    room: int,
+) -> Control:
+    whole = resolved(whole, definitions)
+    every = alternatives(whole, definitions)
+    others = [each for each in every if each.get("type") != "null"]
+    beside = {key: value for key, value in whole.items() if key not in ("anyOf", "oneOf")}
+    schema = {**others[0], **beside} if len(others) == 1 else {**beside, "anyOf": others}
+    nullable = len(others) < len(every) or None in _listed(schema)
+    control = Control(
+        name=name,
+        label=label,
+        kind=_scalar_kind(schema),
+        schema=schema,
+        definitions=definitions,
+        required=required,
+        nullable=nullable,
+        default=default,
+    )
+    if schema.get("type") == "boolean" and not _listed(schema):
+        two_states = not nullable and (required or isinstance(default, bool))
+        return replace(control, kind="switch" if two_states else "choice")
+    if schema.get("type") == "array" and schema.get("items") and room:
+        item = _control(name, label, schema["items"], definitions, True, BLANK, 0)
+        if not item.nullable and (item.kind == "choice" or item.kind in _SCALARS):
+            kind: Kind = "choices" if item.kind == "choice" else "lines"
+            return replace(control, kind=kind, parts=(item,))
+    if schema.get("properties") and room:
+        given = default if isinstance(default, dict) else {}
+        parts = []
+        for key, part in schema["properties"].items():
+            own = given.get(key, part.get("default", BLANK))
+            needed = key in schema.get("required", ()) and own is BLANK
+            parts.append(_control(f"{name}.{key}", key, part, definitions, needed, own, room - 1))
+        return replace(control, kind="group", parts=tuple(parts))
+    return control
+
+
+def _scalar_kind(schema: Schema) -> Kind:
+    if _listed(schema):
+        return "choice"
+    if [each.get("type") for each in schema.get("anyOf", ())] == ["number", "string"]:
+        return "decimal"
+    kind: Any = schema.get("type")
+    if kind == "string":
+        kind = schema["format"] if schema.get("format") in _SCALARS else "text"
+    return kind if kind in _SCALARS else "json"
+
+
+def _listed(schema: Schema) -> list[Any]:
+    return [schema["const"]] if "const" in schema else list(schema.get("enum", ()))
+
+
+def _bounds(schema: Schema, unit: str = "") -> str:
+    found = [text.format(schema[key]) + unit for key, text in _BOUNDS.items() if key in schema]
+    return f" ({', '.join(found)})" if found else ""
+
+
+def _example(schema: Schema, definitions: Schema, room: int) -> Any:
+    schema = alternatives(schema, definitions)[0]
+    if listed := _listed(schema):
+        return listed[0]
+    if schema.get("type") == "array":
+        items = schema.get("prefixItems") or [schema.get("items", {})]
+        return [_example(item, definitions, room - 1) for item in items] if room else []
+    if schema.get("type") == "object":
+        rest = schema.get("additionalProperties")
+        parts = schema.get("properties") or {"name": rest if isinstance(rest, dict) else {}}
+        return {k: _example(part, definitions, room - 1) for k, part in parts.items() if room}
+    samples = {"date": "2027-03-01", "date-time": "2027-03-01T09:30:00Z", "string": "text"}
+    other = {"boolean": True, "null": None}.get(schema.get("type", ""), 7)
+    return samples.get(schema.get("format", ""), samples.get(schema.get("type", ""), other))

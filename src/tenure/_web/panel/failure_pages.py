@@ -1,0 +1,120 @@
+"""Failures, grouped by job and by kind of error, and the form that reruns a group."""
+
+from datetime import datetime, timedelta
+from typing import Annotated, Any
+from urllib.parse import urlencode
+
+from fastapi import APIRouter, Query, Response
+from starlette.concurrency import run_in_threadpool
+
+from tenure._api.app import App
+from tenure._api.run import Run
+from tenure._api.run_json import format_before, parse_time
+from tenure._features.monitoring import failure_groups
+from tenure._features.monitoring.failure_groups import Group
+from tenure._web import bulk
+from tenure._web.auth.access import about_run
+from tenure._web.panel import bulk_pages
+from tenure._web.panel.pages import Fields, page
+from tenure._web.panel.run_list import PAGE, causes
+from tenure._web.request_context import Authenticated, RequestContext
+
+SHOWN = 100
+
+Hours = Annotated[int, Query(ge=0, le=24 * 365)]
+"""How far back to look. 0 is as far as runs are kept."""
+
+router = APIRouter()
+
+
+@router.get("/failures")
+async def failures_page(context: Authenticated, hours: Hours = 24) -> Response:
+    await context.require("monitor")
+    now = await context.now()
+    groups = await visible_groups(context, since(now, hours))
+    shown, more = groups[:SHOWN], len(groups[SHOWN:])
+    return await page(context, "failures", groups=shown, more=more, hours=hours, now=now)
+
+
+@router.get("/failures/group")
+async def group_page(context: Authenticated, job: str, kind: str, hours: Hours = 24) -> Response:
+    await context.require("monitor")
+    now = await context.now()
+    first = since(now, hours)
+    found = await run_in_threadpool(failure_groups.group, context.app, job, kind, first)
+    group = next(iter(await _visible(context, [found] if found else [])), None)
+    runs, _ = await run_in_threadpool(
+        failure_groups.members, context.app, job, kind, first, None, PAGE
+    )
+    runs = await context.readable(runs) if group else []
+    return await page(
+        context,
+        "failure_group",
+        job=job,
+        kind=kind,
+        group=group,
+        runs=runs,
+        causes=await causes(context, runs),
+        hours=hours,
+        # Fixed now, so that a run which fails later, a rerun perhaps, is not rerun unseen.
+        period={"since": format_before(first) if first else "", "until": format_before(now)},
+        may=await context.allowed(None, "bulk"),
+        now=now,
+    )
+
+
+@router.post("/failures/rerun")
+async def rerun_group(context: Authenticated, job: str, kind: str, fields: Fields) -> Response:
+    await context.require("bulk")
+    first = parse_time(fields["since"], "since") if "since" in fields else None
+    until = parse_time(fields.get("until", ""), "until")
+    runs, rest = await run_in_threadpool(
+        _next_to_rerun, context.app, job, kind, first, until, fields.get("before", "")
+    )
+    choice = bulk_pages.CHOICES["continue" if fields.get("resume") == "yes" else "rerun"]
+    runs = await context.readable(runs)
+    done = await bulk_pages.act_on(context, choice, runs, until, **choice.options)
+    path = f"/failures/rerun?{urlencode({'job': job, 'kind': kind})}"
+    return await bulk_pages.report(context, fields, path, "/failures", done, len(runs) - done, rest)
+
+
+def _next_to_rerun(
+    app: App, job: str, kind: str, first: datetime | None, until: datetime, position: str
+) -> tuple[list[Run[Any]], str | None]:
+    """One request's share of a group, and the position from which the next one goes on.
+
+    A group that needs several requests is taken in the two passes of a `Walk`. After a slash, the
+    position says that the first pass has met runs that queue, or that this is the second.
+    """
+    cursor, _, way = position.partition("/")
+    upward = way == "up"
+    runs, rest = failure_groups.members(
+        app, job, kind, first, until, bulk.MOST_DONE, cursor or None, earliest_first=upward
+    )
+    if not position and rest is None:
+        return runs, None
+    queueing = app.select(before=until)._walk(keep_order=True).queueing(runs)
+    runs = [run for run in runs if (run.id in queueing) == upward]
+    if upward:
+        return runs, rest and f"{rest}/up"
+    if way or queueing:
+        return runs, f"{rest}/down" if rest else "/up"
+    return runs, rest
+
+
+def since(now: datetime, hours: int) -> datetime | None:
+    return now - timedelta(hours=hours) if hours else None
+
+
+async def visible_groups(context: RequestContext, first: datetime | None) -> list[Group]:
+    return await _visible(
+        context, await run_in_threadpool(failure_groups.groups, context.app, first)
+    )
+
+
+async def _visible(context: RequestContext, groups: list[Group]) -> list[Group]:
+    """A group shows the cause of its latest run, and so needs what that run's trace needs."""
+    actions: Any = ("read", "diagnostics")
+    questions = [about_run(context.principal, a, group.latest) for group in groups for a in actions]
+    answers = await context.authorizer.answers(questions)
+    return [group for i, group in enumerate(groups) if answers[2 * i] and answers[2 * i + 1]]

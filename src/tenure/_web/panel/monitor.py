@@ -1,0 +1,169 @@
+"""The pages about the whole system: the overview, workers, queues and locks."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from itertools import pairwise
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query, Response
+from starlette.concurrency import run_in_threadpool
+
+from tenure._api.app import App
+from tenure._features.locks import lock
+from tenure._features.monitoring import doctor, metrics, overview
+from tenure._web.panel import failure_pages
+from tenure._web.panel.formats import duration
+from tenure._web.panel.pages import page, redirect
+from tenure._web.panel.refusals import FormValues
+from tenure._web.panel.run_list import Search
+from tenure._web.request_context import Authenticated
+
+# The overview's charts, worked out from the recorded metrics.
+
+
+COLUMNS = 60
+_STACK = ("completed", "cancelled", "needs_review", "failed")
+
+
+@dataclass(frozen=True)
+class Column:
+    label: str
+    parts: dict[str, int]
+    """From the bottom up. Empty where nothing was recorded."""
+
+    @property
+    def height(self) -> int:
+        return sum(self.parts.values())
+
+
+@dataclass
+class Outcomes:
+    completed: int = 0
+    failed: int = 0
+    seconds: float = 0.0
+    """Of those that completed."""
+
+
+def gather(app: App, hours: int) -> dict[str, Any]:
+    """A column is `hours` minutes wide."""
+    recent = metrics.recent(app, COLUMNS * hours)
+    ended: defaultdict[int, Counter[str]] = defaultdict(Counter)
+    for minute, label, count in recent.ended:
+        ended[minute // hours][_outcome(label)] += count
+    waiting: dict[int, int] = {}
+    for minute, count in recent.backlog.items():
+        waiting[minute // hours] = max(waiting.get(minute // hours, 0), count)
+    jobs: defaultdict[str, Outcomes] = defaultdict(Outcomes)
+    buckets: Counter[int] = Counter()
+    for total in recent.runs:
+        if _outcome(total.label) == "completed":
+            jobs[total.job].completed += total.n
+            jobs[total.job].seconds += total.seconds
+            buckets[total.bucket] += total.n
+        elif _outcome(total.label) == "failed":
+            jobs[total.job].failed += total.n
+    times = [f"{recent.began_at + timedelta(minutes=i * hours):%H:%M} UTC" for i in range(COLUMNS)]
+    edges = [duration(bound) for bound in metrics.BUCKET_BOUNDS]
+    between = (f"{low} to {high}" for low, high in pairwise(edges))
+    bounds = [f"up to {edges[0]}", *between, f"over {edges[-1]}"]
+    return {
+        "began_at": recent.began_at,
+        "backlog": [
+            Column(at, {"pending": waiting[i]} if i in waiting else {})
+            for i, at in enumerate(times)
+        ],
+        "throughput": [
+            Column(at, {name: ended[i][name] for name in _STACK if ended[i][name]})
+            for i, at in enumerate(times)
+        ],
+        "durations": [Column(label, {"runs": buckets[i]}) for i, label in enumerate(bounds)],
+        "median": _median(buckets, bounds),
+        "outcomes": dict(jobs),
+    }
+
+
+def _outcome(label: str) -> str:
+    status = label.partition(":")[0]
+    return "failed" if status == "timed_out" else status
+
+
+def _median(buckets: Counter[int], bounds: list[str]) -> str | None:
+    seen = 0
+    for bucket in sorted(buckets):
+        seen += buckets[bucket]
+        if seen >= buckets.total() / 2:
+            return bounds[bucket]
+    return None
+
+
+RUNNING_SHOWN = 8
+
+router = APIRouter()
+
+
+@router.get("/")
+async def overview_page(
+    context: Authenticated, hours: Annotated[int, Query(ge=1, le=24)] = 1
+) -> Response:
+    if not await context.allowed(None, "monitor"):
+        return redirect(context.request, "/runs")
+    values = await run_in_threadpool(_overview, context.app, hours)
+    values["running"] = await context.readable(values["running"])
+    now = await context.now()
+    groups = await failure_pages.visible_groups(context, failure_pages.since(now, hours))
+    return await page(context, "overview", hours=hours, now=now, groups=groups, **values)
+
+
+@router.get("/workers")
+async def workers_page(context: Authenticated) -> Response:
+    await context.require("monitor")
+    found = await run_in_threadpool(overview.list_workers, context.app)
+    return await page(context, "workers", workers=found, now=await context.now())
+
+
+@router.get("/workers/{id}")
+async def worker_page(context: Authenticated, id: str) -> Response:
+    await context.require("monitor")
+    workers = await run_in_threadpool(overview.list_workers, context.app)
+    runs = await context.readable(await run_in_threadpool(overview.running_on, context.app, id))
+    worker = next((each for each in workers if each.id == id), None)
+    return await page(context, "worker", worker=worker, runs=runs, now=await context.now())
+
+
+@router.get("/queues")
+async def queues_page(context: Authenticated) -> Response:
+    await context.require("monitor")
+    found = await run_in_threadpool(overview.list_queues, context.app)
+    may = await context.allowed(None, "pause")
+    return await page(context, "queues", queues=found, may=may, now=await context.now())
+
+
+@router.get("/locks")
+async def locks_page(context: Authenticated) -> Response:
+    await context.require("monitor")
+    return await page(
+        context, "locks", locks=await run_in_threadpool(lock.listing, context.app._store)
+    )
+
+
+def _overview(app: App, hours: int) -> dict[str, Any]:
+    charted = gather(app, hours)
+    return {
+        "completed": _tile(app, charted["began_at"], "completed"),
+        "failed": _tile(app, charted["began_at"], "failed", "timed_out"),
+        "stats": overview.job_stats(app, overview.COUNT_CAP),
+        "running": overview.running(app, RUNNING_SHOWN),
+        "workers": overview.count_live_workers(app),
+        "findings": doctor.examine(app),
+        **charted,
+    }
+
+
+def _tile(app: App, since: datetime, *statuses: str) -> dict[str, Any]:
+    """Counts by the very search that it links to. No index orders runs by their end."""
+    pairs = [*(("status", each) for each in statuses), ("since", f"{since:%Y-%m-%dT%H:%M}")]
+    search = Search(FormValues(pairs))
+    return {"count": overview.count_runs(app, search.filters()), "link": search.link()}

@@ -1,0 +1,137 @@
+"""Rendering the panel's pages, and reading their forms."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import hmac
+import re
+import secrets
+from datetime import UTC, datetime
+from importlib.resources import files
+from typing import Annotated, Any
+from urllib.parse import parse_qsl, quote
+
+import jinja2
+from fastapi import APIRouter, Depends, Request, Response
+from starlette.concurrency import run_in_threadpool
+
+from tenure._model.states import Status
+from tenure._web.auth.security import prefix, read_body, refuse_cross_site
+from tenure._web.panel.controls import BLANK
+from tenure._web.panel.formats import FILTERS
+from tenure._web.panel.refusals import FormValues, refusal_in
+from tenure._web.problems import Problem
+from tenure._web.request_context import RequestContext
+
+FORM_COOKIE = "tenure_form"
+
+_STATIC = {"panel.css": "text/css", "panel.js": "text/javascript", "icon.svg": "image/svg+xml"}
+_templates = jinja2.Environment(
+    loader=jinja2.PackageLoader("tenure._web"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    auto_reload=False,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_templates.filters |= FILTERS | {"segment": functools.partial(quote, safe="")}
+_templates.globals |= {"BLANK": BLANK, "STATUSES": list(Status)}
+
+router = APIRouter()
+
+
+@router.get("/static/{name}")
+async def static(name: str) -> Response:
+    if name not in _STATIC:
+        raise Problem(404, "not_found", "There is no such file.")
+    return Response(_asset(name), 200, {"Cache-Control": "max-age=86400"}, _STATIC[name])
+
+
+@functools.cache
+def _asset(name: str) -> bytes:
+    return (files("tenure._web") / "static" / name).read_bytes()
+
+
+@functools.cache
+def _assets_version() -> str:
+    return hashlib.sha256(b"".join(map(_asset, _STATIC))).hexdigest()[:10]
+
+
+async def page(context: RequestContext, template: str, /, **values: Any) -> Response:
+    await prepare_menu(context)
+    return await run_in_threadpool(lambda: render(context.request, template, **values))
+
+
+async def prepare_menu(context: RequestContext) -> None:
+    context.request.state.tenure_monitors = bool(await context.allowed(None, "monitor"))
+
+
+def render(request: Request, template: str, /, code: int = 200, **values: Any) -> Response:
+    context: RequestContext | None = getattr(request.state, "tenure_context", None)
+    held = _form_key(request)
+    form_key = held or secrets.token_hex(16)
+    common = {
+        "root": prefix(request),
+        "path": local_path(request),
+        "assets": _assets_version(),
+        "request_context": context,
+        "monitors": getattr(request.state, "tenure_monitors", False),
+        "form_key": form_key,
+        # With it, a form that is sent twice starts one run.
+        "request_id": secrets.token_hex(16),
+        "refusal": (refusal := refusal_in(request)),
+        # The answer to a form has no address from which to fetch it again.
+        "live": request.method == "GET" and refusal.problem is None,
+        "now": datetime.now(UTC),
+    }
+    code = refusal.problem.status if refusal.problem and template != "problem" else code
+    html = _templates.get_template(f"{template}.html").render(common | values)
+    # A stored argument or result may hold a lone surrogate.
+    response = Response(html.encode(errors="backslashreplace"), code, media_type="text/html")
+    if not held:
+        set_cookie(request, response, FORM_COOKIE, form_key)
+    return response
+
+
+def problem_page(request: Request, problem: Problem) -> Response:
+    response = render(request, "problem", code=problem.status, problem=problem)
+    response.headers.update(problem.headers)
+    return response
+
+
+def redirect(request: Request, path: str) -> Response:
+    return Response(status_code=303, headers={"Location": prefix(request) + path})
+
+
+def local_path(request: Request) -> str:
+    """The request's path below the prefix."""
+    return str(request.scope["path"].removeprefix(request.scope.get("root_path", "")))
+
+
+def set_cookie(
+    request: Request, response: Response, name: str, value: str, max_age: int | None = None
+) -> None:
+    secure, path = request.scope.get("scheme") == "https", prefix(request) or "/"
+    response.set_cookie(name, value, max_age, path=path, secure=secure, httponly=True)
+
+
+def _form_key(request: Request) -> str | None:
+    key = request.cookies.get(FORM_COOKIE, "")
+    return key if re.fullmatch("[0-9a-f]{32}", key) else None
+
+
+async def _fields(request: Request) -> FormValues:
+    """A form must repeat a cookie that only our own pages know, whatever its headers say."""
+    refuse_cross_site(request)
+    try:
+        fields = FormValues(parse_qsl((await read_body(request)).decode(), max_num_fields=2000))
+    except ValueError:
+        raise Problem(422, "invalid", "The form could not be read.") from None
+    key = _form_key(request)
+    if not key or not hmac.compare_digest(key.encode(), fields.get("form_key", "").encode()):
+        raise Problem(403, "cross_site", "This form is not from here. Reload its page, and retry.")
+    return fields
+
+
+Fields = Annotated[FormValues, Depends(_fields)]

@@ -1,0 +1,147 @@
+"""The list of runs, and the search form that chooses them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import urlencode
+
+from fastapi import APIRouter, Response
+from starlette.concurrency import run_in_threadpool
+
+from tenure._api import run_reads
+from tenure._api.run import Run
+from tenure._api.run_json import parse_time
+from tenure._features.monitoring import failure_groups
+from tenure._model.labels import checked_tags
+from tenure._model.states import REASONS, Status
+from tenure._runs.reading.filters import FilterOptions, checked_reason
+from tenure._util.text import KEY_LIMIT, NAME_LIMIT, checked
+from tenure._web.auth.access import about_run
+from tenure._web.panel.pages import page, redirect
+from tenure._web.panel.refusals import FormValues, WrongFields, or_again
+from tenure._web.request_context import Authenticated, RequestContext
+from tenure.errors import InvalidArguments
+
+PAGE = 50
+
+_NAMES = ("job", "owner", "key", "queue", "reason", "parent")
+_FIELDS = ("status", "tag", *_NAMES, "since", "until", "rerun")
+
+router = APIRouter()
+
+
+@dataclass(frozen=True)
+class Search:
+    """The filters as a form or a link has them."""
+
+    values: FormValues = field(default_factory=FormValues)
+
+    @classmethod
+    def of(cls, sent: Any) -> Search:
+        # A link that Tenure wrote is exact, since a key may really end in a space.
+        trim = "exact" not in sent
+        pairs = ((k, v.strip() if trim else v) for k, v in sent.multi_items() if k in _FIELDS)
+        return cls(FormValues([pair for pair in pairs if pair[1]]))
+
+    def pairs(self, **changed: str) -> list[tuple[str, str]]:
+        kept = [pair for pair in self.values.multi_items() if pair[0] not in changed]
+        kept += [pair for pair in changed.items() if pair[1]]
+        return [*kept, ("exact", "1")] if any(v != v.strip() for _, v in kept) else kept
+
+    def link(self, **changed: str) -> str:
+        return f"/runs?{urlencode(self.pairs(**changed))}".removesuffix("?")
+
+    def filters(self) -> FilterOptions:
+        """Raises `WrongFields`."""
+        found: dict[str, Any] = {}
+        errors = {}
+        for name in self.values:
+            try:
+                found |= self._filter(name)
+            except (InvalidArguments, ValueError):
+                errors[name] = _ADVICE.get(name, f"Type at most {NAME_LIMIT} characters.")
+        if errors:
+            raise WrongFields(errors)
+        return FilterOptions(**found)  # type: ignore[typeddict-item, no-any-return]
+
+    def _filter(self, name: str) -> dict[str, Any]:
+        text = self.values[name]
+        if name == "status":
+            return {"status": [Status(each) for each in self.values.getlist(name)]}
+        if name == "tag":
+            return {"tags": checked_tags(self.values.getlist(name))}
+        if name in ("since", "until"):
+            return {"since" if name == "since" else "before": parse_time(text, name)}
+        if name == "reason":
+            return {"reason": checked_reason(text)}
+        if name == "rerun":
+            return {"was_rerun": bool(["no", "yes"].index(text))}
+        return {name: checked(text, name, KEY_LIMIT if name == "key" else NAME_LIMIT)}
+
+
+_TIME = "Type a date and a time, such as 2027-03-01 09:30."
+_ADVICE = {
+    "status": "Choose one of the statuses above.",
+    "reason": f"Type one of {', '.join(REASONS)}.",
+    "since": _TIME,
+    "until": _TIME,
+    "rerun": "Choose one of the options.",
+    "key": f"Type at most {KEY_LIMIT:,} characters.",
+}
+
+
+@router.get("/runs")
+async def runs_page(context: Authenticated, id: str = "", before: str = "") -> Response:
+    search = Search.of(context.request.query_params)
+
+    async def found() -> Response:
+        if id.strip():
+            return await _by_id(context, id.strip().lower())
+        return await list_page(context, search, before.strip())
+
+    async def form_alone() -> Response:
+        return await page(context, "runs", **_NO_RUNS, search=search)
+
+    sent = FormValues([*search.values.multi_items(), ("id", id)])
+    return await or_again(context.request, sent, found(), form_alone)
+
+
+_NO_RUNS: dict[str, Any] = {"runs": None, "older": None, "before": "", "bulk": False}
+
+
+async def list_page(context: RequestContext, search: Search, before: str = "") -> Response:
+    filters: dict[str, Any] = {**search.filters(), **({"before": before} if before else {})}
+    found = await context.runs(**filters, limit=PAGE + 1)
+    return await page(
+        context,
+        "runs",
+        runs=found[:PAGE],
+        causes=await causes(context, found[:PAGE]),
+        search=search,
+        older=found[PAGE - 1].id if len(found) > PAGE else None,
+        before=before,
+        bulk=bool(await context.allowed(None, "bulk")),
+        now=await context.now(),
+    )
+
+
+async def causes(context: RequestContext, shown: Sequence[Run[Any]]) -> dict[str, str]:
+    """By run, the exception that its message hides, if the principal may see that."""
+    raised = [run for run in shown if run.reason == "error"]
+    questions = [about_run(context.principal, "diagnostics", run) for run in raised]
+    answers = await context.authorizer.answers(questions)
+    allowed = [run for run, yes in zip(raised, answers, strict=True) if yes]
+    return await run_in_threadpool(failure_groups.causes_of, allowed)
+
+
+async def _by_id(context: RequestContext, run_id: str) -> Response:
+    found = await run_in_threadpool(run_reads.get_many, context.app, [run_id])
+    if not await context.readable(list(found.values())):
+        raise WrongFields({"id": "No run has this id. Type the whole id, or leave this blank."})
+    return redirect(context.request, f"/runs/{run_id}")
+
+
+def link_to(**filters: str) -> str:
+    return Search().link(**filters)

@@ -1,0 +1,193 @@
+"""The page of one run."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Any
+
+from fastapi import APIRouter, Response
+from starlette.concurrency import run_in_threadpool
+
+from tenure._api import run_reads
+from tenure._api.run import Run
+from tenure._api.run_reads import EndedStage
+from tenure._features.children import trees
+from tenure._features.monitoring import database_state, failure_groups
+from tenure._features.monitoring.explain import why_waiting
+from tenure._model.reports import Event
+from tenure._model.states import FINAL, HELD, Status
+from tenure._web.api import downloads
+from tenure._web.panel import formats
+from tenure._web.panel.pages import page
+from tenure._web.panel.run_list import causes, link_to
+from tenure._web.request_context import Authenticated, RequestContext
+from tenure.errors import NoResult
+
+# A run's events in the panel's words.
+
+
+_DECISIONS = {Status.PENDING: "resume", Status.FAILED: "fail", Status.CANCELLED: "cancel"}
+_WORDS = {"resume": "resumed", "fail": "marked as failed", "cancel": "marked as cancelled"}
+
+
+def worded(events: Sequence[Event]) -> list[Event]:
+    """Each recovery is named by its decision. Without a note, that is also stored as the note."""
+    return [
+        replace(event, kind=_WORDS[decision], note=None if event.note == decision else event.note)
+        if (decision := _decision(events, place))
+        else event
+        for place, event in enumerate(events)
+    ]
+
+
+def recoveries(events: Sequence[Event]) -> list[tuple[str | None, int, str]]:
+    """Who decided, at which attempt, and what."""
+    decided = ((event, _decision(events, place)) for place, event in enumerate(events))
+    return [(event.by, event.attempt, decision) for event, decision in decided if decision]
+
+
+def _decision(events: Sequence[Event], place: int) -> str | None:
+    event = events[place]
+    if event.kind != "recovered":
+        return None
+    if event.status != Status.WAITING:
+        return _DECISIONS.get(event.status)
+    # A parent takes the status that was chosen only once its children have stopped.
+    end = next((later.status for later in events[place:] if later.status in FINAL), None)
+    return _DECISIONS.get(end) if end else event.note if event.note in _WORDS else None
+
+
+# A run's attempts and stages, placed on one axis of time.
+
+
+@dataclass(frozen=True)
+class Bar:
+    label: str
+    kind: str
+    """`waiting`, `stage`, or how the attempt stands or ended."""
+    seconds: float
+    left: float
+    width: float
+    """With `left`, in hundredths of the axis."""
+
+
+def timeline(
+    run: Run[Any], history: Sequence[Event], stages: Sequence[EndedStage], now: datetime
+) -> list[Bar]:
+    end = run.finished_at or now
+    spans = [("Queued", "waiting", run.created_at, run.started_at or end)]
+    for index, began in enumerate(history):
+        if began.kind != "started":
+            continue
+        last = next((e for e in history[index:] if e.status not in HELD), None)
+        kind = "running" if last is None else last.status
+        spans.append((f"Attempt {began.attempt}", kind, began.at, last.at if last else end))
+        spans += [
+            (stage.name, "stage", stage.began_at, stage.ended_at)
+            for stage in sorted(stages, key=lambda stage: stage.began_at)
+            if stage.attempt == began.attempt
+        ]
+    whole = max((max(span[3] for span in spans) - run.created_at).total_seconds(), 1e-6)
+    bars = []
+    for label, kind, first, final in spans:
+        seconds = max(0.0, (final - first).total_seconds())
+        left = min(99.4, max(0.0, (first - run.created_at).total_seconds() / whole * 100))
+        bars.append(Bar(label, kind, seconds, left, max(0.6, seconds / whole * 100)))
+    return bars
+
+
+LATEST = 200
+"""Events, effects and stages on a run's page."""
+CHILDREN = 10
+SIGNALS = 20
+"""How many of the signals that a run waits for get a form."""
+
+_TROUBLE = (Status.NEEDS_REVIEW, Status.FAILED, Status.TIMED_OUT)
+
+router = APIRouter()
+
+
+@router.get("/runs/{id}")
+async def run_page(context: Authenticated, id: str) -> Response:
+    run = await context.run(id)
+    may = await context.allowed(
+        run,
+        "cancel",
+        "force_cancel",
+        "diagnostics",
+        "recover",
+        "resolve",
+        "rerun",
+        "wake",
+    )
+    details = await run_in_threadpool(_details, run, "diagnostics" in may)
+    details["signals"] = await context.sendable(run, details["signals"][:SIGNALS])
+    relatives = await _relatives(context, run)
+    return await page(context, "run", run=run, may=may, link_to=link_to, **details, **relatives)
+
+
+@router.get("/runs/{id}/download")
+async def download(context: Authenticated, id: str, name: str) -> Response:
+    # In a path, a name such as `..`, or one with a line break, would not get past a host's router.
+    return await run_in_threadpool(downloads.download, await context.run(id), name)
+
+
+async def _relatives(context: RequestContext, run: Run[Any]) -> dict[str, Any]:
+    """The runs that this one belongs with. Those that the principal may not read are left out."""
+    holder = await run_in_threadpool(run_reads.key_holder, run)
+    ids = {"parent": run.parent, "rerun": run.rerun_as, "holder": holder}
+    found = await run_in_threadpool(
+        run_reads.get_many, context.app, [id for id in ids.values() if id]
+    )
+    readable = {each.id: each for each in await context.readable(list(found.values()))}
+    counts = await run_in_threadpool(trees.child_counts, run)
+    children: list[Run[Any]] = []
+    # Those in trouble come first, since a thousand others may have been started after them.
+    for statuses in (counts.keys() & _TROUBLE, counts.keys() - _TROUBLE):
+        if statuses and (room := CHILDREN - len(children)):
+            children += await context.runs(parent=run.id, status=statuses, limit=room)
+    related = {name: readable.get(id or "") for name, id in ids.items()}
+    return related | {
+        "child_counts": counts,
+        "children": children,
+        "causes": await causes(context, children),
+    }
+
+
+def _details(run: Run[Any], private: bool) -> dict[str, Any]:
+    events, now = run.history(), database_state.now(run._store)
+    stages = run_reads.ended_stages(run)
+    effects = run.effects() if private else []
+    cause = failure_groups.cause_of(run) if private and run.reason else None
+    details: dict[str, Any] = {
+        "now": now,
+        "why": why_waiting(run, detailed=private),
+        "history": worded(events)[-LATEST:],
+        "earlier": max(0, len(events) - LATEST),
+        "timeline": timeline(run, events[-LATEST:], stages[-LATEST:], now),
+        "effects": effects[-LATEST:],
+        "doubts": [effect for effect in effects if effect.state == "in_doubt"],
+        "signals": trees.waited_signals(run),
+        "sleeping": trees.waits_for_a_time(run)
+        or (run.status == Status.PENDING and run.due_at > now),
+        "cause": cause,
+        "kind": failure_groups.kind_of(run.reason, cause),
+        "diagnostics": run.diagnostics()[-10:] if private else [],
+        "expired": False,
+        "files": {},
+        "args": None,
+        "result": None,
+    }
+    try:
+        details["files"] = run_reads.file_sizes(run)
+        if private:
+            details["args"] = formats.pretty(run.args())
+        if run.status == Status.COMPLETED and (text := run._result_json()) != "null":
+            small = len(text) <= formats.SHOWN
+            details["result"] = formats.pretty(json.loads(text)) if small else formats.clipped(text)
+    except NoResult:
+        details["expired"] = True
+    return details

@@ -1,0 +1,184 @@
+"""The list of schedules, the form that creates or edits one, and the buttons beside each."""
+
+import contextlib
+from datetime import datetime
+from typing import Any, Literal
+from urllib.parse import urlencode
+from zoneinfo import ZoneInfo, available_timezones
+
+from fastapi import APIRouter, Response
+from starlette.concurrency import run_in_threadpool
+
+from tenure._api import run_reads
+from tenure._api.app import App
+from tenure._api.job import Job
+from tenure._api.schedule import Schedule
+from tenure._features.schedules import overview
+from tenure._util.text import KEY_LIMIT, NAME_LIMIT, checked, cleaned
+from tenure._web import schedules
+from tenure._web.panel import typed_arguments
+from tenure._web.panel.controls import controls_of
+from tenure._web.panel.pages import Fields, page, redirect
+from tenure._web.panel.refusals import FormValues, WrongFields, keep_typed, or_again
+from tenure._web.panel.start_page import startable
+from tenure._web.request_context import Authenticated, RequestContext
+from tenure.errors import InvalidArguments, NotFound
+
+PAGE = 100
+PREVIEWED = 5
+
+router = APIRouter()
+
+
+@router.get("/schedules")
+async def schedules_page(context: Authenticated, job: str = "", after: str = "") -> Response:
+    await context.require("monitor")
+    chosen: dict[str, Any] = {"job": job.strip() or None, "after": after or None}
+    found = await run_in_threadpool(context.app.schedules, limit=PAGE + 1, **chosen)
+    rows = await schedules.shown(context, found[:PAGE])
+    ids = [row.last_run for row in rows if row.last_run]
+    last_runs = await run_in_threadpool(run_reads.get_many, context.app, ids)
+    return await page(
+        context,
+        "schedules",
+        schedules=rows,
+        last_runs=last_runs,
+        failing={
+            s.id: overview.failures_in_a_row(s, last_runs.get(s.last_run or "")) for s in found
+        },
+        job=job.strip(),
+        after=after,
+        later=found[PAGE - 1].id if len(found) > PAGE else None,
+        may=await context.allowed(None, "schedule"),
+        now=await context.now(),
+    )
+
+
+@router.get("/schedules/edit")
+async def edit_page(context: Authenticated, id: str = "", job: str = "") -> Response:
+    await context.require("schedule")
+    if not id and not job:
+        return await page(context, "schedule", job=None, jobs=context.offered())
+    return await _form(context, *await _subject(context, id, job))
+
+
+@router.post("/schedules/edit")
+async def save(context: Authenticated, fields: Fields, id: str = "", job: str = "") -> Response:
+    await context.require("schedule")
+    chosen, old = await _subject(context, id, job)
+
+    async def act() -> Response:
+        if "preview" in fields:
+            keep_typed(context.request, fields)
+            ticks = await run_in_threadpool(_ticks, context.app, fields)
+            return await _form(context, chosen, old, ticks)
+        name, args = await run_in_threadpool(_checked, context, chosen, old, fields)
+        await schedules.save(context, name, chosen.name, *_timing(fields), args)
+        return redirect(context.request, f"/schedules?{urlencode({'job': chosen.name})}")
+
+    return await or_again(context.request, fields, act(), lambda: _form(context, chosen, old, []))
+
+
+@router.post("/schedules/{action}")
+async def act_on_one(
+    context: Authenticated,
+    action: Literal["pause", "unpause", "start", "delete"],
+    id: str,
+    fields: Fields,
+    job: str = "",
+    after: str = "",
+) -> Response:
+    """`job` and `after` say which page of the list the button was on."""
+
+    async def act() -> Response:
+        if action == "start":
+            if run := await schedules.start(context, id, fields.get("request_id")):
+                return redirect(context.request, f"/runs/{run.id}")
+        elif action == "delete":
+            with contextlib.suppress(NotFound):  # The second of two clicks finds it gone.
+                await schedules.delete(context, id)
+        else:
+            await schedules.set_paused(context, id, action == "pause")
+        query = urlencode([pair for pair in (("job", job), ("after", after)) if pair[1]])
+        return redirect(context.request, f"/schedules?{query}".removesuffix("?"))
+
+    return await or_again(
+        context.request, fields, act(), lambda: schedules_page(context, job, after)
+    )
+
+
+async def _subject(
+    context: RequestContext, id: str, job: str
+) -> tuple[Job[..., Any], Schedule | None]:
+    old = await schedules.get(context, id) if id else None
+    if old is not None and overview.details(old).in_code:
+        raise InvalidArguments(f"The schedule {id!r} is declared in code. Change the job's `cron`.")
+    return startable(context, old.job if old else job), old
+
+
+async def _form(
+    context: RequestContext,
+    job: Job[..., Any],
+    old: Schedule | None,
+    ticks: list[datetime] | None = None,
+) -> Response:
+    def gather() -> dict[str, Any]:
+        saved = FormValues({"cron": old.cron, "timezone": old.timezone} if old else {})
+        return {
+            "controls": controls_of(job, overview.stored_arguments(old) if old else None),
+            "ticks": _ticks(context.app, saved) if old and ticks is None else ticks,
+            "zones": sorted(available_timezones()),
+        }
+
+    values = await run_in_threadpool(gather)
+    return await page(context, "schedule", job=job, old=old, now=await context.now(), **values)
+
+
+def _timing(fields: FormValues) -> tuple[str, str]:
+    return fields.get("cron", "").strip(), fields.get("timezone", "").strip() or "UTC"
+
+
+def _ticks(app: App, fields: FormValues) -> list[datetime]:
+    """The next ticks, in the schedule's own zone. Raises `WrongFields`."""
+    cron, timezone = _timing(fields)
+    errors = {}
+    try:
+        overview.upcoming(app, "* * * * *", checked(timezone, "timezone"), 0)
+    except InvalidArguments:
+        errors["timezone"], timezone = "Type a time zone, such as UTC or Europe/Madrid.", "UTC"
+    try:
+        ticks = overview.upcoming(app, checked(cron, "cron", KEY_LIMIT), timezone, PREVIEWED)
+    except InvalidArguments as error:
+        advice = "Type minute, hour, day, month and weekday, such as 0 3 * * *."
+        errors["cron"] = f"{cleaned(str(error), 300)} {advice}" if cron else advice
+    if errors:
+        raise WrongFields(errors)
+    return [tick.astimezone(ZoneInfo(timezone)) for tick in ticks]
+
+
+def _checked(
+    context: RequestContext, job: Job[..., Any], old: Schedule | None, fields: FormValues
+) -> tuple[str, dict[str, Any]]:
+    """The schedule's id and its arguments. Raises `WrongFields`, with every field that is wrong."""
+    errors: dict[str, str] = {}
+    name = old.id if old else fields.get("name", "").strip()
+    args: dict[str, Any] = {}
+    try:
+        checked(name, "id")
+    except InvalidArguments:
+        errors["name"] = f"Type a name of at most {NAME_LIMIT} characters."
+    try:
+        _ticks(context.app, fields)
+    except WrongFields as wrong:
+        errors |= wrong.errors
+    try:
+        args = typed_arguments.read(job, fields, overview.stored_arguments(old) if old else None)
+    except WrongFields as wrong:
+        errors |= wrong.errors
+    namesake = None if errors or old else overview.find(context.app, name)
+    # The second of two clicks finds what the first has saved.
+    if namesake and not overview.is_saved_as(namesake, job, *_timing(fields), args):
+        errors["name"] = "A schedule has this name already. Type another, or edit that one."
+    if errors:
+        raise WrongFields(errors)
+    return name, overview.arguments_after_edit(old, job, args) if old else args
