@@ -56,6 +56,7 @@ class Store:
     @property
     def database(self) -> Database:
         if self._opened is None:
+            from tenure._api import features  # noqa: F401
             from tenure._db.database import Database
 
             with self._opening:

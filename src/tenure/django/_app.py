@@ -73,6 +73,7 @@ class ProjectStore(Store):
         # Django's test runner swaps the name in place, after the app may have been used.
         name = connections.settings[self.alias]["NAME"]
         if self._opened is None or self._opened.name != name:
+            from tenure._api import features  # noqa: F401
             from tenure.django._database import ProjectDatabase
 
             if self._source and not self.on_test_database:
