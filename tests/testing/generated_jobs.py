@@ -23,7 +23,7 @@ ASKS = ("step", "once", "effect", "verified", "idempotent", "signal", "timer", "
 """The calls that give an answer, and that may run beside one another."""
 HARMLESS = ("step", "signal", "timer")
 """Those that do nothing outside, so that the loser of a race may be cancelled."""
-IN_TURN = ("twice", "stage", "join", "map", "loop", "retry", "later")
+IN_TURN = ("twice", "stage", "join", "map", "loop", "start", "retry", "later")
 AT_ONCE = ("race", "race_and_cancel", "as_completed", "gather")
 
 

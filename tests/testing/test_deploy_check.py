@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import json
 import threading
+from typing import NamedTuple
 
 import pytest
 import sqlalchemy as sa
@@ -214,6 +215,22 @@ def test_it_says_what_no_longer_fits(deploy, function, kind, said):
     deploy.begin()
     ((found, message),) = deploy.verdicts(function)
     assert (found, said in message) == (kind, True)
+
+
+class Price(NamedTuple):
+    cents: int
+
+
+@pytest.mark.sampled
+def test_a_record_whose_class_is_gone_is_named(deploy):
+    def work(ctx, order: int):
+        ctx.step("price", lambda: Price(7))
+        ctx.wait_for("approved")
+
+    deploy.begin(work)
+    deploy.sandbox.sql("UPDATE tenure_checkpoints SET value = replace(value, 'Price', 'OldPrice')")
+    ((kind, message),) = deploy.verdicts(work)
+    assert (kind, "OldPrice" in message) == ("records", True)
 
 
 @pytest.mark.sampled

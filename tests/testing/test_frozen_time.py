@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 
 import pytest
 from freezegun import freeze_time
@@ -40,3 +40,15 @@ def test_a_budget_runs_out_while_the_time_stands_still(sandbox):
                 ctx.check()
 
         assert sandbox.run(slow).reason == "budget"
+
+
+def test_a_step_records_the_frozen_time(sandbox):
+    @sandbox.open().job(on_interrupt="resume")
+    def stamp(ctx, day: date):
+        now = ctx.step("now", lambda: datetime.now(UTC))
+        ctx.wait_until("tomorrow", now + timedelta(days=1))
+        return [day, now]
+
+    with freeze_time("2024-02-29"):
+        run = sandbox.run(stamp, date.today())
+        assert run.result() == [date(2024, 2, 29), datetime(2024, 2, 29, tzinfo=UTC)]

@@ -63,6 +63,17 @@ def test_a_name_that_changes_with_each_attempt_is_named(sandbox, kind):
         prove(sandbox, work)
 
 
+def test_a_plain_start_whose_values_change_is_named(sandbox):
+    other = sandbox.app.job(name="other")(lambda ctx, number: None)
+
+    def work(ctx):
+        other.start(ctx.attempt)
+        ctx.wait_for("go")
+
+    with pytest.raises(AssertionError, match="it began the start 'other'"):
+        prove(sandbox, work)
+
+
 def test_a_child_is_replayed_too_and_must_get_back_to_its_wait(sandbox):
     @sandbox.app.job(on_interrupt="resume")
     def child(ctx):

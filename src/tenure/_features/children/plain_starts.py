@@ -68,6 +68,7 @@ class PlainStarts:
             if (answer := self._recall(keys)) is not None:
                 runs = dict(zip(order, self._again(job, answer), strict=True))
                 return [runs[index] for index in range(len(calls))]
+            self._attempt.observer.began("start", job.name)
             try:
                 started = start([*texts])
             except AlreadyRunning as error:
