@@ -73,6 +73,8 @@ class World:
         """The answers given so far, by the name that asked."""
         self.applied = defaultdict(list)
         """The acts and results of effects, by their key."""
+        self.spare = False
+        """While this is set, no attempt is cut."""
 
     def answer(self, name, *choices):
         chance = random.Random(f"{self.seed} {name} {len(self.given[name])}")
@@ -235,7 +237,14 @@ class Pass:
     async def start(self, name, act):
         self.acts.append(act)
         start = self.child.astart if self.is_async else self.child.start
-        return (await settled(start(act=act))).id
+        # A plain start is remembered with the next record, so a kill before that repeats it.
+        self.world.spare = True
+        try:
+            run = await settled(start(act=act))
+            await settled(self.ctx.step(name, lambda: None))
+        finally:
+            self.world.spare = False
+        return run.id
 
     async def loop(self, name, act):
         acts = [f"row {n} of {act}" for n in range(3)]

@@ -73,7 +73,7 @@ class Trials:
         chance = random.Random(seed)
         cuts = set(chance.sample(range(60), CUTS))
         points = iter(range(10**9))
-        self.sandbox._worker.cut_at = lambda point: next(points) in cuts
+        self.sandbox._worker.cut_at = lambda point: not self.world.spare and next(points) in cuts
         unsent = list(signals_of(generate(seed, self.is_async)))
         chance.shuffle(unsent)
         for _ in range(200):
@@ -118,6 +118,31 @@ def test_a_run_does_what_one_pass_could_have_done(trials, is_async, full_size):
     trials = trials(is_async)
     for seed in range(100 if full_size else 6):
         trials.check(seed)
+
+
+@pytest.mark.sampled
+def test_an_error_stands_once_its_handler_has_started_a_run(sandbox):
+    charges = []
+    wallet = sandbox.open().job(name="wallet")(lambda ctx: None)
+
+    @sandbox.app.job(on_interrupt="resume")
+    def pay(ctx):
+        def card(key):
+            if ctx.attempt == 1:
+                raise tenure.NotApplied("Declined.")
+            charges.append(key)
+
+        try:
+            ctx.effect("card", card)
+        except tenure.NotApplied:
+            wallet.using(request_id=ctx.run_id).start()
+        ctx.step("note", lambda: None)
+
+    cuts = ["before the record of step 'note'"]
+    sandbox._sandbox._worker.cut_at = lambda point: point in cuts and bool(cuts.pop())
+    run = sandbox.run(pay)
+    assert (run.status, run.attempt, charges) == ("completed", 2, [])
+    assert len(sandbox.started(wallet)) == 1
 
 
 def finds_a_fault(trials):

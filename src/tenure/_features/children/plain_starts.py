@@ -69,6 +69,8 @@ class PlainStarts:
                 runs = dict(zip(order, self._again(job, answer), strict=True))
                 return [runs[index] for index in range(len(calls))]
             self._attempt.observer.began("start", job.name)
+            if any(each.state == "raised" for each in self._journal.caught.unwritten()):
+                self._journal.caught.write()  # The job has gone on from them, and acts on that.
             try:
                 started = start([*texts])
             except AlreadyRunning as error:
