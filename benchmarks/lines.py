@@ -26,7 +26,7 @@ SHORT, REPEATS, LIMIT = 100, 40, 2
 
 
 def operations(app: tenure.App) -> dict[str, Callable[[], object]]:
-    database, keys = app._store.database, map(str, itertools.count())
+    database, keys = app._runtime.database, map(str, itertools.count())
     long, other = app.jobs["long"], app.jobs["other"]
     claimer, sweep = claims.Claimer(database, "bench"), Sweep(database)
 

@@ -38,7 +38,7 @@ def main() -> None:
     sizes = {"1 entry": 1, "10,000 entries, 0.9 MB": 10_000}
     with tempfile.TemporaryDirectory() as folder:
         url = f"sqlite:///{folder}/tenure.db"
-        job = tenure.App(url).job(talk._declaration.function)
+        job = tenure.App(url).job(talk._starter.declaration.function)
         runs: dict[str, list[tenure.Run[Any]]] = {name: [] for name in sizes}
         # In turns, so that the machine's changes of pace fall on both sizes alike.
         for _ in range(_ROUNDS):

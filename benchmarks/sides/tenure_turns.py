@@ -25,7 +25,7 @@ def _claims(backlog: int) -> float:
     for batch in timing.batches(backlog):
         sync.start_many([{"tenant": 0}] * len(batch))
     site.analyze()
-    claimer = Claimer(app._store.database, "bench")
+    claimer = Claimer(app._runtime.database, "bench")
     limits = Limits(("sync",), None, True, None)
     lane = Lane(lane_of("sync", "default"), "sync", "default", True, 0, limits)
     times = []

@@ -70,7 +70,7 @@ def test_a_job_that_never_names_its_context_gets_short_claims_and_loses_nothing(
     ],
 )
 def test_which_functions_get_full_claims(function, may_read):
-    assert tenure.App().job(function, name="j")._declaration.may_read_run is may_read
+    assert tenure.App().job(function, name="j")._starter.declaration.may_read_run is may_read
 
 
 def test_middleware_gives_full_claims_to_jobs_declared_before_and_after_it():
@@ -78,4 +78,4 @@ def test_middleware_gives_full_claims_to_jobs_declared_before_and_after_it():
     before = app.job(lambda ctx: None, name="before")
     app.around_attempt(lambda ctx: (yield))
     after = app.job(lambda ctx: None, name="after")
-    assert before._declaration.may_read_run and after._declaration.may_read_run
+    assert before._starter.declaration.may_read_run and after._starter.declaration.may_read_run

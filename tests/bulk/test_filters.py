@@ -103,7 +103,7 @@ def test_any_mix_of_filters_gives_what_a_plain_scan_would(sandbox):
         selection = sandbox.app.select(**filters)
         assert selection.count() == len(expected), filters
         for cap in (7, 10_000):
-            capped = sandbox.app._store.database.read(search.count, selection._filters, cap)
+            capped = sandbox.app._runtime.database.read(search.count, selection._filters, cap)
             assert capped == min(cap, len(expected)), filters
 
 
@@ -167,7 +167,7 @@ def test_a_first_page_takes_no_more_work_when_newer_runs_pile_up(sandbox, databa
         seed(sandbox, count, ENDS[:1], first=first)
         if database.kind != "sqlite":
             sandbox.sql(f"ANALYZE {'' if database.kind == 'postgres' else 'TABLE'} tenure_runs")
-        return sandbox.app._store.database.write(costs)
+        return sandbox.app._runtime.database.write(costs)
 
     seed(sandbox, 1000, ENDS[29:])
     small, large = costs_after(100, 1000), costs_after(4000, 1100)
@@ -194,7 +194,7 @@ def test_a_capped_count_takes_no_more_work_when_older_runs_pile_up(sandbox, data
         seed(sandbox, count, ENDS[20:], first=first)
         if database.kind != "sqlite":
             sandbox.sql(f"ANALYZE {'' if database.kind == 'postgres' else 'TABLE'} tenure_runs")
-        return sandbox.app._store.database.write(costs)
+        return sandbox.app._runtime.database.write(costs)
 
     small, large = costs_after(1000, 9000), costs_after(5000, 0)
     assert min(small) > 0

@@ -69,7 +69,7 @@ def test_a_start_is_not_accepted_by_a_server_that_does_not_answer(jobs, proxy, c
 def test_a_connection_that_is_cut_as_it_replaces_another_is_an_outage(jobs, proxy, connect):
     caller = connect(proxy.url)
     before = caller.plain.start()
-    database = caller.app._store.database
+    database = caller.app._runtime.database
 
     def cut(driver, _=None):
         proxy.cut()

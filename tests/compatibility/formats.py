@@ -26,7 +26,7 @@ WAITS = JOBS.with_name("every_wait.py")
 
 def create_format(app, version):
     """Makes the empty tables of an earlier format."""
-    with contextlib.closing(app._store.database.dedicated()) as db:
+    with contextlib.closing(app._runtime.database.dedicated()) as db:
         db.dialect.locate(db)
         db.sql("BEGIN")
         Plan(db, None, version).run(wait=5)

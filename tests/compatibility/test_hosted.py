@@ -63,10 +63,10 @@ def test_an_upgrade_outlasts_the_servers_time_limits(old, database, monkeypatch)
             for statement in statements:
                 db.sql(statement)
 
-    connect = old._store.database.dedicated
+    connect = old._runtime.database.dedicated
     stage = formats.Stage("slow", migrate.VERSION, declare)
     monkeypatch.setattr(formats, "STAGES", [*formats.STAGES, stage])
-    monkeypatch.setattr(old._store.database, "dedicated", limited)
+    monkeypatch.setattr(old._runtime.database, "dedicated", limited)
     old.migrate()
     assert old.runs() == []
 

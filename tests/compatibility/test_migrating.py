@@ -53,11 +53,11 @@ def add_run(app, id):
 
 
 def is_current(app):
-    return app._store.database.inspect(migrate.stored_version) == migrate.VERSION
+    return app._runtime.database.inspect(migrate.stored_version) == migrate.VERSION
 
 
 def script(app):
-    return app._store.database.migration_script()
+    return app._runtime.database.migration_script()
 
 
 def run_in_the_databases_client(database, text):
@@ -271,7 +271,7 @@ def test_an_index_that_a_crash_left_invalid_is_built_again(old):
 @pytest.mark.sampled
 def test_writers_go_on_while_the_upgrade_waits_for_an_open_transaction(old):
     refused = threading.Event()
-    sa.event.listen(old._store.database._own, "handle_error", lambda _: refused.set())
+    sa.event.listen(old._runtime.database._own, "handle_error", lambda _: refused.set())
     with ThreadPoolExecutor() as pool, old.engine.connect() as holder:
         holder.exec_driver_sql("SELECT 1 FROM tenure_runs").all()
         upgrade = pool.submit(old.migrate)

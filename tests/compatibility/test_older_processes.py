@@ -83,7 +83,7 @@ def test_a_frozen_worker_counts_as_alive(site, jobs, released):
     released.cli("migrate")
     old = released.worker("--concurrency", 1).ready()
     ((name,),) = until(lambda: site.sql("SELECT id FROM tenure_workers"))
-    database = site.app._store.database
+    database = site.app._runtime.database
     until(lambda: database.inspect(lambda db: db.dialect.held(db, [presence_lock(name)])))
     site.sql("UPDATE tenure_workers SET lease = 1")
     if "sqlite" not in site.url:

@@ -13,7 +13,7 @@ from tests.support.site import PATIENCE, is_running, until
 
 def freeze_while_it_waits_to_write(site, load, worker, place):
     """On SQLite, a supervisor that is frozen with the write lock is killed. This one is not."""
-    database = load._store.database
+    database = load._runtime.database
     (name,) = site.sql("SELECT id FROM tenure_workers")[0]
     marks = [service_lock(name, duty) for duty in SERVICES]
 
@@ -118,7 +118,7 @@ def test_slow_runs_outlast_three_leases_beside_a_worker_whose_clock_is_ahead(sit
 @pytest.mark.databases("sqlite")
 def test_a_thawed_worker_stops_a_stale_run_that_has_taken_the_write_lock(site):
     jobs = site.load("checks_on_a_thread.py", lease=2)
-    run, dialect = jobs.load.start(), site.app._store.database.dialect
+    run, dialect = jobs.load.start(), site.app._runtime.database.dialect
     old = site.worker("--concurrency", 1)
     site.wait_for("began")
 

@@ -23,7 +23,7 @@ only_sqlite = pytest.mark.databases("sqlite")
 def jobs(sandbox):
     """It is ten past one at night, so that no tick comes unless the test moves the clock."""
     jobs = sandbox.load("shops.py")
-    now = database_state.now(jobs.app._store)
+    now = database_state.now(jobs.app._runtime)
     sandbox.advance(now.replace(hour=1, minute=10, second=0) + 24 * HOUR - now)
     sandbox.work()
     return jobs
@@ -324,7 +324,7 @@ def test_a_worker_fires_only_for_its_queues(sandbox, jobs):
 def test_an_idle_look_costs_the_same_with_many_schedules(sandbox, jobs):
     statements, steps = [], []
 
-    @sa.event.listens_for(jobs.app._store.database._own, "checkout")
+    @sa.event.listens_for(jobs.app._runtime.database._own, "checkout")
     def count(driver, *_):
         driver.set_trace_callback(statements.append)
         driver.set_progress_handler(lambda: steps.append(1), 1)

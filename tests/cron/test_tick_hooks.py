@@ -115,7 +115,7 @@ def test_a_tick_still_fires_once_when_the_last_hook_has_left_the_code(sandbox, d
     sandbox.app.on_start(lambda start: None)
     declare()
     supervise(sandbox.app)
-    sandbox.app._registry.on_start.clear()
+    sandbox.app._runtime.registry.on_start.clear()
     (run,) = sandbox.work()
     assert run.due_at.timetuple()[1:6] == (1, 1, 0, 0, 0)
     assert sandbox.app.get_schedule("yearly").last_run == run.id
@@ -127,10 +127,10 @@ def test_a_tick_is_left_to_a_live_worker_that_still_has_the_hook(sandbox, declar
     sandbox.app.on_start(lambda start: None)
     declare()
     supervise(sandbox.app)
-    sandbox.app._registry.on_start.clear()
+    sandbox.app._runtime.registry.on_start.clear()
     jobs = json.dumps({"tenure:tick:yearly": {"name": "tenure:tick:yearly"}})
     other = {"id": "other", "host": "h", "pid": 1, "jobs": jobs, "queues": "[]", "lease": 10**9}
-    sandbox.app._store.database.write(workers.register, other | {"draining": 0, "fault": None})
+    sandbox.app._runtime.database.write(workers.register, other | {"draining": 0, "fault": None})
     assert sandbox.work() == []
     sandbox.sql("DELETE FROM tenure_workers WHERE id = 'other'")
     assert len(sandbox.work()) == 1

@@ -31,7 +31,7 @@ class Fleet:
         app = self.app = tenure.App(self.url)
         self.apps.append(app)
         app.migrate()
-        app._store.database.dialect.read_clock = lambda db: stamp(self.now, "now")
+        app._runtime.database.dialect.read_clock = lambda db: stamp(self.now, "now")
         app.job(lambda ctx, shop=1: None, name=name, cron=cron, on_interrupt="fail", **options)
         scheduler = Cron(app, queues)
         scheduler.tick()
@@ -45,7 +45,7 @@ class Fleet:
         return sorted(run.due_at for run in self.app.runs(limit=1000))
 
     def listing(self):
-        return self.app._store.database.read(declared.listing)
+        return self.app._runtime.database.read(declared.listing)
 
 
 @pytest.fixture

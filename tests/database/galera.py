@@ -110,7 +110,7 @@ def test_a_stale_holder_on_a_lagging_node_cannot_commit(site, nodes, urls):
         # Only the holder's node has the ballast, so it alone falls behind, and misses the takeover.
         slow = "ALTER TABLE ballast ADD INDEX (text), ALGORITHM=COPY"
         nodes[1].sql(use, slow, "UPDATE tenure_runs SET attempt = 2")
-        db = StoreConnection(holder, jobs.app._store.database.dialect)
+        db = StoreConnection(holder, jobs.app._runtime.database.dialect)
         assert fence.check(db, (run.id, 1))
         with pytest.raises(sa.exc.OperationalError, match="Deadlock"):
             holder.commit()

@@ -31,7 +31,7 @@ def ask_as_an_async_job(source, query):
             await engine.dispose()
 
     with contextlib.closing(tenure.App(source)) as app:
-        return asyncio.run(main(app._store.database.async_engine()))
+        return asyncio.run(main(app._runtime.database.async_engine()))
 
 
 both = pytest.mark.parametrize("ask", [ask, ask_as_an_async_job])

@@ -59,9 +59,9 @@ def test_an_eviction_that_fails_is_logged_and_shown_while_it_matters(
     app = site.load("freezing.py").app
     other = tenure.App(new_login(database)[1])
     with contextlib.closing(other), other.engine.connect() as connection:
-        dialect = other._store.database.dialect
+        dialect = other._runtime.database.dialect
         dialect.begin_job(StoreConnection(connection, dialect), LOCK)
-        app._store.database.read(workers.evict, [LOCK])
+        app._runtime.database.read(workers.evict, [LOCK])
         assert "could not be ended" in caplog.text
         assert [finding.kind for finding in doctor.examine(app)] == ["eviction"]
     until(lambda: doctor.examine(app) == [])
@@ -71,7 +71,7 @@ def test_an_eviction_that_fails_is_logged_and_shown_while_it_matters(
 def test_the_first_release_finds_the_transaction_of_every_service(migrated_database):
     known = [f"{name}:lost" for name in ("dispatch", "record", "heartbeat", "upkeep", "purge")]
     with contextlib.closing(tenure.App(migrated_database.url)) as app:
-        database = app._store.database
+        database = app._runtime.database
 
         def is_found(service):
             lock_name = workers.lock_for_service(database.dialect, "lost", service)

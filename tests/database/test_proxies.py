@@ -52,10 +52,10 @@ def test_presence_outlasts_the_idle_timeout_while_notifications_arrive(database)
     with database.server.admin() as admin:
         if admin.info.server_version < 140000:
             pytest.skip("PostgreSQL has idle_session_timeout from version 14")
-    store = tenure.App(f"{database.url}?options=-cidle_session_timeout%3D300")._store.database
+    store = tenure.App(f"{database.url}?options=-cidle_session_timeout%3D300")._runtime.database
     sent = []
     with Proxy(database.url, lambda data, number: sent.append(data) or data) as proxy:
-        proxied = tenure.App(proxy.url)._store.database
+        proxied = tenure.App(proxy.url)._runtime.database
         presences = [each.dialect.presence(each, "worker") for each in (store, proxied)]
         sent.clear()
         with tenure.App(database.url).engine.connect() as db:

@@ -52,7 +52,7 @@ def test_a_named_lock_belongs_to_its_schema_and_a_numbered_one_to_the_database(a
 def test_a_start_wakes_only_its_own_schemas_workers(app_in):
     one, other = app_in("one"), app_in("other")
     presences = [
-        app._store.database.dialect.presence(app._store.database, name)
+        app._runtime.database.dialect.presence(app._runtime.database, name)
         for app, name in ((one, "a"), (other, "b"))
     ]
     one.job(lambda ctx: None, name="job").start()

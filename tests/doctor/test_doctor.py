@@ -111,7 +111,7 @@ def test_a_late_schedule_and_a_long_wait_for_a_lock_are_faults(site):
     site.sql("UPDATE tenure_schedules SET next_tick = since - 600000000")
     with ThreadPoolExecutor() as pool, app.lock("nightly"):
         pool.submit(is_free, app, "nightly", None)
-        until(lambda: [entry.age > 0 for entry in listing(app._store)] == [True, True])
+        until(lambda: [entry.age > 0 for entry in listing(app._runtime)] == [True, True])
         late, lock = examine(app, max_wait=0)
     assert "10 min late: no worker is alive" in late.problem
     assert "1 waiting" in lock.problem
@@ -159,7 +159,7 @@ def test_the_work_and_the_report_do_not_grow_with_the_tables(site, command):
     jobs = site.load("faults.py")
     steps = []
 
-    @sa.event.listens_for(site.app._store.database._own, "checkout")
+    @sa.event.listens_for(site.app._runtime.database._own, "checkout")
     def count_steps(driver, *_):
         driver.set_progress_handler(lambda: steps.append(1), 10)
 

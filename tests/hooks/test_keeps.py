@@ -83,7 +83,7 @@ def test_a_delivered_hook_keeps_nothing_past_its_subjects_status(sandbox, kind):
     sandbox.work()
     sandbox.advance(61)
     # As a worker does it, which leaves on_purge to a hidden run.
-    purge_batch(sandbox.app._registry, sandbox.app._store, call_hooks=False)
+    purge_batch(sandbox.app._runtime, call_hooks=False)
     sandbox.work()
     sandbox.app.purge()
     assert (heard, traces_of(sandbox, "Imogen")) == (["patient:Imogen"], [])

@@ -21,7 +21,7 @@ def test_a_line_waits_for_a_run_that_an_old_process_slipped_in(sandbox, sync, ra
         key=key,
         id=intruder.id,
     )
-    assert Sweep(sandbox.app._store.database).run() == 1
+    assert Sweep(sandbox.app._runtime.database).run() == 1
     assert states(waiting) == ["waiting"]
     intruder.cancel()
     assert states(waiting) == ["pending"]
@@ -31,7 +31,7 @@ def test_the_sweep_reaches_stalled_lines_behind_a_long_one(sandbox, sync, monkey
     monkeypatch.setattr("tenure._features.keys.line_sweep.PAGE", 3)
     calls = [{"shop": shop} for shop in "abcd" for _ in range(6)]
     runs = sync.using(if_running="queue").start_many(calls)
-    sweep = Sweep(sandbox.app._store.database)
+    sweep = Sweep(sandbox.app._runtime.database)
     assert sweep.run() == 0
     for holder in runs[::6]:
         end_as_the_release_does(sandbox, holder)

@@ -134,7 +134,7 @@ def test_a_holder_frozen_in_its_commit_holds_up_no_start_and_no_other_key(sandbo
         sandbox.work()
         return follower
 
-    follower = sandbox.app._store.database.write(while_locked)
+    follower = sandbox.app._runtime.database.write(while_locked)
     assert (ran, states(follower)) == ([2], ["waiting"])
     end(holder)
     sandbox.work()
@@ -168,7 +168,7 @@ def test_racing_repeats_of_one_request_queue_one_run(sync):
 @pytest.mark.sampled
 def test_an_async_transaction_can_follow(sandbox, sync, ran):
     url = sa.make_url(sandbox.url)
-    driver = sandbox.app._store.database.dialect.async_driver
+    driver = sandbox.app._runtime.database.dialect.async_driver
 
     async def view():
         engine = create_async_engine(url.set(drivername=f"{url.get_backend_name()}+{driver}"))

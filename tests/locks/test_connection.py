@@ -102,7 +102,7 @@ def test_a_silent_server_loses_the_lock(app, connect, database):
 def test_removing_the_lock_file_loses_the_lock(app, count):
     with pytest.raises(tenure.LockLost), app.lock("report") as lock:
         lock.connection.execute(ADD)
-        next(app._store.database.dialect.folder.glob("lock-*")).unlink()
+        next(app._runtime.database.dialect.folder.glob("lock-*")).unlink()
     assert count() == 0
 
 
@@ -110,7 +110,7 @@ def test_removing_the_lock_file_loses_the_lock(app, count):
 def test_a_failed_database_is_not_busy(app, connect, database):
     with Proxy(database.url) as proxy, ThreadPoolExecutor() as pool, app.lock("report"):
         waiter = pool.submit(is_free, connect(proxy.url), "report", None)
-        until(lambda: len(listing(app._store)) == 2)
+        until(lambda: len(listing(app._runtime)) == 2)
         proxy.refuse()
         proxy.cut()
         with pytest.raises(tenure.DatabaseUnavailable):

@@ -21,9 +21,9 @@ def test_a_held_lock_is_busy_at_once_or_after_the_timeout(app):
             began = time.monotonic()
             assert not is_free(app, "report", timeout)
             assert timeout <= time.monotonic() - began < timeout + 5
-        assert [entry.state for entry in listing(app._store)] == ["held"]
+        assert [entry.state for entry in listing(app._runtime)] == ["held"]
     assert is_free(app, "report")
-    assert listing(app._store) == []
+    assert listing(app._runtime) == []
 
 
 @everywhere
@@ -43,7 +43,7 @@ def test_kill_frees_the_lock_though_a_forked_child_lives_on(app, script):
     holder.kill()
     holder.wait()
     assert is_free(app, "report", timeout=1)
-    assert listing(app._store) == []
+    assert listing(app._runtime) == []
     assert holder.communicate("\n")[0] == "still here\n"
 
 
@@ -68,7 +68,7 @@ def test_names_that_are_nearly_the_same_are_different_locks(app):
         for name in names:
             held.enter_context(app.lock(name))
         assert not any(is_free(app, name) for name in names)
-        assert len({entry.key for entry in listing(app._store)}) == len(names)
+        assert len({entry.key for entry in listing(app._runtime)}) == len(names)
 
 
 @on_servers
@@ -78,7 +78,7 @@ def test_each_database_has_its_own_locks(app, connect, database):
     try:
         other.migrate()
         with app.lock("report"):
-            assert listing(other._store) == []
+            assert listing(other._runtime) == []
             assert is_free(other, "report")
     finally:
         other.close()
@@ -92,14 +92,14 @@ def test_the_listing_names_the_holder_and_then_its_waiters(app):
         with app.lock(name) as lock:
             lock.connection.exec_driver_sql("UPDATE counter SET n = 1")
             waiter = pool.submit(is_free, app, name, None)
-            until(lambda: len(listing(app._store)) == 2)
-            holder, waiting = listing(app._store)
+            until(lambda: len(listing(app._runtime)) == 2)
+            holder, waiting = listing(app._runtime)
             assert (holder.name, holder.state, holder.foreign) == (name, "held", False)
             assert (waiting.name, waiting.state) == (name, "waiting")
             assert holder.process == waiting.process
             assert holder.process.startswith(f"{os.getpid()}@")
             assert 0 <= holder.age < 60
-            until(lambda: listing(app._store)[1].age > waiting.age + 0.05)
+            until(lambda: listing(app._runtime)[1].age > waiting.age + 0.05)
         assert waiter.result()
 
 
@@ -111,7 +111,7 @@ def test_waiters_do_not_use_up_the_callers_pool(app, connect):
     with ThreadPoolExecutor(25) as pool:
         with pytest.raises(KeyError), small.lock("report") as lock:
             waiters = [pool.submit(is_free, small, "report", None) for _ in range(25)]
-            until(lambda: len(listing(small._store)) == 26)
+            until(lambda: len(listing(small._runtime)) == 26)
             lock.connection.exec_driver_sql("UPDATE counter SET n = 1")
             with engine.connect() as db:
                 assert db.exec_driver_sql("SELECT n FROM counter").scalar() == 0
@@ -122,7 +122,7 @@ def test_waiters_do_not_use_up_the_callers_pool(app, connect):
 
 @pytest.mark.databases("sqlite")
 def test_sqlite_locks_need_no_write_and_leave_no_files(app, database):
-    folder = app._store.database.dialect.folder
+    folder = app._runtime.database.dialect.folder
     assert is_free(app, "first")  # which makes the folder
     before = set(folder.iterdir())
     with app.engine.begin() as writer:

@@ -10,7 +10,7 @@ def test_a_lock_that_a_job_holds_names_its_run(sandbox):
     @app.job
     def report(ctx):
         with app.lock("inner"):
-            return {entry.name: [entry.run_id, entry.process] for entry in listing(app._store)}
+            return {entry.name: [entry.run_id, entry.process] for entry in listing(app._runtime)}
 
     with app.lock("outer"):
         run = sandbox.run(report)

@@ -44,9 +44,9 @@ def test_names_that_collide_under_hashtext_are_different_locks(app, other):
 @on_postgres
 def test_the_listing_decodes_other_programs_keys_and_hides_tenures_own(app, other):
     other.execute("SELECT pg_advisory_xact_lock(-5), pg_advisory_xact_lock_shared(-1, 2)")
-    presence = app._store.database.dialect.presence(app._store.database, "presence:worker")
+    presence = app._runtime.database.dialect.presence(app._runtime.database, "presence:worker")
     with app.lock(OWN_LOCK_PREFIX << 48):
-        entries = listing(app._store)
+        entries = listing(app._runtime)
     presence.close()
     assert [(e.name, e.shared, e.foreign) for e in entries] == [
         ("(-1, 2)", True, True),
@@ -60,7 +60,7 @@ def test_the_listing_decodes_other_programs_keys_and_hides_tenures_own(app, othe
 @on_postgres
 def test_an_unused_lock_does_not_hold_back_vacuum(app, database):
     def horizon():
-        sessions = [entry.session for entry in listing(app._store) if entry.state == "held"]
+        sessions = [entry.session for entry in listing(app._runtime) if entry.state == "held"]
         query = "SELECT backend_xmin, backend_xid FROM pg_stat_activity WHERE pid = {}"
         return admin(database, query.format(*sessions))
 
@@ -77,7 +77,7 @@ def test_an_unused_lock_does_not_hold_back_vacuum(app, database):
                 lock.check()
             assert horizon() == [(None, None)]
             waiter = pool.submit(after_a_wait)
-            until(lambda: len(listing(app._store)) == 2)
+            until(lambda: len(listing(app._runtime)) == 2)
         assert waiter.result() == [(None, None)]
 
 
@@ -117,7 +117,7 @@ def test_a_transactions_lock_ends_with_it(app, count):
     with Session(app.engine) as session:
         app.lock_transaction(session, "report")
         assert not is_free(app, "report")
-        assert [entry.name for entry in listing(app._store)] == ["report"]
+        assert [entry.name for entry in listing(app._runtime)] == ["report"]
         session.commit()
         assert is_free(app, "report")
     with pytest.raises(sa.exc.DataError), app.engine.begin() as db:
@@ -135,7 +135,7 @@ def test_busy_leaves_the_callers_transaction_as_it_was(app, count):
                 with pytest.raises(tenure.Busy):
                     app.lock_transaction(db, "report", timeout=timeout)
             waiter = pool.submit(app.lock_transaction, db, "report", timeout=None)
-            until(lambda: len(listing(app._store)) == 2)
+            until(lambda: len(listing(app._runtime)) == 2)
         waiter.result()
         assert not is_free(app, "report")
         assert db.exec_driver_sql("SHOW lock_timeout").scalar() == "7s"

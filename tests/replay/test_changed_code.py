@@ -121,7 +121,7 @@ def test_a_job_may_skip_an_effect_that_has_worked(sandbox, deploy, wake):
     jobs = deploy("before.py")
     run = jobs.skips_what_worked.start()
     sandbox.work(), sandbox.release("paid"), sandbox.advance(61), sandbox.work()
-    jobs.skips_what_worked._declaration.source = "that of a deploy"
+    jobs.skips_what_worked._starter.declaration.source = "that of a deploy"
     assert wake(run).status == "completed"
     assert sandbox.signals("did") == ["charge", "ship", "thank"]
 

@@ -37,7 +37,7 @@ def test_an_error_is_a_record_once_the_job_has_gone_on(sandbox, jobs, by, called
 def test_an_error_that_leaves_the_job_is_not_replayed(sandbox, deploy, jobs, how, record):
     run = jobs.handles.start(how, record)
     sandbox.work(), sandbox.release("mended")
-    jobs.handles._declaration.source = "that of a deploy"
+    jobs.handles._starter.declaration.source = "that of a deploy"
     after_a_minute(sandbox, run)
     assert after_a_minute(sandbox, run).status == "completed"
     assert sandbox.signals("did") == ["alert"] * record + ["rate", "ship"]

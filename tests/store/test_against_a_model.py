@@ -85,7 +85,7 @@ def refused_unless(allowed, error=tenure.InvalidTransition):
 class Store(RuleBasedStateMachine):
     def __init__(self, app):
         super().__init__()
-        self.app, self.database = app, app._store.database
+        self.app, self.database = app, app._runtime.database
         self.runs = []
         self.lines = defaultdict(list)
         """By key: its holder, and then the runs that wait for it."""

@@ -26,7 +26,7 @@ class Backlog:
     """Due runs, each older than the next, and one worker's claims of them."""
 
     def __init__(self, app):
-        self.app, self.database = app, app._store.database
+        self.app, self.database = app, app._runtime.database
         self.claimer = Claimer(self.database, "worker")
         self.lanes = {}
         self.runs = {}

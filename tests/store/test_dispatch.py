@@ -27,13 +27,13 @@ class Worker:
     may_claim = True
 
     def __init__(self, app):
-        self.jobs = app._registry.workable()
+        self.jobs = app._runtime.registry.workable()
         self.changed, self.claimed = threading.Event(), threading.Event()
         self.running, self.ended = [], []
         pools = dict.fromkeys(self.jobs, Pool(SLOTS, True, lambda job: 0))
         heartbeat = SimpleNamespace(identity={"id": "worker"}, strays=False, listening=True)
         self.dispatch = Dispatch(
-            app._store.database, self, heartbeat, pools, Settings(), lambda: None
+            app._runtime.database, self, heartbeat, pools, Settings(), lambda: None
         )
 
     def end_all(self):
@@ -165,7 +165,7 @@ def test_paused_job_types_cost_a_claim_nothing(app, monkeypatch):
     paused = [declare(app, f"job{n}", queue="paused") for n in range(50)]
     free = declare(app, "free")
     # With the clock stopped, no survey falls due by itself.
-    monkeypatch.setattr(app._store.database.clock, "monotonic", lambda: 0.0)
+    monkeypatch.setattr(app._runtime.database.clock, "monotonic", lambda: 0.0)
     worker = Worker(app)
 
     def cost(started):

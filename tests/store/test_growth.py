@@ -25,7 +25,7 @@ def test_no_lane_is_found_by_reading_through_another(site):
 
     # Often enough for the server to settle on a prepared plan.
     for _ in range(15):
-        found, shared, pages = jobs.app._store.database.write(look)
+        found, shared, pages = jobs.app._runtime.database.write(look)
         assert (found, shared) == (queues, 5)
         assert 0 < pages < 50
 
@@ -36,7 +36,7 @@ def test_doctor_reads_a_bounded_part_of_the_backlog(site):
     jobs.crowded.start_many([{}] * 10_000)
 
     def rows_read():  # By the one connection that this thread keeps getting.
-        status = jobs.app._store.database.read(
+        status = jobs.app._runtime.database.read(
             lambda db: db.sql("SHOW STATUS LIKE 'Handler_read%'")
         )
         return sum(int(count) for _, count in status)

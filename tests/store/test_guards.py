@@ -12,7 +12,7 @@ def adapter(request, tmp_path):
     url = f"sqlite:///{tmp_path / 'guards.db'}"
     app = tenure.App(url if request.param == "own" else sa.create_engine(url))
     app.migrate()
-    adapter = EngineAdapter(app._store.database, "guards", lambda: None)
+    adapter = EngineAdapter(app._runtime.database, "guards", lambda: None)
     yield adapter
     adapter.close()
     app.close()

@@ -39,12 +39,12 @@ def running(app, count, *, job="work", hooks=0):
 
 def end(app, outcomes, **details):
     records = [AttemptRecord(id, 1, "work", each, 0.0, **details) for id, each in outcomes.items()]
-    recorded = attempt_ends.commit(app._store.database, records)
+    recorded = attempt_ends.commit(app._runtime.database, records)
     return {record.id: status for record, status in recorded}
 
 
 def row(app, run_id):
-    return app._store.database.write(rows.lock, run_id)
+    return app._runtime.database.write(rows.lock, run_id)
 
 
 def hook_subjects(app):
@@ -73,8 +73,8 @@ def test_a_success_leaves_the_same_row_with_or_without_further_work(app):
 @pytest.mark.parametrize("result", [None, "7"])
 def test_the_row_decides_which_successes_need_more(app, result):
     plain, doubtful, stale, hooked = running(app, 3) + running(app, 1, hooks=1)
-    app._store.database.write(checkpoints.save, (doubtful, 1), "pay", "effect", "in_doubt", None)
-    app._store.database.write(lambda db: rows.change(db, rows.lock(db, stale), attempt=2))
+    app._runtime.database.write(checkpoints.save, (doubtful, 1), "pay", "effect", "in_doubt", None)
+    app._runtime.database.write(lambda db: rows.change(db, rows.lock(db, stale), attempt=2))
     outcome = AttemptOutcome("completed", result=result)
     statuses = end(app, dict.fromkeys([plain, doubtful, stale, hooked], outcome))
     assert statuses == {plain: "completed", hooked: "completed", doubtful: "needs_review"}

@@ -41,11 +41,11 @@ def running(app, count, worker="worker"):
 
 
 def rows(app, ids):
-    return app._store.database.write(run_rows.lock_many, ids)
+    return app._runtime.database.write(run_rows.lock_many, ids)
 
 
 def while_locked(app, run_id, action):
-    database = app._store.database
+    database = app._runtime.database
 
     def work(db):
         run_rows.lock(db, run_id)
@@ -88,7 +88,7 @@ def save_progress(app, ids, dones):
         {(id, 1): report(done) for id, done in zip(ids, dones, strict=True)},
         {(id, 1): 1000 + n for n, id in enumerate(ids)},
     )
-    ProgressSaver(app._store.database, attempts).save()
+    ProgressSaver(app._runtime.database, attempts).save()
     return attempts
 
 
@@ -139,7 +139,7 @@ def ends(ids):
 def test_a_refused_last_report_changes_no_run_s_outcome(app):
     records = ends(running(app, 5))
     records[2] = records[2]._replace(report=report(10**30))
-    Recorder(app._store.database, Attempts(ended=records), "worker").record()
+    Recorder(app._runtime.database, Attempts(ended=records), "worker").record()
     assert [run.status for run in app.runs()] == ["completed"] * 5
 
 
@@ -148,7 +148,7 @@ def test_one_locked_row_does_not_make_the_other_ends_go_singly(app):
     def cost(count):
         ids = running(app, count)
         attempts = Attempts(ended=ends(ids))
-        recorder = Recorder(app._store.database, attempts, "worker")
+        recorder = Recorder(app._runtime.database, attempts, "worker")
         # With a result, the end is a transaction, whose wait for a lock is short here.
         attempts.ended[0] = attempts.ended[0]._replace(
             outcome=AttemptOutcome("completed", result="1")
@@ -178,7 +178,7 @@ def test_an_end_that_waits_for_another_row_holds_up_no_other_end(app):
     failed = AttemptOutcome("failed", "failure")
     records = [record._replace(outcome=failed) for record in ends([*before, holder, *after])]
     attempts = Attempts(ended=records)
-    recorder = Recorder(app._store.database, attempts, "worker")
+    recorder = Recorder(app._runtime.database, attempts, "worker")
 
     def record_often():
         for _ in range(6):
@@ -194,7 +194,7 @@ def test_an_end_that_waits_for_another_row_holds_up_no_other_end(app):
 
 def recover(app, worker):
     heartbeat = SimpleNamespace(calm=1000.0, identity={"id": "heir"})
-    Recovery(app._store.database, heartbeat).look()
+    Recovery(app._runtime.database, heartbeat).look()
     with app.engine.begin() as db:
         held = (schema.runs.c.worker == worker) & (schema.runs.c.status == "running")
         return db.scalars(sa.select(schema.runs.c.id).where(held)).all()
@@ -261,5 +261,5 @@ def test_rows_that_an_older_worker_s_purge_left_behind_are_removed(app):
     with app.engine.begin() as db:
         db.execute(sa.delete(schema.runs).where(schema.runs.c.id == purged.id))
     for table in purging.MAY_HAVE_ORPHANS:
-        assert app._store.database.write(purging.remove_orphans, table, "") == ""
+        assert app._runtime.database.write(purging.remove_orphans, table, "") == ""
     assert tagged(app) == [kept.id]

@@ -33,6 +33,6 @@ class SharedClock(MovableClock):
 
     def install(self, app):
         """Call this in the app's file, before the app is first used."""
-        app._store.clock = self
-        self.govern(app._store.database.dialect)
+        app._runtime.clock = self
+        self.govern(app._runtime.database.dialect)
         return self

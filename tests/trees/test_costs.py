@@ -26,7 +26,7 @@ def test_a_call_in_a_row_takes_few_statements(sandbox, jobs, monkeypatch):
         with round_trips() as executing:
             end = worker._execute(claim)
         with round_trips() as recording:
-            attempt_ends.commit(sandbox.app._store.database, [end])
+            attempt_ends.commit(sandbox.app._runtime.database, [end])
         counts += [len(executing), len(recording)]
     replay_and_start, park, _, end_and_wake = counts[-4:]
     assert replay_and_start <= 10
@@ -37,7 +37,7 @@ def test_a_call_in_a_row_takes_few_statements(sandbox, jobs, monkeypatch):
 @pytest.mark.databases("postgres")
 @pytest.mark.parametrize("analysed", [False, True])
 def test_a_look_at_a_large_map_reads_few_of_its_children(sandbox, jobs, analysed):
-    database = sandbox.app._store.database
+    database = sandbox.app._runtime.database
     places = [(run_id, digest("all"), place) for place, run_id in enumerate(new_ids(20_000))]
     database.write(children.add, "parent", places)
     database.write(children.change, [place[0] for place in places[:10_000]], state="cancelled")

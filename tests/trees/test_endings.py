@@ -222,7 +222,7 @@ class TestMeaning:
 
         root = sandbox.app.job(name="root", on_interrupt="resume")(lambda c: c.call("m", middle))
         old = root.using(deadline=60).start()
-        sandbox.work(), sandbox.advance(101), sandbox.app._store.database.write(sweep.attend)
+        sandbox.work(), sandbox.advance(101), sandbox.app._runtime.database.write(sweep.attend)
         assert statuses(sandbox) == ["timed_out", "cancelled", "timed_out"]
         new = old.rerun(resume=True)
         sandbox.work()

@@ -121,7 +121,7 @@ def end_and_tell_nobody(site, run, status):
 
 
 def swept(site):
-    return sweep.Sweep(site.app._store.database).run()
+    return sweep.Sweep(site.app._runtime.database).run()
 
 
 def test_the_sweep_wakes_a_parent_whose_child_ended_unnoticed(site):

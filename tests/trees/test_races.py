@@ -27,7 +27,7 @@ def executed(sandbox, run):
 
 
 def record(sandbox, *ends):
-    sandbox.app._store.database.write(attempt_ends.record, ends)
+    sandbox.app._runtime.database.write(attempt_ends.record, ends)
 
 
 @contextlib.contextmanager
@@ -41,7 +41,7 @@ def uncommitted(sandbox, work, *args):
         assert commit.wait(PATIENCE)
 
     with ThreadPoolExecutor(1) as thread:
-        writing = thread.submit(sandbox.app._store.database.write, hold)
+        writing = thread.submit(sandbox.app._runtime.database.write, hold)
         try:
             assert done.wait(PATIENCE)
             yield
@@ -236,7 +236,7 @@ def test_an_uncommitted_start_in_a_line_holds_up_no_wake_up(sandbox, jobs):
 
 @pytest.mark.sampled
 def test_a_child_that_the_release_purged_before_the_sweep_came_wakes_its_parent(sandbox, jobs):
-    run, database = jobs.maps.start(1), sandbox.app._store.database
+    run, database = jobs.maps.start(1), sandbox.app._runtime.database
     record(sandbox, executed(sandbox, run))
     sandbox.sql("DELETE FROM tenure_runs WHERE parent IS NOT NULL")
     database.write(purging.remove_orphans, schema.children, "")
@@ -274,7 +274,7 @@ def test_a_stale_holder_starts_no_child_and_takes_no_signal(sandbox, jobs, call)
 
 
 def test_a_start_whose_reply_was_lost_is_not_made_again(sandbox, jobs, monkeypatch):
-    database, lost = sandbox.app._store.database, []
+    database, lost = sandbox.app._runtime.database, []
     write = database.write
 
     def lose_one_reply(work, *args):

@@ -22,7 +22,7 @@ def parked(sandbox, job):
     sandbox.sql("UPDATE tenure_runs SET status = 'running', ready = 0, attempt = 1, wake_at = NULL")
     outcome = AttemptOutcome("waiting", waits=waits.dump([waits.Wait("signal", "go")]))
     record = AttemptRecord(run.id, 1, "job", outcome, 0.0)
-    sandbox.app._store.database.write(attempt_ends.record, [record])
+    sandbox.app._runtime.database.write(attempt_ends.record, [record])
     return run.refresh()
 
 

@@ -89,7 +89,7 @@ class Model:
 class Trees(RuleBasedStateMachine):
     def __init__(self, app):
         super().__init__()
-        self.app, self.job, self.database = app, app.jobs["work"], app._store.database
+        self.app, self.job, self.database = app, app.jobs["work"], app._runtime.database
         self.runs = []
         self.holds = []
         """Every attempt that ever began, so that stale holders act too."""
@@ -133,7 +133,7 @@ class Trees(RuleBasedStateMachine):
     @rule(index=picks, count=st.integers(1, 2), claimed=st.booleans())
     def start_children(self, index, count, claimed):
         run, attempt, holds = self.hold(index)
-        request = self.job._request([((), {})] * count, "child")
+        request = self.job._starter.request([((), {})] * count, "child")
         request.shared["parent"] = run.id
         checkpoint = families.Checkpoint(f"name {len(self.runs)}", "child", "[]")
         with nullcontext() if holds else pytest.raises(families.FenceFailed):

@@ -73,4 +73,4 @@ def test_a_password_that_is_a_word_stays_in_names_and_source():
 @pytest.mark.parametrize(("user", "secrets"), [("paperless", ()), ("ana", ("paperless",))])
 def test_a_password_that_is_the_users_name_is_not_searched_for(user, secrets):
     app = tenure.App(f"postgresql://{user}:paperless@localhost/shop")
-    assert app._store.database.secrets == secrets
+    assert app._runtime.database.secrets == secrets

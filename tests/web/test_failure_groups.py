@@ -83,7 +83,7 @@ def test_a_period_counts_only_its_own_failures_and_a_cause_expires(sandbox, sync
     sandbox.advance(3601)
     assert failure_groups.cause_of(old) is None
     sandbox.run(sync, "b")
-    since = database_state.now(sandbox.app._store) - timedelta(hours=1)
+    since = database_state.now(sandbox.app._runtime) - timedelta(hours=1)
     assert counts(sandbox.app, since) == {("sync", "ConnectionError"): 1}
     assert counts(sandbox.app) == {("sync", "ConnectionError"): 2}
 
@@ -99,11 +99,11 @@ def test_a_group_is_read_in_pages_and_drops_runs_that_are_gone(sandbox, sync):
         )
         seen += [run.id for run in runs]
     assert (seen, cursor) == ([ids[4], ids[3], ids[1], ids[0]], None)
-    assert sandbox.app._store.database.read(store.summary, "sync", "KeyError", 0).runs == 4
+    assert sandbox.app._runtime.database.read(store.summary, "sync", "KeyError", 0).runs == 4
 
 
 def test_a_purge_takes_a_run_out_of_its_group(sandbox, sync):
     sandbox.run(sync, "key")
     sandbox.advance(7201)
-    sandbox.app._store.database.write(purging.take_due, ())
-    assert sandbox.app._store.database.read(store.summaries, 0) == []
+    sandbox.app._runtime.database.write(purging.take_due, ())
+    assert sandbox.app._runtime.database.read(store.summaries, 0) == []

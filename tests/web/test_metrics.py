@@ -44,7 +44,7 @@ def test_every_series_of_a_job_is_zero_before_its_first_run(sandbox):
     sandbox.work()
     sandbox.advance(2)
     sandbox.work()
-    app._store.database.flush_metrics()
+    app._runtime.database.flush_metrics()
 
     after = counters(app)
     assert after.keys() == before.keys()

@@ -16,9 +16,10 @@ from tenure._features.hooks import calling
 from tenure._features.hooks.hooks import Hook
 from tenure._model.hidden_runs import ON_FINISH, ON_PURGE
 from tenure._model.job_options import Declaration, JobOptions
-from tenure._runs.registry import Middleware, MiddlewareFunction, Registry
+from tenure._runs.registry import Middleware, MiddlewareFunction
+from tenure._runs.runtime import Handle, Runtime
 from tenure._runs.starting.requests import StartHook
-from tenure._runs.store import Store
+from tenure._runs.starting.starter import Starter
 from tenure._util.text import checked
 from tenure._util.units import Duration, invalid, seconds, whole
 
@@ -39,6 +40,11 @@ H = TypeVar("H", bound=Hook)
 S = TypeVar("S", bound=StartHook)
 
 
+def _attach_features() -> None:
+    # Not at the top, since the features import SQLAlchemy.
+    from tenure._api import features  # noqa: F401
+
+
 class _JobDecorator(Protocol):
     @overload
     def __call__(
@@ -48,8 +54,10 @@ class _JobDecorator(Protocol):
     def __call__(self, function: Callable[Concatenate[Any, P], R], /) -> Job[P, R]: ...
 
 
-class App:
+class App(Handle):
     """Creating one does no I/O. `database` defaults to `$TENURE_DATABASE_URL`, then to SQLite."""
+
+    _runtime_class = Runtime
 
     def __init__(
         self,
@@ -59,18 +67,19 @@ class App:
         files: str | os.PathLike[str] | None = None,
         schema: str | None = None,
     ) -> None:
-        self._store = Store(
+        self._runtime = self._runtime_class(
             database or os.environ.get("TENURE_DATABASE_URL") or None,
             seconds(lease, "lease", positive=True),
             None if files is None else os.fspath(files),
             schema,
+            make_run=snapshot_of,
+            attach_features=_attach_features,
         )
-        self._registry = Registry()
         self._jobs: dict[str, Job[..., Any]] = {}
 
     @property
     def engine(self) -> Engine:
-        return self._store.database.engine
+        return self._runtime.database.engine
 
     @property
     def jobs(self) -> Mapping[str, Job[..., Any]]:
@@ -96,37 +105,37 @@ class App:
         if not callable(function):
             raise invalid("A job", function, "a function (its options are keywords)")
         declaration = Declaration(function, options)
-        self._registry.add(declaration)
-        job = self._jobs[declaration.name] = Job(self._registry, self._store, declaration, {})
+        self._runtime.registry.add(declaration)
+        job = self._jobs[declaration.name] = Job(Starter(self._runtime, declaration, {}))
         return job
 
     def around_attempt(self, function: M, /) -> M:
         """Wraps each attempt in `function(ctx)`, a generator that yields once, for the job."""
-        self._registry.add_middleware(Middleware(function))
+        self._runtime.registry.add_middleware(Middleware(function))
         return function
 
     def on_start(self, hook: S, /) -> S:
         """Calls `hook(start)` before each run of a job is recorded. It refuses by raising."""
         if not callable(hook) or inspect.iscoroutinefunction(hook):
             raise invalid("An on_start hook", hook, "a plain function, which `astart` calls too")
-        self._registry.on_start.append(hook)
+        self._runtime.registry.on_start.append(hook)
         return hook
 
     def on_finish(self, hook: H, /) -> H:
         """Calls `hook(run)` at least once for each run that ends or needs review."""
-        calling.add(self._registry, self._store, ON_FINISH, hook)
+        calling.add(self._runtime, ON_FINISH, hook)
         return hook
 
     def on_purge(self, hook: H, /) -> H:
         """Calls `hook(run)` at least once before a run's result is purged."""
-        calling.add(self._registry, self._store, ON_PURGE, hook)
+        calling.add(self._runtime, ON_PURGE, hook)
         return hook
 
     def get(self, id: str) -> Run[Any]:
-        return read_run(self._registry, self._store, str(id))
+        return read_run(self._runtime, str(id))
 
     async def aget(self, id: str) -> Run[Any]:
-        return await self._store.on_thread(self.get, id)
+        return await self._runtime.on_thread(self.get, id)
 
     def runs(
         self,
@@ -151,8 +160,8 @@ class App:
         options = FilterOptions(job=job, status=status, owner=owner, key=key, before=before)
         options |= FilterOptions(tags=tags, queue=queue, reason=reason, parent=parent)
         options |= FilterOptions(since=since, was_rerun=was_rerun)
-        chosen = parse_filters(self._registry, options)
-        found = self._store.database.read(search.newest, chosen, whole(limit, "limit", 0))
+        chosen = parse_filters(self._runtime.registry, options)
+        found = self._runtime.database.read(search.newest, chosen, whole(limit, "limit", 0))
         return [self._snapshot(record) for record in found]
 
     def select(self, **filters: Unpack[FilterOptions]) -> Selection:
@@ -160,7 +169,7 @@ class App:
         from tenure._api.selection import Selection
         from tenure._runs.reading.filters import parse_filters
 
-        return Selection(self._registry, self._store, parse_filters(self._registry, filters))
+        return Selection(self._runtime, parse_filters(self._runtime.registry, filters))
 
     def schedules(
         self,
@@ -176,9 +185,9 @@ class App:
 
         last = after.id if isinstance(after, Schedule) else after
         return saving.page(
-            self._store,
+            self._runtime,
             self._jobs,
-            job_names(self._registry, job),
+            job_names(self._runtime.registry, job),
             None if owner is None else checked(owner, "owner"),
             "" if last is None else checked(last, "after"),
             whole(limit, "limit", 0),
@@ -187,32 +196,32 @@ class App:
     def get_schedule(self, id: str) -> Schedule:
         from tenure._features.schedules import saving
 
-        return saving.get(self._store, self._jobs, id)
+        return saving.get(self._runtime, self._jobs, id)
 
     async def aget_schedule(self, id: str) -> Schedule:
-        return await self._store.on_thread(self.get_schedule, id)
+        return await self._runtime.on_thread(self.get_schedule, id)
 
     def stats(self) -> dict[str, Stats]:
         from tenure._features.monitoring import stats
 
-        return self._store.database.read(stats.gather, self._registry.job_names())
+        return self._runtime.database.read(stats.gather, self._runtime.registry.job_names())
 
     def pause(self, queue: str) -> None:
         """Stops runs of this queue from beginning. Those that are running go on."""
         from tenure._runs.claiming import pauses
 
-        self._store.database.write(pauses.pause, checked(queue, "queue"))
+        self._runtime.database.write(pauses.pause, checked(queue, "queue"))
 
     def unpause(self, queue: str) -> None:
         from tenure._runs.claiming import pauses
 
-        self._store.database.write(pauses.unpause, checked(queue, "queue"))
+        self._runtime.database.write(pauses.unpause, checked(queue, "queue"))
 
     def lock(self, name: LockName, *, timeout: Duration | None = 0) -> Lock:
         """For a `with` block. Raises `Busy` unless it is free within `timeout` (`None`: waits)."""
         from tenure._features.locks.lock import Lock
 
-        return Lock(self._store, name, timeout)
+        return Lock(self._runtime, name, timeout)
 
     def lock_transaction(
         self, connection: Connection | Session, name: LockName, *, timeout: Duration | None = 0
@@ -220,24 +229,24 @@ class App:
         """On PostgreSQL, takes the lock until the caller's own transaction ends."""
         from tenure._features.locks.lock import lock_transaction
 
-        lock_transaction(self._store, connection, name, timeout)
+        lock_transaction(self._runtime, connection, name, timeout)
 
     def purge(self) -> int:
         """Removes all that has expired, as workers do bit by bit. Returns the runs concerned."""
         from tenure._runs.retention import purge_batch
 
-        return sum(iter(lambda: purge_batch(self._registry, self._store, call_hooks=True), 0))
+        return sum(iter(lambda: purge_batch(self._runtime, call_hooks=True), 0))
 
     def migrate(self) -> None:
         """Creates or upgrades Tenure's tables. Safe from several processes at once."""
-        self._store.database.migrate()
+        self._runtime.database.migrate()
 
     def close(self) -> None:
         """Closes idle connections. The app opens new ones if it is used again."""
-        self._store.close()
+        self._runtime.close()
 
     def _snapshot(self, record: Record) -> Run[Any]:
-        return snapshot_of(self._registry, self._store, record)
+        return snapshot_of(self._runtime, record)
 
     def _load(self) -> None:
         """Called once a command has imported the app. A framework's app finds its jobs here."""

@@ -72,7 +72,7 @@ class BaseContext:
             return attempt.persist(lambda: attempt.app.get(attempt.run_id))
         row = from_dict(attempt.claim._asdict() | {"status": Status.RUNNING})
         record = Record(row, Health.OK, row.attempt_began_at)
-        return snapshot_of(attempt.app._registry, attempt.store, record)
+        return snapshot_of(attempt.runtime, record)
 
     @property
     def counts(self) -> dict[str, int]:
@@ -305,5 +305,5 @@ def sleep(attempt: Attempt, duration: Duration) -> None:
     until = attempt.now() + seconds(duration, "The time to sleep")
     attempt.check()
     while (left := until - attempt.now()) > 0 and not attempt.observer.dry_run:
-        attempt.pause(min(attempt.store.clock.skip(min(left, attempt.remaining)), 0.25))
+        attempt.pause(min(attempt.runtime.clock.skip(min(left, attempt.remaining)), 0.25))
         attempt.check()

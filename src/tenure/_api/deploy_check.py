@@ -26,6 +26,7 @@ from tenure._model.outcome import AttemptOutcome
 from tenure._model.states import FINAL, HELD, Status
 from tenure._model.values.arguments import resolve, signature_of
 from tenure._runs.reading import reads
+from tenure._runs.runtime import runtime_of
 from tenure._util.units import micros
 from tenure.errors import NotFound
 
@@ -98,7 +99,7 @@ class Report:
 
 def check(app: App, job: str | None = None) -> Report:
     """Replays each active `"resume"` run that has records, or only those of one job."""
-    declared = app._registry.declared
+    declared = runtime_of(app).registry.declared
     names = None if job is None else declared[job].names if job in declared else (job,)
     checked, groups = 0, dict[object, Group]()
     with contextlib.closing(_Checker(app)) as checker:
@@ -122,7 +123,7 @@ class _Checker:
 
     def __init__(self, app: App) -> None:
         self._app = app
-        self._database = app._store.database
+        self._database = runtime_of(app).database
         self._executor = Executor(app, self)
         self._database.refuse_write = lambda what: self._replay.cannot_tell(f"The job {what}.")
 
@@ -140,11 +141,11 @@ class _Checker:
 
     def verdict(self, claim: Claim) -> Verdict | None:
         """`None` if the run's replay gets as far as its latest record."""
-        job = self._app._registry.declared.get(claim.job)
+        job = runtime_of(self._app).registry.declared.get(claim.job)
         if job is None:
             return Verdict("job_gone", "No job has this name. If it was renamed, add `aliases`.")
         claim = claim._replace(budget=micros(_BUDGET), spent=0)
-        attempt = self._executor.new_attempt(job, claim, self._app._store.clock.monotonic())
+        attempt = self._executor.new_attempt(job, claim, runtime_of(self._app).clock.monotonic())
         # No holder has this number, so the attempt passes no fence and shares no holder's lock.
         attempt.id = (claim.id, 0)
         attempt.observer = self._replay = _DryReplay(attempt)

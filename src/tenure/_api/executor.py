@@ -16,6 +16,7 @@ from tenure._attempt.execute import execute
 from tenure._model.attempts import Claim
 from tenure._model.job_options import Declaration
 from tenure._model.outcome import AttemptOutcome
+from tenure._runs.runtime import runtime_of
 
 if TYPE_CHECKING:
     from tenure._attempt.event_loop import EventLoop
@@ -32,7 +33,7 @@ class Executor:
         """Raises `ImportError` without the `async` extra."""
         from tenure._attempt.event_loop import EventLoop
 
-        return EventLoop(self._app._store.database)
+        return EventLoop(runtime_of(self._app).database)
 
     def new_attempt(self, job: Declaration, claim: Claim, began: float) -> Attempt:
         details = (self._app, job, claim, began, self._host)

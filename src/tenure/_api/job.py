@@ -17,14 +17,13 @@ from tenure._model import labels
 from tenure._model.attempts import current_attempt
 from tenure._model.hidden_runs import ON_FINISH
 from tenure._model.ids import time_of
-from tenure._model.job_options import Declaration, checked_if_running, checked_priority
-from tenure._model.start_request import Cause, Permissions, StartRequest
+from tenure._model.job_options import checked_if_running, checked_priority
+from tenure._model.start_request import Permissions, StartRequest
 from tenure._model.states import FOLLOWING, HELD, IfRunning, Status
 from tenure._runs import tracing
-from tenure._runs.registry import Registry
-from tenure._runs.starting import requests
-from tenure._runs.starting.requests import Call, Limit, Origin, StartOptions
-from tenure._runs.store import Store
+from tenure._runs.runtime import Runtime
+from tenure._runs.starting.requests import Call, Limit, StartOptions
+from tenure._runs.starting.starter import JobHandle, Starter
 from tenure._util.text import KEY_LIMIT, checked
 from tenure._util.units import Duration, instant, invalid, micros, seconds, showable_stamp, stamp
 from tenure.errors import Busy, InvalidArguments
@@ -64,7 +63,7 @@ def snapshot_of_purged(blank: Run[Any], run_id: str) -> Run[Any]:
     return run
 
 
-def snapshots_of_rows(registry: Registry, store: Store, rows: Sequence[RunRow]) -> list[Run[Any]]:
+def snapshots_of_rows(runtime: Runtime, rows: Sequence[RunRow]) -> list[Run[Any]]:
     """For the answer to a start, which has been accepted whatever becomes of the read here."""
     from tenure._runs.reading import reads
 
@@ -72,8 +71,8 @@ def snapshots_of_rows(registry: Registry, store: Store, rows: Sequence[RunRow]) 
     if any(row.status in (*HELD, Status.WAITING) for row in rows):
         # It adds a holder's health, and the run for which one in line waits.
         with contextlib.suppress(Outage, Busy):
-            records = store.database.read(reads.records, rows)
-    return [snapshot_of(registry, store, record) for record in records]
+            records = runtime.database.read(reads.records, rows)
+    return [snapshot_of(runtime, record) for record in records]
 
 
 P = ParamSpec("P")
@@ -81,28 +80,24 @@ R = TypeVar("R")
 H = TypeVar("H", bound=Hook)
 
 
-class Job(Generic[P, R]):
+class Job(JobHandle, Generic[P, R]):
     """What `@app.job` makes of a function."""
 
-    def __init__(
-        self, registry: Registry, store: Store, declaration: Declaration, options: StartOptions
-    ) -> None:
-        self._registry = registry
-        self._store = store
-        self._declaration = declaration
-        self._options = options
-        self.__doc__ = declaration.function.__doc__
+    def __init__(self, starter: Starter) -> None:
+        self._runtime = starter.runtime
+        self._starter = starter
+        self.__doc__ = starter.declaration.function.__doc__
 
     @property
     def name(self) -> str:
-        return self._declaration.name
+        return self._starter.declaration.name
 
     def __repr__(self) -> str:
         return f"<Job {self.name}>"
 
     def on_finish(self, hook: H, /) -> H:
         """`App.on_finish`, for this job's runs alone."""
-        calling.add(self._registry, self._store, ON_FINISH, hook, self._declaration.names)
+        calling.add(self._runtime, ON_FINISH, hook, self._starter.declaration.names)
         return hook
 
     def using(
@@ -131,13 +126,13 @@ class Job(Generic[P, R]):
             raise InvalidArguments(
                 "Give `debounce`, or else `delay` or `at`: each says when to begin."
             )
-        options = self._options.copy()
+        options = self._starter.options.copy()
         if debounce is not None:
             options["debounce"] = micros(seconds(debounce, "debounce"))
             if options["debounce"]:
                 options.pop("delay", None)
                 options.pop("at", None)
-                if options.get("if_running", self._declaration.if_running) not in FOLLOWING:
+                if options.get("if_running", self._starter.declaration.if_running) not in FOLLOWING:
                     options["if_running"] = "follow"
         if if_running is not None:
             options["if_running"] = checked_if_running(if_running, bool(debounce))
@@ -171,11 +166,13 @@ class Job(Generic[P, R]):
 
     def start(self, /, *args: P.args, **kwargs: P.kwargs) -> Run[R]:
         """Records a run, and returns once that is committed."""
-        return self._start([(args, kwargs)], self._options.get("connection"))[0]
+        return self._start([(args, kwargs)], self._starter.options.get("connection"))[0]
 
     def start_many(self, arguments: Iterable[Mapping[str, Any]], /) -> list[Run[R]]:
         """Records one run for each dict of keyword arguments: all of them, or none."""
-        return self._start([((), kwargs) for kwargs in arguments], self._options.get("connection"))
+        return self._start(
+            [((), kwargs) for kwargs in arguments], self._starter.options.get("connection")
+        )
 
     async def astart(self, /, *args: P.args, **kwargs: P.kwargs) -> Run[R]:
         return (await self._astart([(args, kwargs)]))[0]
@@ -189,32 +186,32 @@ class Job(Generic[P, R]):
         """Creates or replaces the stored schedule of this id, with the options from `using`."""
         from tenure._features.schedules import saving
 
-        return saving.save(self, id, cron, timezone, args, self._options.get("connection"))
+        return saving.save(self, id, cron, timezone, args, self._starter.options.get("connection"))
 
     async def aschedule(
         self, id: str, *, cron: str, timezone: str = "UTC", args: Mapping[str, Any] | None = None
     ) -> Schedule:
         from tenure._features.schedules import saving
 
-        return await self._store.lending(
-            self._options.get("connection"),
+        return await self._runtime.lending(
+            self._starter.options.get("connection"),
             lambda lent: saving.save(self, id, cron, timezone, args, lent),
         )
 
     def _with_options(self, options: StartOptions) -> Job[P, R]:
-        return Job(self._registry, self._store, self._declaration, options)
+        return Job(Starter(self._runtime, self._starter.declaration, options))
 
     async def _astart(self, calls: list[Call]) -> list[Run[R]]:
-        connection = self._options.get("connection")
+        connection = self._starter.options.get("connection")
         attempt = current_attempt.get()
         with contextlib.nullcontext() if attempt is None else attempt.plain_starts.under_way():
-            return await self._store.lending(connection, lambda lent: self._start(calls, lent))
+            return await self._runtime.lending(connection, lambda lent: self._start(calls, lent))
 
     def _start(self, calls: list[Call], connection: object) -> list[Run[R]]:
         if not calls:
             return []
         # A start in a caller's transaction may yet be rolled back, so it is not remembered.
-        if (attempt := current_attempt.get()) is None or self._store.borrow(connection):
+        if (attempt := current_attempt.get()) is None or self._runtime.borrow(connection):
             return self._traced(calls, connection)
         runs: list[Run[R]] = attempt.plain_starts.start(
             self, calls, lambda checked: self._traced(checked, None)
@@ -224,7 +221,7 @@ class Job(Generic[P, R]):
     def _traced(self, calls: list[Call], connection: object) -> list[Run[R]]:
         if not tracing.is_on():
             return self._record(calls, connection)
-        queue = self._shared["queue"]
+        queue = self._starter.shared["queue"]
         return tracing.sending(
             self.name, queue, len(calls), lambda: self._record(calls, connection)
         )
@@ -232,48 +229,32 @@ class Job(Generic[P, R]):
     def _record(self, calls: list[Call], connection: object) -> list[Run[R]]:
         from tenure._runs.starting import starts
 
-        request = self._request(calls, "start")
-        registry, store = self._registry, self._store
+        request = self._starter.request(calls, "start")
+        runtime = self._runtime
         try:
-            if (borrowed := store.borrow(connection)) is None:
-                accepted = starts.accept(store.database, request)
+            if (borrowed := runtime.borrow(connection)) is None:
+                accepted = starts.accept(runtime.database, request)
             else:
-                accepted = starts.accept_in(store.database, borrowed, request)
+                accepted = starts.accept_in(runtime.database, borrowed, request)
         except starts.KeyHeld as held:
-            raise already_running(registry, store, held) from None
+            raise already_running(runtime, held) from None
         if isinstance(accepted, int):
             return snapshots_of_new(self._blank, request, accepted)
-        return snapshots_of_rows(registry, store, accepted)
+        return snapshots_of_rows(runtime, accepted)
 
     def _limited_to(self, may: Permissions) -> Job[P, R]:
         """For a caller who may not read or cancel every run that a busy key would lead to."""
-        return Job(self._registry, self._store, self._declaration, self._options | {"may": may})
-
-    def _request(
-        self,
-        calls: list[Call],
-        cause: Cause,
-        origin: Origin | None = None,
-        defaults: StartOptions | None = None,
-    ) -> StartRequest:
-        """Does no I/O of its own. `defaults` hold where `using` has not said otherwise."""
-        job, options, shared = self._declaration, self._options, self._shared
-        if defaults:
-            options = defaults | options
-            shared = requests.shared_columns(job, options)
-        return requests.for_calls(self._registry, cause, job, shared, options, calls, origin)
+        return Job(
+            Starter(self._runtime, self._starter.declaration, self._starter.options | {"may": may})
+        )
 
     @cached_property
     def _blank(self) -> Run[Any]:
         """What the snapshots of this job's new runs have in common."""
         from tenure._runs.rows import Record, from_dict
 
-        row = from_dict(self._shared | {"status": "pending", "attempt": 0})
-        return snapshot_of(self._registry, self._store, Record(row))
-
-    @cached_property
-    def _shared(self) -> dict[str, Any]:
-        return requests.shared_columns(self._declaration, self._options)
+        row = from_dict(self._starter.shared | {"status": "pending", "attempt": 0})
+        return snapshot_of(self._runtime, Record(row))
 
 
 def _limit(value: datetime | Duration, name: str) -> Limit:

@@ -18,9 +18,8 @@ from tenure._model.reports import Diagnostic, Effect, Eta, Event, Progress
 from tenure._model.states import AT_REST, FINAL, Action, Health, Status
 from tenure._model.values import codec, stored_json
 from tenure._model.waits import CHILD_NEEDS_REVIEW, SIGNAL_SIZE_LIMIT
-from tenure._runs.registry import Registry
+from tenure._runs.runtime import Handle, Runtime
 from tenure._runs.starting import requests
-from tenure._runs.store import Store
 from tenure._util.text import KEY_LIMIT, checked, cleaned
 from tenure._util.units import SECOND, Duration, instant, invalid, seconds, whole
 from tenure.errors import (
@@ -90,7 +89,7 @@ class EndPoller(Generic[R]):
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Run(Generic[R]):
+class Run(Handle, Generic[R]):
     """A run as it was when it was read. It holds nothing that its owner may not see."""
 
     id: str
@@ -119,8 +118,7 @@ class Run(Generic[R]):
 
     if TYPE_CHECKING:
         # Not fields, so that comparing, copying or printing a run never reaches them.
-        _registry: Registry = field(init=False)
-        _store: Store = field(init=False)
+        _runtime: Runtime = field(init=False)
         _overdue: bool = field(init=False)
         """Set for `on_purge`, which may read what has expired."""
 
@@ -128,7 +126,7 @@ class Run(Generic[R]):
         return f"<Run {self.id} {self.job} {self.status}>"
 
     def refresh(self) -> Run[R]:
-        return read_run(self._registry, self._store, self.id)
+        return read_run(self._runtime, self.id)
 
     def wait(self, timeout: Duration | None = None) -> Run[R]:
         """The snapshot once the run has ended or needs review. Waits through an outage."""
@@ -141,10 +139,10 @@ class Run(Generic[R]):
         from tenure._runs.reading import reads
 
         # A map reads its children's small results together with their rows.
-        text = vars(self).get("_result") or self._store.database.read(
+        text = vars(self).get("_result") or self._runtime.database.read(
             reads.exact_result, self.id, self._overdue
         )
-        job = self._registry.declared.get(self.job)
+        job = self._runtime.registry.declared.get(self.job)
         try:
             return cast(R, job.results.load(text) if job else codec.load(text))
         except codec.Unreadable as error:
@@ -153,16 +151,16 @@ class Run(Generic[R]):
     def _result_json(self) -> str:
         from tenure._runs.reading import reads
 
-        return self._store.database.read(reads.result, self.id, self._overdue)
+        return self._runtime.database.read(reads.result, self.id, self._overdue)
 
     def open(self, name: str) -> IO[bytes]:
         """A file that the job wrote with `ctx.file(name)` or `batch.file(name)`, for reading."""
         from tenure._features.files import files
 
-        found = self._store.database.read(files.visible, self.id, self._overdue).get(name)
+        found = self._runtime.database.read(files.visible, self.id, self._overdue).get(name)
         if found is None:
             raise NotFound(f"Run {self.id} has no file {name!r:.200}.")
-        return self._store.files.open(found)
+        return self._runtime.files.open(found)
 
     def children(
         self,
@@ -176,14 +174,14 @@ class Run(Generic[R]):
         from tenure._runs.reading.filters import FilterOptions, parse_filters
 
         options = FilterOptions(parent=self.id, status=status, before=before)
-        filters = parse_filters(self._registry, options)
-        found = self._store.database.read(search.newest, filters, whole(limit, "limit", 0))
-        return [snapshot_of(self._registry, self._store, record) for record in found]
+        filters = parse_filters(self._runtime.registry, options)
+        found = self._runtime.database.read(search.newest, filters, whole(limit, "limit", 0))
+        return [snapshot_of(self._runtime, record) for record in found]
 
     def history(self) -> list[Event]:
         from tenure._runs.reading import reads
 
-        return self._store.database.read(reads.history, self.id)
+        return self._runtime.database.read(reads.history, self.id)
 
     def args(self) -> dict[str, Any]:
         """The arguments as plain JSON. For operators."""
@@ -192,14 +190,16 @@ class Run(Generic[R]):
     def _args_json(self) -> str:
         from tenure._runs.reading import reads
 
-        return self._store.database.read(reads.arguments, self.id, self._overdue)
+        return self._runtime.database.read(reads.arguments, self.id, self._overdue)
 
     def meta(self) -> dict[str, Any]:
         """As private as the arguments, and kept as long."""
         from tenure._runs.reading import reads
 
         try:
-            return labels.meta_of(self._store.database.read(reads.context, self.id, self._overdue))
+            return labels.meta_of(
+                self._runtime.database.read(reads.context, self.id, self._overdue)
+            )
         except codec.Unreadable as error:
             raise NoResult(f"The meta of run {self.id} {error}.") from error
 
@@ -207,13 +207,13 @@ class Run(Generic[R]):
         """For operators."""
         from tenure._runs import records
 
-        return self._store.database.read(records.effects, self.id)
+        return self._runtime.database.read(records.effects, self.id)
 
     def diagnostics(self) -> list[Diagnostic]:
         """Each attempt's trace and log, with credentials masked. For operators."""
         from tenure._runs.reading import reads
 
-        return self._store.database.read(reads.diagnostics_of, self.id)
+        return self._runtime.database.read(reads.diagnostics_of, self.id)
 
     def cancel(
         self, *, by: str | None = None, note: str | None = None, force: bool = False
@@ -221,7 +221,7 @@ class Run(Generic[R]):
         """Asks the run to stop, and undoes nothing. `force` also kills it after its grace."""
         from tenure._features.actions import actions
 
-        database = self._store.database
+        database = self._runtime.database
         return self._act(
             lambda: database.write(actions.cancel, self.id, _person(by), _note(note), force)
         )
@@ -235,7 +235,7 @@ class Run(Generic[R]):
         if action not in ("resume", "fail", "cancel"):
             raise invalid("action", action, '"resume", "fail" or "cancel"')
         details = (self.id, self.attempt, action, checked(by, "by"), _note(note), force)
-        return self._act(lambda: actions.recover(self._store.database, *details))
+        return self._act(lambda: actions.recover(self._runtime.database, *details))
 
     def resolve(self, effect: str, *, applied: bool, by: str, result: Any = None) -> Run[R]:
         """Says whether an effect in doubt happened. If it did, the job gets `result` from it."""
@@ -246,7 +246,7 @@ class Run(Generic[R]):
         except stored_json.Unstorable as error:
             raise InvalidArguments(f"The result {error}.") from None
         details = (self.id, checked(effect, "effect", KEY_LIMIT), text, checked(by, "by"))
-        return self._act(lambda: self._store.database.write(actions.resolve, *details))
+        return self._act(lambda: self._runtime.database.write(actions.resolve, *details))
 
     def rerun(
         self, *, by: str | None = None, resume: bool = False, request_id: str | None = None
@@ -258,7 +258,7 @@ class Run(Generic[R]):
         from tenure._features.actions import reruns
         from tenure._runs.starting import starts
 
-        by, database, columns = _person(by), self._store.database, None
+        by, database, columns = _person(by), self._runtime.database, None
         if request_id is not None:
             request_id = checked(request_id, "request_id", KEY_LIMIT)
             columns = reruns.request_columns(self.id, request_id, resume)
@@ -267,14 +267,14 @@ class Run(Generic[R]):
         except (InvalidTransition, NotFound):
             # This very request may be what resumed it.
             if columns and (earlier := database.read(reruns.requested, columns)):
-                return read_run(self._registry, self._store, earlier)
+                return read_run(self._runtime, earlier)
             raise
-        request = requests.for_rerun(self._registry, *origin, resume=resume)
+        request = requests.for_rerun(self._runtime.registry, *origin, resume=resume)
         try:
             new_id = reruns.accept(database, request, by, resume, columns)
         except starts.KeyHeld as held:
-            raise already_running(self._registry, self._store, held) from None
-        return read_run(self._registry, self._store, new_id)
+            raise already_running(self._runtime, held) from None
+        return read_run(self._runtime, new_id)
 
     def signal(
         self,
@@ -295,17 +295,17 @@ class Run(Generic[R]):
         except stored_json.Unstorable as error:
             raise InvalidArguments(f"The signal's value {error}.") from None
         details = (self.id, checked(name, "The signal's name", KEY_LIMIT), text, _person(by))
-        if (borrowed := self._store.borrow(connection)) is not None:
-            waking.signal_in(self._store.database, borrowed, *details)
+        if (borrowed := self._runtime.borrow(connection)) is not None:
+            waking.signal_in(self._runtime.database, borrowed, *details)
             return self
-        waking.signal(self._store.database, *details)
+        waking.signal(self._runtime.database, *details)
         return self.refresh()
 
     def wake(self, *, by: str | None = None) -> Run[R]:
         """Makes a delayed or backing-off run due now, or ends its `wait_until` early."""
         from tenure._features.waits import waking
 
-        self._store.database.write(waking.wake, self.id, _person(by))
+        self._runtime.database.write(waking.wake, self.id, _person(by))
         return self.refresh()
 
     async def asignal(
@@ -320,40 +320,40 @@ class Run(Generic[R]):
         from tenure._util.awaiting import on_thread, shield
 
         if connection is None:
-            return await self._store.on_thread(lambda: self.signal(name, value, by=by))
-        lent: Any = await lend(await on_thread(lambda: self._store.database), connection)
+            return await self._runtime.on_thread(lambda: self.signal(name, value, by=by))
+        lent: Any = await lend(await on_thread(lambda: self._runtime.database), connection)
         # The caller must not get its connection back while the thread is still using it.
         sending = on_thread(lambda: self.signal(name, value, by=by, connection=lent))
         return await shield(sending, at_once=True)
 
     async def awake(self, *, by: str | None = None) -> Run[R]:
-        return await self._store.on_thread(lambda: self.wake(by=by))
+        return await self._runtime.on_thread(lambda: self.wake(by=by))
 
     async def arefresh(self) -> Run[R]:
-        return await self._store.on_thread(self.refresh)
+        return await self._runtime.on_thread(self.refresh)
 
     async def await_end(self, timeout: Duration | None = None) -> Run[R]:
         """`wait`, under asyncio."""
         import asyncio
 
         poller = EndPoller(self, timeout)
-        while (run := await self._store.on_thread(poller.poll)) is None:
+        while (run := await self._runtime.on_thread(poller.poll)) is None:
             await asyncio.sleep(poller.pause())
         return run
 
     async def aresult(self) -> R:
-        return await self._store.on_thread(self.result)
+        return await self._runtime.on_thread(self.result)
 
     async def acancel(
         self, *, by: str | None = None, note: str | None = None, force: bool = False
     ) -> Run[R]:
-        return await self._store.on_thread(lambda: self.cancel(by=by, note=note, force=force))
+        return await self._runtime.on_thread(lambda: self.cancel(by=by, note=note, force=force))
 
     def _act(self, write: Callable[[], None]) -> Run[R]:
         write()
         # This process may have no worker to write its metrics. If it fails, they stay buffered.
         with contextlib.suppress(Outage, Busy):
-            self._store.database.flush_metrics()
+            self._runtime.database.flush_metrics()
         return self.refresh()
 
 
@@ -365,15 +365,12 @@ def _note(note: str | None) -> str | None:
     return None if note is None else cleaned(note)
 
 
-def read_run(registry: Registry, store: Store, run_id: str) -> Run[Any]:
-    from tenure._runs.reading import reads
+def read_run(runtime: Runtime, run_id: str) -> Run[Any]:
+    run: Run[Any] = runtime.get_run(run_id)
+    return run
 
-    return snapshot_of(registry, store, store.database.read(reads.get, run_id))
 
-
-def snapshot_of(
-    registry: Registry, store: Store, record: Record, *, overdue: bool = False
-) -> Run[Any]:
+def snapshot_of(runtime: Runtime, record: Record, overdue: bool = False) -> Run[Any]:
     row, eta = record.row, None
     if record.health == Health.OK and row.eta_low is not None and row.eta_high is not None:
         eta = Eta(row.eta_low / SECOND, row.eta_high / SECOND)
@@ -402,8 +399,7 @@ def snapshot_of(
         started_at=_instant(row.started_at),
         heartbeat_at=_instant(record.heartbeat_at),
         finished_at=_instant(row.finished_at),
-        _registry=registry,
-        _store=store,
+        _runtime=runtime,
         _overdue=overdue,
     )
     return run
@@ -413,12 +409,12 @@ def _instant(stored: int | None) -> datetime | None:
     return None if stored is None else instant(stored)
 
 
-def already_running(registry: Registry, store: Store, held: KeyHeld) -> AlreadyRunning:
+def already_running(runtime: Runtime, held: KeyHeld) -> AlreadyRunning:
     from tenure._runs.rows import Record
 
     if held.holder is None:
         return AlreadyRunning(f"Another run has the key {held.key!r:.200}.")
-    run = snapshot_of(registry, store, Record(held.holder))
+    run = snapshot_of(runtime, Record(held.holder))
     if run.started_at is not None:
         # Only a fresh read tells the holder's health. It may have ended since, and been purged.
         with contextlib.suppress(NotFound, Outage, Busy):

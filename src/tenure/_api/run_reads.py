@@ -13,6 +13,7 @@ from tenure._features.keys import holders
 from tenure._model.reports import Effect
 from tenure._model.states import Health, Status
 from tenure._runs.reading import reads
+from tenure._runs.runtime import runtime_of
 from tenure._util.text import digest
 from tenure._util.units import instant
 from tenure.errors import NotFound
@@ -31,7 +32,9 @@ def get_many(app: App, ids: Sequence[str]) -> dict[str, Run[Any]]:
     """By id. A run that does not exist is left out."""
     found = {}
     for first in range(0, len(ids), _IDS_PER_QUERY):
-        for record in app._store.database.read(reads.many, ids[first : first + _IDS_PER_QUERY]):
+        for record in runtime_of(app).database.read(
+            reads.many, ids[first : first + _IDS_PER_QUERY]
+        ):
             run = app._snapshot(record)
             found[run.id] = run
     return found
@@ -42,7 +45,7 @@ def key_holder(run: Run[Any]) -> str | None:
     if run.status != Status.WAITING or run.key is None:
         return None
     key = digest(run.key)
-    holder = run._store.database.read(holders.ids, [key]).get(key)
+    holder = runtime_of(run).database.read(holders.ids, [key]).get(key)
     return None if holder == run.id else holder
 
 
@@ -53,21 +56,21 @@ def not_found(run_id: str) -> NotFound:
 
 def file_sizes(run: Run[Any]) -> dict[str, int]:
     """The run's files by name. Raises `NoResult` once they have expired."""
-    found = run._store.database.read(files.visible, run.id)
+    found = runtime_of(run).database.read(files.visible, run.id)
     return {name: file.size for name, file in found.items()}
 
 
 def open_file(run: Run[Any], name: str) -> tuple[IO[bytes], int] | None:
     """The file and its size, from one read, since a running job may write the file again."""
-    store = run._store
-    found = store.database.read(files.visible, run.id).get(name)
-    return None if found is None else (store.files.open(found), found.size)
+    runtime = runtime_of(run)
+    found = runtime.database.read(files.visible, run.id).get(name)
+    return None if found is None else (runtime.files.open(found), found.size)
 
 
 def ended_stages(run: Run[Any]) -> list[EndedStage]:
     return [
         EndedStage(row.name, row.attempt, instant(row.began_at), instant(row.ended_at))
-        for row in run._store.database.read(reads.stages_of, run.id)
+        for row in runtime_of(run).database.read(reads.stages_of, run.id)
     ]
 
 

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from tenure._api.run import Run
 from tenure._model.cron import CronExpression
-from tenure._runs.store import Store
+from tenure._runs.runtime import Handle, Runtime
+from tenure._runs.starting.starter import declaration_of
 from tenure._util.units import instant
 from tenure.errors import InvalidArguments, NotFound
 
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Schedule:
+class Schedule(Handle):
     """A schedule as it was when it was read. One that is declared in code has its job's name."""
 
     id: str
@@ -41,7 +42,7 @@ class Schedule:
 
     if TYPE_CHECKING:
         # Not fields, so that comparing, copying or printing a schedule never reaches them.
-        _store: Store = field(init=False)
+        _runtime: Runtime = field(init=False)
         _job: Job[..., Any] | None = field(init=False)
         """`None` if this app does not declare it."""
         _row: State | Stored = field(init=False)
@@ -67,35 +68,37 @@ class Schedule:
 
         if self._from_code:
             raise declared_in_code(self.id, "deleted")
-        self._store.write_in(connection, lambda db: stored.delete(db, self.id))
+        self._runtime.write_in(connection, lambda db: stored.delete(db, self.id))
 
     async def apause(self, *, connection: AsyncConnection | AsyncSession | None = None) -> Schedule:
-        return await self._store.lending(connection, lambda lent: self.pause(connection=lent))
+        return await self._runtime.lending(connection, lambda lent: self.pause(connection=lent))
 
     async def aunpause(
         self, *, connection: AsyncConnection | AsyncSession | None = None
     ) -> Schedule:
-        return await self._store.lending(connection, lambda lent: self.unpause(connection=lent))
+        return await self._runtime.lending(connection, lambda lent: self.unpause(connection=lent))
 
     async def astart(self, *, connection: AsyncConnection | AsyncSession | None = None) -> Run[Any]:
-        return await self._store.lending(connection, lambda lent: self.start(connection=lent))
+        return await self._runtime.lending(connection, lambda lent: self.start(connection=lent))
 
     async def adelete(self, *, connection: AsyncConnection | AsyncSession | None = None) -> None:
-        await self._store.lending(connection, lambda lent: self.delete(connection=lent))
+        await self._runtime.lending(connection, lambda lent: self.delete(connection=lent))
 
     def _set_paused(self, paused: bool, by: str | None, connection: object = None) -> Schedule:
         from tenure._features.schedules import declared, stored
 
-        store, job = self._store, self._job
+        runtime, job = self._runtime, self._job
         if not self._from_code:
-            row = store.write_in(connection, lambda db: stored.set_paused(db, self.id, paused, by))
-            return of_stored(store, job, row)
-        names = job._declaration.names if job else (self.id,)
+            row = runtime.write_in(
+                connection, lambda db: stored.set_paused(db, self.id, paused, by)
+            )
+            return of_stored(runtime, job, row)
+        names = declaration_of(job).names if job else (self.id,)
         cron = CronExpression(self.cron, self.timezone)
-        state = store.write_in(
+        state = runtime.write_in(
             connection, lambda db: declared.set_paused(db, names, cron, paused, by)
         )
-        return of_code(store, job, self.id, state)
+        return of_code(runtime, job, self.id, state)
 
     def _job_and_call(self, connection: object = None) -> tuple[Job[..., Any], Call]:
         """The job with the schedule's options, and its arguments, as they are stored now."""
@@ -107,10 +110,10 @@ class Schedule:
             )
         if self._from_code:
             return self._job._with_options({}), ((), {})
-        row = self._store.read_in(connection, lambda db: stored.find(db, self.id))
+        row = self._runtime.read_in(connection, lambda db: stored.find(db, self.id))
         if row is None:
             raise stored.no_such_schedule(self.id)
-        if row.job not in self._job._declaration.names:
+        if row.job not in declaration_of(self._job).names:
             raise NotFound(f"The schedule {self.id!r} now runs {row.job}. Read it again.")
         return self._job._with_options(json.loads(row.options)), row.args
 
@@ -122,17 +125,17 @@ def declared_in_code(id: str, done: str) -> InvalidArguments:
     )
 
 
-def of_stored(store: Store, job: Job[..., Any] | None, row: Stored) -> Schedule:
-    return _snapshot(store, job, row, row.id, row.job, row.owner, row.next_tick, from_code=False)
+def of_stored(runtime: Runtime, job: Job[..., Any] | None, row: Stored) -> Schedule:
+    return _snapshot(runtime, job, row, row.id, row.job, row.owner, row.next_tick, from_code=False)
 
 
-def of_code(store: Store, job: Job[..., Any] | None, name: str, state: State) -> Schedule:
+def of_code(runtime: Runtime, job: Job[..., Any] | None, name: str, state: State) -> Schedule:
     next_tick = None if state.paused else state.next_tick
-    return _snapshot(store, job, state, name, name, None, next_tick, from_code=True)
+    return _snapshot(runtime, job, state, name, name, None, next_tick, from_code=True)
 
 
 def _snapshot(
-    store: Store,
+    runtime: Runtime,
     job: Job[..., Any] | None,
     row: State | Stored,
     id: str,
@@ -152,5 +155,5 @@ def _snapshot(
         next_tick=None if next_tick is None else instant(next_tick),
         last_run=row.last_run,
     )
-    vars(schedule).update(_store=store, _job=job, _row=row, _from_code=from_code)
+    vars(schedule).update(_runtime=runtime, _job=job, _row=row, _from_code=from_code)
     return schedule

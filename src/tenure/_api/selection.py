@@ -13,8 +13,7 @@ from tenure._api.run import Run
 from tenure._db.errors import Outage
 from tenure._model.states import Action
 from tenure._runs.reading.filters import Filters, place_of
-from tenure._runs.registry import Registry
-from tenure._runs.store import Store
+from tenure._runs.runtime import Handle, Runtime
 from tenure._util.units import instant
 from tenure.errors import Busy, InvalidArguments
 
@@ -32,15 +31,14 @@ class BulkResult:
     skipped: int
 
 
-class Selection:
+class Selection(Handle):
     """An action that was cut short can be repeated with the same `before`: no run is done twice."""
 
-    def __init__(self, registry: Registry, store: Store, filters: Filters) -> None:
-        self._registry = registry
-        self._store = store
+    def __init__(self, runtime: Runtime, filters: Filters) -> None:
+        self._runtime = runtime
         self._unfiltered = filters == Filters()
         # Whatever `before` says, runs that are started from now on are not selected.
-        present = store.database.read(lambda db: db.now()) + 1
+        present = runtime.database.read(lambda db: db.now()) + 1
         if filters.before_time is None or filters.before_time > present:
             filters = replace(filters, before_time=present)
             # SQLite's clock has only milliseconds, and no later run may share this one.
@@ -61,7 +59,7 @@ class Selection:
     def count(self) -> int:
         from tenure._runs.reading import search
 
-        return self._store.database.read(search.count, self._filters)
+        return self._runtime.database.read(search.count, self._filters)
 
     def cancel(
         self, *, by: str | None = None, note: str | None = None, force: bool = False
@@ -88,12 +86,12 @@ class Selection:
 
         if self._unfiltered:
             raise InvalidArguments("A bulk action needs at least one filter.")
-        return BulkActions(self._registry, self._store, self._filters)
+        return BulkActions(self._runtime, self._filters)
 
     def _walk(self, keep_order: bool) -> Walk:
         from tenure._features.actions.bulk_actions import Walk
 
-        return Walk(self._registry, self._store, self._filters, keep_order)
+        return Walk(self._runtime, self._filters, keep_order)
 
     def _do(self, action: BulkAction, *, keep_order: bool = False) -> BulkResult:
         walk, done, seen = self._walk(keep_order), 0, 0
@@ -105,7 +103,7 @@ class Selection:
         return BulkResult(done, seen - done)
 
     def _in_chunks(self, action: BulkAction, runs: Sequence[Run[Any]]) -> int:
-        database, done = self._store.database, 0
+        database, done = self._runtime.database, 0
         for first in range(0, len(runs), _CHUNK):
             began = time.monotonic()
             done += action(runs[first : first + _CHUNK])

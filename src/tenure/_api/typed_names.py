@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 from tenure._api.app import App
 from tenure._api.job import Job
+from tenure._runs.runtime import runtime_of
+from tenure._runs.starting.starter import declaration_of
 
 
 class Parameter(NamedTuple):
@@ -18,13 +20,13 @@ class Parameter(NamedTuple):
 
 def find(app: App, name: str) -> Job[..., Any] | None:
     """The job with this name or alias."""
-    declaration = app._registry.declared.get(name)
+    declaration = runtime_of(app).registry.declared.get(name)
     return None if declaration is None else app.jobs[declaration.name]
 
 
 def parameters(job: Job[..., Any]) -> list[Parameter]:
     """Those that can be given by name."""
-    arguments = job._declaration.arguments
+    arguments = declaration_of(job).arguments
     return [
         Parameter(
             name,
@@ -39,4 +41,6 @@ def parameters(job: Job[..., Any]) -> list[Parameter]:
 
 def arguments_from_text(job: Job[..., Any], texts: Mapping[str, str]) -> dict[str, Any]:
     """Text where the parameter takes that, and otherwise JSON."""
-    return {name: job._declaration.arguments.from_text(name, text) for name, text in texts.items()}
+    return {
+        name: declaration_of(job).arguments.from_text(name, text) for name, text in texts.items()
+    }

@@ -25,6 +25,7 @@ from tenure._model.labels import meta_of
 from tenure._model.messages import AttemptMessage, LogLines
 from tenure._model.outcome import AttemptOutcome
 from tenure._model.values.codec import Unreadable
+from tenure._runs.runtime import runtime_of
 from tenure._util.logs import warn_sparingly
 from tenure._util.text import masked, secrets_in
 from tenure.errors import Busy, Misuse
@@ -126,8 +127,8 @@ class Attempt(Stopping):
 
     def __init__(self, app: App, job: Declaration, claim: Claim, began: float, host: Host) -> None:
         self.app = app
-        self.store = app._store
-        super().__init__(claim, began, self.store.clock.monotonic)
+        self.runtime = runtime_of(app)
+        super().__init__(claim, began, self.runtime.clock.monotonic)
         self.job = job
         self.claim = claim
         self.host = host
@@ -137,7 +138,7 @@ class Attempt(Stopping):
 
     @property
     def database(self) -> Database:
-        return self.store.database
+        return self.runtime.database
 
     def check(self) -> None:
         """A safe point. Outside a transaction, it waits while the worker's lease has lapsed."""

@@ -18,7 +18,7 @@ _TRACING = Middleware(tracing.around_attempt, built_in=True)
 def middleware_for(attempt: Attempt) -> list[Middleware]:
     """Outermost first."""
     found = [_TRACING] if tracing.is_on() else []
-    for each in attempt.app._registry.middleware:
+    for each in attempt.runtime.registry.middleware:
         fits = attempt.job.is_async or not each.is_async
         if fits and (each.built_in or not is_hidden(attempt.claim.job)):
             found.append(each)

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from tenure._cli.common import Json, get_app, print_json, say
+from tenure._runs.runtime import runtime_of
 
 Queue = Annotated[str, typer.Argument(metavar="QUEUE")]
 
@@ -34,7 +35,7 @@ def migrate(
 ) -> None:
     """Create or upgrade Tenure's tables."""
     if sql:
-        typer.echo(get_app(ctx)._store.database.migration_script(), nl=False)
+        typer.echo(runtime_of(get_app(ctx)).database.migration_script(), nl=False)
         return
     get_app(ctx).migrate()
     say("Tenure's tables are up to date.")

@@ -26,6 +26,7 @@ from tenure._api.app import App
 from tenure._api.job import Job
 from tenure._api.loading import load_app
 from tenure._api.run_json import as_json
+from tenure._runs.starting.starter import declaration_of
 from tenure._util.text import masked
 
 FAILED, USAGE, UNAVAILABLE, BUSY = 1, 2, 69, 75
@@ -93,7 +94,7 @@ def parse_arguments(job: Job[..., Any], pairs: list[str] | None) -> dict[str, An
     for place, pair in enumerate(pairs or (), 1):
         name, equals, text = pair.partition("=")
         if not equals or not name:
-            takes = ", ".join(job._declaration.arguments.parameters) or "no arguments"
+            takes = ", ".join(declaration_of(job).arguments.parameters) or "no arguments"
             raise errors.InvalidArguments(
                 f"Argument {place} is not NAME=VALUE. {job.name} takes {takes}."
             )

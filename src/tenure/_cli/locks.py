@@ -17,6 +17,7 @@ import typer
 from tenure._cli.common import UNAVAILABLE, Json, get_app, print_json, print_table, say, warn
 from tenure._features.locks.lock import Lock, listing
 from tenure._features.monitoring.diagnoses import span
+from tenure._runs.runtime import runtime_of
 from tenure.errors import LockLost
 
 _CHECK_EVERY = 0.5
@@ -41,7 +42,7 @@ def lock(
 ) -> None:
     """Run a command under a lock, or exit 75 if it is held."""
     try:
-        with Lock(get_app(ctx)._store, name, None if timeout == math.inf else timeout) as held:
+        with Lock(runtime_of(get_app(ctx)), name, None if timeout == math.inf else timeout) as held:
             status = _run(held, command)
     except LockLost as error:
         warn(f"Error: {error} The command is no longer running.")
@@ -51,7 +52,7 @@ def lock(
 
 def locks(ctx: typer.Context, json: Json = False) -> None:
     """List who holds each lock, and who waits for it."""
-    entries = listing(get_app(ctx)._store)
+    entries = listing(runtime_of(get_app(ctx)))
     if json:
         print_json(entries)
     elif not entries:

@@ -25,6 +25,7 @@ from tenure._runs.claiming import lanes
 from tenure._runs.claiming.claims import Claimer
 from tenure._runs.claiming.lanes import Lane
 from tenure._runs.ending import attempt_ends, due_runs
+from tenure._runs.runtime import runtime_of
 from tenure._testing.cutter import WORKER_NAME, Cutter
 from tenure._testing.paths import PathProof, PathWatcher
 from tenure._util.units import micros
@@ -39,8 +40,8 @@ class InlineWorker:
     lease_until = math.inf
 
     def __init__(self, app: App) -> None:
-        self._store = app._store
-        self._registry = app._registry
+        self._runtime = runtime_of(app)
+        self._registry = runtime_of(app).registry
         self._executor = Executor(app, self)
         self.cut_at: Callable[[str], bool] = lambda point: False
         """Asked at each point where an attempt can be cut."""
@@ -53,7 +54,7 @@ class InlineWorker:
     @cached_property
     def _claimer(self) -> Claimer:
         """Made on first use, when the app has the sandbox's database."""
-        return Claimer(self._store.database, WORKER_NAME)
+        return Claimer(self._runtime.database, WORKER_NAME)
 
     def send(self, message: AttemptMessage) -> None:
         """There is no supervisor to tell."""
@@ -63,7 +64,7 @@ class InlineWorker:
 
     def work_next(self) -> Claim | None:
         """Executes one attempt of the run whose turn it is."""
-        database, jobs = self._store.database, self._registry.workable()
+        database, jobs = self._runtime.database, self._registry.workable()
         self.catch_up()
         ready = [lane for lane in database.read(lanes.ready_lanes) if lane.job in jobs]
         return self._work([self._lane(lane.job, lane.queue) for lane in ready])
@@ -75,7 +76,7 @@ class InlineWorker:
 
     def catch_up(self) -> None:
         """Acts on the times that have come, and on nudges."""
-        database = self._store.database
+        database = self._runtime.database
         while database.write(due_runs.promote):
             pass
         while (wait := database.read(waits.next_in)) is not None and wait <= 0:
@@ -84,7 +85,7 @@ class InlineWorker:
 
     def sweep(self) -> bool:
         """Whether the sweep found anything to mend."""
-        return sweep.Sweep(self._store.database).run() > 0
+        return sweep.Sweep(self._runtime.database).run() > 0
 
     def _lane(self, job: str, queue: str, only: str | None = None) -> Lane:
         """Partitions take turns here too, but no limit holds a run back."""
@@ -97,7 +98,7 @@ class InlineWorker:
     def _work(self, live: list[Lane]) -> Claim | None:
         for (claim,) in self._claimer.fill({lane.number: lane for lane in live}, 1):
             record = self._execute(claim)
-            self._store.database.write(attempt_ends.record, [record])
+            self._runtime.database.write(attempt_ends.record, [record])
             self._waits[claim.id] += record.outcome.kind == "waiting"
             waited = self._waits[claim.id]
             if claim.attempt - waited > _ATTEMPTS_LIMIT or waited > _WAITS_LIMIT:
@@ -108,7 +109,7 @@ class InlineWorker:
         return None
 
     def _execute(self, claim: Claim) -> AttemptRecord:
-        job, began = self._registry.workable()[claim.job], self._store.clock.monotonic()
+        job, began = self._registry.workable()[claim.job], self._runtime.clock.monotonic()
         attempt = self._executor.new_attempt(job, claim, began)
         if self.path_proof is None:
             cutter = attempt.observer = Cutter(attempt, self.cut_at, self.applied)
@@ -125,7 +126,7 @@ class InlineWorker:
         with ticking(attempt):
             outcome = outside_a_loop(execute) if job.is_async else execute()
         if cutter.keyboard_interrupt is not None:
-            self._store.database.write(
+            self._runtime.database.write(
                 attempt_ends.record, [AttemptRecord(*claim[:3], outcome, 0.0)]
             )
             raise cutter.keyboard_interrupt

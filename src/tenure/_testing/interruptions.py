@@ -10,6 +10,7 @@ from typing import Any
 from tenure._api.run import Run, read_run
 from tenure._db.database import Database
 from tenure._features.children import children
+from tenure._runs.runtime import runtime_of
 from tenure._testing.inline import InlineWorker, outside_a_loop
 from tenure._testing.paths import PathProof
 
@@ -81,8 +82,8 @@ def _run(
 
 def _in_doubt(run: Run[Any]) -> Run[Any] | None:
     """The run, or a descendant, that needs review for an effect."""
-    if below := run._store.database.read(children.in_review_below, run.id):
-        run = read_run(run._registry, run._store, below)
+    if below := runtime_of(run).database.read(children.in_review_below, run.id):
+        run = read_run(runtime_of(run), below)
     return run if run.reason == "effect_uncertain" else None
 
 

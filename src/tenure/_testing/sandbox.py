@@ -15,6 +15,8 @@ from tenure._features.schedules.cron_task import Cron
 from tenure._features.schedules.stored_task import StoredCron
 from tenure._model.attempts import Claim
 from tenure._model.hidden_runs import is_hidden
+from tenure._runs.runtime import runtime_of
+from tenure._runs.starting.starter import declaration_of
 from tenure._testing import interruptions, trees
 from tenure._testing.clock import MovableClock
 from tenure._testing.inline import InlineWorker
@@ -40,9 +42,9 @@ class Sandbox:
         with contextlib.ExitStack() as stack:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tenure-")))
             url = self._url or f"sqlite:///{folder / 'tenure.db'}"
-            stack.enter_context(app._store.redirected(url, self._clock, str(folder / "files")))
+            stack.enter_context(runtime_of(app).redirected(url, self._clock, str(folder / "files")))
             stack.callback(self._worker.close)
-            self._clock.govern(app._store.database.dialect)
+            self._clock.govern(runtime_of(app).database.dialect)
             app.migrate()
             Cron(app, ()).tick()  # schedules count from now
             self._stack = stack.pop_all()
@@ -76,7 +78,7 @@ class Sandbox:
     def started(self, job: Job[..., Any]) -> list[dict[str, Any]]:
         """The arguments of each of the job's runs, oldest first, with defaults filled in."""
         self._require_own(job)
-        arguments = job._declaration.arguments
+        arguments = declaration_of(job).arguments
         runs = reversed(self.app.runs(job=job, limit=1_000_000))
         return [arguments.with_defaults(arguments.load(run._args_json())) for run in runs]
 
@@ -110,7 +112,7 @@ class Sandbox:
         __tracebackhide__ = True
         self._require_own(job)
         return interruptions.prove(
-            self.app._store.database,
+            runtime_of(self.app).database,
             self._worker,
             lambda: job.start(**arguments or {}),
             lambda run: trees.finish(self._worker, self._clock, run, signals or {}),
@@ -122,5 +124,5 @@ class Sandbox:
         return self._worker.work_next() if self._worker.sweep() else None
 
     def _require_own(self, job: Job[..., Any]) -> None:
-        if job._store is not self.app._store or job._store.clock is not self._clock:
+        if runtime_of(job) is not runtime_of(self.app) or runtime_of(job).clock is not self._clock:
             raise InvalidArguments(f"Job {job.name} is not of an open sandbox's app.")

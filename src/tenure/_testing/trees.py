@@ -12,6 +12,7 @@ from tenure._features.waits import waits
 from tenure._model.states import AT_REST, Status
 from tenure._model.waits import Wait, earliest
 from tenure._runs.rows import RunRow
+from tenure._runs.runtime import runtime_of
 from tenure._testing.clock import MovableClock
 from tenure._testing.inline import InlineWorker
 from tenure._util.units import SECOND
@@ -26,7 +27,7 @@ def finish(
 
     With `signals`, each is sent when it is waited for, and the clock skips to other timeouts.
     """
-    database = run._store.database
+    database = runtime_of(run).database
     while True:
         worker.catch_up()
         if (run := run.refresh()).status in AT_REST:
@@ -56,7 +57,7 @@ def _send(
     for run_id, every in asked.items():
         for wait in every:
             if wait.kind == "signal" and wait.name in signals:
-                run = read_run(root._registry, root._store, run_id)
+                run = read_run(runtime_of(root), run_id)
                 run.signal(wait.name, signals[wait.name], by="test")
                 return True
     return False

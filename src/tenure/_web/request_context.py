@@ -16,7 +16,9 @@ from tenure._api.run_json import as_json
 from tenure._api.run_reads import not_found
 from tenure._features.monitoring import database_state
 from tenure._model.states import Action as Recovery
+from tenure._runs.runtime import runtime_of
 from tenure._runs.starting.requests import Call, checked_call
+from tenure._runs.starting.starter import declaration_of, starter_of
 from tenure._web.auth.access import Access, Action, Principal, about_run
 from tenure._web.auth.auth import Authorizer
 from tenure._web.auth.security import refuse_cross_site
@@ -38,7 +40,7 @@ class RequestContext:
         self.name = principal.name
 
     async def now(self) -> datetime:
-        return await run_in_threadpool(database_state.now, self.app._store)
+        return await run_in_threadpool(database_state.now, runtime_of(self.app))
 
     async def allowed(self, run: Run[Any] | None, *actions: Action) -> set[Action]:
         answers = await self.authorizer.answers(
@@ -124,11 +126,11 @@ class RequestContext:
         return run
 
     async def require_start(self, job: Job[..., Any], call: Call) -> None:
-        arguments = job._declaration.arguments
+        arguments = declaration_of(job).arguments
         default = self.principal.operator or job.name in self.authorizer.exposed
         try:
             # The rule sees converted values. Otherwise "7" would pass a rule that refuses 7.
-            values, _ = await run_in_threadpool(checked_call, job._declaration, call)
+            values, _ = await run_in_threadpool(checked_call, declaration_of(job), call)
         except InvalidArguments:
             if default or self.authorizer.has_rule:
                 raise
@@ -145,7 +147,7 @@ class RequestContext:
 
     async def start_permitted(self, job: Job[..., Any], call: Call) -> Run[Any]:
         """For a start that `require_start` has let through. A busy key may still forbid it."""
-        if job._options.get("if_running", job._declaration.if_running) == "refuse":
+        if starter_of(job).options.get("if_running", declaration_of(job).if_running) == "refuse":
             return await self._creating(lambda: job._start([call], None)[0])
         return await self._start_on_a_shared_key(job, call)
 

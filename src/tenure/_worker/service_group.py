@@ -17,6 +17,7 @@ from tenure._features.schedules.stored_task import StoredCron
 from tenure._features.waits.task import Waiting
 from tenure._model.hidden_runs import is_hidden
 from tenure._runs import wakeups, workers
+from tenure._runs.runtime import runtime_of
 from tenure._util.logs import log
 from tenure._util.text import NAME_LIMIT, ascii_only, cleaned
 from tenure._util.units import micros
@@ -43,9 +44,9 @@ class ServiceGroup:
         pools: dict[str, Pool],
         settings: Settings,
     ) -> None:
-        database = self._database = app._store.database
+        database = self._database = runtime_of(app).database
         self._worker = worker
-        self._lease = app._store.lease
+        self._lease = runtime_of(app).lease
 
         def hear(news: Collection[wakeups.Wakeup]) -> None:
             dispatch.hear(news)
@@ -81,8 +82,8 @@ class ServiceGroup:
         heartbeat = Heartbeat(
             database,
             active,
-            _identity(worker, active, pools, settings, app._store.lease),
-            app._store.lease,
+            _identity(worker, active, pools, settings, runtime_of(app).lease),
+            runtime_of(app).lease,
             on_notifications,
         )
         dispatch = Dispatch(database, active, heartbeat, pools, settings, recorded)
@@ -109,7 +110,7 @@ class ServiceGroup:
             service(
                 "heartbeat",
                 [heartbeat.beat],
-                statement_timeout=min(max(app._store.lease / 3, 2), 10),
+                statement_timeout=min(max(runtime_of(app).lease / 3, 2), 10),
             ),
             self._dispatch_service,
             self._maintenance_service,

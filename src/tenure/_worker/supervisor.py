@@ -13,6 +13,7 @@ import time
 from tenure._api.app import App
 from tenure._model.hidden_runs import ON_FINISH, hook_job
 from tenure._model.job_options import Declaration
+from tenure._runs.runtime import runtime_of
 from tenure._util.logs import log, warn_sparingly
 from tenure._worker import health, workload
 from tenure._worker.active_attempts import ActiveAttempts
@@ -41,7 +42,7 @@ class Supervisor:
         self._target = target
         self._settings = settings
         self._id = f"worker-{secrets.token_hex(6)}"
-        self._now = app._store.clock.monotonic
+        self._now = runtime_of(app).clock.monotonic
         self._kill_at = math.inf
         self._turned_at: float | None = None
         self._stall: str | None = None
@@ -52,14 +53,14 @@ class Supervisor:
 
     def run(self) -> None:
         app = self._app
-        jobs = workload.runnable(self._jobs(), app._store.database.dialect.async_driver)
-        pools = workload.pools_for(jobs, app._registry, self._settings)
+        jobs = workload.runnable(self._jobs(), runtime_of(app).database.dialect.async_driver)
+        pools = workload.pools_for(jobs, runtime_of(app).registry, self._settings)
         active = ActiveAttempts(
             jobs,
             workload.expected(jobs, self._settings),
             list(dict.fromkeys(pools.values())),
             self._fork_server,
-            app._store.clock,
+            runtime_of(app).clock,
         )
         # As a container's first process, the supervisor inherits every orphan in the container.
         self._reaper = OrphanReaper(runs_jobs=False)
@@ -88,7 +89,7 @@ class Supervisor:
 
     def _fork_server(self) -> ForkServer:
         server, self._early_fork_server = self._early_fork_server or ForkServer(), None
-        database = self._app._store.database
+        database = runtime_of(self._app).database
         modules = [type(database.dialect).__module__, database.engine.dialect.loaded_dbapi.__name__]
         if "gevent.monkey" in sys.modules:
             modules = []  # a driver must be imported after the patching, or it blocks all greenlets
@@ -110,12 +111,12 @@ class Supervisor:
         return self._why_not_live() if active.may_claim else "The database cannot be reached."
 
     def _jobs(self) -> dict[str, Declaration]:
-        jobs = self._app._registry.workable()
+        jobs = runtime_of(self._app).registry.workable()
         if (only := self._settings.only) is not None:
             name = self._app.get(only).job
             # Only a job that can resume may start children, and they may be of any job.
             has_tree = name in jobs and jobs[name].on_interrupt == "resume"
-            names = [*self._app._registry.declared] if has_tree else [name]
+            names = [*runtime_of(self._app).registry.declared] if has_tree else [name]
             names += [hook_job(ON_FINISH, job) for job in names]
             return {job: jobs[job] for job in names if job in jobs}
         return jobs
@@ -124,7 +125,7 @@ class Supervisor:
         """Waits for the database and a first runner: without them, it must not look alive."""
         while self._kill_at == math.inf:
             try:
-                self._app._store.database.require_schema()
+                runtime_of(self._app).database.require_schema()
                 break
             except Busy:
                 warn_sparingly("The worker waits for a lock on Tenure's tables.")

@@ -16,7 +16,7 @@ from tenure._attempt.transactions.fenced import fenced
 from tenure._db.connection import StoreConnection
 from tenure._db.guards import SessionSettings, refuse_if_it_commits
 from tenure._util.units import invalid
-from tenure.django._app import app
+from tenure.django._app import app, runtime
 from tenure.django._connections import discard
 from tenure.django._database import ProjectDatabase, in_test_case
 from tenure.django._store_connection import DjangoConnection
@@ -195,7 +195,7 @@ def atomic(holder: Batch[Any] | AsyncBatch[Any] | BaseContext, /) -> Iterator[No
     callbacks: list[Any] = []
 
     def new_adapter() -> TransactionAdapter:
-        return DjangoAdapter(attempt.lock_name, app._store.database, callbacks)
+        return DjangoAdapter(attempt.lock_name, runtime.database, callbacks)
 
     with (
         holder._transaction(new_adapter)
@@ -204,7 +204,7 @@ def atomic(holder: Batch[Any] | AsyncBatch[Any] | BaseContext, /) -> Iterator[No
     ):
         yield
     if callbacks:
-        connection = connections[app._store.alias]
+        connection = connections[runtime.alias]
         connection.run_on_commit = callbacks
         connection.run_and_clear_commit_hooks()
 

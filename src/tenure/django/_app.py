@@ -6,7 +6,7 @@ import os
 from collections.abc import Awaitable, Callable, Iterator
 from importlib import import_module
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import django
 from asgiref.sync import sync_to_async
@@ -18,7 +18,7 @@ from django.utils.module_loading import autodiscover_modules
 
 from tenure._api.app import App
 from tenure._runs.registry import Middleware
-from tenure._runs.store import Store, checked_schema
+from tenure._runs.runtime import Runtime, checked_schema, runtime_of
 from tenure._util.units import seconds
 from tenure.django._connections import fresh_connections
 from tenure.errors import InvalidArguments
@@ -33,11 +33,12 @@ T = TypeVar("T")
 _SETTINGS = ("DATABASE", "LEASE", "FILES", "SCHEMA")
 
 
-class ProjectStore(Store):
+class ProjectRuntime(Runtime):
     _opened: ProjectDatabase | None
 
-    def __init__(self, lease: float) -> None:
-        super().__init__("", lease, None)  # only a sandbox sets a source
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._source = None  # only a sandbox sets one
         self.alias = ""
         self._real_name: object = None
 
@@ -73,7 +74,6 @@ class ProjectStore(Store):
         # Django's test runner swaps the name in place, after the app may have been used.
         name = connections.settings[self.alias]["NAME"]
         if self._opened is None or self._opened.name != name:
-            from tenure._api import features  # noqa: F401
             from tenure.django._database import ProjectDatabase
 
             if self._source and not self.on_test_database:
@@ -81,6 +81,7 @@ class ProjectStore(Store):
                     "A sandbox of tenure.django.app works on Django's test database, and there is "
                     "none. Open it in a test that Django has given one."
                 )
+            self._attach_features()
             with self._opening:
                 if self._opened is None or self._opened.name != name:
                     self.close()
@@ -105,32 +106,32 @@ class ProjectStore(Store):
 
 
 class ProjectApp(App):
-    _store: ProjectStore
+    _runtime: ProjectRuntime
+    _runtime_class = ProjectRuntime
 
     def __init__(self) -> None:
         super().__init__()
-        self._store = ProjectStore(self._store.lease)
         self._after_load: list[Callable[[], None]] = []
         for function in (fresh_connections, self._within_a_test):
-            self._registry.middleware.append(Middleware(function, built_in=True))
+            self._runtime.registry.middleware.append(Middleware(function, built_in=True))
 
     def _load(self) -> None:
         """Finds every job and task, in a process that may not have set Django up yet."""
         if not apps.ready:
             _set_up_django()
-        self._store.configure()
+        self._runtime.configure()
         autodiscover_modules("tasks")
         for callback in self._after_load:
             callback()
 
     def _within_a_test(self, ctx: BaseContext) -> Iterator[None]:
         """Where only Django's connection sees the run, `batch.done()` must use that one too."""
-        if self._store.on_test_database and self._store.database.only_django_sees():
+        if self._runtime.on_test_database and self._runtime.database.only_django_sees():
             from tenure.django._adapter import TestAdapter
 
             attempt = ctx._attempt
             attempt.adapter_factory = lambda: TestAdapter(
-                attempt.lock_name, self._store.database, []
+                attempt.lock_name, self._runtime.database, []
             )
         yield
 
@@ -144,3 +145,4 @@ def _set_up_django() -> None:
 
 
 app = ProjectApp()
+runtime = cast(ProjectRuntime, runtime_of(app))

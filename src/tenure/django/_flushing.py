@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from django.core import mail
 
-from tenure.django._app import app
+from tenure.django._app import runtime
 
 
 def empty_after_a_test(alias: str) -> None:
-    testing = hasattr(mail, "outbox") and app._store.on_test_database
-    if testing and alias == app._store.alias:
-        app._store.database.empty()
+    testing = hasattr(mail, "outbox") and runtime.on_test_database
+    if testing and alias == runtime.alias:
+        runtime.database.empty()

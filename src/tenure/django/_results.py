@@ -18,7 +18,7 @@ from django.utils import timezone
 from tenure._api.run import Run
 from tenure._model.values import codec
 from tenure._util.logs import warn_sparingly
-from tenure.django._app import app
+from tenure.django._app import app, runtime
 from tenure.errors import TenureError
 
 if TYPE_CHECKING:
@@ -65,7 +65,7 @@ def _status(run: Run[Any]) -> Any:
 
 
 def read(run_id: str, find_task: Callable[[str], Any]) -> Any:
-    run, values, starts, traces, value = app._store.database.read(_gather, run_id)
+    run, values, starts, traces, value = runtime.database.read(_gather, run_id)
     task, using = find_task(run.job), dict(values.get("using") or {})
     if using.get("run_after"):
         using["run_after"] = datetime.fromisoformat(using["run_after"])

@@ -20,7 +20,7 @@ from tenure._attempt.stops import LOST
 from tenure._model.outcome import Facts, decide
 from tenure._runs.registry import Middleware
 from tenure.django import _results
-from tenure.django._app import app
+from tenure.django._app import app, runtime
 from tenure.errors import NotFound
 
 _declared: dict[str, Any] = {}
@@ -111,4 +111,4 @@ def _send_finished(attempt: Attempt, call: _Call) -> None:
     task_finished.send_robust(type(result.task.get_backend()), task_result=result)
 
 
-app._registry.middleware.append(Middleware(_announcing, built_in=True))
+runtime.registry.middleware.append(Middleware(_announcing, built_in=True))

@@ -8,7 +8,7 @@ from typing import Any
 from django.apps import AppConfig
 from django.db.models.signals import post_migrate, pre_migrate
 
-from tenure.django._app import app
+from tenure.django._app import app, runtime
 from tenure.django._flushing import empty_after_a_test
 
 
@@ -22,14 +22,14 @@ class TenureConfig(AppConfig):  # type: ignore[misc]
         self.models_module = sys.modules[__name__]
 
     def ready(self) -> None:
-        app._store.configure()
+        runtime.configure()
         # Before the project's own migrations, so that those can start runs.
         pre_migrate.connect(_migrate, sender=self)
         post_migrate.connect(_flush, sender=self)
 
 
 def _migrate(using: str, **_: Any) -> None:
-    if using == app._store.alias:
+    if using == runtime.alias:
         app.migrate()
         app.close()
 

@@ -119,7 +119,7 @@ async def runs_out_of_time(ctx, at: str):
             with ctx.stage("quote", budget=600):
                 got.append(await ctx.step(f"first:{turn}", does("first")))
                 if turn == 1 and not is_on("fast"):
-                    ctx._attempt.store.clock.skip(601)
+                    ctx._attempt.runtime.clock.skip(601)
                 if at == "step":
                     got.append(await ctx.step(f"second:{turn}", does("second")))
                 if at == "check":

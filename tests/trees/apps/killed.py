@@ -29,7 +29,9 @@ def drive(run):
 
     def work():
         worker.catch_up()
-        while ready := [r for r in app._store.database.read(tree_reads.active, run.id) if r.ready]:
+        while ready := [
+            r for r in app._runtime.database.read(tree_reads.active, run.id) if r.ready
+        ]:
             worker.work_on(ready[0])
 
     work(), run.signal("own", 8), work()

@@ -16,9 +16,8 @@ from tenure._model.states import AT_REST, FINAL, HELD, Action, Status
 from tenure._runs import rows
 from tenure._runs.reading import search
 from tenure._runs.reading.filters import Filters
-from tenure._runs.registry import Registry
+from tenure._runs.runtime import Runtime
 from tenure._runs.starting import requests, starts
-from tenure._runs.store import Store
 from tenure._util.logs import warn_sparingly
 from tenure._util.text import checked, cleaned, masked
 from tenure._util.units import invalid
@@ -29,9 +28,9 @@ BulkAction = Callable[[Sequence[Run[Any]]], int]
 
 
 class BulkActions:
-    def __init__(self, registry: Registry, store: Store, filters: Filters) -> None:
-        self._registry = registry
-        self._database = store.database
+    def __init__(self, runtime: Runtime, filters: Filters) -> None:
+        self._registry = runtime.registry
+        self._database = runtime.database
         self._filters = filters
 
     @functools.cached_property
@@ -130,11 +129,8 @@ class Walk:
     taken on a second pass, oldest first.
     """
 
-    def __init__(
-        self, registry: Registry, store: Store, filters: Filters, keep_order: bool
-    ) -> None:
-        self._registry = registry
-        self._store = store
+    def __init__(self, runtime: Runtime, filters: Filters, keep_order: bool) -> None:
+        self._runtime = runtime
         self._filters = filters
         self._keep_order = keep_order
         self.cursor = filters.before_id
@@ -146,13 +142,13 @@ class Walk:
 
     def read(self, cursor: str | None, limit: int) -> list[Run[Any]]:
         """The runs that come next after `cursor`."""
-        filters, read = replace(self._filters, before_id=cursor), self._store.database.read
+        filters, read = replace(self._filters, before_id=cursor), self._runtime.database.read
         if self.upward:
             ends = cursor or BEFORE_ALL_IDS, self.last_queueing or BEFORE_ALL_IDS
             found = read(search.oldest_with_keys, filters, *ends, limit)
         else:
             found = read(search.newest, filters, limit)
-        return [snapshot_of(self._registry, self._store, record) for record in found]
+        return [snapshot_of(self._runtime, record) for record in found]
 
     def advance(self, page: Sequence[Run[Any]], *, more: bool) -> list[Run[Any]]:
         """Moves past these runs, and returns those of them to act on now."""
@@ -177,8 +173,8 @@ class Walk:
         """The ids of those whose reruns would wait in line for a busy key."""
         keyed = [run.id for run in runs if run.key is not None and self._keep_order]
         found = set()
-        for row in self._store.database.read(rows.read_many, keyed) if keyed else ():
-            job = self._registry.declared.get(row.job)
+        for row in self._runtime.database.read(rows.read_many, keyed) if keyed else ():
+            job = self._runtime.registry.declared.get(row.job)
             if (row.if_running or (job.if_running if job else "refuse")) != "refuse":
                 found.add(row.id)
         return found

@@ -20,6 +20,7 @@ from tenure._model.values import codec
 from tenure._model.values.stored_json import compact
 from tenure._model.waits import Wait
 from tenure._runs.reading import reads
+from tenure._runs.starting.starter import declaration_of
 from tenure._util.units import invalid
 from tenure.errors import AlreadyRunning, ChildFailed, Misuse, QueueFull
 
@@ -117,7 +118,7 @@ class Children:
         return self._result(name, job, child)
 
     def _result(self, name: str, job: Job[..., Any], child: _Child) -> Any:
-        declaration = self._attempt.app._registry.declared.get(child.job, job._declaration)
+        declaration = self._attempt.runtime.registry.declared.get(child.job, declaration_of(job))
         try:
             return declaration.results.load(child.result or "null")
         except codec.Unreadable as error:
@@ -142,7 +143,7 @@ class Children:
         else:
             request = self.starter.request(job, [(args, kwargs)])
             (new,) = request.items
-            child = _Child(new["id"], job.name, job._declaration.arguments.digest(new["args"]))
+            child = _Child(new["id"], job.name, declaration_of(job).arguments.digest(new["args"]))
             checkpoint = Checkpoint(name, "child", child.dump())
             try:
                 self.starter.commit(request, checkpoint, f"the start of child {name!r}")
@@ -176,7 +177,7 @@ class Children:
 
     def is_another_job(self, recorded: str, job: Job[..., Any]) -> bool:
         """A name that this code does not know is the same job's, before or after a rename."""
-        declared = self._attempt.app._registry.declared.get(recorded)
+        declared = self._attempt.runtime.registry.declared.get(recorded)
         return declared is not None and declared.name != job.name
 
     def note_kept(self, difference: str) -> None:
@@ -284,10 +285,10 @@ class Children:
         return run
 
     def _read(self, ids: list[str]) -> dict[str, Run[Any]]:
-        registry, store = self._attempt.app._registry, self._attempt.store
+        runtime = self._attempt.runtime
         pages = (ids[first : first + 2 * _PAGE] for first in range(0, len(ids), 2 * _PAGE))
         return {
-            record.row.id: snapshot_of(registry, store, record)
+            record.row.id: snapshot_of(runtime, record)
             for page in pages
             for record in self.waiter.read(reads.many, page)
         }
@@ -302,7 +303,7 @@ def _watched(ids: list[str]) -> list[str]:
 
 
 def _digest(job: Job[..., Any], args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> str | None:
-    arguments = job._declaration.arguments
+    arguments = declaration_of(job).arguments
     try:
         return arguments.digest(arguments.check(args, kwargs)[1])
     except Exception:  # An application's validator may raise anything.
@@ -311,6 +312,6 @@ def _digest(job: Job[..., Any], args: tuple[Any, ...], kwargs: Mapping[str, Any]
 
 def renamed_if_unknown(attempt: Attempt, run: Run[Any], job: str) -> Run[Any]:
     """A child of a job that has been renamed is read with the present job's return annotation."""
-    if run.job not in attempt.app._registry.declared:
+    if run.job not in attempt.runtime.registry.declared:
         vars(run)["job"] = job
     return run

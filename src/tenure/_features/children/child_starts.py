@@ -19,8 +19,10 @@ from tenure._features.children import families, resumes
 from tenure._features.children.families import Checkpoint, Family, FenceFailed
 from tenure._model.start_request import StartRequest
 from tenure._model.waits import CHILDREN_LIMIT, LEVELS_LIMIT
+from tenure._runs.runtime import runtime_of
 from tenure._runs.starting import requests, starts
 from tenure._runs.starting.requests import Call, Origin, StartOptions
+from tenure._runs.starting.starter import starter_of
 from tenure._util.units import invalid
 from tenure.errors import Misuse
 
@@ -38,9 +40,9 @@ class ChildStarter:
     def require_job(self, job: object) -> None:
         if not isinstance(job, Job):
             raise invalid("A child's job", job, "a job, as @app.job makes it")
-        if job._store is not self._attempt.store:
+        if runtime_of(job) is not self._attempt.runtime:
             raise Misuse(f"The job {job.name} belongs to another app, so it cannot be a child.")
-        if given := job._options.keys() & {"connection", "request_id"}:
+        if given := starter_of(job).options.keys() & {"connection", "request_id"}:
             raise Misuse(
                 f"A child takes no {min(given)}: its name alone has it started exactly once."
             )
@@ -64,7 +66,9 @@ class ChildStarter:
             defaults["owner"] = family.owner
         if family.deadline_at is not None:
             defaults["deadline"] = ("at", family.deadline_at)
-        request = job._request(calls, "child", Origin(claim.context, family.tags), defaults)
+        request = starter_of(job).request(
+            calls, "child", Origin(claim.context, family.tags), defaults
+        )
         shared = request.shared
         shared |= {"parent": claim.id, "root": family.root}
         # A worker of the first release purges a child by its own row, whatever its parent needs.
@@ -98,8 +102,7 @@ class ChildStarter:
         try:
             self._fenced(work, label)
         except starts.KeyHeld as held:
-            registry = attempt.app._registry
-            raise attempt.blocking(already_running, registry, attempt.store, held) from None
+            raise attempt.blocking(already_running, attempt.runtime, held) from None
         self._started += len(request.items)
 
     def _placed(self, checkpoint: Checkpoint) -> Checkpoint:
@@ -121,7 +124,7 @@ class ChildStarter:
         if old.args is None or old.row is None:
             return resumes.Restart(old)
         attempt = self._attempt
-        registry = attempt.app._registry
+        registry = attempt.runtime.registry
         request = requests.for_rerun(registry, old.row, old.args, old.context, resume=True)
         request.shared |= {"parent": attempt.run_id, "root": self.require_room(0).root}
         if request.column("key"):

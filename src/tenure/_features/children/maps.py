@@ -26,6 +26,7 @@ from tenure._model.values.fingerprints import item_digest, json_digest
 from tenure._model.values.stored_json import compact
 from tenure._model.waits import Wait
 from tenure._runs.reading import reads
+from tenure._runs.starting.starter import declaration_of
 from tenure._util.text import NAME_LIMIT, cleaned
 from tenure._util.units import invalid, micros, whole
 from tenure.errors import AlreadyRunning, InvalidArguments, NotFound, QueueFull
@@ -124,11 +125,11 @@ class Mapper:
         if self._progress.place is None:
             return item_digest(item)
         # All that is left of the earlier items is the children's arguments, as they were stored.
-        return json_digest(self._job._declaration.arguments.check((), item)[0])
+        return json_digest(declaration_of(self._job).arguments.check((), item)[0])
 
     def _digests(self) -> Iterator[str | None]:
         """Those of the started children, by place. `None` matches no item."""
-        started, load = self._progress.started, self._job._declaration.arguments.load
+        started, load = self._progress.started, declaration_of(self._job).arguments.load
         for first in range(0, started, _DIGESTS_AT_ONCE):
             places = range(first, min(first + _DIGESTS_AT_ONCE, started))
             found = self._waiter.read(families.items, self._attempt.run_id, self._name, places)
@@ -205,7 +206,7 @@ class Mapper:
 
     def _chunk_size(self) -> int:
         """As many as fit. It is never none, since only taking one shows that any are left."""
-        job = self._job._declaration
+        job = declaration_of(self._job)
         if job.max_pending is None:
             return CHUNK
         backlog = self._waiter.read(reads.backlog, job.names, job.max_pending, self._attempt.run_id)
@@ -285,7 +286,7 @@ class MappedRuns(Generic[R]):
 
     async def __aiter__(self) -> AsyncIterator[Run[R]]:
         for first in range(0, len(self), CHUNK):
-            for run in await self._attempt.store.on_thread(self._page, first):
+            for run in await self._attempt.runtime.on_thread(self._page, first):
                 yield run
 
     def _page(self, first: int) -> list[Run[R]]:
@@ -295,7 +296,7 @@ class MappedRuns(Generic[R]):
         )
         runs = []
         for record, result in page:
-            run = snapshot_of(attempt.app._registry, attempt.store, record)
+            run = snapshot_of(attempt.runtime, record)
             vars(run)["_result"] = result
             runs.append(renamed_if_unknown(attempt, run, self._job.name))
         return runs

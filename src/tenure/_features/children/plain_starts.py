@@ -23,7 +23,9 @@ from tenure._attempt.current import MAP_SOURCE, inside
 from tenure._attempt.journal.journal import journal_of
 from tenure._model.values.stored_json import compact
 from tenure._runs.reading import reads
+from tenure._runs.runtime import runtime_of
 from tenure._runs.starting.requests import Call, checked_call
+from tenure._runs.starting.starter import declaration_of, starter_of
 from tenure._util.text import digest
 from tenure.errors import AlreadyRunning, QueueFull
 
@@ -56,12 +58,12 @@ class PlainStarts:
         """Calls `start`, unless an earlier attempt made the same call on its way to here."""
         if not self._applies():
             return start(calls)
-        declaration = job._declaration
+        declaration = declaration_of(job)
         texts = [checked_call(declaration, call)[1] for call in calls]
         digests = [declaration.arguments.digest(text) for text in texts]
         # Sorted, since a set gives the same items in another order in another process.
         order = sorted(range(len(calls)), key=digests.__getitem__)
-        options = compact([job._options.get(name) for name in _IDENTIFYING])
+        options = compact([starter_of(job).options.get(name) for name in _IDENTIFYING])
         values = digest(options, *sorted(digests))
         keys = [digest(name, values) for name in declaration.names]
         with self.under_way():
@@ -119,9 +121,9 @@ class PlainStarts:
         for first in range(0, len(ids), _PAGE):
             page = ids[first : first + _PAGE]
             for record in self._attempt.persist(
-                partial(job._store.database.read, reads.many, page)
+                partial(runtime_of(job).database.read, reads.many, page)
             ):
-                found[record.row.id] = snapshot_of(job._registry, job._store, record)
+                found[record.row.id] = snapshot_of(runtime_of(job), record)
         if "busy" in answer:
             raise AlreadyRunning(answer["busy"], next(iter(found.values()), None))
         return [found.get(id) or snapshot_of_purged(job._blank, id) for id in ids]

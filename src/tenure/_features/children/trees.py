@@ -11,6 +11,7 @@ from tenure._features.waits import waits
 from tenure._model.states import Status
 from tenure._model.waits import Wait
 from tenure._runs.reading import reads
+from tenure._runs.runtime import runtime_of
 
 _CHILDREN_SHOWN = 10
 _RUNS_SHOWN = 60
@@ -27,7 +28,7 @@ class Branch:
 
 def tree(run: Run[Any]) -> Branch:
     """A bounded part of the run's descendants, filled level by level."""
-    database = run._store.database
+    database = runtime_of(run).database
     root = Branch(run, child_counts(run), [])
     room, queue = _RUNS_SHOWN, [root]
     for branch in queue:
@@ -36,7 +37,7 @@ def tree(run: Run[Any]) -> Branch:
         rows = database.read(tree_reads.notable, branch.run.id, min(room, _CHILDREN_SHOWN))
         room -= len(rows)
         for record in database.read(reads.records, rows):
-            child = snapshot_of(run._registry, run._store, record)
+            child = snapshot_of(runtime_of(run), record)
             branch.children.append(
                 Branch(child, child_counts(child) if record.row.children else {}, [])
             )
@@ -46,7 +47,7 @@ def tree(run: Run[Any]) -> Branch:
 
 def child_counts(run: Run[Any]) -> dict[Status, int]:
     """Statuses that no child has are left out."""
-    return run._store.database.read(tree_reads.counts, run.id)
+    return runtime_of(run).database.read(tree_reads.counts, run.id)
 
 
 def waited_signals(run: Run[Any]) -> list[str]:
@@ -62,4 +63,4 @@ def waits_for_a_time(run: Run[Any]) -> bool:
 def _waits(run: Run[Any]) -> tuple[Wait, ...]:
     if run.status != Status.WAITING:
         return ()
-    return run._store.database.read(waits.read, [run.id]).get(run.id, waits.Parked()).waits
+    return runtime_of(run).database.read(waits.read, [run.id]).get(run.id, waits.Parked()).waits

@@ -77,7 +77,7 @@ class LoopFiles:
             else:
                 parts_id = digest(attempt.run_id, name)
                 file = _File(
-                    name, parts_id, attempt.store.files.locate(attempt.run_id, parts_id), 0
+                    name, parts_id, attempt.runtime.files.locate(attempt.run_id, parts_id), 0
                 )
             self._files.setdefault(name, file)
         return self._files[name]
@@ -229,7 +229,7 @@ class _Part:
                 (piece,) = new_ids(1)
                 self._piece = (
                     piece,
-                    attempt.store.files.write(piece_of(file.location, piece), attempt),
+                    attempt.runtime.files.write(piece_of(file.location, piece), attempt),
                 )
                 self._open_pieces.add(self._piece[1])
             self._piece[1].write(data)
@@ -239,7 +239,9 @@ class _Part:
         with self._writing():
             if self._piece is not None:
                 piece, target = self._piece
-                size = self._attempt.store.files.close(target, piece_of(self.file.location, piece))
+                size = self._attempt.runtime.files.close(
+                    target, piece_of(self.file.location, piece)
+                )
                 self._open_pieces.discard(target)
                 self.pieces.append((piece, size))
                 self._piece, self._written = None, 0

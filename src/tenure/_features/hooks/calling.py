@@ -9,37 +9,35 @@ from tenure._api.run import Run, snapshot_of
 from tenure._features.hooks import hooks
 from tenure._model.hidden_runs import ON_PURGE
 from tenure._model.job_options import Declaration
-from tenure._runs.registry import Registry
-from tenure._runs.store import Store
+from tenure._runs.runtime import Runtime
 
 if TYPE_CHECKING:
     from tenure._api.context import Context
 
 
 def add(
-    registry: Registry,
-    store: Store,
+    runtime: Runtime,
     kind: int,
     hook: hooks.Hook,
     jobs: tuple[str, ...] | None = None,
 ) -> None:
-    registry.hooks.add(kind, hook, jobs)
-    registry.hook_jobs[kind] = _declaration(registry, store, kind)
+    runtime.registry.hooks.add(kind, hook, jobs)
+    runtime.registry.hook_jobs[kind] = _declaration(runtime, kind)
 
 
-def _declaration(registry: Registry, store: Store, kind: int) -> Declaration:
+def _declaration(runtime: Runtime, kind: int) -> Declaration:
     def deliver(ctx: Context, record: dict[str, Any]) -> None:
         from tenure._runs.rows import Record, from_dict
 
-        run = snapshot_of(registry, store, Record(from_dict(record)), overdue=kind == ON_PURGE)
-        owed = registry.hooks.of(kind, run.job)
+        run = snapshot_of(runtime, Record(from_dict(record)), overdue=kind == ON_PURGE)
+        owed = runtime.registry.hooks.of(kind, run.job)
         _call_each(
             ctx, [pair for pair in owed.items() if pair[0] not in record.get("called", ())], run
         )
         if kind == ON_PURGE:
             from tenure._runs.retention import purge_after_hook
 
-            purge_after_hook(store, run.id)
+            purge_after_hook(runtime, run.id)
 
     return Declaration(
         deliver, {"retries": hooks.RETRIES, "isolate": False, "on_interrupt": "resume"}

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from sqlalchemy import Connection
 
     from tenure._features.locks.base import HeldLock
-    from tenure._runs.store import Store
+    from tenure._runs.runtime import Runtime
 
 __all__ = ["Lock", "LockEntry", "LockName", "listing", "lock_transaction"]
 
@@ -26,8 +26,8 @@ _IN_A_RUN = re.compile(r"(?P<run>[0-9a-f]{26})\.(?P<pid>\d+)@(?P<host>.*)")
 class Lock:
     """Held from the start of its `with` block to the end. It is not re-entrant."""
 
-    def __init__(self, store: Store, name: LockName, timeout: Duration | None = 0) -> None:
-        self._store = store
+    def __init__(self, runtime: Runtime, name: LockName, timeout: Duration | None = 0) -> None:
+        self._runtime = runtime
         self._key = lock_key(name)
         self._timeout = _wait(timeout)
         self._lock: HeldLock | None = None
@@ -40,7 +40,7 @@ class Lock:
     def connection(self) -> Connection:
         """A transaction that commits as the block ends, if the lock is still held."""
         lock = self._held()
-        with self._store.database.translating():
+        with self._runtime.database.translating():
             return lock.connection()
 
     def check(self) -> None:
@@ -50,7 +50,7 @@ class Lock:
     def __enter__(self) -> Self:
         from tenure._features.locks import locker
 
-        database = self._store.database
+        database = self._runtime.database
         with database.translating():
             lock = locker(database).acquire(self._key, self._timeout)
         if lock is None:
@@ -85,37 +85,37 @@ class Lock:
 
 
 def lock_transaction(
-    store: Store, connection: Any, name: LockName, timeout: Duration | None = 0
+    runtime: Runtime, connection: Any, name: LockName, timeout: Duration | None = 0
 ) -> None:
     """Takes the lock until the transaction of `connection` ends. `Busy` leaves that usable."""
     from tenure._features.locks import locker
 
     key, wait = lock_key(name), _wait(timeout)
-    if (db := store.borrow(connection)) is None:
+    if (db := runtime.borrow(connection)) is None:
         raise invalid("connection", connection, "a SQLAlchemy Connection or Session")
-    with store.database.translating():
-        if not locker(store.database).acquire_in(db, key, wait):
+    with runtime.database.translating():
+        if not locker(runtime.database).acquire_in(db, key, wait):
             raise _busy(key, wait)
 
 
-def listing(store: Store) -> list[LockEntry]:
+def listing(runtime: Runtime) -> list[LockEntry]:
     """By name, with each lock's holder before its waiters, and those by age."""
     from tenure._features.locks import locker
 
-    with store.database.translating():
-        entries = locker(store.database).listing()
-    entries = _with_runs(store, entries)
+    with runtime.database.translating():
+        entries = locker(runtime.database).listing()
+    entries = _with_runs(runtime, entries)
     return sorted(entries, key=lambda e: (e.name, e.key, e.state, -(e.age or 0)))
 
 
-def _with_runs(store: Store, entries: list[LockEntry]) -> list[LockEntry]:
+def _with_runs(runtime: Runtime, entries: list[LockEntry]) -> list[LockEntry]:
     """Takes a job's run out of its `process`, and restores a host's name that was cut short."""
     from tenure._features.monitoring import overview_queries
 
     matches = [_IN_A_RUN.fullmatch(entry.process) for entry in entries]
     if not (ids := [match["run"] for match in matches if match]):
         return entries
-    hosts = store.database.read(overview_queries.hosts_of, ids)
+    hosts = runtime.database.read(overview_queries.hosts_of, ids)
     return [
         replace(entry, run_id=m["run"], process=f"{m['pid']}@{hosts.get(m['run'], m['host'])}")
         if m

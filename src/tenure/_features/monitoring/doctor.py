@@ -23,6 +23,7 @@ from tenure._runs import failed_evictions, records, workers
 from tenure._runs.claiming import lanes
 from tenure._runs.reading import reads
 from tenure._runs.rows import RunRow
+from tenure._runs.runtime import runtime_of
 from tenure._util.units import SECOND
 
 MOST = 50
@@ -44,11 +45,11 @@ class Finding:
 
 def examine(app: App, *, max_wait: float = MAX_WAIT, max_hold: float = MAX_HOLD) -> list[Finding]:
     """The faults, gravest first. An empty list means that all is well."""
-    database = app._store.database
+    database = runtime_of(app).database
     # On a replica the workers' locks cannot be seen, so nothing else would be true.
     if unusable := database.inspect(lambda db: list(_database(db))):
         return unusable
-    lock_findings = _long_locks(lock.listing(app._store), max_wait, max_hold)
+    lock_findings = _long_locks(lock.listing(runtime_of(app)), max_wait, max_hold)
     return [*database.read(_work, max_wait), *islice(lock_findings, MOST)]
 
 

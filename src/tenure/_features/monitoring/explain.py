@@ -12,6 +12,7 @@ from tenure._features.monitoring.diagnoses import command, span
 from tenure._model.states import HELD, Health, Status
 from tenure._model.waits import CHILD_NEEDS_REVIEW
 from tenure._runs import records
+from tenure._runs.runtime import runtime_of
 from tenure._util.units import SECOND, stamp
 
 
@@ -22,10 +23,10 @@ def why_waiting(run: Run[Any], *, own_worker: bool = False, detailed: bool = Fal
     `detailed` adds what only an operator may read.
     """
     if run.status == Status.NEEDS_REVIEW:
-        doubts = run._store.database.read(records.doubts, run.id)
+        doubts = runtime_of(run).database.read(records.doubts, run.id)
         return diagnoses.in_review(run.id, run.reason, *doubts[:1]).cause
     if run.status == Status.PENDING:
-        return run._store.database.read(_why_pending, run, own_worker, detailed)
+        return runtime_of(run).database.read(_why_pending, run, own_worker, detailed)
     if run.status == Status.WAITING:
         return _why_parked(run, detailed)
     if run.status not in HELD:

@@ -14,6 +14,7 @@ from tenure._db.connection import StoreConnection
 from tenure._features.monitoring import failures
 from tenure._model.waits import FAR
 from tenure._runs.reading import reads
+from tenure._runs.runtime import runtime_of
 from tenure._util.text import checked
 from tenure._util.units import instant, invalid, stamp
 
@@ -36,13 +37,13 @@ class Group:
 
 def groups(app: App, since: datetime | None) -> list[Group]:
     """The group with the latest failure comes first."""
-    found = _described(app, app._store.database.read(failures.summaries, _stamp(since)))
+    found = _described(app, runtime_of(app).database.read(failures.summaries, _stamp(since)))
     return sorted(found, key=lambda group: (group.latest.finished_at, group.kind), reverse=True)
 
 
 def group(app: App, job: str, kind: str, since: datetime | None) -> Group | None:
     names = checked(job, "job"), checked(kind, "kind")
-    found = app._store.database.read(failures.summary, *names, _stamp(since))
+    found = runtime_of(app).database.read(failures.summary, *names, _stamp(since))
     return next(iter(_described(app, [found] if found else [])), None)
 
 
@@ -65,7 +66,7 @@ def members(
         if not (at.isdecimal() and len(at) <= 18 and run_id.isalnum()):
             raise invalid("before", cursor, "what the previous page gave")
         place = int(at), run_id
-    names, database = (checked(job, "job"), checked(kind, "kind")), app._store.database
+    names, database = (checked(job, "job"), checked(kind, "kind")), runtime_of(app).database
     if earliest_first:
         rows = database.read(failures.members_after, *names, place, end, limit + 1)
     else:
@@ -85,7 +86,7 @@ def cause_of(run: Run[Any]) -> str | None:
 
 
 def causes_of(runs: Sequence[Run[Any]]) -> dict[str, str]:
-    return runs[0]._store.database.read(_causes, runs) if runs else {}
+    return runtime_of(runs[0]).database.read(_causes, runs) if runs else {}
 
 
 def _described(app: App, found: Sequence[failures.Summary]) -> list[Group]:

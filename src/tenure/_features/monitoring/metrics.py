@@ -11,6 +11,7 @@ from tenure._db import metrics
 from tenure._db.connection import StoreConnection
 from tenure._features.monitoring import overview_queries
 from tenure._model.hidden_runs import is_hidden
+from tenure._runs.runtime import runtime_of
 from tenure._util.units import SECOND, instant
 
 BUCKET_BOUNDS = metrics.BOUNDS
@@ -39,12 +40,12 @@ class Recent:
 
 
 def recent(app: App, minutes: int) -> Recent:
-    return app._store.database.read(_recent, minutes)
+    return runtime_of(app).database.read(_recent, minutes)
 
 
 def all_time(app: App) -> tuple[list[Total], list[Total]]:
     """The totals of runs, and those of stages."""
-    rows = app._store.database.read(metrics.between, metrics.ALL_TIME, metrics.ALL_TIME)
+    rows = runtime_of(app).database.read(metrics.between, metrics.ALL_TIME, metrics.ALL_TIME)
     runs, stages = (
         [
             Total(row.job, row.label, row.bucket, row.n, row.total / SECOND)

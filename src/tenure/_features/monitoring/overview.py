@@ -19,6 +19,7 @@ from tenure._model.states import HELD
 from tenure._runs import workers
 from tenure._runs.reading import search
 from tenure._runs.reading.filters import FilterOptions, parse_filters
+from tenure._runs.runtime import runtime_of
 from tenure._util.units import instant
 
 COUNT_CAP = overview_queries.CAP
@@ -52,41 +53,41 @@ class QueueSummary:
 
 def job_stats(app: App, cap: int | None = None) -> dict[str, Stats]:
     """`app.stats()`, with counts that stop at `cap`."""
-    return app._store.database.read(stats.gather, app._registry.job_names(), cap)
+    return runtime_of(app).database.read(stats.gather, runtime_of(app).registry.job_names(), cap)
 
 
 def count_runs(app: App, filters: FilterOptions) -> int:
     """How many runs a list with these filters holds, up to `COUNT_CAP`."""
-    chosen = parse_filters(app._registry, filters)
-    return app._store.database.read(search.count, chosen, COUNT_CAP)
+    chosen = parse_filters(runtime_of(app).registry, filters)
+    return runtime_of(app).database.read(search.count, chosen, COUNT_CAP)
 
 
 def running(app: App, limit: int = COUNT_CAP) -> list[Run[Any]]:
-    found = app._store.database.read(overview_queries.in_status, HELD, limit)
+    found = runtime_of(app).database.read(overview_queries.in_status, HELD, limit)
     return [app._snapshot(record) for record in found]
 
 
 def running_on(app: App, worker_id: str) -> list[Run[Any]]:
-    found = app._store.database.read(overview_queries.in_status, HELD)
+    found = runtime_of(app).database.read(overview_queries.in_status, HELD)
     return [app._snapshot(record) for record in found if record.row.worker == worker_id]
 
 
 def count_live_workers(app: App) -> int:
-    return sum(not worker.fault for worker in app._store.database.read(live_workers))
+    return sum(not worker.fault for worker in runtime_of(app).database.read(live_workers))
 
 
 def paused_queues(app: App) -> list[str]:
-    return list(app._store.database.read(read_fleet).paused)
+    return list(runtime_of(app).database.read(read_fleet).paused)
 
 
 def list_workers(app: App) -> list[WorkerSummary]:
-    return app._store.database.read(_workers)
+    return runtime_of(app).database.read(_workers)
 
 
 def list_queues(app: App) -> list[QueueSummary]:
     """Every queue that a job declares, a worker names, or that is paused or has work."""
-    declared = {job.queue for job in app._registry.declared.values()}
-    return app._store.database.read(_queues, declared)
+    declared = {job.queue for job in runtime_of(app).registry.declared.values()}
+    return runtime_of(app).database.read(_queues, declared)
 
 
 def _workers(db: StoreConnection) -> list[WorkerSummary]:

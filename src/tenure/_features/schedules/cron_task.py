@@ -14,6 +14,8 @@ from tenure._features.schedules.ticks import DELAY, owed, tick_after
 from tenure._model.cron import CronExpression
 from tenure._model.job_options import Declaration
 from tenure._runs.registry import Registry
+from tenure._runs.runtime import runtime_of
+from tenure._runs.starting.starter import declaration_of
 from tenure._util.units import SECOND
 from tenure.errors import Busy
 
@@ -43,7 +45,7 @@ class Cron:
         self._entries: list[_Entry] = []
         self._unscheduled: set[str] = set()
         for job in app.jobs.values():
-            declaration = job._declaration
+            declaration = declaration_of(job)
             if declaration.schedule is None:
                 self._unscheduled.update(declaration.names)
             elif not queues or declaration.queue in queues:
@@ -51,7 +53,7 @@ class Cron:
 
     def tick(self) -> float:
         """Fires what is due, and returns the seconds until it should be called again."""
-        database = self._app._store.database
+        database = runtime_of(self._app).database
         if self._unscheduled:
             if dropped := self._unscheduled & database.read(declared.in_force):
                 database.write(declared.retire, sorted(dropped))
@@ -86,8 +88,8 @@ class Cron:
 
     def _advance(self, entry: _Entry) -> None:
         try:
-            state, entry.looked_at = self._app._store.database.write(
-                _fire, self._app._registry, entry
+            state, entry.looked_at = runtime_of(self._app).database.write(
+                _fire, runtime_of(self._app).registry, entry
             )
         except Duplicate:
             return  # a caller took the key just now; the entry stays due, and will see that run

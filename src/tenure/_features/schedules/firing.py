@@ -92,7 +92,7 @@ def _leave_to_runner(
 
 def fire_in_runner(ctx: Context, name: str, tick: int, schedule_id: str | None) -> None:
     attempt = ctx._attempt
-    registry, database = attempt.app._registry, attempt.database
+    registry, database = attempt.runtime.registry, attempt.database
     job, stored = registry.declared[name], None
     if schedule_id is not None:
         stored = attempt.persist(lambda: database.read(stored_schedules.find, schedule_id))

@@ -19,6 +19,8 @@ from tenure._features.schedules.ticks import KEEPS_FAILING
 from tenure._model.cron import CronExpression
 from tenure._model.states import FOLLOWING
 from tenure._model.values import codec
+from tenure._runs.runtime import runtime_of
+from tenure._runs.starting.starter import declaration_of, starter_of
 from tenure._util.units import instant
 from tenure.errors import InvalidArguments, NotFound
 
@@ -77,7 +79,7 @@ def arguments_after_edit(
     old: Schedule, job: Job[..., Any], changed: Mapping[str, Any]
 ) -> dict[str, Any]:
     """The stored arguments that the job still takes, with `changed` in the place of some."""
-    arguments, text = job._declaration.arguments, getattr(old._row, "args", "{}")
+    arguments, text = declaration_of(job).arguments, getattr(old._row, "args", "{}")
     try:
         kept = arguments.load(text)
     except InvalidArguments:
@@ -91,7 +93,7 @@ def arguments_after_edit(
 def is_saved_as(
     old: Schedule, job: Job[..., Any], cron: str, timezone: str, args: Mapping[str, Any]
 ) -> bool:
-    _, text = job._declaration.arguments.check((), args)
+    _, text = declaration_of(job).arguments.check((), args)
     saved = old.job, old.cron, old.timezone, stored_arguments(old)
     return not old._from_code and saved == (
         job.name,
@@ -115,7 +117,7 @@ def upcoming(app: App, cron: str, timezone: str, count: int) -> list[datetime]:
         expression = CronExpression(cron, timezone)
     except ValueError as error:
         raise InvalidArguments(str(error)) from None
-    found = [database_state.now(app._store)]
+    found = [database_state.now(runtime_of(app))]
     for _ in range(count):
         found.append(expression.after(found[-1]))
     return found[1:]
@@ -123,19 +125,19 @@ def upcoming(app: App, cron: str, timezone: str, count: int) -> list[datetime]:
 
 def displaces_runs(job: Job[..., Any]) -> bool:
     """Whether a start with the job's options may cancel or displace a run."""
-    return job._options.get("if_running", job._declaration.if_running) in FOLLOWING
+    return starter_of(job).options.get("if_running", declaration_of(job).if_running) in FOLLOWING
 
 
 def sign_start(run: Run[Any], schedule_id: str, by: str) -> None:
-    run._store.database.write(tick_starts.sign_start, run.id, schedule_id, by)
+    runtime_of(run).database.write(tick_starts.sign_start, run.id, schedule_id, by)
 
 
 def declared(app: App) -> list[schedules.Listed]:
     """The schedules that workers have found in their code, by job."""
-    return app._store.database.read(schedules.listing)
+    return runtime_of(app).database.read(schedules.listing)
 
 
 def forget(app: App, job: str) -> None:
     """Drops the schedule of a job that no longer exists."""
-    if not app._store.database.write(schedules.retire, [job]):
+    if not runtime_of(app).database.write(schedules.retire, [job]):
         raise NotFound(f"There is no schedule for the job {job!r}. `tenure stats` lists them.")

@@ -13,8 +13,9 @@ from tenure._db.connection import StoreConnection
 from tenure._features.schedules import declared, stored
 from tenure._features.schedules.stored import Stored
 from tenure._features.schedules.ticks import parse_cron
+from tenure._runs.runtime import Runtime, runtime_of
 from tenure._runs.starting import requests
-from tenure._runs.store import Store
+from tenure._runs.starting.starter import declaration_of, starter_of
 from tenure._util.text import KEY_LIMIT, checked
 from tenure.errors import InvalidArguments
 
@@ -39,8 +40,8 @@ def save(
         job=job.name,
         expression=checked(cron, "cron", KEY_LIMIT),
         timezone=checked(timezone, "timezone"),
-        owner=job._options.get("owner"),
-        queue=job._options.get("queue"),
+        owner=starter_of(job).options.get("owner"),
+        queue=starter_of(job).options.get("queue"),
         args=_checked_arguments(job, {} if args is None else args),
         options=_kept_options(job),
         changed_by=by,
@@ -49,7 +50,7 @@ def save(
         parse_cron(new.expression, new.timezone)
     except ValueError as error:
         raise InvalidArguments(str(error)) from None
-    namesake = job._registry.declared.get(new.id)
+    namesake = runtime_of(job).registry.declared.get(new.id)
 
     def unchanged(db: StoreConnection) -> Stored | None:
         if (old := stored.find(db, new.id)) is not None:
@@ -59,29 +60,29 @@ def save(
         return None
 
     # An app may save all its schedules at every start. That writes nothing, and locks nothing.
-    store = job._store
-    row = store.read_in(connection, unchanged)
+    runtime = runtime_of(job)
+    row = runtime.read_in(connection, unchanged)
     # The caller's snapshot may hide a later edit, so a connection of our own looks too. On SQLite
     # the caller's transaction may hold the only copy of the tables, and the write looks instead.
-    in_doubt = row is not None and store.borrow(connection) is not None
-    if in_doubt and (store.database.dialect.one_writer or not store.database.read(unchanged)):
+    in_doubt = row is not None and runtime.borrow(connection) is not None
+    if in_doubt and (runtime.database.dialect.one_writer or not runtime.database.read(unchanged)):
         row = None
-    row = row or store.write_in(connection, lambda db: stored.save(db, new))
-    return of_stored(store, job, row)
+    row = row or runtime.write_in(connection, lambda db: stored.save(db, new))
+    return of_stored(runtime, job, row)
 
 
-def get(store: Store, jobs: Jobs, id: str) -> Schedule:
+def get(runtime: Runtime, jobs: Jobs, id: str) -> Schedule:
     checked(id, "A schedule's id")
     # Under Django, a view must find what it has just saved in its own transaction.
-    if row := store.read_in(None, lambda db: stored.find(db, id)):
-        return of_stored(store, _find_job(jobs, row.job), row)
-    if found := store.read_in(None, lambda db: _from_code(db, store, jobs)).get(id):
+    if row := runtime.read_in(None, lambda db: stored.find(db, id)):
+        return of_stored(runtime, _find_job(jobs, row.job), row)
+    if found := runtime.read_in(None, lambda db: _from_code(db, runtime, jobs)).get(id):
         return found
     raise stored.no_such_schedule(id)
 
 
 def page(
-    store: Store,
+    runtime: Runtime,
     jobs: Jobs,
     names: Collection[str] | None,
     owner: str | None,
@@ -89,42 +90,42 @@ def page(
     limit: int,
 ) -> list[Schedule]:
     def read(db: StoreConnection) -> list[Schedule]:
-        found = {} if owner else _from_code(db, store, jobs)
+        found = {} if owner else _from_code(db, runtime, jobs)
         found = {id: s for id, s in found.items() if id > after and (not names or id in names)}
         for row in stored.page(db, names, owner, after, limit):
-            found[row.id] = of_stored(store, _find_job(jobs, row.job), row)
+            found[row.id] = of_stored(runtime, _find_job(jobs, row.job), row)
         return [found[id] for id in sorted(found)[:limit]]
 
-    return store.read_in(None, read)
+    return runtime.read_in(None, read)
 
 
-def _from_code(db: StoreConnection, store: Store, jobs: Jobs) -> dict[str, Schedule]:
+def _from_code(db: StoreConnection, runtime: Runtime, jobs: Jobs) -> dict[str, Schedule]:
     """Those that workers have recorded, and those of this app that no worker has seen yet."""
     states = declared.states(db)
     found = {name: state for name, state in states.items() if state.name == name}
     for name, job in jobs.items():
-        if (cron := job._declaration.schedule) and name not in found:
+        if (cron := declaration_of(job).schedule) and name not in found:
             found[name] = declared.fresh(name, cron, db.now())
             if name in states:
                 found[name] = replace(found[name], paused_until=states[name].paused_until)
-    return {name: of_code(store, jobs.get(name), name, state) for name, state in found.items()}
+    return {name: of_code(runtime, jobs.get(name), name, state) for name, state in found.items()}
 
 
 def _find_job(jobs: Jobs, name: str) -> Job[..., Any] | None:
-    by_alias = (job for job in jobs.values() if name in job._declaration.names)
+    by_alias = (job for job in jobs.values() if name in declaration_of(job).names)
     return jobs.get(name) or next(by_alias, None)
 
 
 def _checked_arguments(job: Job[..., Any], args: Mapping[str, Any]) -> str:
     """Builds the request that a tick would, to find what would refuse it. No hook is called."""
-    registry = copy.copy(job._registry)
+    registry = copy.copy(runtime_of(job).registry)
     registry.on_start = []
-    details = job._declaration, job._shared, job._options, [((), args)]
+    details = declaration_of(job), starter_of(job).shared, starter_of(job).options, [((), args)]
     return requests.for_calls(registry, "tick", *details).column("args")[0]
 
 
 def _kept_options(job: Job[..., Any]) -> str:
-    options: dict[str, Any] = {k: v for k, v in job._options.items() if v is not None}
+    options: dict[str, Any] = {k: v for k, v in starter_of(job).options.items() if v is not None}
     options.pop("connection", None)
     for name, value in options.items():
         instant = name in ("deadline", "start_by") and value[0] == "at"

@@ -12,6 +12,7 @@ from tenure._features.schedules import firing, stored
 from tenure._features.schedules.stored import Stored
 from tenure._features.schedules.tick_starts import stranded
 from tenure._features.schedules.ticks import BROKEN, owed, parse_cron, tick_after
+from tenure._runs.runtime import runtime_of
 from tenure._util.logs import warn_sparingly
 from tenure._util.units import SECOND
 from tenure.errors import Busy
@@ -30,8 +31,8 @@ _UNREADABLE_WAIT = 60 * SECOND
 
 class StoredCron:
     def __init__(self, app: App, queues: Sequence[str]) -> None:
-        self._registry = app._registry
-        self._database = app._store.database
+        self._registry = runtime_of(app).registry
+        self._database = runtime_of(app).database
         self._queues = queues
         self._resting: dict[str, float] = {}
         """Schedules whose tick met a lock, and until when the others go first."""

@@ -20,6 +20,7 @@ from tenure._api.app import App
 from tenure._features.monitoring import metrics, overview
 from tenure._features.monitoring.metrics import Total
 from tenure._model.states import Health, endings
+from tenure._runs.runtime import runtime_of
 
 TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
@@ -49,7 +50,7 @@ def text(app: App) -> bytes:
 
 
 def _gauges(app: App, stats: Mapping[str, object]) -> Iterator[Metric]:
-    names = app._registry.job_names()
+    names = runtime_of(app).registry.job_names()
     for name, (field, meaning) in _FROM_STATS.items():
         values = {job: getattr(numbers, field) or 0 for job, numbers in stats.items()}
         yield _gauge(name, meaning, _JOB, values)

@@ -14,6 +14,7 @@ from starlette.concurrency import run_in_threadpool
 from tenure._api.app import App
 from tenure._features.locks import lock
 from tenure._features.monitoring import doctor, metrics, overview
+from tenure._runs.runtime import runtime_of
 from tenure._web.panel import failure_pages
 from tenure._web.panel.formats import duration
 from tenure._web.panel.pages import page, redirect
@@ -145,7 +146,7 @@ async def queues_page(context: Authenticated) -> Response:
 async def locks_page(context: Authenticated) -> Response:
     await context.require("monitor")
     return await page(
-        context, "locks", locks=await run_in_threadpool(lock.listing, context.app._store)
+        context, "locks", locks=await run_in_threadpool(lock.listing, runtime_of(context.app))
     )
 
 

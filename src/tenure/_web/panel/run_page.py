@@ -19,6 +19,7 @@ from tenure._features.monitoring import database_state, failure_groups
 from tenure._features.monitoring.explain import why_waiting
 from tenure._model.reports import Event
 from tenure._model.states import FINAL, HELD, Status
+from tenure._runs.runtime import runtime_of
 from tenure._web.api import downloads
 from tenure._web.panel import formats
 from tenure._web.panel.pages import page
@@ -158,7 +159,7 @@ async def _relatives(context: RequestContext, run: Run[Any]) -> dict[str, Any]:
 
 
 def _details(run: Run[Any], private: bool) -> dict[str, Any]:
-    events, now = run.history(), database_state.now(run._store)
+    events, now = run.history(), database_state.now(runtime_of(run))
     stages = run_reads.ended_stages(run)
     effects = run.effects() if private else []
     cause = failure_groups.cause_of(run) if private and run.reason else None

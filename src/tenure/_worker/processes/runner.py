@@ -29,6 +29,7 @@ from tenure._model.attempts import AttemptId, Claim
 from tenure._model.hidden_runs import is_hook
 from tenure._model.messages import Completed, Ended, RunnerMessage, Success
 from tenure._model.outcome import AttemptOutcome
+from tenure._runs.runtime import runtime_of
 from tenure._util.logs import log, warn_sparingly
 from tenure._util.processes import adopt_orphans
 from tenure._util.text import cleaned, masked
@@ -67,7 +68,7 @@ class Runner:
     def __init__(self, app: App, channel: Channel) -> None:
         self.channel = channel
         self.lease_until = 0.0
-        self.jobs = app._registry.workable()
+        self.jobs = runtime_of(app).registry.workable()
         self.attempts: dict[AttemptId, Attempt] = {}
         self.executor = Executor(app, self)
         self.exiting = False

@@ -11,6 +11,7 @@ from tenure._runs import purging
 from tenure._runs.ending import attempt_ends, due_runs
 from tenure._runs.reading import reads
 from tenure._runs.retention import purge_batch
+from tenure._runs.runtime import runtime_of
 from tenure._worker.active_attempts import ActiveAttempts
 
 BACKLOG_CAP = 100_000
@@ -24,8 +25,8 @@ _PURGE_EVERY = 5.0
 class Maintenance:
     def __init__(self, app: App, active: ActiveAttempts, resurvey: Callable[[], None]) -> None:
         self._app = app
-        self._database = app._store.database
-        self._now = app._store.clock.monotonic
+        self._database = runtime_of(app).database
+        self._now = runtime_of(app).clock.monotonic
         self._active = active
         self._resurvey = resurvey
         self._flushed_at = 0.0
@@ -62,7 +63,7 @@ class Maintenance:
 
     def purge(self) -> float:
         began = self._now()
-        if purge_batch(self._app._registry, self._app._store, call_hooks=False) < purging.BATCH:
+        if purge_batch(runtime_of(self._app), call_hooks=False) < purging.BATCH:
             return _PURGE_EVERY
         # A pause would let purging fall behind a busy worker, so only a sole writer makes one.
         return (self._now() - began) / 2 if self._database.dialect.one_writer else 0.0

@@ -1,4 +1,4 @@
-"""Where an app keeps its runs and their files. Nothing is opened until it is first used."""
+"""The one object behind an `App` and its jobs, runs and schedules. Nothing opens before its use."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from inspect import iscoroutinefunction
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from tenure._features.files.storage import Files
+from tenure._runs.registry import Registry
 from tenure._util.clock import Clock
 from tenure._util.logs import log
 from tenure._util.units import invalid
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
     from tenure._db.connection import StoreConnection
     from tenure._db.database import Database
+    from tenure._runs.rows import Record
 
 R = TypeVar("R")
 
@@ -35,16 +37,39 @@ def checked_schema(schema: object, name: str) -> str | None:
     return schema
 
 
-class Store:
+class Handle:
+    """What users hold: an `App`, `Job`, `Run`, `Schedule` or `Selection`."""
+
+    _runtime: Runtime
+
+
+def runtime_of(handle: Handle) -> Runtime:
+    """The way in for Tenure's own modules. It is no attribute, so that users do not come on it."""
+    return handle._runtime
+
+
+class Runtime:
+    """What an app declares, and where it keeps its runs and their files.
+
+    The layers above hand in `make_run`, which builds a `Run`, and `attach_features`, which is
+    called before the database opens.
+    """
+
     def __init__(
         self,
         source: str | URL | Engine | None,
         lease: float,
         files_root: str | None,
-        schema: str | None = None,
+        schema: str | None,
+        *,
+        make_run: Callable[[Runtime, Record, bool], Any],
+        attach_features: Callable[[], None],
     ) -> None:
+        self.registry = Registry()
         self.lease = lease
         self.clock = Clock()
+        self._make_run = make_run
+        self._attach_features = attach_features
         self._source = source
         self._files_root = files_root
         self._schema = checked_schema(schema, "schema")
@@ -56,9 +81,9 @@ class Store:
     @property
     def database(self) -> Database:
         if self._opened is None:
-            from tenure._api import features  # noqa: F401
             from tenure._db.database import Database
 
+            self._attach_features()
             with self._opening:
                 self._opened = self._opened or Database(
                     self._source or self._default_url(), self.clock, self._schema, self._folder
@@ -83,6 +108,16 @@ class Store:
         # SQLite has one writer, whom a large file would keep from all other work.
         default = f"{path}-files" if path else None
         return Files(database, self._files_root or default, self._folder)
+
+    def make_run(self, record: Record, *, overdue: bool = False) -> Any:
+        """A `Run` to hand to a user's code. With `overdue`, it may read what has expired."""
+        return self._make_run(self, record, overdue)
+
+    def get_run(self, run_id: str) -> Any:
+        """The `Run` of this id, as it is now."""
+        from tenure._runs.reading import reads
+
+        return self.make_run(self.database.read(reads.get, run_id))
 
     def close(self) -> None:
         if self._opened is not None:
