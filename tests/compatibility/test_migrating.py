@@ -17,7 +17,8 @@ import sqlalchemy as sa
 import tenure
 from tenure._db import schema
 from tenure._db.migrations import formats, migrate
-from tenure._db.migrations.changes import Changes, counter, word
+from tenure._db.migrations.changes import Changes
+from tenure._db.tables import counter, word
 from tests.compatibility import probes
 from tests.compatibility.catalogs import catalog, contents
 from tests.compatibility.formats import create_format, restore

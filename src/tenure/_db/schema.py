@@ -1,121 +1,427 @@
-"""The tables, as queries see them. Lengths, defaults and indexes are in `migrations/`.
+"""Every table of the current format. A test checks that the migrations lead to exactly these.
 
 Times and durations are microseconds; times come from the database's clock. JSON is text. There
 are no foreign keys: on InnoDB, one would lock the run's row for the length of a job's transaction.
+The indexes, which differ between databases, are declared in the migrations alone.
 """
 
-from __future__ import annotations
+from collections.abc import Iterator
+from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin
 
-from sqlalchemy import BigInteger, Column, FetchedValue, LargeBinary, MetaData, String, Table
+import sqlalchemy as sa
+
+from tenure._db.tables import big, binary, counter, sequence, text, word
+from tenure._model.states import IfRunning, OnInterrupt, Status
+from tenure._model.waits import Marker, earliest
 
 VERSION = "0003"
 VERSION_TABLE = "tenure_version"
 REVISION_TABLE = "tenure_revision"
 PROGRESS_TABLE = "tenure_migration"
 
-metadata = MetaData()
+metadata = sa.MetaData()
+"""The tables as queries see them."""
 
-# SQLAlchemy adapts each instance of a type to each engine, so columns and parameters share two.
-TEXT, NUMBER = String(), BigInteger()
+DECLARED: dict[str, tuple[sa.Column[Any], ...]] = {}
+"""The columns of each table as they are stored."""
+
+# Queries bind all text as TEXT and all integers as NUMBER. A cast to a column's stored type could
+# cut a value short, and SQLAlchemy adapts each instance of a type to each engine.
+TEXT, NUMBER = sa.String(), sa.BigInteger()
 
 
-def _table(name: str, key: str, *, text: str, numbers: str = "") -> Table:
-    kinds = dict.fromkeys(text.split(), TEXT) | dict.fromkeys(numbers.split(), NUMBER)
-    # Told that `seq` counts up, SQLAlchemy would fetch its sequence by an unqualified name.
-    columns = (
-        Column(
-            column,
-            kind,
-            primary_key=column in key.split(),
+def _table(name: str, *columns: sa.Column[Any]) -> sa.Table:
+    DECLARED[f"tenure_{name}"] = columns
+    bound_as = {str: TEXT, int: NUMBER}
+    for_queries = (
+        sa.Column(
+            column.name,
+            bound_as.get(column.type.python_type, column.type),
+            primary_key=column.primary_key,
+            # Told that `seq` counts up, SQLAlchemy would fetch its sequence by an unqualified name.
             autoincrement=False,
-            server_default=FetchedValue() if column == "seq" else None,
+            server_default=sa.FetchedValue() if column.name == "seq" else None,
         )
-        for column, kind in kinds.items()
+        for column in columns
     )
-    return Table(f"tenure_{name}", metadata, *columns, implicit_returning=False)
+    return sa.Table(f"tenure_{name}", metadata, *for_queries, implicit_returning=False)
+
+
+# Runs
+
+# Each of these gives a field's type in Python, and then the function that makes its column.
+Id = Annotated[str, word, 32]
+"""An id or a hash."""
+Name = Annotated[str, word]
+Text = Annotated[str, text]
+Big = Annotated[int, big]
+Counter = Annotated[int, counter]
+
+
+class RunRow(NamedTuple):
+    """Declares the columns of `runs` that are read wherever a run is."""
+
+    status: Annotated[Status, word, 16]  # First, since `rows.fetch` converts it.
+    id: Id
+    job: Name
+    queue: Name
+
+    # Its turn in the queue
+    lane: Big  # A hash of the job and the queue.
+    rank: Counter  # The priority, negated, so that an ascending index gives the most urgent first.
+    ready: Counter  # 1 while the run is pending and due. Claims look only at such runs.
+    created_at: Big
+    due_at: Big
+    deadline_at: Big | None
+    start_by: Big | None  # It times out unless its first attempt has begun by then.
+    wake_at: Big | None  # When a run that nobody holds next becomes due, or times out.
+
+    # What was asked for
+    owner: Name | None
+    on_interrupt: Annotated[OnInterrupt, word, 8]
+    budget: Big | None  # How long all its attempts together may take.
+    hooks: Counter  # A bit for each hook that its end must start.
+    key: Text | None
+    key_hash: Id | None
+    active_key: Id | None  # `key_hash` while the run holds the key. The index on it is unique.
+    if_running: Annotated[IfRunning, word, 8] | None
+    has_line: Big | None  # 1 if other runs may be waiting for its key.
+    tags: Text | None  # JSON. The table `tags` repeats them, for searches.
+    partition_key: Id | None  # A hash of the value of the job's `partition`.
+    request_key: Id | None  # A hash of the job and the `request_id`.
+    request_args: Id | None  # A hash of the arguments, to refuse that id with other ones.
+    rerun_of: Id | None
+    resumed_by: Id | None  # The run that took over its records.
+    lineage: Id | None  # The first run in a chain of resumes.
+
+    # Waiting, and its tree
+    waiting: Annotated[Marker, word, 16] | None  # The kind of thing that it waits for.
+    parent: Id | None
+    root: Id | None
+    children: Big | None  # How many it has started.
+
+    # The attempts
+    attempt: Counter  # The number of the latest one.
+    failures: Counter  # Those that raised, and count against `retries`.
+    deaths: Counter  # Those whose process was lost.
+    worker: Id | None
+    started_at: Big | None  # When the first attempt began.
+    attempt_began_at: Big | None
+    spent: Big | None  # How much of the budget the ended attempts used.
+    cancel: Counter  # Nonzero once a cancel was asked for, and higher for a forced one.
+    cancel_by: Name | None
+
+    # Progress
+    report: Big | None  # Numbers the holder's reports, so that a late one changes nothing.
+    stage: Name | None
+    done: Big | None
+    total: Big | None
+    eta_low: Big | None
+    eta_high: Big | None
+    slow_at: Big | None  # When it counts as slow, unless it reports again.
+    counts: Text | None  # JSON.
+
+    # The end, and how long each part is kept after it
+    message: Text | None
+    reason: Id | None
+    finished_at: Big | None
+    keep_status: Big
+    keep_result: Big
+    keep_diagnostics: Big
+    keep_shortest: Big  # The least of those three.
+    purge_at: Big | None  # When the next part is to be deleted.
+    purged: Counter  # A bit for each part that is gone.
+
+    @property
+    def expires_at(self) -> int | None:
+        """When the run times out, unless it has ended or, for `start_by`, begun."""
+        return earliest([self.deadline_at, self.start_by if self.started_at is None else None])
+
+    @property
+    def expiry_reason(self) -> str:
+        return "deadline" if self.expires_at == self.deadline_at else "not_started"
+
+
+def _columns_of_run_row() -> Iterator[sa.Column[Any]]:
+    for name, hint in RunRow.__annotations__.items():
+        optional = get_origin(hint) is Union
+        _, make, *length = get_args(get_args(hint)[0] if optional else hint)
+        column = make(name, *length)
+        column.nullable, column.primary_key = optional, name == "id"
+        yield column
 
 
 runs = _table(
     "runs",
-    "id",
-    text="""
-        id job queue status owner args context on_interrupt
-        key key_hash active_key partition_key request_key request_args
-        tags if_running
-        worker stage counts message reason cancel_by rerun_of resumed_by lineage
-        waiting parent root
-    """,
-    numbers="""
-        lane rank ready attempt failures deaths cancel hooks budget spent
-        start_by has_line
-        report done total eta_low eta_high slow_at
-        created_at due_at deadline_at wake_at started_at attempt_began_at finished_at
-        keep_status keep_result keep_diagnostics keep_shortest purge_at purged fences
-        real_due_at children
-    """,
+    *_columns_of_run_row(),
+    # These are large, or matter to one statement only.
+    text("args"),
+    text("context"),
+    big("real_due_at"),
+    counter("fences"),  # The fence adds one on Galera, which sees a conflict only in a changed row.
 )
+
+# A run's parts
+
 events = _table(
-    "events", "seq", text="run_id kind status actor note", numbers="seq attempt at waiting"
+    "events",
+    sequence(),
+    word("run_id", 32, nullable=False),
+    counter("attempt"),
+    big("at", nullable=False),
+    word("kind", 32, nullable=False),
+    word("status", 16, nullable=False),  # The run's status after the event.
+    word("actor"),
+    text("note"),
+    big("waiting"),
 )
-stages = _table("stages", "seq", text="run_id name", numbers="seq attempt began_at ended_at")
-results = _table("results", "run_id", text="run_id value")
+
+stages = _table(
+    "stages",
+    sequence(),
+    word("run_id", 32, nullable=False),
+    counter("attempt"),
+    word("name", nullable=False),
+    big("began_at", nullable=False),
+    big("ended_at", nullable=False),
+)
+
+results = _table("results", word("run_id", 32, primary_key=True), text("value", nullable=False))
+
 diagnostics = _table(
-    "diagnostics", "run_id attempt", text="run_id trace log cause", numbers="attempt"
+    "diagnostics",
+    word("run_id", 32, primary_key=True),
+    big("attempt", primary_key=True),
+    text("trace", nullable=False),
+    text("log", nullable=False),
+    text("cause"),
 )
-failures = _table("failures", "run_id", text="run_id job kind", numbers="at")
+
+# The failed runs, by job and kind of error.
+failures = _table(
+    "failures",
+    word("run_id", 32, primary_key=True),
+    word("job", nullable=False),
+    word("kind", nullable=False),
+    big("at", nullable=False),
+)
+
+# What a replay reads: each step, effect, loop and wait of a run.
 checkpoints = _table(
     "checkpoints",
-    "run_id name_hash",
-    text="run_id name_hash name kind state value source_digest standing",
-    numbers="attempt sealed at ordinal try_number",
+    word("run_id", 32, primary_key=True),
+    word("name_hash", 32, primary_key=True),
+    text("name", nullable=False),
+    word("kind", 8, nullable=False),
+    word("state", 16, nullable=False),
+    text("value"),
+    counter("attempt"),
+    counter("sealed"),
+    big("at", nullable=False),
+    big("ordinal"),  # Its position in the run. A record without one is ordered by `at`.
+    word("source_digest", 32),  # A hash of the code that made it.
+    word("standing", 16),
+    counter("try_number"),
 )
-waits = _table("waits", "run_id", text="run_id waits outcome", numbers="alarm_at")
-children = _table(
-    "children", "run_id", text="run_id parent name_hash state item", numbers="place told joined"
+
+tags = _table("tags", word("tag", primary_key=True), word("run_id", 32, primary_key=True))
+
+# Further request ids that were answered with a run, beside the one in the run's own row.
+requests = _table(
+    "requests",
+    word("request_key", 32, primary_key=True),
+    word("request_args", 32, nullable=False),
+    word("run_id", 32, nullable=False),
 )
-signals = _table("signals", "run_id name_hash", text="run_id name_hash value")
-nudges = _table("nudges", "seq", text="run_id children", numbers="seq")
+
+# Result files
+
 files = _table(
     "files",
-    "id",
-    text="id run_id name location parts_id loop_hash first_step",
-    numbers="size closed_at incomplete",
+    word("id", 32, primary_key=True),
+    word("run_id", 32, nullable=False),
+    word("name", nullable=False),
+    text("location", nullable=False),
+    big("size"),
+    big("closed_at"),
+    word("parts_id", 32),
+    word("loop_hash", 32),
+    counter("incomplete"),
+    text("first_step"),
 )
-file_parts = _table("file_parts", "parts_id start", text="parts_id piece", numbers="start size")
-file_chunks = _table("file_chunks", "file_id piece start", text="file_id piece", numbers="start")
-file_chunks.append_column(Column("data", LargeBinary))
-workers = _table(
-    "workers",
-    "id",
-    text="id host node jobs queues fault",
-    numbers="pid lease registered_at beat_at draining",
+
+# The parts of a file that a loop writes.
+file_parts = _table(
+    "file_parts",
+    word("parts_id", 32, primary_key=True),
+    big("start", primary_key=True),
+    big("size", nullable=False),
+    word("piece", 32, nullable=False),
 )
-tags = _table("tags", "tag run_id", text="tag run_id")
+
+# The bytes of the files that are stored in the database.
+file_chunks = _table(
+    "file_chunks",
+    word("file_id", 32, primary_key=True),
+    word("piece", 32, primary_key=True),
+    big("start", primary_key=True),
+    binary("data", nullable=False),
+)
+
+# Waits, children and keys
+
+waits = _table(
+    "waits",
+    word("run_id", 32, primary_key=True),
+    big("alarm_at"),
+    text("waits"),
+    text("outcome"),
+)
+
+children = _table(
+    "children",
+    word("run_id", 32, primary_key=True),
+    word("parent", 32, nullable=False),
+    word("name_hash", 32, nullable=False),
+    counter("place"),
+    word("state", 16, nullable=False),
+    counter("told"),
+    word("item", 32),
+    big("joined"),
+)
+
+signals = _table(
+    "signals",
+    word("run_id", 32, primary_key=True),
+    word("name_hash", 32, primary_key=True),
+    text("value"),
+)
+
+nudges = _table("nudges", sequence(), word("run_id", 32, nullable=False), text("children"))
+
+# The runs that wait for a key. On PostgreSQL the primary key is `run_id`.
 lines = _table(
     "lines",
-    "seq",
-    text="run_id key_hash unsettled follower terms",
-    numbers="seq latest_due replaces",
+    sequence(),
+    word("run_id", 32, nullable=False),
+    word("key_hash", 32, nullable=False),
+    # Each of these two repeats `key_hash` or is null, so that its index finds just those rows.
+    word("unsettled", 32),
+    word("follower", 32),
+    word("terms", 32),
+    big("latest_due"),
+    counter("replaces"),
 )
-requests = _table("requests", "request_key", text="request_key request_args run_id")
-pauses = _table("pauses", "queue", text="queue", numbers="at")
-guards = _table("guards", "name", text="name", numbers="starts")
-starts = _table("starts", "job earlier", text="job", numbers="earlier at")
-metrics = _table(
-    "tallies", "minute name_hash", text="name_hash job kind label", numbers="minute bucket n total"
-)
+
+# Schedules
+
 schedules = _table(
     "schedules",
-    "job",
-    text="job name expression timezone last_run skip_reason changed_by",
-    numbers="since last_tick next_tick skipped last_skipped paused_until failed_before",
+    word("job", primary_key=True),
+    word("name"),
+    text("expression", nullable=False),
+    word("timezone", nullable=False),
+    big("since", nullable=False),
+    big("last_tick"),
+    big("next_tick", nullable=False),
+    word("last_run", 32),
+    big("skipped", nullable=False),
+    big("last_skipped"),
+    text("skip_reason"),
+    counter("failed_before"),
+    big("paused_until"),
+    word("changed_by"),
 )
+
 stored_schedules = _table(
     "stored_schedules",
-    "id",
-    text="id job expression timezone owner queue args options changed_by last_run skip_reason",
-    numbers="since last_tick next_tick skipped last_skipped failed_before",
+    word("id", primary_key=True),
+    word("job", nullable=False),
+    text("expression", nullable=False),
+    word("timezone", nullable=False),
+    word("owner"),
+    word("queue"),
+    text("args", nullable=False),
+    text("options", nullable=False),
+    word("changed_by"),
+    big("since", nullable=False),
+    big("next_tick"),
+    big("last_tick"),
+    word("last_run", 32),
+    big("skipped", nullable=False),
+    big("last_skipped"),
+    text("skip_reason"),
+    counter("failed_before"),
 )
-locks = _table("locks", "id", text="id key name process", numbers="at session waiting")
-failed_evictions = _table("failed_evictions", "lock_name", text="lock_name cause", numbers="at")
-tokens = _table("tokens", "token_hash", text="token_hash name", numbers="operator created_at")
+
+# Workers, queues and limits
+
+workers = _table(
+    "workers",
+    word("id", 32, primary_key=True),
+    word("host", nullable=False),
+    big("pid", nullable=False),
+    word("node"),  # The Galera node that it is connected to.
+    text("jobs", nullable=False),  # JSON.
+    text("queues", nullable=False),  # JSON.
+    big("lease", nullable=False),
+    big("registered_at", nullable=False),
+    big("beat_at", nullable=False),
+    counter("draining"),  # 1 once it has begun to stop.
+    text("fault"),  # Why its runners cannot start.
+)
+
+pauses = _table("pauses", word("queue", primary_key=True), big("at", nullable=False))
+
+# Rows that exist to be locked, so that processes take turns.
+guards = _table("guards", word("name", primary_key=True), big("starts", nullable=False))
+
+# When the recent attempts of a job with a `rate` began.
+starts = _table(
+    "starts",
+    word("job", primary_key=True),
+    big("earlier", primary_key=True),  # How many attempts began before these.
+    big("at", nullable=False),
+)
+
+# Monitoring and access
+
+metrics = _table(
+    "tallies",
+    big("minute", primary_key=True),
+    word("name_hash", 32, primary_key=True),  # Of the next four columns.
+    word("job", nullable=False),
+    word("kind", 16, nullable=False),
+    word("label", nullable=False),
+    counter("bucket"),  # Of a histogram of durations.
+    big("n", nullable=False),
+    big("total", nullable=False),
+)
+
+# Only what the server cannot tell about its locks. Exclusion never depends on these rows.
+locks = _table(
+    "locks",
+    word("id", 32, primary_key=True),
+    word("key", 32, nullable=False),
+    text("name", nullable=False),
+    big("at", nullable=False),
+    text("process"),
+    big("session"),
+    counter("waiting"),  # 1 while the process waits for the lock.
+)
+
+# Stale transactions that could not be ended, for `doctor` to show.
+failed_evictions = _table(
+    "failed_evictions",
+    word("lock_name", primary_key=True),
+    big("at", nullable=False),
+    text("cause", nullable=False),
+)
+
+tokens = _table(
+    "tokens",
+    word("token_hash", 64, primary_key=True),
+    word("name", nullable=False),
+    counter("operator"),  # 1 if it may act, and 0 if it may only read.
+    big("created_at", nullable=False),
+)

@@ -1,4 +1,4 @@
-"""A run's row as a typed value, and the ways to read, lock and change such rows."""
+"""Reading, locking and changing the rows of runs."""
 
 from __future__ import annotations
 
@@ -10,92 +10,11 @@ import sqlalchemy as sa
 
 from tenure._db.connection import StoreConnection, built_once, text_param
 from tenure._db.dialects.base import Dialect
+from tenure._db.schema import RunRow as RunRow
 from tenure._db.schema import runs
-from tenure._model.states import Health, IfRunning, OnInterrupt, Status
-from tenure._model.waits import Marker, earliest
+from tenure._model.states import Health, Status
 from tenure._runs import statuses
 from tenure.errors import NotFound
-
-
-class RunRow(NamedTuple):
-    """The columns of `schema.runs`, but for the large ones. Times are microseconds.
-
-    A column that is named here is read wherever a run is.
-    """
-
-    status: Status  # First, since `fetch` converts it.
-    id: str
-    job: str
-    queue: str
-    lane: int
-    rank: int
-    ready: int
-    created_at: int
-    due_at: int
-    deadline_at: int | None
-    start_by: int | None
-    wake_at: int | None
-    # What was asked for
-    owner: str | None
-    on_interrupt: OnInterrupt
-    budget: int | None
-    hooks: int
-    key: str | None
-    key_hash: str | None
-    active_key: str | None
-    if_running: IfRunning | None
-    has_line: int | None
-    tags: str | None
-    partition_key: str | None
-    request_key: str | None
-    request_args: str | None
-    rerun_of: str | None
-    resumed_by: str | None
-    lineage: str | None
-    # Waiting, and the run's place in a tree
-    waiting: Marker | None
-    parent: str | None
-    root: str | None
-    children: int | None
-    """How many it has started."""
-    # The attempts
-    attempt: int
-    failures: int
-    deaths: int
-    worker: str | None
-    started_at: int | None
-    attempt_began_at: int | None
-    spent: int | None
-    cancel: int
-    cancel_by: str | None
-    # Progress
-    report: int | None
-    stage: str | None
-    done: int | None
-    total: int | None
-    eta_low: int | None
-    eta_high: int | None
-    slow_at: int | None
-    counts: str | None
-    # The end, and what is kept after it
-    message: str | None
-    reason: str | None
-    finished_at: int | None
-    keep_status: int
-    keep_result: int
-    keep_diagnostics: int
-    keep_shortest: int
-    purge_at: int | None
-    purged: int
-
-    @property
-    def expires_at(self) -> int | None:
-        """When the run times out, unless it has ended or, for `start_by`, begun."""
-        return earliest([self.deadline_at, self.start_by if self.started_at is None else None])
-
-    @property
-    def expiry_reason(self) -> str:
-        return "deadline" if self.expires_at == self.deadline_at else "not_started"
 
 
 class Record(NamedTuple):

@@ -7,12 +7,11 @@ from dataclasses import replace
 from typing import Any
 
 import sqlalchemy as sa
-from sqlalchemy.dialects import mysql
 
 from tenure._db.connection import StoreConnection
 from tenure._db.migrations.steps import Alter, Batches, Execute, RequireNoWorkers, Step
-from tenure._db.migrations.tables import Index, Table
 from tenure._db.schema import VERSION_TABLE
+from tenure._db.tables import Index, Table
 
 _BATCH = 500
 
@@ -228,27 +227,3 @@ def _require(condition: object, problem: str) -> None:
 def _without(named: dict[str, Any], name: str) -> dict[str, Any]:
     _require(name in named, f"There is no {name} at this step.")
     return {other: value for other, value in named.items() if other != name}
-
-
-def word(name: str, length: int = 255, **options: Any) -> sa.Column[str]:
-    """Short text that is compared exactly, and can be indexed."""
-    kind = sa.String(length).with_variant(sa.String(length, collation="C"), "postgresql")
-    return sa.Column(name, kind, **options)
-
-
-def text(name: str, **options: Any) -> sa.Column[str]:
-    return sa.Column(name, sa.Text().with_variant(mysql.LONGTEXT(), "mysql", "mariadb"), **options)
-
-
-def big(name: str, **options: Any) -> sa.Column[int]:
-    return sa.Column(name, sa.BigInteger, autoincrement=False, **options)
-
-
-def counter(name: str) -> sa.Column[int]:
-    """An integer that is 0 unless it is set."""
-    return sa.Column(name, sa.Integer, nullable=False, server_default=sa.text("0"))
-
-
-def sequence() -> sa.Column[int]:
-    """A primary key, `seq`, that the database counts up."""
-    return sa.Column("seq", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True)

@@ -14,7 +14,7 @@ from sqlalchemy.schema import CreateColumn, CreateTable
 
 from tenure._db.connection import StoreConnection
 from tenure._db.dialects.postgres import identifier, literal
-from tenure._db.migrations.tables import Table
+from tenure._db.tables import Table
 from tenure.errors import InvalidArguments
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import sqlalchemy as sa
 
 from tenure._db.connection import StoreConnection
-from tenure._db.migrations.tables import Table
+from tenure._db.tables import Table
 
 if TYPE_CHECKING:
     from tenure._db.migrations.ddl import Ddl

@@ -1,6 +1,7 @@
 """The first format."""
 
-from tenure._db.migrations.changes import Changes, big, counter, sequence, text, word
+from tenure._db.migrations.changes import Changes
+from tenure._db.tables import big, counter, sequence, text, word
 
 STATUSES = (
     "'pending', 'running', 'cancel_requested', 'needs_review', "

@@ -1,6 +1,7 @@
 """Stale transactions that could not be ended, for `doctor` to show."""
 
-from tenure._db.migrations.changes import Changes, big, text, word
+from tenure._db.migrations.changes import Changes
+from tenure._db.tables import big, text, word
 
 
 def upgrade(changes: Changes) -> None:

@@ -1,6 +1,7 @@
 """How many of a schedule's runs in a row have failed."""
 
-from tenure._db.migrations.changes import Changes, counter
+from tenure._db.migrations.changes import Changes
+from tenure._db.tables import counter
 
 
 def upgrade(changes: Changes) -> None:

@@ -1,6 +1,7 @@
 """The cause of each attempt that raised, and the failed runs by job and kind of error."""
 
-from tenure._db.migrations.changes import Changes, big, text, word
+from tenure._db.migrations.changes import Changes
+from tenure._db.tables import big, text, word
 
 
 def upgrade(changes: Changes) -> None:

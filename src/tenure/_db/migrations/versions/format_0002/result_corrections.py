@@ -1,6 +1,7 @@
 """What makes a result the same as it was returned, where its JSON alone would not."""
 
-from tenure._db.migrations.changes import Changes, text
+from tenure._db.migrations.changes import Changes
+from tenure._db.tables import text
 
 
 def upgrade(changes: Changes) -> None:

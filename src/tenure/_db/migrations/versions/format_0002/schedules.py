@@ -1,6 +1,7 @@
 """Schedules that are kept in the database, and pausing those that are declared in code."""
 
-from tenure._db.migrations.changes import Changes, big, counter, text, word
+from tenure._db.migrations.changes import Changes
+from tenure._db.tables import big, counter, text, word
 
 
 def upgrade(changes: Changes) -> None:

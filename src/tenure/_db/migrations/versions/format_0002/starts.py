@@ -2,7 +2,8 @@
 
 import sqlalchemy as sa
 
-from tenure._db.migrations.changes import Changes, big, counter, sequence, text, word
+from tenure._db.migrations.changes import Changes
+from tenure._db.tables import big, counter, sequence, text, word
 
 
 def upgrade(changes: Changes) -> None:

@@ -1,6 +1,7 @@
 """Runs that wait, their children and their signals."""
 
-from tenure._db.migrations.changes import Changes, big, counter, sequence, text, word
+from tenure._db.migrations.changes import Changes
+from tenure._db.tables import big, counter, sequence, text, word
 
 
 def upgrade(changes: Changes) -> None:

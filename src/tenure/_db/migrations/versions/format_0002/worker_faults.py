@@ -1,6 +1,7 @@
 """Why a worker's runners cannot start."""
 
-from tenure._db.migrations.changes import Changes, text
+from tenure._db.migrations.changes import Changes
+from tenure._db.tables import text
 
 
 def upgrade(changes: Changes) -> None:

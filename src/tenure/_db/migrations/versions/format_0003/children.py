@@ -1,6 +1,7 @@
 """What a parent knows of each child: which item of a map it is for, and whether it was joined."""
 
-from tenure._db.migrations.changes import Changes, big, word
+from tenure._db.migrations.changes import Changes
+from tenure._db.tables import big, word
 
 
 def upgrade(changes: Changes) -> None:

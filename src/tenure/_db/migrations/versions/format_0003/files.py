@@ -1,9 +1,7 @@
 """Result files that are stored in the database, and those that a loop writes in parts."""
 
-import sqlalchemy as sa
-from sqlalchemy.dialects import mysql
-
-from tenure._db.migrations.changes import Changes, big, counter, text, word
+from tenure._db.migrations.changes import Changes
+from tenure._db.tables import big, binary, counter, text, word
 
 
 def upgrade(changes: Changes) -> None:
@@ -21,11 +19,10 @@ def upgrade(changes: Changes) -> None:
         big("size", nullable=False),
         word("piece", 32, nullable=False),
     )
-    binary = sa.LargeBinary().with_variant(mysql.MEDIUMBLOB(), "mysql", "mariadb")
     changes.add_table(
         "file_chunks",
         word("file_id", 32, primary_key=True),
         word("piece", 32, primary_key=True),
         big("start", primary_key=True),
-        sa.Column("data", binary, nullable=False),
+        binary("data", nullable=False),
     )

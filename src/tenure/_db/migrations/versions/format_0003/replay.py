@@ -1,6 +1,7 @@
 """The order of a run's records, the code that made them, and the errors that its job caught."""
 
-from tenure._db.migrations.changes import Changes, big, counter, word
+from tenure._db.migrations.changes import Changes
+from tenure._db.tables import big, counter, word
 
 
 def upgrade(changes: Changes) -> None:

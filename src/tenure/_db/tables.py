@@ -1,12 +1,48 @@
-"""A table as the migrations have declared it so far."""
+"""How a table is described, both by the schema and by each step of a migration."""
 
 from __future__ import annotations
 
+import functools
 import re
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import sqlalchemy as sa
+from sqlalchemy.dialects import mysql
+
+
+def word(name: str, length: int = 255, **options: Any) -> sa.Column[str]:
+    """Short text that is compared exactly, and can be indexed."""
+    return sa.Column(name, _exact(length), **options)
+
+
+@functools.cache
+def _exact(length: int) -> sa.String:
+    return sa.String(length).with_variant(sa.String(length, collation="C"), "postgresql")
+
+
+def text(name: str, **options: Any) -> sa.Column[str]:
+    return sa.Column(name, sa.Text().with_variant(mysql.LONGTEXT(), "mysql", "mariadb"), **options)
+
+
+def big(name: str, **options: Any) -> sa.Column[int]:
+    return sa.Column(name, sa.BigInteger, autoincrement=False, **options)
+
+
+def counter(name: str) -> sa.Column[int]:
+    """An integer that is 0 unless it is set."""
+    return sa.Column(name, sa.Integer, nullable=False, server_default=sa.text("0"))
+
+
+def sequence() -> sa.Column[int]:
+    """A primary key, `seq`, that the database counts up."""
+    return sa.Column("seq", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True)
+
+
+def binary(name: str, **options: Any) -> sa.Column[bytes]:
+    """Up to 16 MB of bytes."""
+    kind = sa.LargeBinary().with_variant(mysql.MEDIUMBLOB(), "mysql", "mariadb")
+    return sa.Column(name, kind, **options)
 
 
 @dataclass(frozen=True)
