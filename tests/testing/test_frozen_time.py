@@ -44,7 +44,7 @@ def test_a_budget_runs_out_while_the_time_stands_still(sandbox):
 
 def test_a_step_records_the_frozen_time(sandbox):
     @sandbox.open().job(on_interrupt="resume")
-    def stamp(ctx, day: date):
+    def stamp(ctx, day):
         now = ctx.step("now", lambda: datetime.now(UTC))
         ctx.wait_until("tomorrow", now + timedelta(days=1))
         return [day, now]
