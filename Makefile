@@ -10,7 +10,7 @@ JOBS ?= 6
 test: $(VENV)/.compiled
 	PYTHONDONTWRITEBYTECODE= $(VENV)/bin/python -m pytest -n $(JOBS) --dist worksteal $(ARGS)
 
-test-all: override ARGS += --every-database
+test-all: override ARGS += --every-database --slow
 test-all: test
 
 test-servers: .venv/.installed

@@ -5,6 +5,7 @@ import pytest
 
 pytest_plugins = [
     "tests.support.databases",
+    "tests.support.selection",
     "tests.support.warm",
     "tests.support.site",
     "tests.support.released",

@@ -27,7 +27,6 @@ async def engine_for(url, driver, **options):
         await engine.dispose()
 
 
-@pytest.mark.sampled
 @pytest.mark.fresh
 def test_a_run_from_start_to_result(site):
     double = site.load("double.py").double
@@ -49,6 +48,7 @@ def test_a_run_from_start_to_result(site):
     asyncio.run(main())
 
 
+@pytest.mark.contract
 @pytest.mark.parametrize("session", [False, True])
 def test_a_start_shares_the_fate_of_an_async_transaction(site, database, session):
     double = site.load("double.py").double
@@ -92,6 +92,7 @@ def test_the_first_start_makes_the_tables_in_the_callers_transaction(site):
     assert asyncio.run(main()).refresh().status == "pending"
 
 
+@pytest.mark.contract
 def test_starts_that_wait_for_a_key_leave_the_loop_free_to_release_it(site, database):
     double = site.load("double.py").double
 

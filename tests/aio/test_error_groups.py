@@ -6,8 +6,6 @@ import pytest
 
 from tenure import Failure, Later, Misuse, NotApplied, StageTimeout, WaitTimeout
 
-pytestmark = pytest.mark.sampled
-
 
 def failing_together(sandbox, errors, **options):
     """A run whose tasks raise these errors on its first attempt, and that then completes."""

@@ -15,7 +15,6 @@ def completed(run):
 
 
 @EVERYWHERE
-@pytest.mark.sampled
 def test_every_member_in_both_kinds_of_runner(site):
     jobs = site.load("every_member.py")
     site.sql("CREATE TABLE seen (n INTEGER)")
@@ -34,6 +33,7 @@ def test_every_member_in_both_kinds_of_runner(site):
     assert "Tidying" not in worker.log
 
 
+@pytest.mark.contract
 @pytest.mark.databases("postgres", "mysql", "mariadb")
 @FLAVOURS
 def test_a_connection_is_used_again_after_a_commit_and_after_a_rollback(site, flavour):
@@ -56,7 +56,6 @@ def test_shared_runs_wait_side_by_side_on_one_loop_up_to_the_limit(site):
 
 
 @pytest.mark.databases("sqlite", "postgres", "mariadb")
-@pytest.mark.sampled
 def test_a_job_that_blocks_its_loop_keeps_its_run(site):
     jobs = site.load("blocking.py", lease=3)
     run = jobs.blocks.start()
@@ -76,7 +75,6 @@ def test_a_stage_budget_cancels_only_its_block_and_asyncio_goes_on_working(site)
 
 
 @pytest.mark.databases("sqlite", "postgres", "mysql")
-@pytest.mark.sampled
 def test_a_jobs_own_cancellations_never_split_a_commit_from_its_record(site):
     jobs = site.load("hurried.py")
     site.sql("CREATE TABLE seen (n INTEGER)")

@@ -19,6 +19,7 @@ def closed_port():
         yield bound.getsockname()[1]
 
 
+@pytest.mark.contract
 @SERVERS
 @pytest.mark.parametrize("flavour", ["sync", "async"])
 def test_a_second_database_that_is_down_is_an_ordinary_error(sandbox, closed_port, flavour):
@@ -39,7 +40,6 @@ def test_a_second_database_that_is_down_is_an_ordinary_error(sandbox, closed_por
 
 
 @SERVERS
-@pytest.mark.sampled
 def test_an_async_connection_that_can_never_be_made_is_told_and_ends(sandbox, closed_port, caplog):
     app = sandbox.open()
 
@@ -64,7 +64,6 @@ def test_an_async_connection_that_can_never_be_made_is_told_and_ends(sandbox, cl
 
 
 @SERVERS
-@pytest.mark.sampled
 def test_a_run_that_waits_for_a_connection_stops_without_harm_to_the_others(site):
     write = site.load("crowded_pool.py").write
     others = write.start_many([{}] * 99)
@@ -77,6 +76,7 @@ def test_a_run_that_waits_for_a_connection_stops_without_harm_to_the_others(site
     assert {run.wait(PATIENCE).status for run in others} == {"completed"}
 
 
+@pytest.mark.contract
 @pytest.mark.databases("sqlite", "postgres")
 def test_an_engine_s_listeners_see_the_thread_of_a_job_s_first_connection(sandbox):
     app, local, seen = sandbox.open(), threading.local(), []

@@ -9,8 +9,6 @@ import pytest
 
 import tenure
 
-pytestmark = pytest.mark.sampled
-
 
 def timed(function):
     @functools.wraps(function)

@@ -7,8 +7,6 @@ import pytest
 from flask_sqlalchemy import SQLAlchemy
 from sqlalchemy import orm
 
-pytestmark = pytest.mark.sampled
-
 
 @pytest.fixture
 def shop(sandbox):

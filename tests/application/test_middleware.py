@@ -10,7 +10,6 @@ import sqlalchemy as sa
 import tenure
 from tests.support.site import PATIENCE
 
-pytestmark = pytest.mark.sampled
 FLAVOURS = pytest.mark.parametrize("flavour", ["sync", "async"])
 
 

@@ -7,8 +7,6 @@ import pytest
 
 import tenure
 
-pytestmark = pytest.mark.sampled
-
 
 @pytest.mark.parametrize(
     ("retry_on", "error", "attempts"),

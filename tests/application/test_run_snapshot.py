@@ -13,6 +13,7 @@ def without_clock_readings(run):
     return dataclasses.asdict(run) | {"started_at": None, "heartbeat_at": None}
 
 
+@pytest.mark.contract
 def test_it_is_what_a_read_would_give_as_each_attempt_begins(sandbox):
     pairs = []
 
@@ -34,7 +35,6 @@ def test_it_is_what_a_read_would_give_as_each_attempt_begins(sandbox):
         assert own.created_at <= own.started_at <= read.started_at
 
 
-@pytest.mark.sampled
 def test_reading_it_takes_no_connection(sandbox):
     @sandbox.open().job
     def work(ctx):
@@ -53,7 +53,6 @@ def test_reading_it_takes_no_connection(sandbox):
     assert sandbox.run(work.using(owner="ana")).result() == ["ana", 0, "ana", 1]
 
 
-@pytest.mark.sampled
 def test_a_job_that_never_names_its_context_gets_short_claims_and_loses_nothing(site):
     jobs = site.load("claim_sizes.py")
     runs = [jobs.ignoring.start(), jobs.naming.start()]

@@ -26,7 +26,6 @@ def stored(sandbox):
 
 
 @FLAVOURS
-@pytest.mark.sampled
 def test_added_objects_need_no_flush_wherever_the_job_is_cut(sandbox, jobs):
     sandbox.assert_interruptible(
         jobs.load,
@@ -36,6 +35,7 @@ def test_added_objects_need_no_flush_wherever_the_job_is_cut(sandbox, jobs):
     )
 
 
+@pytest.mark.contract
 @FLAVOURS
 def test_a_savepoint_skips_a_bad_row_and_keeps_the_rest(sandbox, jobs):
     sandbox.sql("INSERT INTO products VALUES (2), (4)")
@@ -44,7 +44,6 @@ def test_a_savepoint_skips_a_bad_row_and_keeps_the_rest(sandbox, jobs):
 
 
 @FLAVOURS
-@pytest.mark.sampled
 def test_commit_keeps_the_rows_for_the_end_of_the_block(sandbox, jobs):
     run = sandbox.run(jobs.meddle, "commit", False, fail=True)
     assert (run.reason, stored(sandbox), run.counts) == ("error", [], {})
@@ -53,7 +52,6 @@ def test_commit_keeps_the_rows_for_the_end_of_the_block(sandbox, jobs):
 
 
 @FLAVOURS
-@pytest.mark.sampled
 def test_what_would_drop_rows_fails_the_run_and_commits_nothing(sandbox, jobs):
     ways = [(name, flushed) for name in ("rollback", "close", "reset") for flushed in (True, False)]
     for way in [*ways, ("invalidate", False), ("expunge_all", False)]:
@@ -61,12 +59,12 @@ def test_what_would_drop_rows_fails_the_run_and_commits_nothing(sandbox, jobs):
         assert (way, run.reason, stored(sandbox), run.counts) == (way, "misuse", [], {})
 
 
-@pytest.mark.sampled
 def test_expunge_all_after_a_flush_is_harmless(sandbox, jobs):
     assert sandbox.run(jobs.meddle, "expunge_all", True).status == "completed"
     assert stored(sandbox) == [1, 2]
 
 
+@pytest.mark.contract
 @FLAVOURS
 def test_a_failed_flush_that_is_swallowed_fails_the_run(sandbox, jobs):
     sandbox.sql("INSERT INTO products VALUES (7)")
@@ -74,7 +72,6 @@ def test_a_failed_flush_that_is_swallowed_fails_the_run(sandbox, jobs):
 
 
 @FLAVOURS
-@pytest.mark.sampled
 def test_after_its_block_objects_can_be_read_and_the_session_refuses_more(sandbox, jobs):
     run = sandbox.run(jobs.use_afterwards)
     assert "permanently closed" in run.diagnostics()[0].trace
@@ -82,7 +79,6 @@ def test_after_its_block_objects_can_be_read_and_the_session_refuses_more(sandbo
 
 
 @FLAVOURS
-@pytest.mark.sampled
 def test_a_sessionmaker_keeps_its_options_and_not_its_binds(sandbox, jobs, flavour):
     makers = [orm.sessionmaker, async_sessionmaker]
     right, wrong = makers if flavour == "sync" else reversed(makers)
@@ -93,7 +89,6 @@ def test_a_sessionmaker_keeps_its_options_and_not_its_binds(sandbox, jobs, flavo
     assert "session() takes a" in sandbox.run(jobs.with_maker).message
 
 
-@pytest.mark.sampled
 def test_commit_listeners_are_called_on_the_right_sides_of_the_commit(sandbox, jobs):
     jobs.maker, seen = orm.sessionmaker(), []
     sa.event.listen(jobs.maker, "before_commit", lambda session: session.add(jobs.Product(id=2)))
@@ -103,7 +98,6 @@ def test_commit_listeners_are_called_on_the_right_sides_of_the_commit(sandbox, j
 
 
 @FLAVOURS
-@pytest.mark.sampled
 @pytest.mark.parametrize("own", [False, True])
 def test_a_commit_in_the_block_calls_no_listener_before_the_real_one(sandbox, jobs, own):
     run = sandbox.run(jobs.commit_early, own, fail=True)
@@ -112,6 +106,7 @@ def test_a_commit_in_the_block_calls_no_listener_before_the_real_one(sandbox, jo
     assert (run.status, jobs.told) == ("completed", [([1, 2], [1, 2])])
 
 
+@pytest.mark.contract
 def test_a_session_that_the_job_makes_inside_a_savepoint_keeps_what_it_flushed(sandbox, jobs):
     @jobs.app.job
     def by_hand(ctx):
@@ -137,7 +132,6 @@ def load_import(site, flavour, **options):
 
 
 @FLAVOURS
-@pytest.mark.sampled
 def test_each_row_is_there_once_after_a_kill(site, flavour):
     run = load_import(site, flavour).start(stop_at="inside")
     worker = site.worker("--concurrency", 1)
@@ -148,7 +142,6 @@ def test_each_row_is_there_once_after_a_kill(site, flavour):
 
 
 @FLAVOURS
-@pytest.mark.sampled
 def test_each_row_is_there_once_after_a_frozen_holder_thaws(site, flavour):
     run = load_import(site, flavour, lease=3).start(stop_at="inside")
     frozen = site.worker("--concurrency", 1)

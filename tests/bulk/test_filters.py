@@ -74,6 +74,7 @@ def all_pages(app, filters, limit):
     return [run.id for run in found]
 
 
+@pytest.mark.contract
 def test_any_mix_of_filters_gives_what_a_plain_scan_would(sandbox):
     rows = seed(sandbox, 600, ENDS)
     rerun = {row["rerun_of"] for row in rows}
@@ -118,7 +119,6 @@ def test_a_reason_must_be_one_that_the_manual_lists(sandbox):
         assert "worker_lost" in str(refusal.value)
 
 
-@pytest.mark.sampled
 @pytest.mark.parametrize("hours", [-30, 0, 30])
 def test_times_are_the_databases_whatever_the_clock_of_those_who_start(sandbox, hours):
     rows = seed(sandbox, 100, ENDS, clock_lag=hours * 60 * MINUTE)
@@ -148,7 +148,6 @@ def work_of(db, read):
     return sum(int(count) for _, count in db.sql(counters)) - before
 
 
-@pytest.mark.sampled
 def test_a_first_page_takes_no_more_work_when_newer_runs_pile_up(sandbox, database):
     cases = [
         Filters(statuses=(Status.FAILED,)),
@@ -175,6 +174,7 @@ def test_a_first_page_takes_no_more_work_when_newer_runs_pile_up(sandbox, databa
     assert all(b <= a + 500 for a, b in zip(small, large, strict=True)), (small, large)
 
 
+@pytest.mark.contract
 def test_a_capped_count_takes_no_more_work_when_older_runs_pile_up(sandbox, database):
     since = START + 9_900 * MINUTE
     cases = [
@@ -201,7 +201,6 @@ def test_a_capped_count_takes_no_more_work_when_older_runs_pile_up(sandbox, data
     assert all(b <= a + 200 for a, b in zip(small, large, strict=True)), (small, large)
 
 
-@pytest.mark.sampled
 def test_rerun_as_names_the_latest_rerun(sandbox):
     failed = sandbox.run(sandbox.load("invoices.py").send)
     assert failed.rerun_as is None
@@ -210,6 +209,7 @@ def test_rerun_as_names_the_latest_rerun(sandbox):
     assert failed.refresh().rerun_as == sandbox.app.runs(was_rerun=True)[0].rerun_as == latest.id
 
 
+@pytest.mark.contract
 def test_a_run_needs_all_of_the_tags(sandbox):
     send = sandbox.load("invoices.py").send
     both, one, later = (send.using(tags=tags).start() for tags in (["a", "b"], ["a"], ["b", "a"]))

@@ -8,8 +8,6 @@ import pytest
 
 from tests.web.support import Served, submit
 
-pytestmark = pytest.mark.sampled
-
 
 @pytest.fixture
 def olga(sandbox):

@@ -24,6 +24,7 @@ def cancelled(jobs, count):
     return runs
 
 
+@pytest.mark.contract
 def test_cancel_skips_what_has_ended_and_signs_each_history(sandbox, jobs):
     sandbox.run(jobs.send)
     runs = jobs.send.start_many([{}] * 1100)
@@ -35,6 +36,7 @@ def test_cancel_skips_what_has_ended_and_signs_each_history(sandbox, jobs):
     assert other.refresh().status == "pending"
 
 
+@pytest.mark.contract
 def test_two_operators_rerun_each_run_once(jobs):
     runs = cancelled(jobs, 230)
     selection = jobs.app.select(status="cancelled")
@@ -48,7 +50,6 @@ def test_two_operators_rerun_each_run_once(jobs):
     assert runs[0].history()[-1].note == f"Rerun as {runs[0].refresh().rerun_as}"
 
 
-@pytest.mark.sampled
 def test_a_repeat_with_the_same_before_leaves_the_reruns_that_failed_too(sandbox, jobs):
     sandbox.run(jobs.send)
     first = jobs.app.select(status="failed")
@@ -58,7 +59,6 @@ def test_a_repeat_with_the_same_before_leaves_the_reruns_that_failed_too(sandbox
     assert outcome(jobs.app.select(status="failed").rerun()) == (1, 1)
 
 
-@pytest.mark.sampled
 @pytest.mark.parametrize("future", [datetime(2999, 1, 1, tzinfo=UTC), "f" * 26])
 def test_a_before_in_the_future_selects_no_later_run(sandbox, jobs, future):
     sandbox.run(jobs.send)
@@ -69,7 +69,6 @@ def test_a_before_in_the_future_selects_no_later_run(sandbox, jobs, future):
     assert outcome(selection.rerun()) == (0, 1)
 
 
-@pytest.mark.sampled
 def test_a_before_in_the_future_wakes_no_run_twice(sandbox, jobs):
     jobs.flaky.using(delay=3600).start()
     selection = jobs.app.select(job="flaky", before=datetime(2999, 1, 1, tzinfo=UTC))
@@ -95,7 +94,6 @@ def test_a_busy_key_skips_only_its_own_run(jobs):
     ]
 
 
-@pytest.mark.sampled
 def test_a_run_whose_arguments_have_expired_is_skipped(sandbox, jobs):
     cancelled(jobs, 1)
     sandbox.advance(8 * 86400)
@@ -116,7 +114,6 @@ def before(request, sandbox, jobs):
     return before
 
 
-@pytest.mark.sampled
 def test_recover_does_no_run_twice(sandbox, jobs, before):
     run = sandbox.run(jobs.charge)
     selection = jobs.app.select(status="needs_review", before=before())
@@ -128,6 +125,7 @@ def test_recover_does_no_run_twice(sandbox, jobs, before):
     assert outcome(jobs.app.select(job="charge").recover("fail", by="ana")) == (1, 0)
 
 
+@pytest.mark.contract
 def test_wake_does_no_run_twice(sandbox, jobs, before):
     run = jobs.flaky.using(delay=3600).start()
     selection = jobs.app.select(job="flaky", before=before())
@@ -159,7 +157,6 @@ def test_one_rerun_is_safe_to_repeat_with_a_request_id(jobs, resume):
         old.rerun(resume=not resume, request_id="r")
 
 
-@pytest.mark.sampled
 def test_each_rerun_keeps_its_own_runs_options(jobs):
     for number in range(6):
         options = {
@@ -187,14 +184,12 @@ def test_a_hook_that_refuses_a_rerun_skips_only_that_run(jobs):
     assert outcome(jobs.app.select(job="send").rerun()) == (2, 1)
 
 
-@pytest.mark.sampled
 def test_children_are_rerun_only_when_their_parent_is_a_filter(sandbox, jobs):
     parent = sandbox.run(jobs.send_all)
     assert outcome(jobs.app.select(job="send").rerun()) == (0, 2)
     assert outcome(jobs.app.select(parent=parent).rerun()) == (2, 0)
 
 
-@pytest.mark.sampled
 def test_waiting_runs_are_told_from_pending_ones(sandbox, jobs):
     waiting = jobs.patient.start()
     sandbox.work()
@@ -204,7 +199,6 @@ def test_waiting_runs_are_told_from_pending_ones(sandbox, jobs):
     assert outcome(jobs.app.select(status="waiting").wake()) == (1, 0)
 
 
-@pytest.mark.sampled
 def test_a_rerun_that_is_killed_and_repeated_does_each_run_once(site):
     jobs = site.load("invoices.py", "pausing.py")
     runs = cancelled(jobs, 250)

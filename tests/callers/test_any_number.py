@@ -104,7 +104,8 @@ def stored(sandbox, column="id"):
     return [value for (value,) in sandbox.sql(f"SELECT {column} FROM tenure_runs")]
 
 
-@pytest.mark.parametrize("option", ["at", pytest.param("others", marks=pytest.mark.sampled)])
+@pytest.mark.contract
+@pytest.mark.parametrize("option", ["at", "others"])
 @for_any_value
 def test_an_option_of_a_start(sandbox, job, option, value):
     for name in ["at"] if option == "at" else [*ACCEPTS][1:]:
@@ -134,7 +135,6 @@ def test_an_option_of_a_start(sandbox, job, option, value):
         sandbox.sql("DELETE FROM tenure_runs")
 
 
-@pytest.mark.sampled
 @pytest.mark.parametrize("at", [FIRST, datetime(9999, 1, 1, tzinfo=UTC), LAST])
 def test_a_run_at_an_end_of_the_calendar_is_shown_everywhere_and_runs(sandbox, olga, cli, at):
     job = sandbox.app.job(lambda ctx: None, name="line", key="line", if_running="queue")
@@ -159,7 +159,6 @@ def assert_shown(olga, cli, run):
     assert cli("doctor")[0] in (0, 1)
 
 
-@pytest.mark.sampled
 @pytest.mark.parametrize(("due_at", "shown"), [(2**58, LAST), (-(2**56), FIRST)])
 def test_a_time_past_the_calendar_that_a_release_stored_spoils_no_list(
     sandbox, job, olga, cli, due_at, shown
@@ -171,6 +170,7 @@ def test_a_time_past_the_calendar_that_a_release_stored_spoils_no_list(
     assert sandbox.app.select(job=job).cancel().done == 1
 
 
+@pytest.mark.contract
 @pytest.mark.unmigrated
 @pytest.mark.parametrize("at", [datetime(9999, 1, 1, tzinfo=UTC), LAST.replace(tzinfo=WEST)])
 def test_a_far_run_that_a_release_stored_is_pending_after_the_upgrade(site, at):
@@ -184,7 +184,6 @@ def test_a_far_run_that_a_release_stored_is_pending_after_the_upgrade(site, at):
     assert app.runs(status="waiting") == []
 
 
-@pytest.mark.sampled
 @for_any_value
 def test_a_filter_from_python_the_command_line_and_http(sandbox, job, olga, cli, value):
     (run,) = sandbox.app.runs() or [job.start().refresh()]
@@ -240,7 +239,6 @@ NAMES = (f"job{number}" for number in itertools.count())
 DECLARED = ("budget", "grace", "debounce", "backoff", "retries", "concurrency", "max_pending")
 
 
-@pytest.mark.sampled
 @pytest.mark.parametrize("option", [*DECLARED, "priority", "memory", "keep"])
 def test_a_declared_option_is_refused_or_its_runs_are_worked(sandbox, option):
     def fail_once(ctx):
@@ -273,7 +271,6 @@ IN_A_JOB = {
 }
 
 
-@pytest.mark.sampled
 @pytest.mark.parametrize("call", IN_A_JOB)
 def test_a_value_that_a_job_passes_is_refused_or_stored(sandbox, olga, call):
     edges = EDGE_TIMES + EDGE_NUMBERS

@@ -22,6 +22,7 @@ def tagged(app, *wanted):
     return [run.id for run in app.runs(tags=wanted)]
 
 
+@pytest.mark.contract
 def test_meta_and_tags_come_back_as_they_were_sent(note):
     meta = {"request": "é\x00", "depth": {"list": [1, 2.5, None]}}
     run = note.using(meta=meta, tags=["b", "a ", "B", "b"]).start()
@@ -29,13 +30,13 @@ def test_meta_and_tags_come_back_as_they_were_sent(note):
     assert run.meta() == meta
 
 
-@pytest.mark.sampled
 def test_a_job_reads_its_meta(sandbox):
     job = sandbox.app.job(lambda ctx: ctx.meta)
     assert sandbox.run(job.using(meta={"user": "ana"})).result() == {"user": "ana"}
     assert sandbox.run(job).result() == {}
 
 
+@pytest.mark.contract
 def test_runs_are_found_by_all_of_their_tags_newest_first(sandbox, note):
     first, second, third = (note.using(tags=t).start().id for t in (["a", "b"], "A", ["b", "a"]))
     only_a = note.using(tags="a").start().id
@@ -69,14 +70,12 @@ def test_what_does_not_fit_is_refused_by_name(options, problem):
     assert "secret" not in str(refusal.value)
 
 
-@pytest.mark.sampled
 def test_a_repeated_request_may_carry_other_meta(note):
     first = note.using(request_id="r", meta={"try": 1}).start()
     assert note.using(request_id="r", meta={"try": 2}).start().id == first.id
     assert first.meta() == {"try": 1}
 
 
-@pytest.mark.sampled
 def test_meta_expires_with_the_arguments(sandbox, note):
     run = sandbox.run(note.using(meta={"user": "ana"}))
     sandbox.advance(61)
@@ -86,7 +85,6 @@ def test_meta_expires_with_the_arguments(sandbox, note):
     assert sandbox.sql("SELECT context FROM tenure_runs") == [(None,)]
 
 
-@pytest.mark.sampled
 def test_on_start_labels_each_run_of_a_batch_by_itself(sandbox, note):
     @sandbox.app.on_start
     def label(start):
@@ -104,7 +102,6 @@ def test_on_start_labels_each_run_of_a_batch_by_itself(sandbox, note):
     assert tagged(sandbox.app, "all") == [runs[1].id]
 
 
-@pytest.mark.sampled
 def test_on_start_refuses_a_whole_batch_by_raising(sandbox, note):
     @sandbox.app.on_start
     def refuse(start):
@@ -116,14 +113,12 @@ def test_on_start_refuses_a_whole_batch_by_raising(sandbox, note):
     assert sandbox.app.runs() == []
 
 
-@pytest.mark.sampled
 def test_on_start_cannot_pass_the_limit_of_tags(sandbox, note):
     sandbox.app.on_start(lambda start: start.tags.update(map(str, range(21))))
     with pytest.raises(tenure.InvalidArguments, match="too many tags"):
         note.start()
 
 
-@pytest.mark.sampled
 def test_on_start_sees_the_context_of_an_async_caller(sandbox, note):
     request = contextvars.ContextVar("request")
     sandbox.app.on_start(lambda start: start.meta.update(request=request.get()))
@@ -142,7 +137,6 @@ def test_an_async_on_start_is_refused_since_nothing_would_await_it():
         tenure.App().on_start(hook)
 
 
-@pytest.mark.sampled
 def test_a_rerun_begins_with_the_meta_and_tags_of_its_origin(sandbox, note):
     first = sandbox.run(note.using(meta={"user": "ana"}, tags="a"), 5)
     sandbox.app.on_start(lambda start: start.tags.add(f"{start.cause}:{start.args['n']}"))
@@ -151,7 +145,6 @@ def test_a_rerun_begins_with_the_meta_and_tags_of_its_origin(sandbox, note):
     assert tagged(sandbox.app, "a") == [again.id, first.id]
 
 
-@pytest.mark.sampled
 def test_a_hook_run_does_not_pass_through_on_start(sandbox, note):
     started, finished = [], []
     sandbox.app.on_start(lambda start: started.append(start.job))
@@ -162,7 +155,6 @@ def test_a_hook_run_does_not_pass_through_on_start(sandbox, note):
 
 
 @pytest.mark.parametrize("option, reason", [("start_by", "not_started"), ("deadline", "deadline")])
-@pytest.mark.sampled
 def test_a_duration_counts_from_the_start(sandbox, note, option, reason):
     job = note.using(delay=100, **{option: timedelta(seconds=1000)})
     sandbox.app.pause("default")
@@ -176,7 +168,6 @@ def test_a_duration_counts_from_the_start(sandbox, note, option, reason):
     assert (run.refresh().status, run.refresh().reason) == ("timed_out", reason)
 
 
-@pytest.mark.sampled
 def test_start_by_means_nothing_once_the_run_has_begun(sandbox):
     @sandbox.app.job(retries=1, backoff=1000)
     def flaky(ctx):

@@ -34,7 +34,6 @@ def proxy(jobs, database):
         yield proxy
 
 
-@pytest.mark.sampled
 def test_a_start_is_not_accepted_while_the_server_is_down(private_database, connect):
     used, fresh = connect(private_database.url), connect(private_database.url)
     used.app.migrate()
@@ -52,7 +51,6 @@ def test_a_start_is_not_accepted_while_the_server_is_down(private_database, conn
 
 
 @servers
-@pytest.mark.sampled
 def test_a_start_is_not_accepted_by_a_server_that_does_not_answer(jobs, proxy, connect):
     used, fresh = connect(proxy.url), connect(proxy.url)
     before = used.keyed.start("before")
@@ -65,6 +63,7 @@ def test_a_start_is_not_accepted_by_a_server_that_does_not_answer(jobs, proxy, c
     assert jobs.app.runs() == [after, before]
 
 
+@pytest.mark.contract
 @servers
 def test_a_connection_that_is_cut_as_it_replaces_another_is_an_outage(jobs, proxy, connect):
     caller = connect(proxy.url)
@@ -94,6 +93,7 @@ def test_a_connection_that_is_cut_as_it_replaces_another_is_an_outage(jobs, prox
     assert jobs.app.runs() == [after, before]
 
 
+@pytest.mark.contract
 @servers
 def test_a_lost_reply_to_the_commit_gives_one_run(jobs, proxy, connect, database):
     caller = connect(proxy.url)
@@ -112,6 +112,7 @@ def test_a_lost_reply_to_the_commit_gives_one_run(jobs, proxy, connect, database
     assert [run.id for run in jobs.app.runs()] == ids[::-1]
 
 
+@pytest.mark.contract
 @servers
 def test_a_connection_that_breaks_before_the_commit_leaves_a_true_answer(jobs, proxy, connect):
     caller = connect(proxy.url)
@@ -123,6 +124,7 @@ def test_a_connection_that_breaks_before_the_commit_leaves_a_true_answer(jobs, p
     assert jobs.app.runs() == [run]
 
 
+@pytest.mark.contract
 @servers
 def test_a_commit_that_cannot_be_confirmed_names_the_run(jobs, proxy, connect):
     caller = connect(proxy.url)
@@ -160,6 +162,7 @@ def test_a_full_database_says_so(jobs, connect, database):
     assert jobs.app.runs() == [first]
 
 
+@pytest.mark.contract
 @servers
 def test_a_start_raises_if_its_last_statement_loses_the_callers_transaction(
     jobs, proxy, connect, database

@@ -34,7 +34,6 @@ def at_once(count, work):
         return list(threads.map(call, range(count)))
 
 
-@pytest.mark.sampled
 def test_ten_processes_start_one_key_fifty_times(jobs, database):
     answers = script(database.url, "one_key")
     assert [answer for answer in answers if isinstance(answer, str)] == []
@@ -47,18 +46,19 @@ def test_ten_processes_start_one_key_fifty_times(jobs, database):
     assert sorted(run.id for run in jobs.app.runs(key="shop:7")) == sorted(winners)
 
 
+@pytest.mark.contract
 def test_processes_migrate_at_once(database, connect):
     answers = script(database.url, "migrate_at_once")
     assert sorted(answers) == sorted(run.id for run in connect(database.url).app.runs())
 
 
-@pytest.mark.sampled
 def test_a_fork_after_use_has_connections_of_its_own(jobs, database):
     ids = script(database.url, "fork_after_use")
     assert len(set(ids)) == 41
     assert sorted(ids) == sorted(run.id for run in jobs.app.runs())
 
 
+@pytest.mark.contract
 def test_one_request_sent_by_many_at_once_is_one_run(jobs):
     for round in range(5):
         job = jobs.keyed.using(request_id=f"request-{round}")
@@ -66,12 +66,14 @@ def test_one_request_sent_by_many_at_once_is_one_run(jobs):
         assert answers == jobs.app.runs(key=f"shop:{round}") * 6
 
 
+@pytest.mark.contract
 def test_max_pending_holds_for_callers_at_once(jobs):
     answers = at_once(8, jobs.bounded.start)
     assert sum(isinstance(answer, tenure.QueueFull) for answer in answers) == 5
     assert len(jobs.app.runs()) == 3
 
 
+@pytest.mark.contract
 @pytest.mark.parametrize("order", [1, -1])
 def test_overlapping_sets_of_keys_go_in_whole_or_not_at_all(jobs, order):
     shops = [{"shop": str(n)} for n in range(20)]

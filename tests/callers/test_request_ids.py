@@ -21,7 +21,6 @@ def declare(migrated_database):
         yield declare
 
 
-@pytest.mark.sampled
 @pytest.mark.parametrize("options", [{}, {"key": "k", "if_running": "queue"}])
 @pytest.mark.parametrize("first_by", ["old", "new", "new in a transaction"])
 def test_a_request_is_known_under_both_names_of_a_renamed_job(declare, options, first_by):
@@ -38,6 +37,7 @@ def test_a_request_is_known_under_both_names_of_a_renamed_job(declare, options, 
     assert len(app.runs()) == 2
 
 
+@pytest.mark.contract
 @pytest.mark.parametrize("count", [1, 2])
 def test_a_caller_that_loses_the_race_leaves_nothing_behind(declare, monkeypatch, count):
     app, job = declare("sync", key="k", if_running="join")
@@ -58,6 +58,7 @@ def test_a_caller_that_loses_the_race_leaves_nothing_behind(declare, monkeypatch
     assert counts(app) == {"runs": 1, "tags": 0, "lines": 0, "waits": 0}
 
 
+@pytest.mark.contract
 @pytest.mark.databases("mysql", "mariadb")
 def test_a_start_that_meets_a_lock_half_way_leaves_nothing_behind(declare):
     app, job = declare("sync")

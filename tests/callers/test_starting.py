@@ -5,6 +5,8 @@ import sqlalchemy as sa
 
 import tenure
 
+pytestmark = pytest.mark.contract
+
 LOOKALIKES = ["a", "A", "á", "a\u0301", "a ", "😀", "😁", "ß", "ss", "%", "_", "'; --", "\\"]
 
 

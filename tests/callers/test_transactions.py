@@ -8,6 +8,8 @@ from sqlalchemy.orm import Session
 
 import tenure
 
+pytestmark = pytest.mark.contract
+
 orders = sa.Table("orders", sa.MetaData(), sa.Column("n", sa.Integer))
 servers = pytest.mark.databases("postgres", "mysql", "mariadb")
 

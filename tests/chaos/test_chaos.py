@@ -34,7 +34,6 @@ def only_at(full_size):
 
 @pytest.mark.timeout(400)
 @pytest.mark.databases("sqlite", "postgres", "mysql", "mariadb")
-@pytest.mark.sampled
 def test_a_short_fault_run_breaks_no_promise(private_database, tmp_path):
     url, server = private_database.url, private_database.server
     verdict = run(url, server, tmp_path, faults=40, seed=8)
@@ -44,6 +43,7 @@ def test_a_short_fault_run_breaks_no_promise(private_database, tmp_path):
     assert verdict.attempts > verdict.runs["completed"]
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(400)
 @pytest.mark.databases("postgres")
 @pytest.mark.parametrize("safeguard", SEEN_AT_ONCE)
@@ -60,6 +60,7 @@ def test_the_checker_reports_a_missing_safeguard(database, tmp_path, full_size, 
     assert noticed(verdict.violations)
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(400)
 @pytest.mark.databases("postgres")
 def test_with_every_safeguard_the_checker_reports_none_of_that_at_any_moment(
@@ -77,6 +78,7 @@ def test_with_every_safeguard_the_checker_reports_none_of_that_at_any_moment(
     assert verdict.faults.total() == 120
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(400)
 @pytest.mark.databases("postgres")
 @pytest.mark.parametrize("safeguard", SEEN_AT_THE_END)
@@ -90,6 +92,7 @@ def test_the_checker_reports_a_missing_safeguard_once_all_has_settled(
     assert shows(verdict.violations, *SEEN_AT_THE_END[safeguard])
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(400)
 @pytest.mark.databases("postgres")
 def test_with_every_safeguard_the_same_run_settles_and_breaks_no_promise(

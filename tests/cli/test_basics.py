@@ -43,7 +43,6 @@ def test_every_command_and_option_is_in_the_reference(cli):
             assert option in reference
 
 
-@pytest.mark.sampled
 @pytest.mark.fresh
 def test_a_runs_life_without_a_worker(database, shell, cli):
     if database.kind != "sqlite":
@@ -172,7 +171,6 @@ def test_an_app_that_cannot_be_imported_shows_its_own_line_only(with_app, shell)
 
 
 @pytest.mark.databases("postgres", "mysql")
-@pytest.mark.sampled
 def test_an_unreachable_database_exits_69_and_hides_its_password(database, shell, app):
     app.migrate()
     with Proxy(database.url) as proxy:

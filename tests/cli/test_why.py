@@ -2,14 +2,11 @@
 
 import signal
 
-import pytest
-
 import tenure
 from tenure._features.monitoring.explain import why_waiting
 from tests.support.site import until
 
 
-@pytest.mark.sampled
 def test_show_names_what_holds_a_run_back(database, shell, app, cli):
     def why(run):
         return cli.json("show", run.id)["why"]

@@ -19,7 +19,6 @@ def ctrl_c(process):
     os.killpg(process.pid, signal.SIGINT)
 
 
-@pytest.mark.sampled
 def test_run_works_its_own_run_and_prints_only_json(database, shell, app):
     app.migrate()
     other = app.jobs["echo"].start()

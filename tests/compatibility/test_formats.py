@@ -12,6 +12,7 @@ from tests.support.site import PATIENCE
 VERSIONS = sorted(path.stem for path in FOLDER.glob("*.sql"))
 
 
+@pytest.mark.contract
 @pytest.mark.parametrize("version", VERSIONS)
 @pytest.mark.unmigrated
 def test_a_stored_database_reads_the_same_and_its_runs_go_on(site, version):
@@ -42,6 +43,7 @@ def test_a_stored_database_reads_the_same_and_its_runs_go_on(site, version):
     assert done.result()["key"] == effect_key(done.id, "pay")
 
 
+@pytest.mark.contract
 @pytest.mark.unmigrated
 def test_what_waits_in_the_second_format_goes_on(site):
     jobs = site.load(JOBS, WAITS, migrate=False)

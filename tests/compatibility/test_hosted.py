@@ -34,6 +34,7 @@ def as_admin(database, *statements):
         return [cursor.execute(statement) for statement in statements]
 
 
+@pytest.mark.contract
 @servers
 def test_an_upgrade_outlasts_the_servers_time_limits(old, database, monkeypatch):
     if database.kind in ("postgres", "pgbouncer"):
@@ -71,6 +72,7 @@ def test_an_upgrade_outlasts_the_servers_time_limits(old, database, monkeypatch)
     assert old.runs() == []
 
 
+@pytest.mark.contract
 @servers
 def test_an_old_snapshot_of_another_table_does_not_hold_up_an_upgrade(old):
     with old.engine.begin() as db:
@@ -81,6 +83,7 @@ def test_an_old_snapshot_of_another_table_does_not_hold_up_an_upgrade(old):
     assert old.runs() == []
 
 
+@pytest.mark.contract
 @servers
 def test_an_upgrade_names_the_transaction_in_its_way_and_gives_up(old, monkeypatch, caplog):
     monkeypatch.setattr(migrate, "_LOG_FIRST", 0)
@@ -97,7 +100,6 @@ def test_an_upgrade_names_the_transaction_in_its_way_and_gives_up(old, monkeypat
 
 @pytest.mark.databases("postgres", "mysql", "mariadb")
 @pytest.mark.unmigrated
-@pytest.mark.sampled
 def test_the_grants_in_the_manual_serve_an_app_whose_owner_migrates(site, database, old):
     manual = (ROOT / "docs/operations.md").read_text()
     postgres = database.kind == "postgres"

@@ -117,7 +117,6 @@ def assert_upgraded(app):
 
 
 @pytest.mark.parametrize("version", COMMITS)
-@pytest.mark.sampled
 def test_an_earlier_format_is_the_one_that_its_release_made(app, other, version, released_sources):
     code = "import sys, tenure; tenure.App(sys.argv[1]).migrate()"
     env = os.environ | {"PYTHONPATH": str(released_sources(version))}
@@ -127,6 +126,7 @@ def test_an_earlier_format_is_the_one_that_its_release_made(app, other, version,
     assert contents(app.engine) == contents(other.engine)
 
 
+@pytest.mark.contract
 def test_a_new_database_has_the_tables_of_an_upgraded_one_and_of_the_queries(old, other):
     old.migrate()
     other.migrate()
@@ -138,7 +138,6 @@ def test_a_new_database_has_the_tables_of_an_upgraded_one_and_of_the_queries(old
 
 @pytest.mark.parametrize("version", [None, *COMMITS])
 @pytest.mark.databases("sqlite", "postgres", "mysql", "mariadb")
-@pytest.mark.sampled
 @pytest.mark.timeout(400)
 def test_a_migration_that_is_killed_at_each_step_ends_like_one_that_is_not(
     app, other, database, version, full_size
@@ -159,7 +158,6 @@ def test_a_migration_that_is_killed_at_each_step_ends_like_one_that_is_not(
 
 
 @pytest.mark.databases("mysql", "mariadb")
-@pytest.mark.sampled
 def test_a_first_migration_that_a_release_left_half_done_is_finished(app, other):
     create_format(app, "0001")
     with app.engine.begin() as db:
@@ -189,6 +187,7 @@ def test_a_step_that_some_database_would_refuse_is_refused_when_it_is_declared(m
         mistake(formats.declared("sqlite")[0])
 
 
+@pytest.mark.contract
 @everywhere
 def test_several_processes_upgrade_at_once(old, database):
     apps = [tenure.App(database.url) for _ in range(3)]
@@ -198,7 +197,6 @@ def test_several_processes_upgrade_at_once(old, database):
 
 
 @pytest.mark.parametrize("version", [None, "0001"])
-@pytest.mark.sampled
 def test_the_printed_statements_work_in_another_client(app, other, database, version, only_sql):
     if version:
         restore(app, version)
@@ -219,6 +217,7 @@ def test_an_upgrade_that_needs_python_says_why_it_cannot_be_printed(old):
         script(old)
 
 
+@pytest.mark.contract
 @pytest.mark.databases("postgres", "mysql", "mariadb")
 def test_the_printed_statements_change_nothing_while_a_worker_beats(old, database, only_sql):
     text, before = script(old), catalog(old.engine)
@@ -255,6 +254,7 @@ def test_the_command_prints_the_statements_and_runs_none(app, database):
     assert is_current(app)
 
 
+@pytest.mark.contract
 @pytest.mark.databases("postgres", "pgbouncer")
 def test_an_index_that_a_crash_left_invalid_is_built_again(old):
     add_run(old, "second")
@@ -269,7 +269,6 @@ def test_an_index_that_a_crash_left_invalid_is_built_again(old):
 
 
 @servers
-@pytest.mark.sampled
 def test_writers_go_on_while_the_upgrade_waits_for_an_open_transaction(old):
     refused = threading.Event()
     sa.event.listen(old._runtime.database._own, "handle_error", lambda _: refused.set())
@@ -339,6 +338,7 @@ def test_a_later_format_that_admits_this_one_is_used(app, database):
         assert again.runs() == []
 
 
+@pytest.mark.contract
 @pytest.mark.databases("postgres", "mariadb")
 def test_a_server_in_the_first_format_asks_for_the_migration(old):
     with pytest.raises(tenure.DatabaseUnavailable, match=r"have format 0001.*migrate`"):

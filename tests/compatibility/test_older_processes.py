@@ -13,7 +13,7 @@ from tests.compatibility.killing import kills
 from tests.support.released import COMMITS
 from tests.support.site import PATIENCE, until
 
-pytestmark = [pytest.mark.unmigrated, pytest.mark.sampled]
+pytestmark = pytest.mark.unmigrated
 each_release = pytest.mark.parametrize("released", COMMITS, indirect=True)
 
 WAYS = 4

@@ -19,7 +19,6 @@ def assert_each_ran_once(site, runs):
 
 
 @FLAVOURS
-@pytest.mark.sampled
 def test_an_import_outlives_a_restart_of_the_server(private_site, private_database, flavour):
     site = private_site
     run = load_import(site, flavour).start()
@@ -33,7 +32,6 @@ def test_an_import_outlives_a_restart_of_the_server(private_site, private_databa
 
 
 @pytest.mark.databases("mysql", "mariadb")
-@pytest.mark.sampled
 def test_a_statement_refused_by_a_server_that_is_shutting_down_is_an_interruption(site):
     # A restart gives this answer only in a short window, so here the server is asked for it.
     jobs = site.load("shutdown_error.py")
@@ -54,6 +52,7 @@ def test_a_worker_outlives_an_outage_longer_than_its_lease(private_site, private
     assert worker.alive
 
 
+@pytest.mark.contract
 @SERVERS
 @pytest.mark.parametrize("lost", ["reply", "connection"])
 def test_a_batch_whose_commit_is_in_doubt_is_written_once(site, lost):
@@ -73,6 +72,7 @@ def test_a_batch_whose_commit_is_in_doubt_is_written_once(site, lost):
         assert first == [(40 if lost == "reply" else 30,)]
 
 
+@pytest.mark.contract
 @SERVERS
 def test_a_claim_and_a_finish_whose_replies_are_lost(site):
     with Proxy(site.url) as proxy:
@@ -101,7 +101,6 @@ def test_a_claim_and_a_finish_whose_replies_are_lost(site):
 
 
 @SERVERS
-@pytest.mark.sampled
 def test_big_batches_of_ends_outlive_lost_replies(site):
     with Proxy(site.url) as proxy:
         site.load("counted.py", url=proxy.url)
@@ -138,7 +137,6 @@ def test_a_worker_that_cannot_write_its_ends_stops_taking_runs(site):
 
 
 @SERVERS
-@pytest.mark.sampled
 def test_recovery_goes_on_after_its_connections_drop(site):
     runs = site.load("stuck.py", lease=3).stuck.start_many([{}] * 40)
     holder = site.worker()

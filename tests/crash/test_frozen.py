@@ -57,6 +57,7 @@ def freeze_and_take_over(site, flavour, place):
     assert site.sql(by_attempt.format("seen")) == [(1, 31), (2, 30)]
 
 
+@pytest.mark.contract
 @EVERYWHERE
 @FLAVOURS
 def test_a_holder_frozen_inside_a_transaction(site, flavour):
@@ -65,7 +66,6 @@ def test_a_holder_frozen_inside_a_transaction(site, flavour):
 
 @EVERYWHERE
 @FLAVOURS
-@pytest.mark.sampled
 def test_a_holder_frozen_between_transactions(site, flavour):
     freeze_and_take_over(site, flavour, "between")
 
@@ -84,7 +84,6 @@ def test_recovering_by_hand_spares_a_supervisor_that_waited_for_its_runner(site)
 
 
 @EVERYWHERE
-@pytest.mark.sampled
 def test_a_run_taken_by_force_commits_nothing_more(site):
     run = load_import(site).start(rows=60, stop_at="between")
     site.worker()
@@ -96,7 +95,6 @@ def test_a_run_taken_by_force_commits_nothing_more(site):
     assert site.sql("SELECT MAX(n) FROM seen WHERE attempt = 1") == [(29,)]
 
 
-@pytest.mark.sampled
 def test_slow_runs_outlast_three_leases_beside_a_worker_whose_clock_is_ahead(site):
     jobs = site.load("slow.py", lease=3)
     site.sql("CREATE TABLE seen (n INTEGER)")

@@ -15,7 +15,6 @@ from tests.support.site import PATIENCE, is_running, until
 
 @EVERYWHERE
 @FLAVOURS
-@pytest.mark.sampled
 def test_an_import_killed_at_random_moments_has_every_row_once(site, database, flavour):
     load = load_import(site, flavour)
     moments = random.Random(f"{database.kind} {flavour}")
@@ -41,7 +40,6 @@ def test_an_import_killed_at_random_moments_has_every_row_once(site, database, f
     assert load.start(rows=1).wait(PATIENCE).status == "completed"
 
 
-@pytest.mark.sampled
 def test_each_on_interrupt_and_each_recovery(site):
     jobs = site.load("on_interrupt.py")
     resumed, failed = jobs.resume.start("resumed"), jobs.fail.start("failed")
@@ -71,7 +69,6 @@ def test_each_on_interrupt_and_each_recovery(site):
         jobs.review.using(delay=3600).start(action)
 
 
-@pytest.mark.sampled
 def test_a_job_that_ends_its_process_harms_no_other(site):
     jobs = site.load("exiting.py")
     runs = [job.start() for job in (jobs.poison, jobs.limps, jobs.exits, jobs.healthy)]
@@ -101,7 +98,6 @@ def test_a_runner_that_holds_the_gil_dies_with_its_parents_and_children(site, vi
     until(lambda: not any(map(is_running, pids)), timeout=20, what="the whole tree to die")
 
 
-@pytest.mark.sampled
 def test_a_file_changed_before_the_resume_needs_review(site):
     jobs = site.load("feed.py")
     site.sql("CREATE TABLE seen (sku VARCHAR(9))")
@@ -127,7 +123,6 @@ def test_a_file_changed_before_the_resume_needs_review(site):
 
 
 @pytest.mark.databases("sqlite", "postgres")
-@pytest.mark.sampled
 def test_sigterm_yields_finishes_or_kills_and_loses_nothing(site):
     jobs = site.load("draining.py", lease=3600)
     polite, deaf = jobs.polite.start(), jobs.resume.start("never")

@@ -50,7 +50,6 @@ def test_a_blocked_log_holds_up_no_kill_and_no_record(site):
 
 
 @pytest.mark.databases("mysql", "mariadb")
-@pytest.mark.sampled
 def test_a_value_past_the_servers_packet_size_fails_only_its_run(private_site, private_database):
     def limit_packets(size):
         with private_database.server.admin() as db, db.cursor() as cursor:

@@ -5,7 +5,6 @@ from tenure._features.monitoring.doctor import examine
 
 
 @pytest.mark.parametrize("stored", [False, True])
-@pytest.mark.sampled
 def test_three_failures_in_a_row_need_attention_until_a_run_completes(sandbox, stored):
     app, outcomes = tenure.App(), iter([False, False, True, False, False, False, False, True])
 

@@ -37,7 +37,6 @@ def ticks(jobs, job="sync"):
     return sorted(run.due_at for run in jobs.app.runs(job=job, limit=1000))
 
 
-@pytest.mark.sampled
 def test_a_tick_makes_one_run_with_the_saved_options(sandbox, jobs):
     options = {"owner": "ana", "key": "k", "queue": "slow", "tags": ["t"], "meta": {"m": 1}}
     saved = hourly(jobs.sync.using(**options), timezone="Asia/Kolkata")
@@ -52,6 +51,7 @@ def test_a_tick_makes_one_run_with_the_saved_options(sandbox, jobs):
     assert (after.last_run, after.next_tick) == (run.id, saved.next_tick + HOUR)
 
 
+@pytest.mark.contract
 def test_racing_workers_make_one_run_of_each_tick(sandbox, jobs):
     for shop in range(120):
         hourly(jobs.sync, shop)
@@ -61,7 +61,6 @@ def test_racing_workers_make_one_run_of_each_tick(sandbox, jobs):
     assert sorted(each["shop"] for each in sandbox.started(jobs.sync)) == list(range(120))
 
 
-@pytest.mark.sampled
 def test_after_downtime_only_the_latest_tick_runs(sandbox, jobs):
     first = hourly(jobs.sync).next_tick
     sandbox.advance(5 * HOUR)
@@ -69,6 +68,7 @@ def test_after_downtime_only_the_latest_tick_runs(sandbox, jobs):
     assert ticks(jobs) == [first + 4 * HOUR]
 
 
+@pytest.mark.contract
 @pytest.mark.parametrize(
     "edit", [{}, {"args": {"shop": 8}}, {"cron": "0 */3 * * *"}, {"timezone": "Europe/Madrid"}]
 )
@@ -82,7 +82,6 @@ def test_saving_a_schedule_whose_tick_is_due_neither_loses_nor_doubles_it(sandbo
     assert jobs.app.get_schedule("sync:7").next_tick == first + HOUR
 
 
-@pytest.mark.sampled
 def test_a_new_expression_replaces_a_tick_that_is_not_due_yet(sandbox, jobs):
     first = hourly(jobs.sync).next_tick
     assert hourly(jobs.sync, cron="0 5 * * *").next_tick == first + 3 * HOUR
@@ -91,7 +90,6 @@ def test_a_new_expression_replaces_a_tick_that_is_not_due_yet(sandbox, jobs):
 
 
 @pytest.mark.parametrize("id", ["sync:7", "report"])
-@pytest.mark.sampled
 def test_ticks_that_a_pause_misses_are_not_made_up(sandbox, jobs, id):
     jobs.sync.schedule("sync:7", cron="@daily", args={"shop": 7})
     schedule = jobs.app.get_schedule(id)
@@ -115,7 +113,6 @@ def test_saving_a_paused_schedule_leaves_it_paused(jobs):
     assert hourly(jobs.sync, cron="@daily").paused
 
 
-@pytest.mark.sampled
 def test_a_deleted_schedule_is_gone(sandbox, jobs):
     schedule = hourly(jobs.sync)
     schedule.delete()
@@ -126,7 +123,6 @@ def test_a_deleted_schedule_is_gone(sandbox, jobs):
             call()
 
 
-@pytest.mark.sampled
 def test_start_runs_it_now_and_moves_no_tick(jobs):
     schedule = hourly(jobs.sync.using(owner="ana"))
     run = schedule.start()
@@ -135,6 +131,7 @@ def test_start_runs_it_now_and_moves_no_tick(jobs):
     assert jobs.app.get_schedule("report").start().job == "report"
 
 
+@pytest.mark.contract
 def test_the_list_is_paged_by_id_and_has_those_in_code(jobs):
     for id, owner in (("é", "ana"), ("Z", "bob"), ("a", "ana")):
         jobs.sync.using(owner=owner).schedule(id, cron="@daily", args={"shop": 1})
@@ -183,6 +180,7 @@ def test_what_is_wrong_is_refused_when_it_is_saved(jobs, options, using, cause):
     assert jobs.app.schedules(job="sync") == []
 
 
+@pytest.mark.contract
 def test_changes_commit_and_roll_back_with_the_callers_transaction(jobs):
     with jobs.app.engine.connect() as db:
         hourly(jobs.sync.using(connection=db), 1).start(connection=db)
@@ -196,6 +194,7 @@ def test_changes_commit_and_roll_back_with_the_callers_transaction(jobs):
     assert not jobs.app.get_schedule("report").paused
 
 
+@pytest.mark.contract
 @pytest.mark.databases("mysql", "mariadb")
 @pytest.mark.parametrize("meanwhile", ["saved", "deleted"])
 def test_a_save_that_only_an_old_snapshot_calls_unchanged_is_kept(jobs, meanwhile):
@@ -251,6 +250,7 @@ def test_the_async_twins_join_an_async_transaction(sandbox, jobs):
     assert sandbox.started(jobs.sync) == [{"shop": 1}]
 
 
+@pytest.mark.contract
 @pytest.mark.databases("postgres", "mysql", "mariadb")
 def test_an_edit_that_is_not_committed_holds_up_no_other_schedule(sandbox, jobs):
     hourly(jobs.sync, 1), hourly(jobs.sync, 2)
@@ -272,7 +272,6 @@ def test_a_validator_is_not_applied_again_at_each_tick(sandbox):
     assert [run.result() for run in sandbox.work()] == [500]
 
 
-@pytest.mark.sampled
 def test_a_busy_key_skips_the_tick(sandbox, jobs):
     hourly(jobs.keyed)
     holder = jobs.keyed.using(delay=9 * HOUR).start(7)
@@ -281,7 +280,6 @@ def test_a_busy_key_skips_the_tick(sandbox, jobs):
     assert holder.history()[-1].kind == "tick_skipped"
 
 
-@pytest.mark.sampled
 def test_arguments_that_no_longer_fit_are_a_fault_until_they_do(sandbox, jobs):
     hourly(jobs.sync, 1), hourly(jobs.sync, 2)
     sandbox.sql("UPDATE tenure_stored_schedules SET args = '{}' WHERE id = 'sync:1'")
@@ -345,7 +343,6 @@ def test_an_idle_look_costs_the_same_with_many_schedules(sandbox, jobs):
     assert alone[0] == 1
 
 
-@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("if_running", "holder_ends", "new_runs"),
     [("join", False, 0), ("follow", False, 1), ("replace", True, 3), ("queue", False, 3)],
@@ -361,7 +358,6 @@ def test_ticks_follow_if_running(sandbox, jobs, if_running, holder_ends, new_run
     assert jobs.app.get_schedule("sync:7").last_run == found[0].id
 
 
-@pytest.mark.sampled
 def test_a_tick_that_would_queue_past_max_pending_leaves_no_run(sandbox):
     job = sandbox.app.job(lambda ctx: None, name="a", key="a", if_running="queue", max_pending=1)
     holder = job.using(delay=999 * 24 * HOUR).start()

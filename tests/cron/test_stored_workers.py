@@ -3,15 +3,12 @@
 from datetime import timedelta
 from itertools import pairwise
 
-import pytest
-
 from tenure._features.monitoring.doctor import examine
 from tests.support.site import until
 
 EACH_SECOND = "* * * * * *"
 
 
-@pytest.mark.sampled
 def test_workers_follow_a_schedule_as_it_is_saved_and_edited(site):
     jobs = site.load("shops.py")
     workers = [site.worker("--concurrency", 1) for _ in range(2)]
@@ -30,7 +27,6 @@ def test_workers_follow_a_schedule_as_it_is_saved_and_edited(site):
     assert problems == ["The schedule gone does not fire: no live worker knows the job removed."]
 
 
-@pytest.mark.sampled
 def test_a_key_function_that_hangs_is_reported_and_stops_no_other_schedule(site):
     site.load("hanging_key.py")
     worker = site.worker("--concurrency", 1)
@@ -40,7 +36,6 @@ def test_a_key_function_that_hangs_is_reported_and_stops_no_other_schedule(site)
     until(lambda: any("stuck" in f.problem and "its key" in f.problem for f in examine(site.app)))
 
 
-@pytest.mark.sampled
 def test_two_workers_fire_each_tick_of_a_job_with_a_key_function_once(site):
     site.load("keyed_pulse.py")
     leaving, staying = site.worker("--concurrency", 1), site.worker("--concurrency", 1)

@@ -51,7 +51,6 @@ def test_a_tick_passes_through_on_start_outside_the_supervisor(sandbox, declare)
     assert sandbox.app.get_schedule("yearly").last_run == run.id
 
 
-@pytest.mark.sampled
 def test_a_key_function_is_called_outside_the_supervisor(sandbox, declare):
     calls = []
     declare(key=lambda: calls.append(1) or "mine")
@@ -61,7 +60,6 @@ def test_a_key_function_is_called_outside_the_supervisor(sandbox, declare):
     assert [run.key for run in sandbox.work()] == ["mine"]
 
 
-@pytest.mark.sampled
 def test_a_refusal_skips_the_tick_and_is_no_fault(sandbox, declare):
     sandbox.app.on_start(lambda start: 1 / 0)
     declare()
@@ -69,7 +67,6 @@ def test_a_refusal_skips_the_tick_and_is_no_fault(sandbox, declare):
     assert "refused it: ZeroDivisionError" in sandbox.app.get_schedule("yearly")._row.skip_reason
 
 
-@pytest.mark.sampled
 def test_a_key_function_that_fails_is_a_fault(sandbox, declare):
     keys = ["fine when it is saved"]
     declare(key=lambda: keys[0])
@@ -78,6 +75,7 @@ def test_a_key_function_that_fails_is_a_fault(sandbox, declare):
     assert [finding.kind for finding in examine(sandbox.app)] == ["schedule"]
 
 
+@pytest.mark.contract
 def test_a_hidden_run_that_is_tried_again_fires_its_tick_once(sandbox, declare):
     sandbox.app.on_start(lambda start: None)
     declare()
@@ -91,7 +89,6 @@ def test_a_hidden_run_that_is_tried_again_fires_its_tick_once(sandbox, declare):
     assert len(sandbox.app.runs()) == len(sandbox.app.runs(job="tenure:tick:yearly"))
 
 
-@pytest.mark.sampled
 def test_a_pause_stops_a_tick_that_still_waits_for_its_runner(sandbox, declare):
     sandbox.app.on_start(lambda start: None)
     declare()
@@ -100,7 +97,6 @@ def test_a_pause_stops_a_tick_that_still_waits_for_its_runner(sandbox, declare):
     assert sandbox.work() == []
 
 
-@pytest.mark.sampled
 @pytest.mark.parametrize("if_running", ["refuse", "join", "follow", "queue"])
 def test_ticks_that_waited_for_a_slot_still_meet_the_busy_key(sandbox, declare, if_running):
     declare(key=lambda: "mine", if_running=if_running)
@@ -110,7 +106,6 @@ def test_ticks_that_waited_for_a_slot_still_meet_the_busy_key(sandbox, declare, 
     assert len(sandbox.work()) == (3 if if_running == "queue" else 1)
 
 
-@pytest.mark.sampled
 def test_a_tick_still_fires_once_when_the_last_hook_has_left_the_code(sandbox, declare):
     sandbox.app.on_start(lambda start: None)
     declare()
@@ -122,7 +117,6 @@ def test_a_tick_still_fires_once_when_the_last_hook_has_left_the_code(sandbox, d
     assert sandbox.work() == sandbox.app.runs(job="tenure:tick:yearly", status="pending") == []
 
 
-@pytest.mark.sampled
 def test_a_tick_is_left_to_a_live_worker_that_still_has_the_hook(sandbox, declare):
     sandbox.app.on_start(lambda start: None)
     declare()
@@ -136,7 +130,6 @@ def test_a_tick_is_left_to_a_live_worker_that_still_has_the_hook(sandbox, declar
     assert len(sandbox.work()) == 1
 
 
-@pytest.mark.sampled
 @pytest.mark.parametrize("options", [{}, {"key": "mine", "if_running": "queue"}])
 def test_ticks_that_wait_for_a_slot_count_towards_max_pending(sandbox, declare, options):
     sandbox.app.on_start(lambda start: None)

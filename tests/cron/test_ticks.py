@@ -56,6 +56,7 @@ def fleet(migrated_database):
         app.close()
 
 
+@pytest.mark.contract
 @everywhere
 def test_racing_workers_make_one_run_of_a_tick_even_if_it_has_ended(fleet):
     with ThreadPoolExecutor(4) as pool:
@@ -72,7 +73,6 @@ def test_racing_workers_make_one_run_of_a_tick_even_if_it_has_ended(fleet):
 
 
 @everywhere
-@pytest.mark.sampled
 def test_after_downtime_only_the_latest_tick_runs(fleet):
     asleep = fleet.worker("* * * * *")
     fleet.tick("01-02 00:05:30")
@@ -97,7 +97,6 @@ def test_restarts_do_not_starve_a_schedule(fleet):
 
 
 @everywhere
-@pytest.mark.sampled
 def test_a_tick_that_meets_an_active_key_is_skipped_on_the_record(fleet):
     workers = [fleet.worker("* * * * *", key="report") for _ in range(2)]
     fleet.tick("01-01 00:01", *workers)
@@ -128,6 +127,7 @@ def test_a_full_backlog_or_a_broken_key_skips_the_tick(fleet):
     assert (full.skipped, full.skip_reason) == (1, "its backlog was at max_pending")
 
 
+@pytest.mark.contract
 @pytest.mark.databases("postgres", "mysql")
 def test_a_tick_and_its_run_commit_together(fleet):
     worker = fleet.worker("* * * * *")
@@ -192,7 +192,6 @@ def test_a_new_expression_catches_up_if_the_old_one_was_missed(fleet):
 
 
 @everywhere
-@pytest.mark.sampled
 def test_a_renamed_job_keeps_its_schedule(fleet):
     old = fleet.worker("* * * * *")
     fleet.tick("01-01 00:01:10")

@@ -9,7 +9,6 @@ from tests.support.site import until
 
 
 @pytest.mark.databases("sqlite", "postgres", "pgbouncer", "mysql", "mariadb")
-@pytest.mark.sampled
 def test_each_tick_has_one_run_while_a_worker_is_killed_again_and_again(site):
     site.load("removed.py")
     Cron(site.app, []).tick()

@@ -7,6 +7,8 @@ import sqlalchemy as sa
 
 import tenure
 
+pytestmark = pytest.mark.contract
+
 
 @pytest.fixture
 def job(sandbox):

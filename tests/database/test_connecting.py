@@ -16,6 +16,8 @@ from tenure._db import urls
 from tenure._db.errors import Outage
 from tenure.testing import Sandbox
 
+pytestmark = pytest.mark.contract
+
 
 def ask(source, query):
     with contextlib.closing(tenure.App(source)) as app, app.engine.connect() as db:

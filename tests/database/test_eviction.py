@@ -52,7 +52,6 @@ def test_a_frozen_worker_is_evicted_when_every_session_takes_a_role(site, databa
 
 
 @pytest.mark.databases("postgres", "mysql", "mariadb")
-@pytest.mark.sampled
 def test_an_eviction_that_fails_is_logged_and_shown_while_it_matters(
     site, database, caplog, monkeypatch
 ):
@@ -67,6 +66,7 @@ def test_an_eviction_that_fails_is_logged_and_shown_while_it_matters(
     until(lambda: doctor.examine(app) == [])
 
 
+@pytest.mark.contract
 @pytest.mark.databases("sqlite", "postgres")
 def test_the_first_release_finds_the_transaction_of_every_service(migrated_database):
     known = [f"{name}:lost" for name in ("dispatch", "record", "heartbeat", "upkeep", "purge")]

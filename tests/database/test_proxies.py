@@ -26,6 +26,7 @@ def with_its_own_connection_id(data, number):
     return data[:after_version] + b"\xff\xff\xff\x7f" + data[after_version + 4 :]
 
 
+@pytest.mark.contract
 @pytest.mark.databases("postgres", "mysql", "mariadb")
 @pytest.mark.parametrize("flavour", ["sync", "async"])
 def test_a_budget_ends_a_statement_behind_a_proxy_that_hides_its_session(site, database, flavour):

@@ -24,7 +24,6 @@ def app_in(database):
 
 
 @on_postgres
-@pytest.mark.sampled
 @pytest.mark.parametrize("flavour", ["sync", "async"])
 def test_two_apps_see_neither_the_others_runs_nor_its_workers(site, flavour):
     public = site.load("settings.py", flavour=flavour)
@@ -38,6 +37,7 @@ def test_two_apps_see_neither_the_others_runs_nor_its_workers(site, flavour):
     assert (public.app.stats()["plain"].workers, other.app.stats()["plain"].workers) == (0, 1)
 
 
+@pytest.mark.contract
 @on_postgres
 def test_a_named_lock_belongs_to_its_schema_and_a_numbered_one_to_the_database(app_in):
     one, other, again = app_in("one"), app_in("other"), app_in("one")

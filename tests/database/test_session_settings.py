@@ -35,7 +35,6 @@ def role(database):
         ("SET ROLE {role}", "SELECT current_user"),
     ],
 )
-@pytest.mark.sampled
 def test_a_jobs_setting_on_postgres(sandbox, role, flavour, statement, query):
     jobs = sandbox.load("settings.py", flavour=flavour)
     before = sandbox.run(jobs.ask, query).result()
@@ -52,7 +51,6 @@ def test_a_jobs_setting_on_postgres(sandbox, role, flavour, statement, query):
         ("SET sql_select_limit = 0, foreign_key_checks = 0", "SELECT @@foreign_key_checks"),
     ],
 )
-@pytest.mark.sampled
 def test_a_jobs_setting_on_mysql(sandbox, flavour, statement, query):
     jobs = sandbox.load("settings.py", flavour=flavour)
     before = sandbox.run(jobs.ask, query).result()
@@ -80,6 +78,7 @@ def callers_transaction(app):
         yield db
 
 
+@pytest.mark.contract
 @on_postgres
 @pytest.mark.parametrize("setting", ["search_path TO tenant", "ROLE {role}"])
 def test_a_start_leaves_the_callers_setting_as_it_was(sandbox, role, setting):
@@ -94,7 +93,6 @@ def test_a_start_leaves_the_callers_setting_as_it_was(sandbox, role, setting):
 
 
 @pytest.mark.databases("mysql", "mariadb")
-@pytest.mark.sampled
 def test_a_start_finds_its_tables_after_use(sandbox):
     jobs = sandbox.load("settings.py", flavour="sync")
     with callers_transaction(jobs.app) as db:
@@ -103,7 +101,6 @@ def test_a_start_finds_its_tables_after_use(sandbox):
     assert sandbox.work() == [run.refresh()]
 
 
-@pytest.mark.sampled
 def test_a_start_ignores_the_callers_schema_translate_map(sandbox):
     jobs = sandbox.load("settings.py", flavour="sync")
     with callers_transaction(jobs.app) as db:

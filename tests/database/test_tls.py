@@ -56,6 +56,7 @@ def ciphers(source, kind):
     return [bool(asking(source, query)) for asking in (ask, ask_as_an_async_job)]
 
 
+@pytest.mark.contract
 def test_both_kinds_of_job_are_encrypted_alike(database_kind, database_servers, tmp_path):
     kind, ours, another = database_kind, tmp_path / "ours.pem", tmp_path / "another.pem"
     if kind == "postgres":
@@ -89,6 +90,7 @@ def test_both_kinds_of_job_are_encrypted_alike(database_kind, database_servers, 
             engine.dispose()
 
 
+@pytest.mark.contract
 def test_a_server_without_tls_serves_both_kinds_of_job(database):
     assert ciphers(database.url, database.kind) == [False, False]
 

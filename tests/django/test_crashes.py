@@ -1,7 +1,5 @@
 """The docs' import, with its worker killed and then frozen inside an open transaction."""
 
-import pytest
-
 from tests.support.site import until
 
 
@@ -11,7 +9,6 @@ def holder(project, sku):
     return next(w for w in project.workers if w.alive and pid in [each.pid for each in w.tree()])
 
 
-@pytest.mark.sampled
 def test_kill_and_freeze_leave_every_row_once(project):
     project.settings("TENURE = {'LEASE': 4}")
     skus = project.feed(1000)

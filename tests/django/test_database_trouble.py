@@ -16,7 +16,6 @@ def project(project):
 
 
 @pytest.mark.databases("postgres", "mysql", "mariadb")
-@pytest.mark.sampled
 def test_a_second_database_that_is_down_is_an_ordinary_error(project):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))

@@ -1,11 +1,8 @@
 """Result files in a Django project."""
 
-import pytest
-
 from tests.support.site import PATIENCE
 
 
-@pytest.mark.sampled
 def test_a_part_commits_with_the_orms_rows(project):
     run = project.start("export_in_parts")
     project.worker()

@@ -16,7 +16,6 @@ if "postgresql" in DATABASES["default"]["ENGINE"]:
 """
 
 
-@pytest.mark.sampled
 def test_the_docs_from_top_to_bottom(bare_project):
     project = bare_project
     project.manage("migrate")
@@ -32,6 +31,7 @@ def test_the_docs_from_top_to_bottom(bare_project):
     assert all(name.count("sale") == 1 for (name,) in project.sql("SELECT name FROM shop_product"))
 
 
+@pytest.mark.contract
 def test_tasks_starts_and_fences(project):
     project.settings(STRICT)
     project.worker("--concurrency", 1)
@@ -49,14 +49,12 @@ def may_create_databases(bare_project, database):
         bare_project.settings(f"DATABASES['default'].update(USER={name!r}, PASSWORD='test')")
 
 
-@pytest.mark.sampled
 def test_the_project_s_own_tests_leave_its_database_alone(project, may_create_databases):
     project.manage("test", "--noinput")
     assert project.app.runs() == []
 
 
 @pytest.mark.databases("sqlite", "postgres")
-@pytest.mark.sampled
 def test_the_project_s_own_tests_in_parallel(bare_project, may_create_databases):
     bare_project.manage("test", "--noinput", "--parallel", 2)
 

@@ -21,7 +21,6 @@ def by_kind(findings):
 
 
 @everywhere
-@pytest.mark.sampled
 def test_doctor_names_each_planted_fault_and_its_remedy_clears_it(site, command):
     def doctor(*options):
         return command(site.url, "doctor", *options)
@@ -82,7 +81,6 @@ def test_doctor_names_each_planted_fault_and_its_remedy_clears_it(site, command)
     assert doctor("--json").json == {"healthy": True, "findings": []}
 
 
-@pytest.mark.sampled
 def test_a_hook_that_failed_is_a_fault_until_it_is_rerun(site):
     jobs = site.load("faults.py")
     site.app.on_finish(print)
@@ -117,6 +115,7 @@ def test_a_late_schedule_and_a_long_wait_for_a_lock_are_faults(site):
     assert "1 waiting" in lock.problem
 
 
+@pytest.mark.contract
 @everywhere
 @pytest.mark.unmigrated
 def test_a_schema_that_is_behind_or_ahead_is_a_fault(site, command, database):
@@ -132,6 +131,7 @@ def test_a_schema_that_is_behind_or_ahead_is_a_fault(site, command, database):
         assert (report.status, remedy in report.output) == (1, True)
 
 
+@pytest.mark.contract
 @pytest.mark.databases("postgres", "mysql", "mariadb")
 def test_a_read_only_database_is_a_fault(private_site, private_database, command):
     private_site.load("faults.py")

@@ -26,7 +26,6 @@ def review(run, supplier, place):
 
 
 @FLAVOURS
-@pytest.mark.sampled
 def test_a_kill_around_an_effect_never_repeats_it_blindly(site, flavour):
     jobs = site.load("confirming.py", flavour=flavour)
     with Supplier() as supplier:

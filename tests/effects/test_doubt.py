@@ -34,7 +34,6 @@ CASES = {
 }
 
 
-@pytest.mark.sampled
 @pytest.mark.parametrize("name", CASES)
 def test_an_error_leaves_a_doubt_unless_the_call_is_safe_to_repeat(sandbox, pay, name):
     script, options, expected = CASES[name]
@@ -43,7 +42,6 @@ def test_an_error_leaves_a_doubt_unless_the_call_is_safe_to_repeat(sandbox, pay,
     assert set(sandbox.signals(name)) == {run.effects()[0].key}
 
 
-@pytest.mark.sampled
 def test_a_run_in_doubt_keeps_its_key_and_cannot_be_cancelled_or_rerun(sandbox, pay):
     run = sandbox.run(pay, "card", ["break"])
     with pytest.raises(tenure.AlreadyRunning):
@@ -53,6 +51,7 @@ def test_a_run_in_doubt_keeps_its_key_and_cannot_be_cancelled_or_rerun(sandbox, 
             refused()
 
 
+@pytest.mark.contract
 def test_one_verdict_lifts_a_doubt(sandbox, pay):
     run = sandbox.run(pay, "card", ["break"])
     with pytest.raises(tenure.NotFound):
@@ -65,7 +64,6 @@ def test_one_verdict_lifts_a_doubt(sandbox, pay):
     assert people == [("resolved", "ana"), ("recovered", "ben")]
 
 
-@pytest.mark.sampled
 def test_a_resumed_rerun_inherits_the_doubt_and_the_key_and_a_plain_one_does_not(sandbox, pay):
     failed = sandbox.run(pay, "card", ["break", "ok", "ok"]).recover("fail", by="ana")
     heir = worked(sandbox, failed.rerun(resume=True))
@@ -80,7 +78,6 @@ def test_a_resumed_rerun_inherits_the_doubt_and_the_key_and_a_plain_one_does_not
 
 
 @FLAVOURS
-@pytest.mark.sampled
 def test_a_request_waits_for_an_effect_and_a_limit_or_force_leaves_it_in_doubt(site, flavour):
     jobs = site.load("hanging_payment.py", flavour=flavour)
     site.worker()

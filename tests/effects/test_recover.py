@@ -7,6 +7,7 @@ from tenure._runs import workers
 from tests.support.site import PATIENCE, until
 
 
+@pytest.mark.contract
 @pytest.mark.databases("postgres", "mysql", "mariadb")
 def test_a_forced_recovery_is_not_overtaken_by_the_holder_that_it_cuts_off(site, monkeypatch):
     jobs = site.load("live_holder.py")

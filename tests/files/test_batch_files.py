@@ -12,7 +12,6 @@ import tenure
 from tests.files.support import content
 
 
-@pytest.mark.sampled
 @pytest.mark.parametrize("inside", [False, True], ids=["before", "in the transaction"])
 def test_each_byte_is_there_once_wherever_the_job_is_cut(sandbox, load, flavour, store, inside):
     jobs = load(flavour, store)
@@ -23,7 +22,6 @@ def test_each_byte_is_there_once_wherever_the_job_is_cut(sandbox, load, flavour,
     )
 
 
-@pytest.mark.sampled
 def test_a_resumed_rerun_goes_on_and_a_purge_leaves_nothing(sandbox, load, flavour, store):
     jobs = load(flavour, store)
     first = sandbox.run(jobs.in_parts, fail_at=20)
@@ -44,7 +42,6 @@ def test_a_resumed_rerun_goes_on_and_a_purge_leaves_nothing(sandbox, load, flavo
         assert not fsspec.url_to_fs(location)[0].exists(location)
 
 
-@pytest.mark.sampled
 @pytest.mark.parametrize("trouble", ["kill", "freeze"])
 def test_a_lost_holder_adds_nothing(site, flavour, trouble):
     jobs = site.load("exports.py", flavour=flavour, files=None, lease=2)
@@ -63,7 +60,6 @@ def test_a_lost_holder_adds_nothing(site, flavour, trouble):
     assert content(run, "rows.csv") == jobs.lines(range(30))
 
 
-@pytest.mark.sampled
 def test_loops_add_to_one_file_which_shows_what_ended_loops_wrote(sandbox, load):
     @load().app.job(on_interrupt="resume")
     def export(ctx):
@@ -86,7 +82,6 @@ def test_loops_add_to_one_file_which_shows_what_ended_loops_wrote(sandbox, load)
     assert content(run, "all").decode() == "\ufeffloop,item\r\na,1\r\na,2\r\nb,1\r\nb,2\r\n"
 
 
-@pytest.mark.sampled
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 @pytest.mark.parametrize("items", ["1", "12"])
 def test_bytes_that_a_wrapper_held_past_the_commit_fail_the_run(sandbox, load, items):
@@ -115,7 +110,6 @@ def test_bytes_that_a_wrapper_held_past_the_commit_fail_the_run(sandbox, load, i
             text.close()
 
 
-@pytest.mark.sampled
 def test_a_part_cannot_be_written_in_a_step_which_a_replay_would_skip(sandbox):
     @sandbox.app.job(on_interrupt="resume")
     def export(ctx):

@@ -38,6 +38,7 @@ def test_an_export_outlives_its_workers_folder(site, flavour):
     assert site.cli("result", run.id, "--file", "noise.bin", text=False).stdout == jobs.noise(size)
 
 
+@pytest.mark.contract
 @servers
 @pytest.mark.parametrize("size", [0, 1, CHUNK, CHUNK + 1])
 def test_every_byte_comes_back_at_the_edges_of_a_chunk(sandbox, load, size):
@@ -134,6 +135,7 @@ def test_a_wrapper_whose_last_flush_fails_leaves_no_short_file(sandbox, load):
         run.open("far")
 
 
+@pytest.mark.contract
 @servers
 def test_a_holder_that_lost_its_run_writes_no_chunk(sandbox, load):
     @load().app.job
@@ -150,6 +152,7 @@ def test_a_holder_that_lost_its_run_writes_no_chunk(sandbox, load):
     assert (stopped, chunks(sandbox)) == ([True], 0)
 
 
+@pytest.mark.contract
 @servers
 def test_a_purge_removes_a_few_chunks_at_a_time_and_locks_no_run(sandbox, load, monkeypatch):
     jobs = load()
@@ -184,6 +187,7 @@ def test_a_file_in_a_folder_stays_readable_there_and_is_purged(sandbox, load, tm
     assert list(folder.iterdir()) == []
 
 
+@pytest.mark.contract
 @servers
 def test_attempts_leave_no_unused_copies(sandbox, load):
     @load().app.job(on_interrupt="resume")

@@ -5,8 +5,6 @@ import pytest
 import tenure
 from tests.files.support import content
 
-pytestmark = pytest.mark.sampled
-
 
 @pytest.mark.parametrize("job", ["around_a_loop", "around_steps"])
 @pytest.mark.parametrize("trouble", ["a wait", "after the close"])

@@ -6,8 +6,6 @@ import pytest
 
 import tenure
 
-pytestmark = pytest.mark.sampled
-
 
 def counting(calls, name, failures=0):
     def hook(run):

@@ -6,8 +6,6 @@ import tenure
 from tenure._features.monitoring.doctor import examine
 from tenure._runs.retention import purge_batch
 
-pytestmark = pytest.mark.sampled
-
 DAY = 86400
 
 

@@ -15,7 +15,7 @@ import pytest
 from examples.shop.generate import write_catalogue
 from tests.support.shell import ROOT, Shell
 
-pytestmark = pytest.mark.timeout(600)
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
 
 
 def call(*command, cwd=None):

@@ -1,6 +1,5 @@
 import contextlib
 
-import pytest
 import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
@@ -9,7 +8,6 @@ import tenure
 from tenure.alembic import include_name
 
 
-@pytest.mark.sampled
 def test_autogenerate_sees_the_applications_tables_and_none_of_tenures(migrated_database):
     models = sa.MetaData()
     sa.Table("orders", models, sa.Column("id", sa.Integer, primary_key=True))

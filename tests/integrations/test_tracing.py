@@ -10,7 +10,6 @@ from tests.support import warm
 
 @pytest.mark.databases("sqlite", "postgres")
 @pytest.mark.parametrize("flavour", ["sync", "async"])
-@pytest.mark.sampled
 def test_attempts_and_stages_are_children_of_the_callers_span(site, monkeypatch, flavour):
     site.load("traced.py", flavour=flavour)
     monkeypatch.setenv("TRACED", "1")

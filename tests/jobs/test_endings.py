@@ -7,7 +7,6 @@ import tenure
 ESCAPED = r"a\x00b\ud800c😀"
 
 
-@pytest.mark.sampled
 def test_a_run_fails_when_its_retries_are_used_up_and_keeps_each_trace(sandbox):
     jobs = sandbox.load("retries.py")
     run = sandbox.run(jobs.broken)
@@ -21,19 +20,16 @@ def test_a_run_fails_when_its_retries_are_used_up_and_keeps_each_trace(sandbox):
         run.result()
 
 
-@pytest.mark.sampled
 def test_later_uses_up_no_retry(sandbox):
     run = sandbox.run(sandbox.load("retries.py").patient)
     assert (run.attempt, run.result()) == (4, 1)
 
 
-@pytest.mark.sampled
 def test_a_failure_is_not_retried_and_shows_its_message(sandbox):
     run = sandbox.run(sandbox.load("retries.py").refused)
     assert (run.status, run.attempt, run.message) == ("failed", 1, "No such shop.")
 
 
-@pytest.mark.sampled
 @pytest.mark.parametrize("name", ["broken", "refused"])
 def test_a_failed_run_frees_its_key(sandbox, name):
     job = sandbox.load("retries.py").app.jobs[name]
@@ -41,7 +37,6 @@ def test_a_failed_run_frees_its_key(sandbox, name):
     assert job.start().status == "pending"
 
 
-@pytest.mark.sampled
 def test_a_worker_leaves_a_retry_until_its_backoff_is_over(site):
     jobs = site.load("retries.py")
     run, soon = jobs.waits.start(), jobs.patient.start()
@@ -51,6 +46,7 @@ def test_a_worker_leaves_a_retry_until_its_backoff_is_over(site):
     assert 600 <= (run.due_at - run.history()[-1].at).total_seconds() + 1 <= 752
 
 
+@pytest.mark.contract
 def test_awkward_text_is_whole_in_a_result_and_escaped_elsewhere(sandbox, caplog):
     # The job's own line holds a lone surrogate, which pytest-xdist could not pass on.
     caplog.set_level("ERROR", logger="shop")
@@ -62,6 +58,7 @@ def test_awkward_text_is_whole_in_a_result_and_escaped_elsewhere(sandbox, caplog
     assert ESCAPED in error.diagnostics()[0].trace
 
 
+@pytest.mark.contract
 def test_a_result_is_stored_up_to_its_limit(sandbox):
     jobs = sandbox.load("awkward_values.py")
     assert len(sandbox.run(jobs.big, 7_900_000).result()) == 7_900_000
@@ -69,7 +66,6 @@ def test_a_result_is_stored_up_to_its_limit(sandbox):
     assert (too_big.status, too_big.reason) == ("failed", "invalid_result")
 
 
-@pytest.mark.sampled
 def test_awkward_text_and_a_big_result_pass_through_a_worker(site):
     jobs = site.load("awkward_values.py")
     result, error = jobs.awkward.start("result"), jobs.awkward.start("error")
@@ -80,7 +76,6 @@ def test_awkward_text_and_a_big_result_pass_through_a_worker(site):
     assert ESCAPED in error.diagnostics()[0].trace and ESCAPED in error.diagnostics()[0].log
 
 
-@pytest.mark.sampled
 def test_no_secret_is_shown_or_logged(site):
     run = site.load("awkward_values.py").leaks.start("s3cr3t-value")
     worker = site.work("--concurrency", 1)

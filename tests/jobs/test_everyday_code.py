@@ -16,21 +16,23 @@ def seen(sandbox):
     return [n for (n,) in sandbox.sql("SELECT n FROM seen ORDER BY n")]
 
 
+@pytest.mark.contract
 def test_a_sessions_commit_shares_the_fate_of_the_transaction(sandbox, jobs):
     assert sandbox.run(jobs.session, 1, fail=False).status == "completed"
     assert sandbox.run(jobs.session, 2, fail=True).reason == "failure"
     assert seen(sandbox) == [1]
 
 
+@pytest.mark.contract
 def test_a_savepoint_undoes_only_its_own_writes(sandbox, jobs):
     assert (sandbox.run(jobs.savepoints).status, seen(sandbox)) == ("completed", [10, 11])
 
 
-@pytest.mark.sampled
 def test_a_loop_can_be_left(sandbox, jobs):
     assert (sandbox.run(jobs.leaves).status, seen(sandbox)) == ("completed", [20, 21])
 
 
+@pytest.mark.contract
 def test_threads_can_share_the_context(sandbox, jobs):
     assert (sandbox.run(jobs.threads).status, seen(sandbox)) == ("completed", list(range(30, 38)))
 

@@ -30,23 +30,23 @@ def assert_refused(sandbox):
     return assert_refused
 
 
+@pytest.mark.contract
 def test_a_job_may_not_end_its_transaction(assert_refused):
     assert_refused("commit", "commit")
     assert_refused("commit_in_sql", "commit")
     assert_refused("rollback", "roll")
 
 
+@pytest.mark.contract
 @pytest.mark.databases("mysql", "mariadb")
 def test_a_statement_that_would_commit_by_itself_is_refused(assert_refused):
     assert_refused("ddl", "app.engine")
 
 
-@pytest.mark.sampled
 @pytest.mark.parametrize("name", SAYS)
 def test_a_misuse_of_the_context_is_refused(assert_refused, name):
     assert_refused(name, SAYS[name])
 
 
-@pytest.mark.sampled
 def test_the_context_of_an_earlier_attempt_is_refused(assert_refused):
     assert_refused("old_context", "is over", attempt=2)

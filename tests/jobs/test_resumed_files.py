@@ -36,7 +36,6 @@ def writers(run):
     return found
 
 
-@pytest.mark.sampled
 def test_each_run_keeps_the_files_that_it_ended_with(sandbox, first):
     second = resumed(sandbox, first)
     assert writers(first) == [first.id, first.id]
@@ -47,7 +46,6 @@ def test_each_run_keeps_the_files_that_it_ended_with(sandbox, first):
     ]
 
 
-@pytest.mark.sampled
 def test_purging_the_old_run_leaves_the_new_one_its_files(sandbox, first):
     second = resumed(sandbox, first)
     sandbox.advance(3601)

@@ -5,7 +5,6 @@ import pytest
 from tests.support.site import PATIENCE, is_running, until
 
 
-@pytest.mark.sampled
 def test_priorities_queues_aliases_and_unknown_jobs(site):
     old = site.load("before_renaming.py")
     renamed, unknown = old.before.start("renamed"), old.unknown.start()
@@ -27,7 +26,6 @@ def test_priorities_queues_aliases_and_unknown_jobs(site):
 
 
 @pytest.mark.databases("postgres", "mysql", "mariadb")
-@pytest.mark.sampled
 def test_a_run_waits_for_its_callers_commit(site):
     jobs = site.load("note.py")
     site.worker()
@@ -45,7 +43,6 @@ def test_a_run_waits_for_its_callers_commit(site):
 
 
 @pytest.mark.databases("sqlite", "postgres")
-@pytest.mark.sampled
 def test_a_stalled_run_is_slow_and_keeps_its_progress(site):
     jobs = site.load("stalling.py")
     run = jobs.stalls.start()

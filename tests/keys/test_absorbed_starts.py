@@ -4,8 +4,6 @@ import pytest
 
 from tests.keys.support import begin, end, states
 
-pytestmark = pytest.mark.sampled
-
 LIMITS = pytest.mark.parametrize("limit", ["deadline", "start_by"])
 
 

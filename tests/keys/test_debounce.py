@@ -4,8 +4,6 @@ import pytest
 
 from tests.keys.support import begin, end, states
 
-pytestmark = pytest.mark.sampled
-
 
 @pytest.fixture(params=["same", "differing", "in a transaction"])
 def start(request, sandbox, sync):

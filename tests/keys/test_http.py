@@ -7,8 +7,6 @@ import pytest
 from tests.keys.support import begin, states
 from tests.web.support import Served
 
-pytestmark = pytest.mark.sampled
-
 
 @pytest.fixture
 def serve(sandbox):

@@ -7,6 +7,7 @@ from tests.keys.support import begin, end, states
 from tests.support.round_trips import round_trips
 
 
+@pytest.mark.contract
 def test_join_returns_the_holder_and_passes_over_busy_keys(sync):
     holder = begin(sync.start(shop="a"))
     shops = [{"shop": shop, "n": n} for n, shop in enumerate("abba")]
@@ -15,6 +16,7 @@ def test_join_returns_the_holder_and_passes_over_busy_keys(sync):
     assert (runs[0].health, runs[1].args()["n"]) == (holder.health, 1)
 
 
+@pytest.mark.contract
 @pytest.mark.parametrize("mode", ["join", "follow"])
 def test_a_request_that_got_an_existing_run_gets_it_again_after_its_end(sandbox, sync, mode):
     job = sync.using(if_running=mode)
@@ -34,6 +36,7 @@ def test_a_request_whose_run_an_old_worker_purged_starts_afresh(sandbox, sync):
     assert job.start().id != first.id
 
 
+@pytest.mark.contract
 def test_follow_runs_once_more_after_the_holder(sandbox, sync, ran):
     holder = begin(sync.start(1))
     job = sync.using(if_running="follow")
@@ -62,7 +65,6 @@ def test_another_start_takes_the_place_of_the_follower(sandbox, sync, ran, held)
     assert ran == [3, 2]
 
 
-@pytest.mark.sampled
 @pytest.mark.parametrize("other", [{"owner": "bob"}, {"delay": 1}, {"deadline": 1000}])
 def test_a_start_with_another_owner_or_timing_is_not_merged(sync, other):
     job = sync.using(if_running="follow")
@@ -70,7 +72,6 @@ def test_a_start_with_another_owner_or_timing_is_not_merged(sync, other):
     assert states(first, second) == ["cancelled", "pending"]
 
 
-@pytest.mark.sampled
 def test_a_follower_whose_time_is_up_answers_no_start(sandbox, sync, ran):
     job = sync.using(if_running="follow", start_by=100)
     job.start()
@@ -80,7 +81,6 @@ def test_a_follower_whose_time_is_up_answers_no_start(sandbox, sync, ran):
     assert ran == [0]
 
 
-@pytest.mark.sampled
 def test_a_displacing_follower_keeps_its_turn_in_the_queue(sandbox, sync, ran):
     sync.using(if_running="follow").start(1)
     sandbox.advance(1)
@@ -91,7 +91,6 @@ def test_a_displacing_follower_keeps_its_turn_in_the_queue(sandbox, sync, ran):
     assert ran == [3, 2]
 
 
-@pytest.mark.sampled
 @pytest.mark.parametrize("mode", ["refuse", "join", "queue"])
 def test_only_a_follower_is_ever_merged_or_displaced(sandbox, sync, ran, mode):
     sync.using(if_running=mode).start(1)
@@ -100,6 +99,7 @@ def test_only_a_follower_is_ever_merged_or_displaced(sandbox, sync, ran, mode):
     assert ran == [1, 1]
 
 
+@pytest.mark.contract
 def test_start_many_applies_follow_in_input_order(sandbox, sync, ran):
     calls = [{"n": 1}, {"n": 1}, {"n": 7, "shop": "b"}, {"n": 2}, {"n": 1}]
     runs = sync.using(if_running="follow").start_many(calls)
@@ -109,6 +109,7 @@ def test_start_many_applies_follow_in_input_order(sandbox, sync, ran):
     assert sorted(ran) == [1, 7]
 
 
+@pytest.mark.contract
 def test_replace_asks_the_holder_to_cancel_and_waits_for_it(sync):
     holder = begin(sync.start(1))
     follower = sync.using(if_running="replace").start(2)
@@ -117,7 +118,6 @@ def test_replace_asks_the_holder_to_cancel_and_waits_for_it(sync):
     assert states(follower) == ["pending"]
 
 
-@pytest.mark.sampled
 def test_replace_cancels_the_holder_even_if_it_returns_the_follower(sync):
     holder = begin(sync.start())
     follower = sync.using(if_running="follow").start()
@@ -134,7 +134,6 @@ def test_a_replaced_holder_that_was_backing_off_never_runs_again(sandbox, sync, 
     assert (ran, states(holder)) == ([1, 2], ["cancelled"])
 
 
-@pytest.mark.sampled
 def test_a_holder_that_needs_review_keeps_its_place_against_replace(sandbox, sync, ran):
     end(holder := begin(sync.start(1)), "review")
     follower = sync.using(if_running="replace").start(2)
@@ -177,7 +176,6 @@ def test_time_runs_out_in_line(sandbox, sync, ran, option, reason):
     assert ran == [2]
 
 
-@pytest.mark.sampled
 def test_a_turn_does_not_cut_a_delay_short(sandbox, sync, ran):
     sync.start(1)
     sync.using(if_running="queue", delay=1000).start(2)
@@ -188,7 +186,6 @@ def test_a_turn_does_not_cut_a_delay_short(sandbox, sync, ran):
     assert ran == [1, 2]
 
 
-@pytest.mark.sampled
 def test_a_run_in_line_names_the_present_holder_but_not_another_owners(sync):
     job = sync.using(if_running="queue", owner="ana")
     first, second, third = job.start_many([{}] * 3)
@@ -197,7 +194,6 @@ def test_a_run_in_line_names_the_present_holder_but_not_another_owners(sync):
     assert third.refresh().message == f"Waiting in line for run {second.id}, which has its key."
 
 
-@pytest.mark.sampled
 @pytest.mark.parametrize("mode", ["join", "follow", "replace", "queue"])
 def test_a_rerun_queues_and_neither_joins_nor_displaces(sandbox, sync, ran, mode):
     job = sync.using(if_running=mode)
@@ -208,7 +204,6 @@ def test_a_rerun_queues_and_neither_joins_nor_displaces(sandbox, sync, ran, mode
     assert ran == [1] * 4
 
 
-@pytest.mark.sampled
 @pytest.mark.parametrize(
     "mode, expected",
     [
@@ -230,7 +225,6 @@ def test_ticks_follow_the_jobs_if_running(sandbox, mode, expected):
     assert [run.status for run in reversed(app.runs())] == expected
 
 
-@pytest.mark.sampled
 def test_max_pending_bounds_a_line_but_lets_a_follower_be_displaced(sandbox):
     job = sandbox.app.job(lambda ctx, n=0: None, key="k", max_pending=2, if_running="follow")
     job.using(if_running="queue").start()
@@ -241,6 +235,7 @@ def test_max_pending_bounds_a_line_but_lets_a_follower_be_displaced(sandbox):
     assert len(sandbox.app.runs()) == 3
 
 
+@pytest.mark.contract
 def test_refuse_checks_its_key_and_any_line_with_one_query(sync):
     sync.start(shop="warm")
     with round_trips() as sent:

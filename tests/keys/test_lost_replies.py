@@ -11,7 +11,6 @@ from tests.support.proxy import Proxy
 pytestmark = pytest.mark.databases("postgres", "mysql", "mariadb")
 
 
-@pytest.mark.sampled
 @pytest.mark.parametrize("mode", ["join", "follow", "replace", "queue"])
 def test_the_start_is_answered_and_counts_once(migrated_database, mode):
     with Proxy(migrated_database.url) as proxy, contextlib.closing(tenure.App(proxy.url)) as app:

@@ -1,5 +1,7 @@
 """Lines whose holder was ended by the first release, which knew nothing of them."""
 
+import pytest
+
 from tenure._features.waits.sweep import Sweep
 from tests.keys.support import begin, states
 
@@ -11,6 +13,7 @@ def end_as_the_release_does(sandbox, run):
     )
 
 
+@pytest.mark.contract
 def test_a_line_waits_for_a_run_that_an_old_process_slipped_in(sandbox, sync, ran):
     holder, waiting = sync.using(if_running="queue").start_many([{}, {"n": 1}])
     end_as_the_release_does(sandbox, begin(holder))
@@ -27,6 +30,7 @@ def test_a_line_waits_for_a_run_that_an_old_process_slipped_in(sandbox, sync, ra
     assert states(waiting) == ["pending"]
 
 
+@pytest.mark.contract
 def test_the_sweep_reaches_stalled_lines_behind_a_long_one(sandbox, sync, monkeypatch):
     monkeypatch.setattr("tenure._features.keys.line_sweep.PAGE", 3)
     calls = [{"shop": shop} for shop in "abcd" for _ in range(6)]

@@ -22,6 +22,7 @@ def caller(request, sandbox):
         yield db
 
 
+@pytest.mark.contract
 @on_servers
 def test_a_run_begins_after_the_commit_though_the_follower_ran_before_it(
     sandbox, sync, ran, caller
@@ -39,6 +40,7 @@ def test_a_run_begins_after_the_commit_though_the_follower_ran_before_it(
     assert (ran, states(ours)) == ([1, 1], ["completed"])
 
 
+@pytest.mark.contract
 def test_a_start_like_the_follower_takes_its_place_and_one_run_follows(sandbox, sync, ran):
     holder = begin(sync.start())
     job = sync.using(if_running="follow")
@@ -51,6 +53,7 @@ def test_a_start_like_the_follower_takes_its_place_and_one_run_follows(sandbox, 
     assert (ran, states(ours), follower.refresh().reason) == ([1], ["completed"], "superseded")
 
 
+@pytest.mark.contract
 @on_servers
 def test_nothing_is_cancelled_or_superseded_before_the_commit(sandbox, sync, caller):
     holder = begin(sync.start())
@@ -63,6 +66,7 @@ def test_nothing_is_cancelled_or_superseded_before_the_commit(sandbox, sync, cal
     assert states(holder, follower, ours) == ["cancel_requested", "cancelled", "waiting"]
 
 
+@pytest.mark.contract
 @on_servers
 @pytest.mark.parametrize("mode", ["follow", "queue"])
 def test_an_open_transaction_holds_up_no_other_start_of_its_key(sandbox, sync, ran, caller, mode):
@@ -78,6 +82,7 @@ def test_an_open_transaction_holds_up_no_other_start_of_its_key(sandbox, sync, r
     assert ran == ([4, 1] if mode == "follow" else [2, 3, 4, 1])
 
 
+@pytest.mark.contract
 @on_servers
 def test_join_returns_a_holder_that_is_newer_than_the_snapshot(sync, caller):
     holder = sync.start()
@@ -88,6 +93,7 @@ def test_join_returns_a_holder_that_is_newer_than_the_snapshot(sync, caller):
     assert job.start().id == holder.id
 
 
+@pytest.mark.contract
 def test_join_returns_the_callers_own_uncommitted_run(sandbox, sync):
     with sandbox.app.engine.begin() as db:
         job = sync.using(if_running="join", connection=db, tags="t")
@@ -97,6 +103,7 @@ def test_join_returns_the_callers_own_uncommitted_run(sandbox, sync):
     assert [run.id for run in sandbox.app.runs(tags=["t"])] == [other.id, first.id]
 
 
+@pytest.mark.contract
 def test_a_request_repeated_in_one_transaction_is_one_run(sandbox, sync):
     with sandbox.app.engine.begin() as db:
         job = sync.using(if_running="queue", connection=db, request_id="r")
@@ -104,6 +111,7 @@ def test_a_request_repeated_in_one_transaction_is_one_run(sandbox, sync):
     assert len(sandbox.sql("SELECT * FROM tenure_lines")) == 1
 
 
+@pytest.mark.contract
 def test_a_rollback_leaves_the_holder_and_its_follower_alone(sandbox, sync):
     holder = begin(sync.start())
     follower = sync.using(if_running="follow").start(1)
@@ -115,6 +123,7 @@ def test_a_rollback_leaves_the_holder_and_its_follower_alone(sandbox, sync):
     assert len(sandbox.app.runs()) == 2
 
 
+@pytest.mark.contract
 def test_of_many_followers_committed_at_once_only_the_last_runs(sandbox, sync, ran):
     with sandbox.app.engine.begin() as db:
         sync.using(if_running="follow", connection=db).start_many({"n": n} for n in range(520))
@@ -122,6 +131,7 @@ def test_of_many_followers_committed_at_once_only_the_last_runs(sandbox, sync, r
     assert ran == [519]
 
 
+@pytest.mark.contract
 @on_servers
 def test_a_holder_frozen_in_its_commit_holds_up_no_start_and_no_other_key(sandbox, sync, ran):
     holder = begin(sync.start())
@@ -141,6 +151,7 @@ def test_a_holder_frozen_in_its_commit_holds_up_no_start_and_no_other_key(sandbo
     assert ran == [2, 1]
 
 
+@pytest.mark.contract
 @pytest.mark.parametrize("mode, runs", [("join", 1), ("follow", 1), ("queue", 8)])
 def test_eight_callers_race_for_a_free_key(sandbox, sync, mode, runs):
     job = sync.using(if_running=mode)
@@ -157,6 +168,7 @@ def test_eight_callers_race_for_a_free_key(sandbox, sync, mode, runs):
         ]
 
 
+@pytest.mark.contract
 def test_racing_repeats_of_one_request_queue_one_run(sync):
     job = sync.using(if_running="queue", request_id="r")
     with ThreadPoolExecutor(8) as threads:
@@ -165,7 +177,6 @@ def test_racing_repeats_of_one_request_queue_one_run(sync):
         job.start(1)
 
 
-@pytest.mark.sampled
 def test_an_async_transaction_can_follow(sandbox, sync, ran):
     url = sa.make_url(sandbox.url)
     driver = sandbox.app._runtime.database.dialect.async_driver
@@ -182,6 +193,7 @@ def test_an_async_transaction_can_follow(sandbox, sync, ran):
     assert ran == [2]
 
 
+@pytest.mark.contract
 def test_repeats_of_a_delayed_follower_do_not_put_it_off(sandbox, sync, ran):
     for _ in range(2):
         with sandbox.app.engine.begin() as db:
@@ -192,6 +204,7 @@ def test_repeats_of_a_delayed_follower_do_not_put_it_off(sandbox, sync, ran):
     assert ran == [1]
 
 
+@pytest.mark.contract
 def test_a_start_whose_time_is_up_at_its_commit_displaces_no_follower(sandbox, sync, ran):
     job = sync.using(if_running="follow")
     holder = begin(job.start())
@@ -205,6 +218,7 @@ def test_a_start_whose_time_is_up_at_its_commit_displaces_no_follower(sandbox, s
     assert (ran, states(follower, late)) == ([1], ["completed", "timed_out"])
 
 
+@pytest.mark.contract
 @on_servers
 def test_join_does_not_return_a_run_that_only_the_snapshot_shows_as_active(sandbox, sync):
     ended = sync.start(shop="b")

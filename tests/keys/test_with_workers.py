@@ -4,12 +4,8 @@ import contextlib
 import sys
 from itertools import pairwise
 
-import pytest
-
 from tests.support import warm
 from tests.support.site import PATIENCE, ROOT, until
-
-pytestmark = pytest.mark.sampled
 
 EDIT = "import runpy, sys; runpy.run_path(sys.argv[1])['edit'](int(sys.argv[2]), sys.argv[3])"
 

@@ -11,7 +11,6 @@ from tests.support.site import PATIENCE
 
 
 @FLAVOURS
-@pytest.mark.sampled
 def test_moving_the_wall_clock_changes_no_budget(site, flavour):
     jobs = site.load("warm.py", "moved_wall_clock.py", flavour=flavour)
     roomy = jobs.roomy.start()
@@ -31,7 +30,6 @@ def test_moving_the_wall_clock_changes_no_budget(site, flavour):
 
 
 @FLAVOURS
-@pytest.mark.sampled
 def test_stages_share_one_budget_and_may_shorten_it(site, flavour):
     jobs = site.load("warm.py", "stage_budgets.py", flavour=flavour)
     site.worker("--concurrency", 5)
@@ -52,7 +50,6 @@ def test_stages_share_one_budget_and_may_shorten_it(site, flavour):
     assert site.signals("went-on") == []
 
 
-@pytest.mark.sampled
 def test_a_budget_counts_running_and_a_deadline_counts_waiting_too(site):
     jobs = site.load("deadlines.py")
     site.worker()
@@ -75,7 +72,6 @@ def test_a_budget_counts_running_and_a_deadline_counts_waiting_too(site):
 
 
 @pytest.mark.parametrize("stop", ["at a safe point", "by a kill"])
-@pytest.mark.sampled
 def test_a_timed_out_import_is_resumed_with_every_row_once(site, stop):
     jobs = site.load("timed_out_import.py")
     site.sql("CREATE TABLE seen (n INTEGER)")

@@ -21,7 +21,6 @@ def load(site, flavour):
 
 
 @FLAVOURS
-@pytest.mark.sampled
 def test_a_cancel_at_each_place_ends_in_a_true_status(site, flavour):
     jobs = load(site, flavour)
     early = jobs.work.start("early").cancel(by="ana", note="Wrong file.")
@@ -56,7 +55,6 @@ def test_a_cancel_at_each_place_ends_in_a_true_status(site, flavour):
 
 
 @FLAVOURS
-@pytest.mark.sampled
 def test_a_job_that_never_checks_keeps_its_key_until_the_cancel_is_forced(site, flavour):
     jobs = load(site, flavour)
     deaf, witness = jobs.work.start("deaf"), jobs.work.start("inside")
@@ -84,7 +82,6 @@ def test_a_job_that_never_checks_keeps_its_key_until_the_cancel_is_forced(site, 
 
 
 @FLAVOURS
-@pytest.mark.sampled
 def test_a_cancel_that_crosses_an_end_leaves_a_true_status(site, flavour):
     """The runs end one after another while the requests arrive, so that some pairs cross."""
     jobs = load(site, flavour)

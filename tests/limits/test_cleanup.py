@@ -1,7 +1,5 @@
 """Cleanup gets one grace, and whatever goes wrong in it, the first cause stands."""
 
-import pytest
-
 from tests.limits.support import FLAVOURS, ended, outcome, took, warm_up
 from tests.support.site import is_running
 
@@ -14,7 +12,6 @@ CAUSES = {
 
 
 @FLAVOURS
-@pytest.mark.sampled
 def test_a_cleanup_that_hangs_or_raises_is_bounded_and_hides_nothing(site, flavour):
     jobs = site.load("warm.py", "cleanup.py", flavour=flavour)
     site.sql("CREATE TABLE seen (n INTEGER)")

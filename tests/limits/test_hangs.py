@@ -102,12 +102,12 @@ def beside_a_neighbour(site, flavour, concurrency):
 
 
 @FLAVOURS
-@pytest.mark.sampled
 def test_every_hang_in_the_process_ends_on_time(site, flavour):
     with beside_a_neighbour(site, flavour, 9) as jobs:
         hang_in_the_process(site, jobs, flavour)
 
 
+@pytest.mark.contract
 @FLAVOURS
 def test_a_slow_statement_and_a_wait_for_a_lock_end_on_time(site, flavour):
     with beside_a_neighbour(site, flavour, 3) as jobs:
@@ -116,7 +116,6 @@ def test_a_slow_statement_and_a_wait_for_a_lock_end_on_time(site, flavour):
     assert site.sql("SELECT n FROM one") == [(1,)]
 
 
-@pytest.mark.sampled
 def test_a_blocked_run_gives_its_only_slot_back_and_writes_nothing_late(site):
     jobs = site.load("overstaying.py")
     site.sql("CREATE TABLE one (n INTEGER)")
@@ -132,7 +131,6 @@ def test_a_blocked_run_gives_its_only_slot_back_and_writes_nothing_late(site):
     assert site.sql("SELECT n FROM one") == [(1,)]
 
 
-@pytest.mark.sampled
 def test_a_hang_in_a_shared_runner_gives_the_others_one_grace(site):
     jobs = site.load("shared_hang.py")
     polite, tidy = jobs.polite.start(), jobs.tidy.start()

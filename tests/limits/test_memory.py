@@ -6,7 +6,6 @@ from tests.limits.support import outcome
 from tests.support.site import PATIENCE, is_running, until
 
 
-@pytest.mark.sampled
 def test_a_run_past_its_memory_fails_and_the_worker_goes_on(site):
     jobs = site.load("memory.py")
     worker = site.worker("--concurrency", 1)
@@ -20,7 +19,6 @@ def test_a_run_past_its_memory_fails_and_the_worker_goes_on(site):
     assert worker.alive
 
 
-@pytest.mark.sampled
 def test_what_an_earlier_run_left_in_a_runner_is_not_held_against_the_next(site):
     jobs = site.load("memory.py")
     site.worker("--concurrency", 1)

@@ -32,6 +32,7 @@ def race(site, job, n):
     return runs, held
 
 
+@pytest.mark.contract
 def test_claims_of_different_runs_at_one_instant_pass_no_limit(site):
     jobs = site.load("racing_claims.py")
     for queue in QUEUES:
@@ -64,7 +65,6 @@ def most_at_once(lines):
     return max(sum(began <= moment < end for began, end in spans) for moment, _ in spans)
 
 
-@pytest.mark.sampled
 def test_four_workers_keep_the_limits(site):
     jobs = site.load("limited.py")
     workers = [site.worker("--shared", 6) for _ in range(4)]
@@ -95,7 +95,6 @@ def test_four_workers_keep_the_limits(site):
     assert min((b - a).total_seconds() for a, b in zip(starts, starts[10:], strict=False)) >= 1
 
 
-@pytest.mark.sampled
 def test_a_crash_gives_its_slot_back(site):
     jobs = site.load("limited.py")
     workers = [site.worker(), site.worker()]
@@ -106,7 +105,6 @@ def test_a_crash_gives_its_slot_back(site):
     assert (crashing.refresh().status, waiting.refresh().status) == ("needs_review", "running")
 
 
-@pytest.mark.sampled
 def test_50_000_runs_held_back_delay_no_other_job(site):
     jobs = site.load("held_back.py")
     jobs.single.start_many([{}] * 500)
@@ -122,7 +120,6 @@ def test_50_000_runs_held_back_delay_no_other_job(site):
     assert [run.refresh().status for run in behind] == ["running", "pending", "pending"]
 
 
-@pytest.mark.sampled
 def test_a_paused_queue_fills_to_max_pending_and_no_further(site):
     jobs = site.load("max_pending.py")
     running = jobs.send.start()

@@ -43,7 +43,6 @@ def alive(process):
 
 
 @everywhere
-@pytest.mark.sampled
 def test_of_ten_commands_one_runs_and_nine_exit_75(app, script):
     # Forking spares nine imports. The winner waits for our line, so no loser can have waited.
     process = script("ten_commands.py")
@@ -55,7 +54,6 @@ def test_of_ten_commands_one_runs_and_nine_exit_75(app, script):
 
 
 @everywhere
-@pytest.mark.sampled
 def test_after_kill_the_lock_is_free_only_once_the_command_is_gone(app, stubborn):
     process, tree = stubborn()
     assert not is_free(app, "report")
@@ -77,7 +75,6 @@ def test_the_command_ends_whichever_part_is_killed(app, stubborn, victim):
 
 
 @pytest.mark.databases("postgres", "mysql")
-@pytest.mark.sampled
 def test_losing_the_lock_ends_the_command(app, database, stubborn):
     with Proxy(database.url) as proxy:
         process, tree = stubborn(url=proxy.url)

@@ -12,6 +12,8 @@ from tests.locks.support import admin, everywhere, is_free, on_servers
 from tests.support.proxy import Proxy
 from tests.support.site import until
 
+pytestmark = pytest.mark.contract
+
 ADD = sa.text("UPDATE counter SET n = n + 1")
 
 

@@ -12,6 +12,7 @@ from tests.locks.support import everywhere, is_free, on_servers
 from tests.support.site import until
 
 
+@pytest.mark.contract
 @everywhere
 def test_a_held_lock_is_busy_at_once_or_after_the_timeout(app):
     with app.lock("report"):
@@ -27,7 +28,6 @@ def test_a_held_lock_is_busy_at_once_or_after_the_timeout(app):
 
 
 @everywhere
-@pytest.mark.sampled
 def test_eight_processes_lose_no_update(app, script, count, full_size):
     each = 300 if full_size else 40
     process = script("count_in_eight_processes.py", str(each))
@@ -35,6 +35,7 @@ def test_eight_processes_lose_no_update(app, script, count, full_size):
     assert count() == 8 * each
 
 
+@pytest.mark.contract
 @everywhere
 def test_kill_frees_the_lock_though_a_forked_child_lives_on(app, script):
     holder = script("fork_and_wait.py")
@@ -47,6 +48,7 @@ def test_kill_frees_the_lock_though_a_forked_child_lives_on(app, script):
     assert holder.communicate("\n")[0] == "still here\n"
 
 
+@pytest.mark.contract
 @everywhere
 def test_a_forked_child_that_leaves_the_block_releases_nothing(app, script):
     holder = script("fork_and_leave.py")
@@ -55,6 +57,7 @@ def test_a_forked_child_that_leaves_the_block_releases_nothing(app, script):
     assert holder.communicate("\n") == ("", "")
 
 
+@pytest.mark.contract
 @everywhere
 def test_names_that_are_nearly_the_same_are_different_locks(app):
     long = "x" * 300
@@ -71,6 +74,7 @@ def test_names_that_are_nearly_the_same_are_different_locks(app):
         assert len({entry.key for entry in listing(app._runtime)}) == len(names)
 
 
+@pytest.mark.contract
 @on_servers
 def test_each_database_has_its_own_locks(app, connect, database):
     url = database.server.create_database()
@@ -85,6 +89,7 @@ def test_each_database_has_its_own_locks(app, connect, database):
         database.server.drop_database(url)
 
 
+@pytest.mark.contract
 @everywhere
 def test_the_listing_names_the_holder_and_then_its_waiters(app):
     name = "nightly réport " + "x" * 300
@@ -103,6 +108,7 @@ def test_the_listing_names_the_holder_and_then_its_waiters(app):
         assert waiter.result()
 
 
+@pytest.mark.contract
 @pytest.mark.databases("postgres", "mariadb")
 def test_waiters_do_not_use_up_the_callers_pool(app, connect):
     url = app.engine.url

@@ -1,9 +1,12 @@
 import os
 import socket
 
+import pytest
+
 from tenure._features.locks.lock import listing
 
 
+@pytest.mark.contract
 def test_a_lock_that_a_job_holds_names_its_run(sandbox):
     app = sandbox.app
 

@@ -11,6 +11,8 @@ from tenure._features.locks.lock import listing
 from tests.locks.support import admin, is_free, on_postgres
 from tests.support.site import until
 
+pytestmark = pytest.mark.contract
+
 
 @pytest.fixture
 def other(database):

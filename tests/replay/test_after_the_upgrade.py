@@ -9,7 +9,6 @@ from tests.support.site import until
 STOPS = ["waiting", "mid-loop", "in doubt", "renamed"]
 
 
-@pytest.mark.sampled
 @pytest.mark.unmigrated
 def test_unfinished_runs_go_on_and_a_rename_still_stops_one(site, released, flavour):
     site.load("outside.py", "from_the_release.py", flavour=flavour, migrate=False)

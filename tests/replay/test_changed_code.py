@@ -52,7 +52,6 @@ def test_a_rename_stops_a_run_however_it_was_interrupted(sandbox, deploy, wake, 
     assert (run.attempt, sandbox.signals("did")) == (2 + killed, ["price", "charge", "added"])
 
 
-@pytest.mark.sampled
 def test_a_rename_stops_a_run_whose_first_replay_is_killed(site, flavour):
     run = site.load("outside.py", "before.py", flavour=flavour).renames.start("charge", "pay")
     site.work()

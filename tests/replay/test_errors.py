@@ -15,6 +15,7 @@ def after_a_minute(sandbox, run):
     return run.refresh()
 
 
+@pytest.mark.contract
 @pytest.mark.parametrize("kind", ["step", "once", "effect"])
 def test_a_caught_error_is_raised_again_without_a_call(sandbox, jobs, wake, kind):
     run = sandbox.run(jobs.falls_back, kind)
@@ -100,7 +101,6 @@ def test_a_stage_times_out_again_where_it_did(sandbox, jobs, wake, at, first_rou
     assert sandbox.signals("did") == done
 
 
-@pytest.mark.sampled
 def test_a_replay_does_not_time_the_stages_that_it_passes(site, flavour, full_size):
     times = 200 if full_size else 12
     jobs = site.load("outside.py", "errors.py", flavour=flavour)
@@ -111,6 +111,7 @@ def test_a_replay_does_not_time_the_stages_that_it_passes(site, flavour, full_si
     assert times <= site.sql("SELECT count(*) FROM tenure_stages")[0][0] <= 3 * times
 
 
+@pytest.mark.contract
 def test_a_step_that_succeeds_sends_one_statement(sandbox):
     @sandbox.app.job
     def steps(ctx):

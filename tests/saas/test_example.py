@@ -38,7 +38,6 @@ def test_its_own_tests_pass(python):
     assert "1 passed" in python.run("pytest", "-q")[0]
 
 
-@pytest.mark.sampled
 def test_autogenerate_leaves_tenures_tables_alone(python):
     python.run(*TENURE, "migrate")
     python.run("alembic", "upgrade", "head")
@@ -60,7 +59,6 @@ def serving(python, name, *args):
         yield process
 
 
-@pytest.mark.sampled
 def test_a_request_is_followed_into_the_workers_log_and_to_sentry(python, database, collector):
     python.run("alembic", "upgrade", "head")
     python.run(*TENURE, "migrate")

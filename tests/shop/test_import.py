@@ -92,6 +92,7 @@ def test_files_are_imported_and_exported(shop):
     assert shop.rows() == AFTER_FIRST
 
 
+@pytest.mark.contract
 def test_the_table_can_be_created_by_several_runs_at_once(shop):
     barrier = threading.Barrier(4)
     # Each has looked and found no table before any creates it.
@@ -113,7 +114,6 @@ def upsert(db, rows):
 """
 
 
-@pytest.mark.sampled
 def test_a_row_changed_after_a_crash_means_review(shop):
     feed = shop.folder / "feed.csv"
     write_catalogue(feed, 1500)

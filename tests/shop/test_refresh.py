@@ -51,7 +51,6 @@ def test_a_fifth_of_the_prices_needs_no_approval_and_the_later_feed_wins(shop, s
     assert prices_changed(shop) == 2
 
 
-@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("answer", "status", "changed"), [(True, "completed", 3), (False, "failed", 0)]
 )

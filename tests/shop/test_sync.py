@@ -16,7 +16,6 @@ def supplier():
         supplier.shutdown()
 
 
-@pytest.mark.sampled
 def test_a_sync_survives_failures_and_confirms_once(shop, supplier):
     """A page fails, and later the worker is killed while its confirmation is unanswered."""
     page, confirm = supplier.page, supplier.confirm

@@ -264,6 +264,7 @@ class Store(RuleBasedStateMachine):
             assert last.status == run.status or (last.kind, run.status) == ("created", "waiting")
 
 
+@pytest.mark.contract
 def test_the_store_follows_the_model(migrated_database, full_size):
     with closing(tenure.App(migrated_database.url)) as app:
         app.job(name="work", on_interrupt="resume")(lambda ctx, n=0: None)

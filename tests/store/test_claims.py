@@ -19,6 +19,8 @@ from tenure._runs.claiming.lanes import Lane
 from tenure._util.text import digest
 from tests.support.round_trips import round_trips
 
+pytestmark = pytest.mark.contract
+
 _KEEPS = dict.fromkeys(("keep_status", "keep_result", "keep_diagnostics", "keep_shortest"), 10**12)
 
 

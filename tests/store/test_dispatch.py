@@ -17,6 +17,8 @@ from tenure._worker.workload import Settings
 from tests.support.round_trips import round_trips
 from tests.support.site import PATIENCE, until
 
+pytestmark = pytest.mark.contract
+
 SERVERS = pytest.mark.databases("postgres", "mysql", "mariadb")
 SLOTS = 100
 

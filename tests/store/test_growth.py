@@ -30,6 +30,7 @@ def test_no_lane_is_found_by_reading_through_another(site):
         assert 0 < pages < 50
 
 
+@pytest.mark.contract
 @pytest.mark.databases("mysql", "mariadb")
 def test_doctor_reads_a_bounded_part_of_the_backlog(site):
     jobs = site.load("crowded.py")

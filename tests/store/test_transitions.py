@@ -17,6 +17,8 @@ from tenure._runs.ending import after_end, attempt_ends
 from tenure._runs.ending.moves import Move
 from tests.support.round_trips import round_trips
 
+pytestmark = pytest.mark.contract
+
 COMPLETED = AttemptOutcome("completed")
 
 

@@ -19,6 +19,8 @@ from tenure._worker.services.recorder import Recorder
 from tenure._worker.services.recovery import Recovery
 from tests.support.round_trips import round_trips
 
+pytestmark = pytest.mark.contract
+
 SERVERS = pytest.mark.databases("postgres", "mysql", "mariadb")
 
 

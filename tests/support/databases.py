@@ -1,10 +1,7 @@
-"""A pytest plugin that gives each test a new database of every kind.
+"""A pytest plugin that gives each test a new database. `selection` says of which kinds.
 
-TENURE_TEST_DATABASES=sqlite,postgres limits the kinds. A kind whose server is not installed is
-skipped, unless TENURE_TEST_REQUIRE_ALL=1, which makes any missing kind an error.
-
-A test that is marked `sampled`, and the async flavour of a suite, run on one of their databases.
-The day of HEAD's commit says which. --every-database, or TENURE_TEST_DATABASES, turns that off.
+A kind whose server is not installed is skipped, unless TENURE_TEST_REQUIRE_ALL=1, which makes any
+missing kind an error.
 
 With TENURE_TEST_SERVERS set as `make test-servers` prints it, tests use those running servers.
 """
@@ -25,7 +22,6 @@ from filelock import FileLock
 
 from tests.support.binaries import NotInstalled
 from tests.support.recycling import Recycler
-from tests.support.sampling import Case, choose, commit_day
 from tests.support.servers import SERVERS, PgBouncer, Server
 from tests.support.templates import migrated_at, migrated_on
 from tests.support.workspace import Workspace, workspace_in_memory
@@ -131,12 +127,6 @@ def migrated_database(database: Database) -> Database:
 
 
 @pytest.fixture
-def full_size(pytestconfig: pytest.Config) -> bool:
-    """Whether this is `make test-all`, in which a test may take the time for a large case."""
-    return pytestconfig.getoption("--every-database")
-
-
-@pytest.fixture
 def private_database(
     database_kind: str, database_servers: Servers, request: pytest.FixtureRequest
 ) -> Iterator[Database]:
@@ -152,22 +142,15 @@ def private_database(
     server.drop_database(url)
 
 
-def pytest_addoption(parser: pytest.Parser) -> None:
-    parser.addoption(
-        "--every-database", action="store_true", help="also for sampled tests, and at full size"
-    )
-
-
 def pytest_configure(config: pytest.Config) -> None:
-    config.addinivalue_line("markers", "sampled: by default on one of its databases, in rotation")
     config.addinivalue_line("markers", "unmigrated: the site's database starts without tables")
     config.addinivalue_line(
-        "markers", f"databases(*kinds): run on these databases, out of {', '.join(KINDS)}"
+        "markers", f"databases(*kinds): it can run only on these, out of {', '.join(KINDS)}"
     )
-    left_out = _left_out()
+    left_out = kinds_left_out()
     if os.environ.get("TENURE_TEST_REQUIRE_ALL", "0") not in ("", "0"):
         problems = [f"{kind}: left out by TENURE_TEST_DATABASES" for kind in left_out]
-        problems += [f"{kind}: {why}" for kind in KINDS if (why := _why_missing(kind))]
+        problems += [f"{kind}: {why}" for kind in KINDS if (why := why_missing(kind))]
         if problems:
             raise pytest.UsageError(
                 "\n  ".join(["TENURE_TEST_REQUIRE_ALL needs every database:", *problems])
@@ -194,28 +177,6 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     metafunc.parametrize("database_kind", [_parameter(kind) for kind in kinds])
 
 
-@pytest.hookimpl(trylast=True)  # After -k and -m, so that the sample is drawn from what they left.
-def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
-    left_out = _left_out()
-    unwanted = {item for item in items if _kind_of(item) in left_out}
-    if not (os.environ.get("TENURE_TEST_DATABASES") or config.getoption("--every-database")):
-        cases = {item: case for item in items if (case := _sampled_case(item))}
-        chosen = choose(cases.values(), commit_day(config.rootpath))
-        unwanted = {item for item, case in cases.items() if case not in chosen}
-    config.hook.pytest_deselected(items=[item for item in items if item in unwanted])
-    items[:] = [item for item in items if item not in unwanted]
-
-
-def _sampled_case(item: Any) -> Case | None:
-    """`None` also where the database is missing: that case stays, to be reported as skipped."""
-    if (kind := _kind_of(item)) is None or _why_missing(kind):
-        return None
-    if item.callspec.params.get("flavour") != "async" and not item.get_closest_marker("sampled"):
-        return None
-    file, _, test = item.nodeid.partition("::")
-    return Case(file, re.sub(rf"(?<=[\[-]){kind}(?=[-\]])", "", test, count=1), kind)
-
-
 def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
     # Under xdist, the reports are all that reaches the process that prints this.
     skips = Counter(
@@ -224,7 +185,7 @@ def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
         if (match := re.search(r"(\w+) is not installed: (.*)", report.longrepr[2]))
     )
     lines = [f"{kind}: {n} skipped: {why}" for (kind, why), n in sorted(skips.items())]
-    lines += [f"{kind}: left out by TENURE_TEST_DATABASES" for kind in _left_out()]
+    lines += [f"{kind}: left out by TENURE_TEST_DATABASES" for kind in kinds_left_out()]
     if lines:
         terminalreporter.section("databases that were not tested", yellow=True)
         for line in lines:
@@ -237,17 +198,12 @@ def _wants_tables(request: pytest.FixtureRequest) -> bool:
 
 
 def _parameter(kind: str) -> Any:
-    why = _why_missing(kind)
+    why = why_missing(kind)
     marks = [pytest.mark.skip(reason=f"{kind} is not installed: {why}")] if why else []
     return pytest.param(kind, id=kind, marks=marks)
 
 
-def _kind_of(item: pytest.Item) -> str | None:
-    callspec = getattr(item, "callspec", None)
-    return callspec.params.get("database_kind") if callspec else None
-
-
-def _left_out() -> list[str]:
+def kinds_left_out() -> list[str]:
     chosen = os.environ.get("TENURE_TEST_DATABASES", "").replace(",", " ").split() or KINDS
     if unknown := [kind for kind in chosen if kind not in KINDS]:
         raise pytest.UsageError(
@@ -257,7 +213,7 @@ def _left_out() -> list[str]:
 
 
 @cache
-def _why_missing(kind: str) -> str | None:
+def why_missing(kind: str) -> str | None:
     try:
         if kind in SERVERS:
             SERVERS[kind].find()

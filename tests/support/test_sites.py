@@ -15,7 +15,6 @@ def test_a_worker_runs_the_jobs_of_a_file(site):
 
 
 @pytest.mark.parametrize(("flavour", "context"), [("sync", "Context"), ("async", "AsyncContext")])
-@pytest.mark.sampled
 def test_the_sandbox_runs_them_in_either_flavour(sandbox, flavour, context):
     jobs = sandbox.load("noting.py", flavour=flavour)
     assert sandbox.run(jobs.note, "hello").result() == context
@@ -43,6 +42,7 @@ def shape_of(url, *, migrate):
         }
 
 
+@pytest.mark.contract
 @pytest.mark.databases("mysql", "mariadb")
 def test_a_copy_made_table_by_table_equals_a_migrated_database(migrated_database):
     fresh = migrated_database.server.create_database()

@@ -32,13 +32,13 @@ def run(url: str, *statements: str) -> object:
         return results[-1].scalar() if results[-1].returns_rows else None
 
 
+@pytest.mark.contract
 def test_a_database_starts_empty(database):
     assert inspect(engine_for(database.url)).get_table_names() == []
     run(database.url, "CREATE TABLE t (n INT)")
 
 
 @on_servers
-@pytest.mark.sampled
 def test_the_account_is_an_ordinary_one_with_a_password(database):
     with pytest.raises(DBAPIError, match="denied"):
         run(database.url, "CREATE USER other")
@@ -47,7 +47,6 @@ def test_the_account_is_an_ordinary_one_with_a_password(database):
 
 
 @on_servers
-@pytest.mark.sampled
 def test_an_open_transaction_does_not_block_the_drop(database):
     run(database.url, "CREATE TABLE t (n INT)")
     with engine_for(database.url).connect() as db:
@@ -64,7 +63,6 @@ def test_a_shared_server_cannot_be_stopped(database):
 
 
 @on_servers
-@pytest.mark.sampled
 def test_commits_survive_a_kill_and_a_restart(private_database):
     url, server = private_database.url, private_database.server
     run(url, "CREATE TABLE t (n INT)")
@@ -121,7 +119,6 @@ def test_a_missing_database_is_reported(tmp_path, require, status, says):
 
 
 @on_servers
-@pytest.mark.sampled
 def test_cut_ends_current_connections_and_refuse_new_ones(database):
     with Proxy(database.url) as proxy, engine_for(proxy.url).connect() as db:
         proxy.refuse()
@@ -136,7 +133,6 @@ def test_cut_ends_current_connections_and_refuse_new_ones(database):
 
 
 @on_servers
-@pytest.mark.sampled
 def test_a_stall_holds_everything_until_resume(database):
     with (
         ThreadPoolExecutor() as pool,
@@ -154,7 +150,6 @@ def test_a_stall_holds_everything_until_resume(database):
 
 
 @on_servers
-@pytest.mark.sampled
 def test_a_commit_whose_reply_is_dropped_has_happened(database):
     run(database.url, "CREATE TABLE t (n INT)")
     with Proxy(database.url) as proxy:

@@ -126,7 +126,6 @@ NEW_WORK = {
 }
 
 
-@pytest.mark.sampled
 @pytest.mark.parametrize("said", NEW_WORK)
 def test_it_cannot_tell_at_anything_new_and_does_none_of_it(deploy, said):
     deploy.begin()
@@ -142,6 +141,7 @@ def test_it_cannot_tell_at_anything_new_and_does_none_of_it(deploy, said):
     assert check(deploy.new).ok
 
 
+@pytest.mark.contract
 def test_transactions_are_rolled_back_and_nobody_hears_of_a_commit(deploy):
     deploy.begin()
     counted = []
@@ -159,7 +159,6 @@ def test_transactions_are_rolled_back_and_nobody_hears_of_a_commit(deploy):
     assert (deploy.verdicts(work), counted) == ([], [1])
 
 
-@pytest.mark.sampled
 def test_no_code_runs_past_the_latest_record(deploy):
     def old(ctx, order: int):
         ctx.step("price", lambda: 7)
@@ -170,7 +169,6 @@ def test_no_code_runs_past_the_latest_record(deploy):
     assert deploy.verdicts(lambda ctx, order: deploy.call(ctx.step("price", deploy.call))) == []
 
 
-@pytest.mark.sampled
 def test_the_tasks_of_an_async_job_are_replayed_together(deploy):
     def job(function):
         async def work(ctx, order: int):
@@ -201,7 +199,6 @@ def no_wait(ctx, order: int):
     ctx.step("price", lambda: None)
 
 
-@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("function", "kind", "said"),
     [
@@ -221,7 +218,6 @@ class Price(NamedTuple):
     cents: int
 
 
-@pytest.mark.sampled
 def test_a_record_whose_class_is_gone_is_named(deploy):
     def work(ctx, order: int):
         ctx.step("price", lambda: Price(7))
@@ -233,7 +229,6 @@ def test_a_record_whose_class_is_gone_is_named(deploy):
     assert (kind, "OldPrice" in message) == ("records", True)
 
 
-@pytest.mark.sampled
 def test_a_job_is_gone_unless_another_answers_to_its_name(deploy):
     def work(ctx, order: int):
         ctx.wait_for("approved")

@@ -9,7 +9,7 @@ from freezegun import freeze_time
 
 import tenure
 
-pytestmark = [pytest.mark.sampled, pytest.mark.timeout(30)]
+pytestmark = pytest.mark.timeout(30)
 
 
 def test_gathered_calls_end_while_the_time_stands_still(sandbox):

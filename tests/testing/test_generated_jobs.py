@@ -111,7 +111,6 @@ def trials(tenure_sandbox, migrated_database):
     return functools.partial(Trials, tenure_sandbox(database=migrated_database.url))
 
 
-@pytest.mark.sampled
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("is_async", [False, True], ids=["sync", "async"])
 def test_a_run_does_what_one_pass_could_have_done(trials, is_async, full_size):
@@ -120,7 +119,6 @@ def test_a_run_does_what_one_pass_could_have_done(trials, is_async, full_size):
         trials.check(seed)
 
 
-@pytest.mark.sampled
 def test_an_error_stands_once_its_handler_has_started_a_run(sandbox):
     charges = []
     wallet = sandbox.open().job(name="wallet")(lambda ctx: None)

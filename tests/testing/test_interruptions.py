@@ -82,13 +82,11 @@ def test_a_sound_job_passes_every_cut(shop):
         ("count", "Cut 2 of 8, after the commit of the batch .* item 2: the check failed. result"),
     ],
 )
-@pytest.mark.sampled
 def test_a_planted_fault_is_named(shop, fault, said):
     with pytest.raises(AssertionError, match=said):
         shop.prove(importer(shop), fault=fault)
 
 
-@pytest.mark.sampled
 def test_an_async_job_is_cut_too(shop):
     async def load(ctx):
         async for batch in ctx.batches("import", range(4), size=2):

@@ -52,6 +52,7 @@ def test_what_was_started(tenure_sandbox):
             sandbox.assert_started(mail, to=to)
 
 
+@pytest.mark.contract
 @pytest.mark.unmigrated
 def test_the_clock_moves_delays_deadlines_schedules_and_retention(sandbox):
     app, finished = sandbox.app, []
@@ -72,7 +73,6 @@ def test_the_clock_moves_delays_deadlines_schedules_and_retention(sandbox):
     assert {run.job for run in app.runs()} == {"yearly"}
 
 
-@pytest.mark.sampled
 def test_sleep_and_backoff_take_no_real_time_but_count(sandbox):
     @sandbox.app.job(retries=2, backoff=1000, budget=5000)
     def flaky(ctx, nap: int):
@@ -87,7 +87,6 @@ def test_sleep_and_backoff_take_no_real_time_but_count(sandbox):
     assert (run.status, run.reason, run.attempt) == ("timed_out", "budget", 2)
 
 
-@pytest.mark.sampled
 def test_a_cancel_reaches_the_next_safe_point(sandbox):
     @sandbox.app.job
     def long(ctx):
@@ -100,7 +99,6 @@ def test_a_cancel_reaches_the_next_safe_point(sandbox):
     assert (run.status, run.counts) == ("cancelled", {"rows": 1})
 
 
-@pytest.mark.sampled
 def test_an_async_job_runs_from_any_test(sandbox):
     @sandbox.app.job(budget=100)
     async def naps(ctx, nap: int):

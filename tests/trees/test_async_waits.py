@@ -7,8 +7,6 @@ import time
 import pytest
 import sqlalchemy as sa
 
-pytestmark = pytest.mark.sampled
-
 
 @pytest.fixture
 def jobs(sandbox):

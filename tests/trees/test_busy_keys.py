@@ -5,7 +5,6 @@ import pytest
 from tenure._features.children.deadlocks import Queued, victims
 
 
-@pytest.mark.sampled
 @pytest.mark.parametrize("if_running", ["join", "follow", "replace", "queue"])
 def test_children_with_a_busy_key_queue_and_displace_nothing(sandbox, jobs, if_running):
     keyed = jobs.square.using(key="k", if_running=if_running)
@@ -21,7 +20,6 @@ def test_children_with_a_busy_key_queue_and_displace_nothing(sandbox, jobs, if_r
     assert (holder.result(), run.result()) == (81, [4, 4, 9])
 
 
-@pytest.mark.sampled
 def test_a_resumed_child_waits_for_its_key(sandbox, jobs):
     keyed = jobs.square.using(key="k")
     parent = sandbox.app.job(name="p", on_interrupt="resume")(lambda c: c.call("child", keyed, 2))
@@ -34,6 +32,7 @@ def test_a_resumed_child_waits_for_its_key(sandbox, jobs):
     assert new.result() == 4
 
 
+@pytest.mark.contract
 def test_the_sweep_breaks_a_cycle_by_failing_its_newest_queued_child(sandbox, jobs):
     @sandbox.app.job(on_interrupt="resume", key="{own}")
     def transfer(ctx, own: str, other: str):

@@ -25,7 +25,6 @@ def test_join_returns_children_however_they_ended(sandbox, either):
     assert sandbox.run(either.joins, 3).result() == ["completed", "failed", "completed"]
 
 
-@pytest.mark.sampled
 @pytest.mark.parametrize("order", [list, reversed])
 def test_a_childs_end_costs_no_more_in_a_larger_join(sandbox, jobs, monkeypatch, order):
     monkeypatch.setattr(calls, "_WATCHED", 4)
@@ -45,6 +44,7 @@ def test_a_childs_end_costs_no_more_in_a_larger_join(sandbox, jobs, monkeypatch,
     assert run.refresh().attempt == 2 if order is list else run.refresh().attempt <= 4
 
 
+@pytest.mark.contract
 def test_a_join_waits_for_a_straggler_that_it_did_not_watch(sandbox, jobs, monkeypatch):
     monkeypatch.setattr(calls, "_WATCHED", 4)
 
@@ -62,6 +62,7 @@ def test_a_join_waits_for_a_straggler_that_it_did_not_watch(sandbox, jobs, monke
     assert run.result() == "late"
 
 
+@pytest.mark.contract
 def test_a_map_gives_its_runs_in_order_and_wakes_its_parent_once(sandbox, either, monkeypatch):
     monkeypatch.setattr(maps, "CHUNK", 3)
     run = sandbox.run(either.maps, 9)
@@ -85,6 +86,7 @@ def test_a_map_past_its_tolerance_cancels_the_rest(sandbox, jobs):
     assert len(run.children(status="cancelled")) == 2
 
 
+@pytest.mark.contract
 def test_a_maps_progress_counts_ended_children_while_it_waits(sandbox):
     part = resumable(sandbox, name="part")(lambda ctx, slow: slow and ctx.wait_for("go"))
     arguments = [{"slow": slow} for slow in (False, True, False)]
@@ -93,7 +95,6 @@ def test_a_maps_progress_counts_ended_children_while_it_waits(sandbox):
     assert (run.status, run.progress.done, run.progress.total) == ("waiting", 2, 3)
 
 
-@pytest.mark.sampled
 class TestMeaning:
     @pytest.mark.parametrize("tolerate", [1, None])
     def test_a_map_returns_the_failures_that_it_tolerates(self, sandbox, jobs, tolerate):

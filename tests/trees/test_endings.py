@@ -47,6 +47,7 @@ def test_cancelling_the_root_stops_every_descendant_and_calls_no_job(sandbox, jo
     assert {each.history()[-1].by for each in sandbox.app.runs()} == {"ana"}
 
 
+@pytest.mark.contract
 def test_a_cascade_goes_in_chunks(sandbox, jobs, monkeypatch):
     monkeypatch.setattr(agenda, "CASCADE_CHUNK", 2)
     run = jobs.maps.start(5)
@@ -56,6 +57,7 @@ def test_a_cascade_goes_in_chunks(sandbox, jobs, monkeypatch):
     assert (sandbox.work(), statuses(sandbox)) == ([], ["cancelled"] * 6)
 
 
+@pytest.mark.contract
 def test_a_child_that_needs_review_is_named_by_its_ancestors(sandbox, doubtful):
     root, leaf = doubtful
     for run in (root.wait(0), sandbox.app.get(leaf.parent)):
@@ -86,6 +88,7 @@ def test_resuming_a_map_repeats_no_child_that_had_completed(sandbox, jobs):
     assert {child.rerun_of for child in new.children()} == {None, *(c.id for c in old.children())}
 
 
+@pytest.mark.contract
 def test_resuming_a_cancelled_tree_resumes_every_level_with_its_signals(sandbox, jobs):
     old = sandbox.run(jobs.leaves_children, below=1)
     sandbox.app.runs(job="approval")[0].signal("approved", 1)
@@ -93,7 +96,6 @@ def test_resuming_a_cancelled_tree_resumes_every_level_with_its_signals(sandbox,
     assert statuses(sandbox) == ["cancelled"] * 3 + ["completed"] * 3
 
 
-@pytest.mark.sampled
 class TestMeaning:
     def test_a_parent_that_fails_cancels_its_children(self, sandbox, jobs):
         run = sandbox.run(jobs.leaves_children, "fail")

@@ -3,12 +3,9 @@
 import subprocess
 import sys
 
-import pytest
-
 from tests.support.site import PATIENCE, until
 
 
-@pytest.mark.sampled
 def test_a_kill_between_any_two_writes_strands_no_run(site, request):
     step = 1 if request.config.getoption("--every-database") else 5
     jobs = site.load("killed.py", lease=3)

@@ -6,7 +6,6 @@ from tenure.testing import Sandbox
 
 
 @pytest.mark.unmigrated
-@pytest.mark.sampled
 def test_they_finish_with_each_child_once_and_in_the_sources_order(site, released, flavour):
     app = site.load("half_done.py", flavour=flavour, migrate=False).app
     ids = released.call("leave_half_done", site.url)

@@ -12,8 +12,6 @@ from tenure._features.waits import sweep
 from tenure._testing.inline import InlineWorker
 from tests.support.site import PATIENCE, until
 
-pytestmark = pytest.mark.sampled
-
 
 @pytest.fixture
 def rows(site):

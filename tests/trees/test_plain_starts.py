@@ -7,8 +7,6 @@ import pytest
 
 import tenure
 
-pytestmark = pytest.mark.sampled
-
 
 def resumable(sandbox, **options):
     return sandbox.app.job(on_interrupt="resume", **options)

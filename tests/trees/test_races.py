@@ -61,6 +61,7 @@ def parent(request, jobs):
     return getattr(jobs, request.param)
 
 
+@pytest.mark.contract
 def test_a_child_ends_between_its_parents_look_and_its_parking(sandbox, parent):
     run = parent.start(1)
     parking = executed(sandbox, run)
@@ -69,6 +70,7 @@ def test_a_child_ends_between_its_parents_look_and_its_parking(sandbox, parent):
     assert woken(sandbox, run) == 1
 
 
+@pytest.mark.contract
 @servers
 def test_a_child_ends_while_its_parents_parking_is_uncommitted(sandbox, parent):
     run = parent.start(1)
@@ -80,6 +82,7 @@ def test_a_child_ends_while_its_parents_parking_is_uncommitted(sandbox, parent):
     assert woken(sandbox, run) == 1
 
 
+@pytest.mark.contract
 @pytest.mark.parametrize("order", [list, reversed])
 def test_a_child_ends_in_the_commit_that_parks_its_parent(sandbox, parent, order):
     run = parent.start(1)
@@ -87,7 +90,6 @@ def test_a_child_ends_in_the_commit_that_parks_its_parent(sandbox, parent, order
     assert woken(sandbox, run) == 1
 
 
-@pytest.mark.sampled
 def test_another_child_needs_review_between_its_parents_look_and_its_parking(sandbox, jobs):
     doubtful = sandbox.app.job(name="doubtful")(lambda ctx: ctx.effect("pay", lambda key: 1 / 0))
 
@@ -102,7 +104,6 @@ def test_another_child_needs_review_between_its_parents_look_and_its_parking(san
     assert run.refresh().reason == "child_needs_review"
 
 
-@pytest.mark.sampled
 def test_a_deadline_passes_between_the_look_and_the_parking(sandbox, jobs):
     parent = sandbox.app.job(name="parent", on_interrupt="resume")(
         lambda ctx: ctx.call("child", jobs.square.using(deadline=3600), 2)
@@ -113,6 +114,7 @@ def test_a_deadline_passes_between_the_look_and_the_parking(sandbox, jobs):
     assert (woken(sandbox, run), run.refresh().reason) == (0, "deadline")
 
 
+@pytest.mark.contract
 @servers
 @pytest.mark.parametrize("cancelled", [True, False])
 def test_a_parent_ends_no_earlier_than_a_child_that_ends_while_it_is_looked_at(
@@ -142,6 +144,7 @@ def test_a_parent_ends_no_earlier_than_a_child_that_ends_while_it_is_looked_at(
     assert run.refresh().finished_at >= child.refresh().finished_at
 
 
+@pytest.mark.contract
 @servers
 def test_the_last_two_children_commit_together(sandbox, parent):
     run = parent.start(2)
@@ -155,6 +158,7 @@ def test_the_last_two_children_commit_together(sandbox, parent):
     assert woken(sandbox, run) == 1
 
 
+@pytest.mark.contract
 def test_an_end_that_is_recorded_twice_counts_once(sandbox, jobs):
     run = jobs.maps.start(2)
     record(sandbox, executed(sandbox, run))
@@ -163,6 +167,7 @@ def test_an_end_that_is_recorded_twice_counts_once(sandbox, jobs):
     assert (woken(sandbox, run), run.refresh().progress.done) == (0, 1)
 
 
+@pytest.mark.contract
 def test_a_child_that_is_recovered_as_failed_wakes_its_parent(sandbox, parent):
     run = parent.start(1)
     record(sandbox, executed(sandbox, run))
@@ -171,6 +176,7 @@ def test_a_child_that_is_recovered_as_failed_wakes_its_parent(sandbox, parent):
     assert woken(sandbox, run) == 1
 
 
+@pytest.mark.contract
 @servers
 def test_a_cascade_comes_back_for_a_child_that_was_locked(sandbox, jobs):
     run = jobs.maps.start(2)
@@ -181,6 +187,7 @@ def test_a_cascade_comes_back_for_a_child_that_was_locked(sandbox, jobs):
     assert [each.status for each in sandbox.app.runs()] == ["cancelled"] * 3
 
 
+@pytest.mark.contract
 @pytest.mark.parametrize("force", [False, True])
 def test_a_running_child_is_asked_to_cancel_and_holds_its_parent_back(sandbox, jobs, force):
     run = jobs.calls.start(1)
@@ -193,6 +200,7 @@ def test_a_running_child_is_asked_to_cancel_and_holds_its_parent_back(sandbox, j
     assert (run.refresh().status, run.children()[0].status) == ("cancelled", "completed")
 
 
+@pytest.mark.contract
 def test_a_signal_comes_between_the_look_and_the_parking(sandbox, jobs):
     run = jobs.approval.start()
     parking = executed(sandbox, run)
@@ -200,6 +208,7 @@ def test_a_signal_comes_between_the_look_and_the_parking(sandbox, jobs):
     assert woken(sandbox, run) == 1
 
 
+@pytest.mark.contract
 @servers
 def test_a_callers_signal_commits_after_the_parking_and_locks_no_run(sandbox, jobs):
     run = jobs.approval.start()
@@ -211,6 +220,7 @@ def test_a_callers_signal_commits_after_the_parking_and_locks_no_run(sandbox, jo
     assert woken(sandbox, run) == 1
 
 
+@pytest.mark.contract
 @servers
 def test_an_uncommitted_signal_holds_up_no_other_runs_wake_up(sandbox, jobs):
     *others, run = (sandbox.run(jobs.approval) for _ in range(4))
@@ -222,6 +232,7 @@ def test_an_uncommitted_signal_holds_up_no_other_runs_wake_up(sandbox, jobs):
         assert [woken(sandbox, other) for other in others] == [1, 1, 1]
 
 
+@pytest.mark.contract
 @servers
 def test_an_uncommitted_start_in_a_line_holds_up_no_wake_up(sandbox, jobs):
     runs = [sandbox.run(jobs.approval) for _ in range(5)]
@@ -234,7 +245,6 @@ def test_an_uncommitted_start_in_a_line_holds_up_no_wake_up(sandbox, jobs):
         assert [woken(sandbox, run) for run in runs] == [1] * 5
 
 
-@pytest.mark.sampled
 def test_a_child_that_the_release_purged_before_the_sweep_came_wakes_its_parent(sandbox, jobs):
     run, database = jobs.maps.start(1), sandbox.app._runtime.database
     record(sandbox, executed(sandbox, run))
@@ -247,6 +257,7 @@ def test_a_child_that_the_release_purged_before_the_sweep_came_wakes_its_parent(
     assert sandbox.sql("SELECT * FROM tenure_children") == []
 
 
+@pytest.mark.contract
 @servers
 def test_a_signal_that_was_accepted_beats_a_timeout_before_its_commit(sandbox, jobs, monkeypatch):
     run, closing, close = sandbox.run(jobs.approval, 60), threading.Event(), signals.close
@@ -259,6 +270,7 @@ def test_a_signal_that_was_accepted_beats_a_timeout_before_its_commit(sandbox, j
     assert [done.result() for done in working.result()] == ["in time"]
 
 
+@pytest.mark.contract
 @pytest.mark.parametrize("call", ["start", "wait_for"])
 def test_a_stale_holder_starts_no_child_and_takes_no_signal(sandbox, jobs, call):
     @sandbox.app.job(on_interrupt="resume")
@@ -273,6 +285,7 @@ def test_a_stale_holder_starts_no_child_and_takes_no_signal(sandbox, jobs, call)
     assert (run.result(), sandbox.signals("squared")) == (9, ["3"])
 
 
+@pytest.mark.contract
 def test_a_start_whose_reply_was_lost_is_not_made_again(sandbox, jobs, monkeypatch):
     database, lost = sandbox.app._runtime.database, []
     write = database.write

@@ -9,8 +9,6 @@ from pydantic import BaseModel
 import tenure
 from tenure._features.children import maps
 
-pytestmark = pytest.mark.sampled
-
 
 def resumable(sandbox, **options):
     return sandbox.app.job(on_interrupt="resume", **options)

@@ -10,13 +10,13 @@ import tenure
 from tenure._features.waits import waking
 
 
-@pytest.mark.sampled
 def test_a_signal_before_the_wait_is_kept_for_it(sandbox, either):
     run = either.approval.start().signal("approved", {"by": "ana"})
     sandbox.work()
     assert (run.result(), run.refresh().attempt) == ({"by": "ana"}, 1)
 
 
+@pytest.mark.contract
 def test_a_signal_during_the_wait_wakes_the_run(sandbox, either):
     run = sandbox.run(either.approval, 60)
     assert run.status == "waiting"
@@ -27,6 +27,7 @@ def test_a_signal_during_the_wait_wakes_the_run(sandbox, either):
     assert ("signalled", "ana", "approved") in [(e.kind, e.by, e.note) for e in run.history()]
 
 
+@pytest.mark.contract
 @pytest.mark.databases("sqlite", "postgres", "pgbouncer", "mysql", "mariadb")
 @pytest.mark.parametrize("ending", ["commit", "rollback"])
 def test_a_signal_in_a_transaction_counts_only_if_that_commits(sandbox, jobs, ending):
@@ -38,6 +39,7 @@ def test_a_signal_in_a_transaction_counts_only_if_that_commits(sandbox, jobs, en
     assert run.refresh().status == ("completed" if ending == "commit" else "waiting")
 
 
+@pytest.mark.contract
 def test_a_run_can_be_started_and_signalled_in_one_transaction(sandbox, jobs):
     with sandbox.app.engine.begin() as db:
         run = jobs.approval.using(connection=db).start().signal("approved", 1, connection=db)
@@ -61,6 +63,7 @@ def test_a_signal_joins_an_async_transaction(sandbox, jobs):
     assert [done.result() for done in sandbox.work()] == [7]
 
 
+@pytest.mark.contract
 def test_the_first_signal_of_a_name_wins(sandbox, jobs):
     run = sandbox.run(jobs.approval).signal("approved", {"a": 1, "b": 1})
     sandbox.work()
@@ -71,7 +74,6 @@ def test_the_first_signal_of_a_name_wins(sandbox, jobs):
         run.signal("other")
 
 
-@pytest.mark.sampled
 def test_a_signal_after_the_timeout_is_refused_though_no_worker_has_noticed(sandbox, jobs):
     run = sandbox.run(jobs.approval, 60)
     sandbox.advance(61)
@@ -81,14 +83,12 @@ def test_a_signal_after_the_timeout_is_refused_though_no_worker_has_noticed(sand
     assert (run.refresh().status, run.refresh().reason) == ("timed_out", "wait_timeout")
 
 
-@pytest.mark.sampled
 def test_a_signal_in_time_counts_though_the_job_runs_after_the_timeout(sandbox, jobs):
     run = sandbox.run(jobs.approval, 60).signal("approved", 1)
     sandbox.advance(61), sandbox.work()
     assert run.result() == 1
 
 
-@pytest.mark.sampled
 class TestMeaning:
     def test_a_timeout_stays_one_on_every_replay(self, sandbox):
         @sandbox.app.job(on_interrupt="resume")

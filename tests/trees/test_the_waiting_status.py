@@ -35,6 +35,7 @@ def test_a_waiting_run_is_stored_with_statuses_of_the_first_format(sandbox, job)
     assert set(sandbox.sql("SELECT status FROM tenure_events")) == {("running",), ("pending",)}
 
 
+@pytest.mark.contract
 def test_a_waiting_run_is_no_backlog(sandbox, job):
     app, run = sandbox.app, parked(sandbox, job)
     assert [finding.kind for finding in doctor.examine(app)] == []
@@ -44,20 +45,17 @@ def test_a_waiting_run_is_no_backlog(sandbox, job):
     assert (app.stats()["job"].backlog, app.stats()["job"].waiting) == (1, 1)
 
 
-@pytest.mark.sampled
 def test_a_signal_gives_a_waiting_run_its_place_in_the_queue_back(sandbox, job):
     run = parked(sandbox, job).signal("go", by="ana")
     assert (run.status, run.due_at) == ("pending", run.created_at)
     assert [done.result() for done in sandbox.work()] == ["done"]
 
 
-@pytest.mark.sampled
 def test_cancelling_a_waiting_run_ends_it_at_once(sandbox, job):
     assert parked(sandbox, job).cancel().status == "cancelled"
     assert sandbox.sql("SELECT * FROM tenure_waits") == []
 
 
-@pytest.mark.sampled
 def test_a_deadline_runs_while_a_run_waits(sandbox, job):
     run = parked(sandbox, job.using(deadline=datetime.now(UTC) + timedelta(hours=1)))
     sandbox.advance(3601)
@@ -71,7 +69,6 @@ def test_wake_makes_a_delayed_run_due(sandbox, job):
     assert [(event.kind, event.by) for event in run.history()][1] == ("woken", "ana")
 
 
-@pytest.mark.sampled
 def test_wake_does_not_stand_in_for_a_signal(sandbox, job):
     with pytest.raises(tenure.InvalidTransition, match="the signal 'go'"):
         parked(sandbox, job).wake()

@@ -16,8 +16,6 @@ from tests.values.shapes import Charge, Doubled, Patch, Price, Refund, SpecialPa
 if TYPE_CHECKING:
     from fractions import Fraction
 
-pytestmark = pytest.mark.sampled
-
 
 def received(sandbox, annotation, value):
     got = []

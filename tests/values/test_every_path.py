@@ -146,6 +146,7 @@ def test_a_signal_of_another_type_is_another_signal(sandbox, job):
         run.signal("go", {"a": Refund(7), "b": 1})
 
 
+@pytest.mark.contract
 def test_keys_bytes_and_fields_without_a_parameter_arrive(sandbox, job):
     @job
     def consume(ctx, fields: dict, scan: Document, raw: bytes) -> tuple[str, Document, bytes]:

@@ -39,7 +39,6 @@ class Key(NamedTuple):
         lambda job: job.using(meta={"token": SECRET}).start(None),
     ],
 )
-@pytest.mark.sampled
 def test_a_secret_is_masked_however_it_came(sandbox, start, kind):
     def connect(ctx, given):
         raise PermissionError(f"refused {SECRET}, {SECRET!r} and {quote(SECRET)}")

@@ -71,6 +71,7 @@ def test_a_request_id_still_matches_its_repeat(sandbox, annotation, value, diges
     assert take.using(request_id="r").start(value).id == run.id
 
 
+@pytest.mark.contract
 def test_a_key_is_written_as_before(sandbox):
     job = sandbox.app.job(name="report", key="{at}/{ids}/{x.order}")(lambda ctx, at, ids, x: None)
     before = sandbox.app.job(name="before", key="{at}/{ids}")(lambda ctx, at, ids: None)

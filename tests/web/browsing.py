@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.site import PATIENCE, until
 
-in_a_browser = [pytest.mark.databases("sqlite", "postgres"), pytest.mark.sampled]
+in_a_browser = [pytest.mark.databases("sqlite", "postgres"), pytest.mark.slow]
 
 PHONE = {"width": 375, "height": 700}
 

@@ -21,6 +21,7 @@ from tests.web.support import PREFIX, runs_in, submit
 START = "/api/jobs/export/runs"
 
 
+@pytest.mark.contract
 def test_from_start_to_download_and_on_to_the_metrics(site, serve):
     jobs = site.load("api.py")
     web = serve(expose=[jobs.export])
@@ -82,7 +83,6 @@ def test_from_start_to_download_and_on_to_the_metrics(site, serve):
     assert "<span>Completed</span><b>2</b>" in web.olga.get("/?hours=6").text
 
 
-@pytest.mark.sampled
 def test_a_repeated_idempotency_key_gives_one_run(site, serve):
     site.load("api.py")
     web = serve(expose="export")
@@ -96,7 +96,6 @@ def test_a_repeated_idempotency_key_gives_one_run(site, serve):
 
 
 @pytest.mark.databases("postgres", "mysql")
-@pytest.mark.sampled
 def test_with_the_database_down_a_start_answers_503(site, serve):
     with Proxy(site.url) as proxy:
         site.load("api.py", url=proxy.url)

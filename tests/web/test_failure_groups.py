@@ -31,6 +31,7 @@ def counts(app, since=None):
     return {(g.job, g.kind.rpartition(".")[2]): g.count for g in failure_groups.groups(app, since)}
 
 
+@pytest.mark.contract
 def test_failures_are_grouped_by_job_and_exception_type(sandbox, sync):
     @sandbox.app.job
     def other(ctx):
@@ -88,6 +89,7 @@ def test_a_period_counts_only_its_own_failures_and_a_cause_expires(sandbox, sync
     assert counts(sandbox.app) == {("sync", "ConnectionError"): 2}
 
 
+@pytest.mark.contract
 def test_a_group_is_read_in_pages_and_drops_runs_that_are_gone(sandbox, sync):
     ids = [sandbox.run(sync, "key").id for _ in range(5)]
     sandbox.sql(f"DELETE FROM tenure_runs WHERE id = '{ids[2]}'")
@@ -102,6 +104,7 @@ def test_a_group_is_read_in_pages_and_drops_runs_that_are_gone(sandbox, sync):
     assert sandbox.app._runtime.database.read(store.summary, "sync", "KeyError", 0).runs == 4
 
 
+@pytest.mark.contract
 def test_a_purge_takes_a_run_out_of_its_group(sandbox, sync):
     sandbox.run(sync, "key")
     sandbox.advance(7201)

@@ -18,7 +18,6 @@ from tests.web.support import serving
 SECRET = "whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw"  # the specification's public test value
 
 
-@pytest.mark.sampled
 def test_on_finish_outlives_its_worker_and_never_changes_the_run(site):
     jobs = site.load("hooks.py")
     runs = [jobs.work.start(how=how) for how in ("complete", "fail", "doubt", "cancel")]

@@ -50,7 +50,6 @@ def test_each_part_goes_on_its_own_clock(site, serve):
 
 
 @pytest.mark.databases("sqlite", "postgres")
-@pytest.mark.sampled
 def test_50000_expired_runs_do_not_hold_up_a_new_one(site):
     jobs = site.load("expired.py")
     jobs.old.start_many([{}] * 50_000)

@@ -14,7 +14,7 @@ import tenure
 from tests.shop.example import SHOP
 from tests.support.site import Worker, until
 
-pytestmark = [pytest.mark.databases("sqlite", "postgres"), pytest.mark.sampled]
+pytestmark = [pytest.mark.databases("sqlite", "postgres"), pytest.mark.slow]
 
 PRODUCTS = b'sku,name,price\nA1,"=1+1 <b>\nbold",2.50\nA2,Tea,3\n,No SKU,1\n'
 

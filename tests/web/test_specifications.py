@@ -13,6 +13,7 @@ from tests.web.support import submit
 
 
 @pytest.mark.databases("postgres")
+@pytest.mark.slow
 def test_a_browser_that_connects_during_an_outage_gets_its_events_afterwards(site, serve, page):
     with Proxy(site.url) as proxy:
         run = site.load("access.py", url=proxy.url).private.start()

@@ -6,8 +6,6 @@ import pytest
 
 from tests.web.support import Served
 
-pytestmark = pytest.mark.sampled
-
 
 @pytest.fixture
 def served(sandbox):

@@ -1,9 +1,5 @@
 """A worker follows its app's clock, so tests need not wait for long limits."""
 
-import pytest
-
-pytestmark = pytest.mark.sampled
-
 
 def test_moving_the_clock_brings_a_kill_and_a_delayed_run(site):
     jobs = site.load("moved_clock.py", lease=86_400)

@@ -8,8 +8,6 @@ import pytest
 import tenure
 from tests.support.site import PATIENCE, until
 
-pytestmark = pytest.mark.sampled
-
 
 def records(caplog):
     return [record for record in caplog.records if record.name == "tenure.job"]

@@ -27,7 +27,6 @@ def probes(worker):
     return lambda: tuple(client.get(path).status_code for path in ("/live", "/ready"))
 
 
-@pytest.mark.sampled
 def test_a_worker_whose_import_breaks_later_says_so_everywhere_and_recovers(site):
     jobs = site.load("breakable.py")
     worker = site.worker("--concurrency", 1, "--health", 0)
@@ -55,7 +54,6 @@ def without_app(site, *args, env):
     return warm.run(command, env=os.environ | env, capture_output=True, text=True)
 
 
-@pytest.mark.sampled
 def test_a_draining_worker_is_live_and_not_ready(site):
     site.load("breakable.py").waits.start()
     worker = site.worker("--health", "127.0.0.1:0", "--drain", 600)
@@ -68,7 +66,6 @@ def test_a_draining_worker_is_live_and_not_ready(site):
     assert worker.wait() == 0
 
 
-@pytest.mark.sampled
 @pytest.mark.databases("postgres", "mysql", "mariadb")
 def test_during_an_outage_a_worker_is_live_and_not_ready(site):
     with Proxy(site.url) as proxy:
@@ -92,7 +89,6 @@ def test_a_bad_or_taken_port_is_refused(site):
     assert (done.returncode, "--health cannot listen" in done.stderr) == (2, True)
 
 
-@pytest.mark.sampled
 @pytest.mark.fresh
 def test_without_the_async_extra_a_worker_names_it_and_leaves_those_runs(site):
     jobs = site.load("mixed.py")
@@ -155,7 +151,6 @@ def ready_worker(site):
     return worker, probe
 
 
-@pytest.mark.sampled
 def test_a_worker_that_cannot_make_a_delayed_run_due_says_so_everywhere(site):
     jobs = site.load("breakable.py", lease=2)
     worker, probe = ready_worker(site)
@@ -166,7 +161,6 @@ def test_a_worker_that_cannot_make_a_delayed_run_due_says_so_everywhere(site):
     assert_recovers(site, probe, run)
 
 
-@pytest.mark.sampled
 @pytest.mark.databases("postgres", "mysql", "mariadb")
 def test_a_worker_whose_claims_are_blocked_says_so_everywhere(site):
     run = site.load("breakable.py", lease=2).plain.start()
@@ -177,7 +171,6 @@ def test_a_worker_whose_claims_are_blocked_says_so_everywhere(site):
     assert_recovers(site, probe, run)
 
 
-@pytest.mark.sampled
 def test_a_worker_whose_end_is_blocked_says_so_everywhere(site):
     run = site.load("breakable.py", lease=2).waits.start()
     worker, probe = ready_worker(site)
@@ -204,7 +197,6 @@ def test_a_worker_whose_disk_takes_no_more_says_so_everywhere(site):
     assert_recovers(site, probe, run)
 
 
-@pytest.mark.sampled
 @pytest.mark.databases("postgres", "mysql", "mariadb")
 def test_the_doctor_names_a_worker_that_cannot_even_beat(site):
     jobs = site.load("breakable.py", lease=2)

@@ -7,8 +7,6 @@ import pytest
 
 from tests.support.site import PATIENCE, is_running, until
 
-pytestmark = pytest.mark.sampled
-
 
 def test_only_a_thread_that_is_at_work_costs_the_runner_and_it_exits_in_order(site):
     jobs = site.load("leaving_things.py")

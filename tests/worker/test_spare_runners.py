@@ -2,8 +2,6 @@
 
 import pytest
 
-pytestmark = pytest.mark.sampled
-
 
 @pytest.mark.parametrize("runs, runners", [(1, 2), (3, 4)])
 def test_a_worker_keeps_one_runner_spare_until_runs_are_left_waiting(site, runs, runners):

@@ -1,11 +1,8 @@
 """What must be on time does not share a thread with bookkeeping."""
 
-import pytest
-
 from tests.support.site import PATIENCE
 
 
-@pytest.mark.sampled
 def test_recovery_cron_and_delayed_runs_go_on_while_progress_is_stuck(site):
     jobs = site.load("stuck_bookkeeping.py")
     lost = jobs.later.using(delay=3600).start()

@@ -16,7 +16,6 @@ def run(sandbox):
     return started
 
 
-@pytest.mark.sampled
 def test_the_run_says_so_and_spends_nothing(sandbox, run):
     sandbox.work()
     assert (run.refresh().status, run.refresh().reason) == ("pending", None)
@@ -26,7 +25,6 @@ def test_the_run_says_so_and_spends_nothing(sandbox, run):
     ]
 
 
-@pytest.mark.sampled
 def test_it_fails_only_after_15_minutes_of_that(sandbox, run):
     sandbox.advance(3600)  # time in the queue does not count
     statuses = []
