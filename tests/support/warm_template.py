@@ -27,8 +27,7 @@ _LIBRARIES = (
     "sqlalchemy.orm",
     "sqlite3",
 )
-_PACKAGES = ("_cli", "_client", "_core", "_execution", "_operations", "_store", "_util", "_worker")
-_NOT_FOR_EVERY_APP = ("tenure._attempt.error_reports",)
+_PACKAGES = ("_api", "_attempt", "_cli", "_db", "_features", "_model", "_runs", "_util", "_worker")
 
 
 def preload(more):
@@ -37,8 +36,7 @@ def preload(more):
     for name in _PACKAGES:
         package = importlib.import_module(f"tenure.{name}")
         for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
-            if module.name not in _NOT_FOR_EVERY_APP:
-                importlib.import_module(module.name)
+            importlib.import_module(module.name)
     # Its first use reads the metadata of every installed package, in search of plugins.
     importlib.import_module("pydantic").create_model("First", field=(int, 0))
     assert threading.active_count() == 1, threading.enumerate()
