@@ -40,7 +40,7 @@ def test_a_second_database_that_is_down_is_an_ordinary_error(sandbox, closed_por
 
 
 @SERVERS
-def test_an_async_connection_that_can_never_be_made_is_told_and_ends(sandbox, closed_port, caplog):
+def test_an_async_connection_that_can_never_be_made_is_told_and_ends(sandbox, tmp_path, caplog):
     app = sandbox.open()
 
     @app.job
@@ -49,9 +49,10 @@ def test_an_async_connection_that_can_never_be_made_is_told_and_ends(sandbox, cl
             pass
 
     def misdirect(dialect, record, args, params):
-        if dialect.is_async:
-            params.pop("unix_socket", None)
-            params.update(host="127.0.0.1", port=closed_port)
+        if dialect.is_async and dialect.name == "postgresql":
+            params["sslmode"] = "require"  # The test server has no TLS.
+        elif dialect.is_async:
+            params["unix_socket"] = str(tmp_path / "missing")
 
     sa.event.listen(sa.engine.Dialect, "do_connect", misdirect)
     try:
