@@ -48,8 +48,8 @@ def _no_wait_for_children():
 
 
 def _no_wake_ups():
+    from tenure._features.waits.revisits import Agenda
     from tenure._features.waits.sweep import Sweep
-    from tenure._runs.ending.agenda import Agenda
 
     Agenda.note = lambda self, db, moves: None
     Sweep.run = lambda self: 0

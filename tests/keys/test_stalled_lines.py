@@ -32,7 +32,7 @@ def test_a_line_waits_for_a_run_that_an_old_process_slipped_in(sandbox, sync, ra
 
 @pytest.mark.contract
 def test_the_sweep_reaches_stalled_lines_behind_a_long_one(sandbox, sync, monkeypatch):
-    monkeypatch.setattr("tenure._features.keys.line_sweep.PAGE", 3)
+    monkeypatch.setattr("tenure._features.keys.settling.PAGE", 3)
     calls = [{"shop": shop} for shop in "abcd" for _ in range(6)]
     runs = sync.using(if_running="queue").start_many(calls)
     sweep = Sweep(sandbox.app._runtime.database)

@@ -3,8 +3,7 @@
 import pytest
 
 import tenure
-from tenure._features.waits import sweep
-from tenure._runs.ending import agenda
+from tenure._features.waits import revisits, sweep
 
 
 def statuses(sandbox):
@@ -49,7 +48,7 @@ def test_cancelling_the_root_stops_every_descendant_and_calls_no_job(sandbox, jo
 
 @pytest.mark.contract
 def test_a_cascade_goes_in_chunks(sandbox, jobs, monkeypatch):
-    monkeypatch.setattr(agenda, "CASCADE_CHUNK", 2)
+    monkeypatch.setattr(revisits, "CASCADE_CHUNK", 2)
     run = jobs.maps.start(5)
     sandbox._opened()._worker.work_on(run)
     assert run.cancel().status == "waiting"

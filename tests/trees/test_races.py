@@ -9,9 +9,9 @@ import pytest
 from tenure._db import schema
 from tenure._db.errors import CommitInDoubt
 from tenure._features.waits import signals, sweep
+from tenure._features.waits.revisits import Agenda
 from tenure._runs import purging, rows
 from tenure._runs.ending import attempt_ends
-from tenure._runs.ending.agenda import Agenda
 from tests.support.site import PATIENCE
 
 servers = pytest.mark.databases("postgres", "mysql", "mariadb")

@@ -9,7 +9,7 @@ from typing import IO, Any, NamedTuple
 from tenure._api.app import App
 from tenure._api.run import Run
 from tenure._features.files import files
-from tenure._features.keys import holders
+from tenure._features.keys import lines
 from tenure._model.reports import Effect
 from tenure._model.states import Health, Status
 from tenure._runs.reading import reads
@@ -45,7 +45,7 @@ def key_holder(run: Run[Any]) -> str | None:
     if run.status != Status.WAITING or run.key is None:
         return None
     key = digest(run.key)
-    holder = runtime_of(run).database.read(holders.ids, [key]).get(key)
+    holder = runtime_of(run).database.read(lines.ids, [key]).get(key)
     return None if holder == run.id else holder
 
 

@@ -24,7 +24,7 @@ from tenure._model.start_request import lane_of
 from tenure._runs.claiming import lanes
 from tenure._runs.claiming.claims import Claimer
 from tenure._runs.claiming.lanes import Lane
-from tenure._runs.ending import attempt_ends, due_runs
+from tenure._runs.ending import attempt_ends, timer
 from tenure._runs.runtime import runtime_of
 from tenure._testing.cutter import WORKER_NAME, Cutter
 from tenure._testing.paths import PathProof, PathWatcher
@@ -77,7 +77,7 @@ class InlineWorker:
     def catch_up(self) -> None:
         """Acts on the times that have come, and on nudges."""
         database = self._runtime.database
-        while database.write(due_runs.promote):
+        while database.write(timer.promote):
             pass
         while (wait := database.read(waits.next_in)) is not None and wait <= 0:
             if not sweep.Sweep(database).attend():

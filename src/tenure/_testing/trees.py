@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from tenure._api.run import Run, read_run
 from tenure._db.connection import StoreConnection
-from tenure._features.children import tree_reads
+from tenure._features.children import trees
 from tenure._features.waits import waits
 from tenure._model.states import AT_REST, Status
 from tenure._model.waits import Wait, earliest
@@ -32,10 +32,10 @@ def finish(
         worker.catch_up()
         if (run := run.refresh()).status in AT_REST:
             return run
-        active = database.read(tree_reads.active, run.id)
+        active = database.read(trees.active, run.id)
         if ready := [row for row in active if row.status == Status.PENDING and row.ready]:
             worked = [worker.work_on(row) for row in ready]
-            if not any(worked) and active == database.read(tree_reads.active, run.id):
+            if not any(worked) and active == database.read(trees.active, run.id):
                 raise AssertionError(f"Run {ready[0].id} cannot begin: its queue is paused.")
             continue
         parked = database.read(waits.read, [row.id for row in active])

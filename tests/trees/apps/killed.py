@@ -5,7 +5,7 @@ import signal
 import traceback
 
 from tenure._db.connection import StoreConnection
-from tenure._features.children import tree_reads
+from tenure._features.children import trees
 from tenure._testing.inline import InlineWorker
 from tests.support.harness import app, signal_test
 
@@ -29,9 +29,7 @@ def drive(run):
 
     def work():
         worker.catch_up()
-        while ready := [
-            r for r in app._runtime.database.read(tree_reads.active, run.id) if r.ready
-        ]:
+        while ready := [r for r in app._runtime.database.read(trees.active, run.id) if r.ready]:
             worker.work_on(ready[0])
 
     work(), run.signal("own", 8), work()

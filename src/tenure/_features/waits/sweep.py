@@ -17,12 +17,12 @@ from tenure._db.schema import children as records
 from tenure._db.schema import runs
 from tenure._features.children import children
 from tenure._features.children.deadlocks import DeadlockSweep
-from tenure._features.keys.line_sweep import LineSweep
+from tenure._features.keys.settling import LineSweep
 from tenure._features.waits import waits
+from tenure._features.waits.revisits import Agenda
 from tenure._model.states import CANCEL_ASKED, FINAL, Status
 from tenure._runs import rows
 from tenure._runs.ending import cancels, transitions
-from tenure._runs.ending.agenda import Agenda
 
 CHUNK = 5_000
 """How many unended children one sweep checks. The next goes on from there."""

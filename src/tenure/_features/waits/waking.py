@@ -13,6 +13,7 @@ from tenure._db.database import Database, require_room
 from tenure._db.errors import Duplicate
 from tenure._db.schema import runs
 from tenure._features.waits import signals, waits
+from tenure._features.waits.revisits import Agenda
 from tenure._model import outcome
 from tenure._model.start_request import readiness
 from tenure._model.states import FINAL, Status
@@ -20,7 +21,6 @@ from tenure._model.values import codec
 from tenure._model.waits import SIGNALS_LIMIT, stored_due
 from tenure._runs import history, records, rows, wakeups
 from tenure._runs.ending import transitions
-from tenure._runs.ending.agenda import Agenda
 from tenure._runs.ending.moves import Move
 from tenure._runs.rows import RunRow
 from tenure.errors import InvalidArguments, InvalidTransition, NotFound

@@ -16,6 +16,7 @@ from tenure._db.connection import StoreConnection, built_once
 from tenure._db.dialects.base import Dialect
 from tenure._db.schema import results, runs
 from tenure._features.children import children
+from tenure._features.waits.revisits import Agenda
 from tenure._model.hidden_runs import is_hidden
 from tenure._model.outcome import Decision, Facts
 from tenure._model.start_request import readiness
@@ -23,7 +24,6 @@ from tenure._model.states import AT_REST, FINAL, HELD, TRANSITIONS, Status
 from tenure._model.waits import parked, stored_due
 from tenure._runs import fence, history, records, rows, wakeups
 from tenure._runs.ending import after_end
-from tenure._runs.ending.agenda import Agenda
 from tenure._runs.ending.facts import facts_of as facts_of
 from tenure._runs.ending.moves import Move
 from tenure._runs.rows import RunRow

@@ -12,7 +12,7 @@ from tenure._db.connection import StoreConnection, built_once, text_param
 from tenure._db.dialects.base import Dialect
 from tenure._db.schema import diagnostics, events, results, runs, stages
 from tenure._features.children import lifetimes
-from tenure._features.keys.holders import with_messages
+from tenure._features.keys.lines import with_messages
 from tenure._model.reports import Diagnostic, Event
 from tenure._model.states import FINAL, HELD, Health, Status
 from tenure._model.values import codec

@@ -10,8 +10,8 @@ from typing import Any
 from tenure._db.connection import StoreConnection
 from tenure._db.database import Database, QueryOptions
 from tenure._db.errors import CommitInDoubt, Duplicate, Outage
-from tenure._features.keys import busy_keys, holders
-from tenure._features.keys.holders import KeyHeld as KeyHeld
+from tenure._features.keys import busy_keys, lines
+from tenure._features.keys.lines import KeyHeld as KeyHeld
 from tenure._features.limits import limit_locks
 from tenure._model.start_request import StartRequest
 from tenure._model.states import Status
@@ -199,7 +199,7 @@ def _check(db: StoreConnection, request: StartRequest) -> tuple[list[RunRow], di
         "join",
     ):
         return earlier, {}
-    busy = holders.busy(db, set(request.column("key_hash")))
+    busy = lines.busy(db, set(request.column("key_hash")))
     if busy and request.if_running == "refuse":
         # The holder may be this very request, committed since the query above.
         if earlier := request_ids.earlier(db, request):

@@ -8,7 +8,7 @@ from tenure._api.app import App
 from tenure._db import metrics
 from tenure._db.connection import StoreConnection
 from tenure._runs import purging
-from tenure._runs.ending import attempt_ends, due_runs
+from tenure._runs.ending import attempt_ends, timer
 from tenure._runs.reading import reads
 from tenure._runs.retention import purge_batch
 from tenure._runs.runtime import runtime_of
@@ -54,10 +54,10 @@ class Maintenance:
         self._database.flush_metrics()
 
     def promote_due_runs(self) -> float:
-        wait = self._database.read(due_runs.next_in)
+        wait = self._database.read(timer.next_in)
         if wait is None or wait > 0:
             return min(wait or _DUE_POLL, _DUE_POLL)
-        promoted = self._database.write(due_runs.promote)
+        promoted = self._database.write(timer.promote)
         self._resurvey()
         return 0.0 if promoted else 0.05
 
