@@ -13,8 +13,8 @@ from tenure._model.outcome import AttemptOutcome, Decision
 from tenure._model.states import Status
 from tenure._runs import records as checkpoints
 from tenure._runs import rows
-from tenure._runs.ending import after_end, attempt_ends
-from tenure._runs.ending.moves import Move
+from tenure._runs.ending import attempt_ends, transitions
+from tenure._runs.ending.moves import AFTER_END, AfterEnd, Move
 from tests.support.round_trips import round_trips
 
 pytestmark = pytest.mark.contract
@@ -131,8 +131,8 @@ def test_a_step_sees_plain_successes_and_its_moves_are_applied(app, monkeypatch)
         if any(run.job == "marked" for run in ended):
             yield Move(rows.lock(db, other), Decision(Status.FAILED, "failed"))
 
-    step = after_end.Step(schema.runs.c.job == "marked", fail_the_other)
-    monkeypatch.setattr(after_end, "STEPS", (*after_end.STEPS, step))
+    step = AfterEnd(schema.runs.c.job == "marked", fail_the_other)
+    monkeypatch.setattr(transitions, "AFTER_END", [*AFTER_END, step])
     end(app, {marked: COMPLETED})
     assert app.get(other).status == "failed"
     assert hook_subjects(app) == [other]

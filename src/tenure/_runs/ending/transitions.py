@@ -2,7 +2,7 @@
 
 `apply` moves a batch of locked runs. `complete` and `complete_with_steps` are the same move, for
 runs whose rows show that there is nothing to decide. All take their columns from `_columns_of` and
-their further work from `after_end.STEPS`. None makes more round trips for a larger batch.
+their further work from `AFTER_END`. None makes more round trips for a larger batch.
 """
 
 from __future__ import annotations
@@ -23,9 +23,8 @@ from tenure._model.start_request import readiness
 from tenure._model.states import AT_REST, FINAL, HELD, TRANSITIONS, Status
 from tenure._model.waits import parked, stored_due
 from tenure._runs import fence, history, records, rows, wakeups
-from tenure._runs.ending import after_end
 from tenure._runs.ending.facts import facts_of as facts_of
-from tenure._runs.ending.moves import Move
+from tenure._runs.ending.moves import AFTER_END, Move
 from tenure._runs.rows import RunRow
 from tenure._util.units import SECOND, micros
 from tenure.errors import InvalidTransition
@@ -125,7 +124,7 @@ def log(
 
 
 def _after_end(db: StoreConnection, ended: Sequence[RunRow], now: int) -> list[Move]:
-    return [move for step in after_end.STEPS for move in step.run(db, ended, now)]
+    return [move for step in AFTER_END for move in step.run(db, ended, now)]
 
 
 def _columns_of(decision: Decision, now: Any, keep_shortest: Any) -> dict[str, Any]:
@@ -195,7 +194,7 @@ def _completing(dialect: Dialect, *exceptions: sa.ColumnElement[bool]) -> sa.Upd
 
 @built_once
 def _complete(dialect: Dialect) -> sa.Executable:
-    statement = _completing(dialect, *(step.needed for step in after_end.STEPS))
+    statement = _completing(dialect, *(step.needed for step in AFTER_END))
     return statement.returning(runs.c.id) if dialect.update_returning else statement
 
 
