@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from tenure._db.dialects.postgres import Postgres
 from tenure._db.guards import SessionSettings
+from tenure._util.clock import Clock
 
 on_postgres = pytest.mark.databases("postgres", "pgbouncer")
 flavours = pytest.mark.parametrize("flavour", ["sync", "async"])
@@ -121,6 +122,6 @@ def test_a_start_ignores_the_callers_schema_translate_map(sandbox):
     ],
 )
 def test_only_a_lasting_setting_costs_the_connection(sql, leaks):
-    settings = SessionSettings(Postgres(sa.make_url("postgresql://"), None))
+    settings = SessionSettings(Postgres(sa.make_url("postgresql://"), Clock(), None))
     settings.note(sql)
     assert settings.would_leak == leaks

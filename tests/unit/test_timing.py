@@ -12,6 +12,7 @@ from tenure._model import retry
 from tenure._model.liveness import is_lost
 from tenure._model.reports import Pace
 from tenure._util import units
+from tenure._util.clock import Clock
 
 seeded = settings(derandomize=True, deadline=None, database=None)
 
@@ -41,7 +42,16 @@ def test_backoff_doubles_with_jitter():
     ],
 )
 def test_liveness(silent, present, calm, lost):
-    assert is_lost(silent=silent, present=present, lease=30, calm=calm) is lost
+    assert (
+        is_lost(
+            silent=silent,
+            present=present,
+            lease=30,
+            calm=calm,
+            absent_after=Clock.intervals.absent_after,
+        )
+        is lost
+    )
 
 
 def test_pace_says_nothing_until_it_has_a_past():

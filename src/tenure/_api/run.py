@@ -18,7 +18,7 @@ from tenure._model.reports import Diagnostic, Effect, Eta, Event, Progress
 from tenure._model.states import AT_REST, FINAL, Action, Health, Status
 from tenure._model.values import codec, stored_json
 from tenure._model.waits import CHILD_NEEDS_REVIEW, SIGNAL_SIZE_LIMIT
-from tenure._runs.runtime import Handle, Runtime
+from tenure._runs.runtime import Handle, Runtime, runtime_of
 from tenure._runs.starting import requests
 from tenure._util.text import KEY_LIMIT, checked, cleaned
 from tenure._util.units import SECOND, Duration, instant, invalid, seconds, whole
@@ -85,7 +85,8 @@ class EndPoller(Generic[R]):
         if waited >= self._timeout:
             run = self._run
             raise TimeoutError(f"Run {run.id} is still {run.status} after {self._timeout:g} s.")
-        return min(0.005 + waited / 10, 0.25, self._timeout - waited)
+        longest = runtime_of(self._run).clock.intervals.result
+        return min(0.005 + waited / 10, longest, self._timeout - waited)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

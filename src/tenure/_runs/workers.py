@@ -15,7 +15,7 @@ from tenure._db.connection import StoreConnection, built_once, number_param, tex
 from tenure._db.dialects.base import Dialect
 from tenure._db.schema import runs, workers
 from tenure._model.attempts import FIRST_SERVICES, SERVICES, presence_lock, service_lock
-from tenure._model.liveness import ABSENT_AFTER, is_lost
+from tenure._model.liveness import is_lost
 from tenure._model.states import HELD
 from tenure._runs import failed_evictions
 from tenure._util.text import cleaned
@@ -83,7 +83,8 @@ def statuses(db: StoreConnection, *, calm: float) -> list[WorkerStatus]:
         outside = db.dialect.last_beat_outside(presence_lock(row.id))
         beats[row.id], faults[row.id] = outside or (row.beat_at, None)
     silence = {row.id: (row.now - beats[row.id]) / SECOND for row in rows}
-    suspects = [row.id for row in rows if silence[row.id] > min(ABSENT_AFTER, row.lease / SECOND)]
+    absent_after = db.dialect.clock.intervals.absent_after
+    suspects = [row.id for row in rows if silence[row.id] > min(absent_after, row.lease / SECOND)]
     present: Collection[str] = ()
     if suspects:
         present = db.dialect.held(db, [presence_lock(worker) for worker in suspects])
@@ -92,7 +93,11 @@ def statuses(db: StoreConnection, *, calm: float) -> list[WorkerStatus]:
     for row in rows:
         connected = presence_lock(row.id) in present
         lost = row.id in suspects and is_lost(
-            silent=silence[row.id], present=connected, lease=row.lease / SECOND, calm=calm
+            silent=silence[row.id],
+            present=connected,
+            lease=row.lease / SECOND,
+            calm=calm,
+            absent_after=absent_after,
         )
         fault = faults[row.id] or row.fault
         found.append(WorkerStatus(row.id, beats[row.id], lost, row, fault, lost and connected))

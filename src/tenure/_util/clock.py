@@ -1,10 +1,11 @@
-"""The machine's clocks, behind one object so that tests can move them."""
+"""The machine's clocks and Tenure's intervals, behind one object that tests can change."""
 
 from __future__ import annotations
 
 import functools
 import threading
 import time
+from typing import NamedTuple
 
 monotonic = functools.partial(time.monotonic)
 """`time.monotonic` for code that waits for time to pass, and that a sandbox runs.
@@ -13,7 +14,59 @@ freezegun replaces that function wherever a module holds it, but does not look i
 """
 
 
+class Intervals(NamedTuple):
+    """How often Tenure polls and how long it waits, in seconds. Only its own tests change them."""
+
+    # Liveness
+    busy_beat: float = 0.4
+    idle_beat: float = 1.0
+    ping: float = 5.0
+    """Between checks that the connection which holds the presence lock still works."""
+    absent_after: float = 2.0
+    """Without a beat for this long, a worker that has no presence lock is lost."""
+    watch_beat: float = 1.1
+    """How long a beat must be seen unchanged, so that a clock's jump makes no worker look lost."""
+    recovery: float = 0.5
+    """Between looks for lost workers. A worker that is alone waits twice as long."""
+    strays: float = 10.0
+    """Between looks for runs whose holder has no row."""
+
+    # Finding work
+    survey: float = 0.2
+    survey_when_listening: float = 1.0
+    due: float = 0.5
+    """Between looks for delayed and waiting runs whose time has come."""
+    sweep: float = 1.0
+    """Between looks for wake-ups that were missed."""
+    schedules: float = 1.0
+    """Between looks at stored schedules, and so the longest that an edit goes unseen."""
+
+    # Bookkeeping
+    progress: float = 0.25
+    spent_time: float = 0.5
+    metrics: float = 0.25
+    purge: float = 5.0
+
+    # Trouble
+    retry: float = 0.25
+    """Before a worker's task that has failed is tried again."""
+    quiet_wait: float = 3.0
+    """For this long, a worker's wait for a lock is routine, and is not logged."""
+    last_ends: float = 5.0
+    """How long a stopping worker tries to record its last ends. Recovery deals with the rest."""
+
+    # Callers
+    result: float = 0.25
+    """The longest pause of a caller that waits for a run's end."""
+    events: float = 0.5
+    """Between reads of the runs that browsers are watching."""
+    reconnect: float = 5.0
+    """How long a start whose reply was lost tries to find out whether it was stored."""
+
+
 class Clock:
+    intervals = Intervals()
+
     def monotonic(self) -> float:
         """What budgets are measured on. All processes of a machine share it."""
         return monotonic()

@@ -28,8 +28,6 @@ __all__ = ["Settings", "Supervisor"]
 
 _STUCK_AFTER = 10.0
 _IMPORT_HINT = ". Each of a worker's processes imports the app, so it must not open a port then."
-_RECORD_FOR = 5.0
-"""How long a stopping worker tries to record its last ends. Recovery deals with the rest."""
 
 
 class Supervisor:
@@ -160,7 +158,8 @@ class Supervisor:
             if self._now() >= self._kill_at:
                 active.kill_all()
             self._turn(active)
-        give_up = max(min(self._kill_at, self._now() + 60), self._now() + _RECORD_FOR)
+        at_least = runtime_of(self._app).clock.intervals.last_ends
+        give_up = max(min(self._kill_at, self._now() + 60), self._now() + at_least)
         while not active.all_recorded and self._now() < give_up:
             self._turn(active)
 

@@ -19,7 +19,7 @@ def dialect_for(url: URL, clock: Clock, schema: str | None) -> Dialect:
     if backend == "postgresql":
         from tenure._db.dialects.postgres import Postgres
 
-        return Postgres(url, schema)
+        return Postgres(url, clock, schema)
     if backend == "mysql":
         if schema is not None:
             raise InvalidArguments(
@@ -27,7 +27,7 @@ def dialect_for(url: URL, clock: Clock, schema: str | None) -> Dialect:
             )
         from tenure._db.dialects.mysql import MySQL
 
-        return MySQL(url)
+        return MySQL(url, clock)
     if backend == "sqlite":
         from tenure._db.dialects.sqlite import SQLite
 

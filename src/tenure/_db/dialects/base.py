@@ -19,6 +19,7 @@ import sqlalchemy as sa
 from tenure._db.connection import Compiled, StoreConnection, built_once
 from tenure._db.dialects.batch_sql import PerRun, Probes
 from tenure._db.watchdog import shut_down
+from tenure._util.clock import Clock
 
 # How a worker shows that it is alive, and hears of new work.
 
@@ -140,8 +141,9 @@ class Dialect(abc.ABC):
     node: sa.ColumnElement[str]
     """The name of the server that runs the statement, where `home` has a node."""
 
-    def __init__(self, url: sa.URL) -> None:
+    def __init__(self, url: sa.URL, clock: Clock) -> None:
         self.url = url
+        self.clock = clock
         self.home = Home()
         self.located = not self.has_server
         """Whether `home` is final, as it is once the tables have been found there."""

@@ -32,6 +32,7 @@ from tenure._db.dialects.base import (
     sourced,
 )
 from tenure._db.dialects.batch_sql import CaseLookup, UnionProbes
+from tenure._util.clock import Clock
 from tenure._util.logs import warn_sparingly
 from tenure._util.text import digest
 from tenure.errors import Busy, InvalidArguments
@@ -128,9 +129,9 @@ class MySQL(Dialect):
 
     node = sa.literal_column(_NODE, sa.String)
 
-    def __init__(self, url: sa.URL) -> None:
+    def __init__(self, url: sa.URL, clock: Clock) -> None:
         driver = "mysqldb" if url.drivername.endswith("+mysqldb") else "pymysql"
-        super().__init__(url.set(drivername=f"mysql+{driver}"))
+        super().__init__(url.set(drivername=f"mysql+{driver}"), clock)
         self._snapshot_variable: str | None = None
         """How to read MariaDB's `innodb_snapshot_isolation`: "0" on a server that lacks it."""
 

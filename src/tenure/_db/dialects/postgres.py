@@ -27,6 +27,7 @@ from tenure._db.dialects.base import (
 )
 from tenure._db.dialects.batch_sql import JsonLookup, LateralProbes
 from tenure._db.schema import VERSION_TABLE
+from tenure._util.clock import Clock
 from tenure._util.text import digest
 
 OWN_LOCK_PREFIX = 0x7465
@@ -110,8 +111,8 @@ class Postgres(Dialect):
         "(date_part('epoch', statement_timestamp()) * 1000000)::bigint", sa.BigInteger
     )
 
-    def __init__(self, url: sa.URL, schema: str | None) -> None:
-        super().__init__(url.set(drivername="postgresql+psycopg"))
+    def __init__(self, url: sa.URL, clock: Clock, schema: str | None) -> None:
+        super().__init__(url.set(drivername="postgresql+psycopg"), clock)
         self._schema = schema
         self.namespace = None if schema in (None, "public") else schema
         """Notifications and advisory locks are the whole database's, so their names include it."""

@@ -75,8 +75,7 @@ class SQLite(Dialect):
         self.path = Path(name).resolve()
         self.folder = Path(f"{self.path}-tenure")
         url = url if "uri" in url.query else url.set(database=str(self.path))
-        super().__init__(url.set(drivername="sqlite+pysqlite"))
-        self._clock = clock
+        super().__init__(url.set(drivername="sqlite+pysqlite"), clock)
         self._held: dict[str, tuple[int, set[StoreConnection | None]]] = {}
         self._held_lock = threading.Lock()
         self.now = sa.bindparam("wall_clock", callable_=clock.wall, type_=sa.BigInteger)
@@ -127,7 +126,7 @@ class SQLite(Dialect):
         return "ours" if self.path in files else "another"
 
     def read_clock(self, db: StoreConnection) -> int:
-        return self._clock.wall()
+        return self.clock.wall()
 
     def among(self, column: sa.ColumnElement[str], name: str) -> sa.ColumnElement[bool]:
         return column.in_(sa.select(sa.func.json_each(text_param(name)).table_valued("value")))
@@ -282,7 +281,7 @@ class SQLite(Dialect):
                 file.seek(0)
                 file.write(content)
                 file.truncate()
-        now = self._clock.wall() * 1000
+        now = self.clock.wall() * 1000
         os.utime(self._file(lock_name), ns=(now, now))
         return True
 

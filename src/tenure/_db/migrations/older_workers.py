@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from tenure._db.connection import StoreConnection
 from tenure._db.errors import WrongSchema
 from tenure._model.attempts import presence_lock
-from tenure._model.liveness import ABSENT_AFTER, is_lost
+from tenure._model.liveness import is_lost
 from tenure._util.units import SECOND
 
 _COLUMNS = ("id", "host", "pid", "lease", "beat_at")
@@ -18,7 +18,7 @@ _WORKERS = sa.Table("tenure_workers", sa.MetaData(), *(sa.Column(name) for name 
 
 
 def require_none(db: StoreConnection) -> None:
-    give_up = time.monotonic() + ABSENT_AFTER + 0.5
+    give_up = time.monotonic() + db.dialect.clock.intervals.absent_after + 0.5
     while alive := _alive(db):
         # A worker that was killed just now has lost its lock, and will soon count as dead.
         if any(alive.values()) or time.monotonic() > give_up:
@@ -56,7 +56,11 @@ def _alive(db: StoreConnection) -> dict[str, bool]:
                 name += f", which is silent (if it is gone, delete its row from {_WORKERS.name})"
             alive[name] = True
         elif dialect.has_server and not is_lost(
-            silent=silent, present=False, lease=lease, calm=uptime
+            silent=silent,
+            present=False,
+            lease=lease,
+            calm=uptime,
+            absent_after=dialect.clock.intervals.absent_after,
         ):
             alive[name] = False
     return alive

@@ -17,8 +17,6 @@ from tenure._util.logs import warn_sparingly
 from tenure._util.units import SECOND
 from tenure.errors import Busy
 
-POLL = 1.0
-"""Seconds between looks, and so the longest that an edit goes unseen."""
 _READ_AT_ONCE = 1_000
 _CHUNK = 50
 """Schedules in one transaction."""
@@ -52,7 +50,8 @@ class StoredCron:
             found = [row for row in found if row.id not in self._resting]
             due = [row.id for row in found if row.wait <= 0]
             if not due:
-                return min(POLL, found[0].wait / SECOND) if found else POLL
+                poll = self._database.clock.intervals.schedules
+                return min(poll, found[0].wait / SECOND) if found else poll
             if not sum(self._fire(due[at : at + _CHUNK]) for at in range(0, len(due), _CHUNK)):
                 return _LOCKED_WAIT  # Another worker, or someone's edit, has them all.
 

@@ -33,7 +33,6 @@ Accepted = int | Sequence[RunRow]
 
 _QUERY_OPTIONS = QueryOptions(statement_timeout=7.0)
 _IMPATIENT = QueryOptions(statement_timeout=7.0, lock_wait=1)
-_RECONNECT_FOR = 5.0
 _TRIES = 20
 
 
@@ -83,7 +82,7 @@ def _confirm(database: Database, request: StartRequest) -> Accepted:
     def committed(db: StoreConnection) -> list[RunRow]:
         return _rows(db, answers) if rows.existing(db, new[:1]) else []
 
-    give_up = time.monotonic() + _RECONNECT_FOR
+    give_up = time.monotonic() + database.clock.intervals.reconnect
     while time.monotonic() < give_up:
         try:
             try:

@@ -22,12 +22,12 @@ from tenure._api.run import Run
 from tenure._api.run_json import as_json
 from tenure._db.errors import Outage
 from tenure._model.states import AT_REST, FINAL
+from tenure._runs.runtime import runtime_of
 from tenure._util.logs import warn_sparingly
 from tenure._web.problems import Problem
 from tenure._web.request_context import RequestContext
 from tenure.errors import Busy
 
-POLL = 0.5
 RECHECK = 15.0
 """Seconds between checks that a stream's reader is still let in. Each also keeps it open."""
 STREAM_LIMIT = 1_000
@@ -73,7 +73,7 @@ class Poller:
 
     async def _poll(self, watches: set[Watch]) -> None:
         while True:
-            await asyncio.sleep(POLL)
+            await asyncio.sleep(runtime_of(self._app).clock.intervals.events)
             # A watch that is added during the read is left alone: its snapshot may be the newer.
             asked = list(watches)
             ids = sorted({watch.run.id for watch in asked})

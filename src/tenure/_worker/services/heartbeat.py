@@ -13,9 +13,6 @@ from tenure._runs import workers
 from tenure._worker.active_attempts import ActiveAttempts
 from tenure.errors import Busy
 
-_BUSY_BEAT, _IDLE_BEAT = 0.4, 1.0
-_PING_EVERY = 5.0
-
 
 class Heartbeat:
     def __init__(
@@ -33,6 +30,7 @@ class Heartbeat:
         """The database may say that we hold a run which we never received."""
         self._database = database
         self._now = database.clock.monotonic
+        self._intervals = database.clock.intervals
         self._active = active
         self._lease = lease
         self._on_notifications = on_notifications
@@ -86,7 +84,8 @@ class Heartbeat:
         if unknown:
             self.strays = True
             active.changed.set()
-        return min(self._lease / 4, _BUSY_BEAT if rows else _IDLE_BEAT)
+        wait = self._intervals.busy_beat if rows else self._intervals.idle_beat
+        return min(self._lease / 4, wait)
 
     def take_presence_lock(self) -> None:
         with self._database.translating():
@@ -101,7 +100,7 @@ class Heartbeat:
             return 0.0
         try:
             with self._database.translating():
-                if payloads := presence.wait(_PING_EVERY):
+                if payloads := presence.wait(self._intervals.ping):
                     self._on_notifications(payloads)
         except Exception:
             self._presence = None

@@ -13,7 +13,6 @@ from tenure._runs.claiming import lanes, pauses
 from tenure._runs.claiming.lanes import Lane, ReadyLane
 from tenure._worker.processes.pools import Pool
 
-_POLL, _POLL_WHEN_LISTENING = 0.2, 1.0
 _FRESH = 0.02
 
 
@@ -30,6 +29,7 @@ class LiveLanes:
         self.by_pool: dict[Pool, dict[int, Lane]] = {pool: {} for pool in pools.values()}
         self._database = database
         self._now = database.clock.monotonic
+        self._intervals = database.clock.intervals
         self._pools = pools
         self._describe = describe
         self._news: deque[tuple[str, str]] = deque()
@@ -88,7 +88,7 @@ class LiveLanes:
 
     def _poll(self, listening: bool) -> float:
         all_is_heard = listening and not self._held_back and not self._may_be_unpaused
-        return _POLL_WHEN_LISTENING if all_is_heard else _POLL
+        return self._intervals.survey_when_listening if all_is_heard else self._intervals.survey
 
     def _read(self, db: StoreConnection) -> tuple[list[ReadyLane], set[str]]:
         expected = (

@@ -17,16 +17,13 @@ from tenure._worker.active_attempts import ActiveAttempts
 BACKLOG_CAP = 100_000
 """The most that a sample of one job's backlog counts."""
 
-_FLUSH_EVERY = 0.25
-_DUE_POLL = 0.5
-_PURGE_EVERY = 5.0
-
 
 class Maintenance:
     def __init__(self, app: App, active: ActiveAttempts, resurvey: Callable[[], None]) -> None:
         self._app = app
         self._database = runtime_of(app).database
         self._now = runtime_of(app).clock.monotonic
+        self._intervals = self._database.clock.intervals
         self._active = active
         self._resurvey = resurvey
         self._flushed_at = 0.0
@@ -34,17 +31,17 @@ class Maintenance:
 
     @property
     def wants_metrics_flush(self) -> bool:
-        return self._now() - self._flushed_at >= _FLUSH_EVERY
+        return self._now() - self._flushed_at >= self._intervals.metrics
 
     def flush_metrics(self) -> float:
         """Soon after a lone run, and a few times a second under load."""
         active, now = self._active, self._now()
-        if now - self._flushed_at < _FLUSH_EVERY:
-            return self._flushed_at + _FLUSH_EVERY - now
+        if now - self._flushed_at < self._intervals.metrics:
+            return self._flushed_at + self._intervals.metrics - now
         if active.unsaved_spans() or self._database.metrics:
             self._flushed_at = now
             self.flush()
-        return _FLUSH_EVERY
+        return self._intervals.metrics
 
     def flush(self) -> None:
         active = self._active
@@ -56,7 +53,7 @@ class Maintenance:
     def promote_due_runs(self) -> float:
         wait = self._database.read(timer.next_in)
         if wait is None or wait > 0:
-            return min(wait or _DUE_POLL, _DUE_POLL)
+            return min(wait or self._intervals.due, self._intervals.due)
         promoted = self._database.write(timer.promote)
         self._resurvey()
         return 0.0 if promoted else 0.05
@@ -64,7 +61,7 @@ class Maintenance:
     def purge(self) -> float:
         began = self._now()
         if purge_batch(runtime_of(self._app), call_hooks=False) < purging.BATCH:
-            return _PURGE_EVERY
+            return self._intervals.purge
         # A pause would let purging fall behind a busy worker, so only a sole writer makes one.
         return (self._now() - began) / 2 if self._database.dialect.one_writer else 0.0
 

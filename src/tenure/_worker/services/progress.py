@@ -13,8 +13,6 @@ from tenure._util.logs import warn_sparingly
 from tenure._worker.active_attempts import ActiveAttempts
 from tenure.errors import Busy
 
-_EVERY = 0.25
-_SPENT_EVERY = 0.5
 _BATCH = 500
 
 
@@ -22,6 +20,7 @@ class ProgressSaver:
     def __init__(self, database: Database, active: ActiveAttempts) -> None:
         self._database = database
         self._now = database.clock.monotonic
+        self._intervals = database.clock.intervals
         self._active = active
         self._spent_at = 0.0
         self._refused: set[AttemptId] = set()
@@ -29,7 +28,7 @@ class ProgressSaver:
 
     def save(self) -> float:
         began, reports, spent = self._now(), self._active.unsaved_reports(), {}
-        if began - self._spent_at >= _SPENT_EVERY:
+        if began - self._spent_at >= self._intervals.spent_time:
             self._spent_at = began
             spent = self._active.spent_times(older_than=0.25)
         if self._refused:
@@ -41,7 +40,7 @@ class ProgressSaver:
             self._write(updates[start : start + _BATCH])
         for id, report in apart.items():
             self._write([Update(id, report, None)])
-        return max(_EVERY - (self._now() - began), _EVERY / 2)
+        return max(self._intervals.progress - (self._now() - began), self._intervals.progress / 2)
 
     def _write(self, updates: Sequence[Update]) -> None:
         """Halves a batch that the database refuses, so that one bad report holds up no other."""

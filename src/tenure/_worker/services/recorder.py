@@ -19,7 +19,7 @@ from tenure._util.logs import log, warn_sparingly
 from tenure._util.text import NAME_LIMIT, ascii_only
 from tenure._worker.active_attempts import ActiveAttempts
 from tenure._worker.logs import log_death
-from tenure._worker.services.service import QUIET_WAIT, Trouble
+from tenure._worker.services.service import Trouble
 from tenure.errors import Busy
 
 # What to record in place of an attempt's end that the database refuses.
@@ -90,7 +90,9 @@ class Recorder:
         (run_id, _), since = next(iter(self._blocked_since.items()))
         cause = f"The end of run {run_id} waits for a lock that another transaction holds."
         self.trouble = Trouble(since, cause)
-        if (waited := self._database.clock.monotonic() - since) >= QUIET_WAIT:
+        if (
+            waited := self._database.clock.monotonic() - since
+        ) >= self._database.clock.intervals.quiet_wait:
             warn_sparingly("%s It has waited %d s.", cause, waited)
 
     @property

@@ -10,12 +10,8 @@ from tenure._runs.ending import attempt_ends
 from tenure._util.logs import log, warn_sparingly
 from tenure._worker.logs import log_death
 from tenure._worker.services.heartbeat import Heartbeat
-from tenure._worker.services.service import QUIET_WAIT
 from tenure.errors import Busy
 
-_WATCH_FOR = 1.1
-"""How long we must see a beat unchanged, so that a jump of a clock makes no worker look lost."""
-_STRAYS_EVERY = 10.0
 _BATCH = 500
 
 
@@ -23,6 +19,7 @@ class Recovery:
     def __init__(self, database: Database, heartbeat: Heartbeat) -> None:
         self._database = database
         self._now = database.clock.monotonic
+        self._intervals = database.clock.intervals
         self._heartbeat = heartbeat
         self._first_seen: dict[tuple[str, int], float] = {}
         self._strays_at = 0.0
@@ -31,7 +28,7 @@ class Recovery:
 
     def look(self) -> float:
         if (calm := self._heartbeat.calm) is None:
-            return 0.25
+            return self._intervals.retry
         database, now, me = self._database, self._now(), self._heartbeat.identity["id"]
         holders: set[str] = set()
         if now >= self._strays_at:
@@ -46,16 +43,21 @@ class Recovery:
         known = holders.union(seen.id for seen in others)
         self._blocked_since = {w: at for w, at in self._blocked_since.items() if w in known}
         if self._heartbeat.calm is None or self._heartbeat.calm < calm:
-            return 0.25  # an outage began while we looked
+            return self._intervals.retry  # an outage began while we looked
         for seen in others:
             watched = now - self._first_seen[seen.id, seen.beat_at]
-            if seen.lost and watched >= _WATCH_FOR and self._recover(seen.id, seen.beat_at):
+            if (
+                seen.lost
+                and watched >= self._intervals.watch_beat
+                and self._recover(seen.id, seen.beat_at)
+            ):
                 database.write(workers.dismiss, seen)
         for worker in holders - {me, *(seen.id for seen in others)}:
             self._recover(worker, None)
         if now >= self._strays_at:
-            self._strays_at = now + _STRAYS_EVERY
-        return 0.2 if any(seen.lost for seen in others) else 0.5 if others else 1.0
+            self._strays_at = now + self._intervals.strays
+        pace = 0.4 if any(seen.lost for seen in others) else 1 if others else 2
+        return pace * self._intervals.recovery
 
     def _recover(self, worker: str, last_beat: int | None) -> bool:
         database = self._database
@@ -76,7 +78,10 @@ class Recovery:
         ended = [self._end(batch, worker) for batch in batches]
         if all(ended):
             self._blocked_since.pop(worker, None)
-        elif self._now() - self._blocked_since.setdefault(worker, self._now()) >= QUIET_WAIT:
+        elif (
+            self._now() - self._blocked_since.setdefault(worker, self._now())
+            >= self._intervals.quiet_wait
+        ):
             warn_sparingly(
                 "Runs of the lost %s wait for a lock that another transaction holds.", worker
             )

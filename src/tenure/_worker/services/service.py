@@ -14,10 +14,7 @@ from tenure._util.logs import log
 from tenure._util.text import masked
 from tenure.errors import Busy
 
-_RETRY_AFTER = 0.25
 _LOG_EVERY = 30.0
-QUIET_WAIT = 3.0
-"""Seconds for which a service's wait for a lock is routine, and is not logged."""
 
 Task = Callable[[], float]
 """Does its work, and returns the seconds until it wants to be called again."""
@@ -100,15 +97,15 @@ class Service:
             if isinstance(error, Busy):
                 return 0.05
             if len(self._due) == 1:
-                time.sleep(_RETRY_AFTER)  # or wakeups would make a failing task spin
+                time.sleep(self._clock.intervals.retry)  # or wakeups would make a failing task spin
                 return 0.0
-            return _RETRY_AFTER
+            return self._clock.intervals.retry
         self._troubles.pop(task, None)
         return wait
 
     def _log(self, error: Exception, trouble: Trouble) -> None:
         now, name = self._clock.monotonic(), self._thread.name
-        routine = isinstance(error, Busy) and now - trouble.since < QUIET_WAIT
+        routine = isinstance(error, Busy) and now - trouble.since < self._clock.intervals.quiet_wait
         if routine or self._stopped or now - self._logged_at <= _LOG_EVERY:
             return
         self._logged_at = now
