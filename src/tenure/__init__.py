@@ -8,8 +8,8 @@ from tenure._api.run import Run
 from tenure._api.schedule import Schedule
 from tenure._attempt.batches import Batch
 from tenure._model.reports import Keep
+from tenure._model.start_request import Start
 from tenure._model.states import Health, Status
-from tenure._runs.starting.requests import Start
 from tenure.errors import (
     AlreadyRunning,
     Busy,

@@ -16,9 +16,9 @@ from tenure._features.hooks import calling
 from tenure._features.hooks.hooks import Hook
 from tenure._model.hidden_runs import ON_FINISH, ON_PURGE
 from tenure._model.job_options import Declaration, JobOptions
+from tenure._model.start_request import StartHook
 from tenure._runs.registry import Middleware, MiddlewareFunction
 from tenure._runs.runtime import Handle, Runtime
-from tenure._runs.starting.requests import StartHook
 from tenure._runs.starting.starter import Starter
 from tenure._util.text import checked
 from tenure._util.units import Duration, invalid, seconds, whole

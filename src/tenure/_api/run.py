@@ -15,7 +15,7 @@ from tenure._attempt.current import current
 from tenure._db.errors import Outage
 from tenure._model import labels
 from tenure._model.reports import Diagnostic, Effect, Eta, Event, Progress
-from tenure._model.states import AT_REST, FINAL, Action, Health, Status
+from tenure._model.states import AT_REST, Action, Health, Status
 from tenure._model.values import codec, stored_json
 from tenure._model.waits import CHILD_NEEDS_REVIEW, SIGNAL_SIZE_LIMIT
 from tenure._runs.runtime import Handle, Runtime, runtime_of
@@ -23,7 +23,6 @@ from tenure._runs.starting import requests
 from tenure._util.text import KEY_LIMIT, checked, cleaned
 from tenure._util.units import SECOND, Duration, instant, invalid, seconds, whole
 from tenure.errors import (
-    AlreadyRunning,
     Busy,
     InvalidArguments,
     InvalidTransition,
@@ -37,7 +36,6 @@ if TYPE_CHECKING:
     from sqlalchemy.orm import Session
 
     from tenure._runs.rows import Record
-    from tenure._runs.starting.starts import KeyHeld
 
 
 # Polling for a run's end.
@@ -274,7 +272,7 @@ class Run(Handle, Generic[R]):
         try:
             new_id = reruns.accept(database, request, by, resume, columns)
         except starts.KeyHeld as held:
-            raise already_running(self._runtime, held) from None
+            raise self._runtime.already_running(held) from None
         return read_run(self._runtime, new_id)
 
     def signal(
@@ -317,15 +315,10 @@ class Run(Handle, Generic[R]):
         by: str | None = None,
         connection: AsyncConnection | AsyncSession | None = None,
     ) -> Run[R]:
-        from tenure._db.callers import lend
-        from tenure._util.awaiting import on_thread, shield
+        def send(lent: Any) -> Run[R]:
+            return self.signal(name, value, by=by, connection=lent)
 
-        if connection is None:
-            return await self._runtime.on_thread(lambda: self.signal(name, value, by=by))
-        lent: Any = await lend(await on_thread(lambda: self._runtime.database), connection)
-        # The caller must not get its connection back while the thread is still using it.
-        sending = on_thread(lambda: self.signal(name, value, by=by, connection=lent))
-        return await shield(sending, at_once=True)
+        return await self._runtime.lending(connection, send)
 
     async def awake(self, *, by: str | None = None) -> Run[R]:
         return await self._runtime.on_thread(lambda: self.wake(by=by))
@@ -408,17 +401,3 @@ def snapshot_of(runtime: Runtime, record: Record, overdue: bool = False) -> Run[
 
 def _instant(stored: int | None) -> datetime | None:
     return None if stored is None else instant(stored)
-
-
-def already_running(runtime: Runtime, held: KeyHeld) -> AlreadyRunning:
-    from tenure._runs.rows import Record
-
-    if held.holder is None:
-        return AlreadyRunning(f"Another run has the key {held.key!r:.200}.")
-    run = snapshot_of(runtime, Record(held.holder))
-    if run.started_at is not None:
-        # Only a fresh read tells the holder's health. It may have ended since, and been purged.
-        with contextlib.suppress(NotFound, Outage, Busy):
-            fresh = run.refresh()
-            run = run if fresh.status in FINAL else fresh
-    return AlreadyRunning(f"Run {run.id} has the key {held.key!r:.200}, and is {run.status}.", run)

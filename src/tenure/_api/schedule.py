@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from tenure._api.run import Run
 from tenure._model.cron import CronExpression
 from tenure._runs.runtime import Handle, Runtime
-from tenure._runs.starting.starter import declaration_of
+from tenure._runs.starting.starter import Starter, declaration_of, starter_of
 from tenure._util.units import instant
 from tenure.errors import InvalidArguments, NotFound
 
@@ -61,7 +61,8 @@ class Schedule(Handle):
     def start(self, *, connection: Connection | Session | None = None) -> Run[Any]:
         """Starts a run now, with the schedule's arguments and options. It moves no tick."""
         job, call = self._job_and_call(connection)
-        return job._start([call], connection)[0]
+        run: Run[Any] = starter_of(job).start([call], connection)[0]
+        return run
 
     def delete(self, *, connection: Connection | Session | None = None) -> None:
         from tenure._features.schedules import stored
@@ -109,13 +110,15 @@ class Schedule(Handle):
                 f"This app has no job {self.job!r}, which the schedule {self.id!r} runs."
             )
         if self._from_code:
-            return self._job._with_options({}), ((), {})
+            return type(self._job)(Starter(self._runtime, declaration_of(self._job), {})), ((), {})
         row = self._runtime.read_in(connection, lambda db: stored.find(db, self.id))
         if row is None:
             raise stored.no_such_schedule(self.id)
         if row.job not in declaration_of(self._job).names:
             raise NotFound(f"The schedule {self.id!r} now runs {row.job}. Read it again.")
-        return self._job._with_options(json.loads(row.options)), row.args
+        return type(self._job)(
+            Starter(self._runtime, declaration_of(self._job), json.loads(row.options))
+        ), row.args
 
 
 def declared_in_code(id: str, done: str) -> InvalidArguments:

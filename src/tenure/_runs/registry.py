@@ -10,7 +10,7 @@ from tenure._features.hooks.hooks import Hooks
 from tenure._features.schedules import tick_runs
 from tenure._model.hidden_runs import hook_job, tick_job
 from tenure._model.job_options import Declaration
-from tenure._runs.starting.requests import StartHook
+from tenure._model.start_request import StartHook
 from tenure._util.units import invalid
 from tenure.errors import InvalidArguments
 

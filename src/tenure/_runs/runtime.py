@@ -6,15 +6,15 @@ import contextlib
 import os
 import threading
 from collections.abc import Awaitable, Callable, Iterator
-from inspect import iscoroutinefunction
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from tenure._db.errors import Outage
 from tenure._features.files.storage import Files
+from tenure._model.states import FINAL
 from tenure._runs.registry import Registry
 from tenure._util.clock import Clock
-from tenure._util.logs import log
 from tenure._util.units import invalid
-from tenure.errors import InvalidArguments
+from tenure.errors import AlreadyRunning, Busy, NotFound
 
 if TYPE_CHECKING:
     from sqlalchemy import URL, Engine
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from tenure._db.connection import StoreConnection
     from tenure._db.database import Database
     from tenure._runs.rows import Record
+    from tenure._runs.starting.starts import KeyHeld
 
 R = TypeVar("R")
 
@@ -93,6 +94,8 @@ class Runtime:
     def _default_url(self) -> str:
         # An empty database would pass for the app's own, and no worker would see its runs.
         if not os.path.exists(os.path.join(self._folder, _DEFAULT_FILE)):
+            from tenure._util.logs import log
+
             log.warning(
                 "No database was named, so this uses a new, empty %s in %s. To name yours, set "
                 "TENURE_DATABASE_URL, or pass its URL to App and that app to `tenure -A`.",
@@ -118,6 +121,21 @@ class Runtime:
         from tenure._runs.reading import reads
 
         return self.make_run(self.database.read(reads.get, run_id))
+
+    def already_running(self, held: KeyHeld) -> AlreadyRunning:
+        """The error for a start that was refused because its key is busy."""
+        from tenure._runs.rows import Record
+
+        if held.holder is None:
+            return AlreadyRunning(f"Another run has the key {held.key!r:.200}.")
+        run = self.make_run(Record(held.holder))
+        if run.started_at is not None:
+            # Only a fresh read tells its health. It may have ended since, and been purged.
+            with contextlib.suppress(NotFound, Outage, Busy):
+                fresh = self.get_run(run.id)
+                run = run if fresh.status in FINAL else fresh
+        message = f"Run {run.id} has the key {held.key!r:.200}, and is {run.status}."
+        return AlreadyRunning(message, run)
 
     def close(self) -> None:
         if self._opened is not None:
@@ -165,29 +183,16 @@ class Runtime:
         return self._in_callers(db, work)
 
     def _in_callers(self, db: StoreConnection, work: Callable[[StoreConnection], R]) -> R:
+        from tenure._db import callers
+
         self.database.require_schema(db)
-        try:
-            with db.dialect.borrowed(db):
-                return work(db)
-        except Exception as error:
-            if self.database.fault(error) == "lock":
-                raise self.database.translate(error) from None
-            raise  # A deadlock has ended the caller's transaction, and they must know.
+        with callers.joining(self.database, db):
+            return work(db)
 
     def borrow(self, connection: Any) -> StoreConnection | None:
         """The caller's transaction that a write must join, if there is one."""
         if connection is None:
             return None
-        from sqlalchemy import Connection
+        from tenure._db import callers
 
-        from tenure._db.connection import StoreConnection
-
-        if isinstance(connection, StoreConnection):
-            return connection
-        if hasattr(connection, "get_bind") and not iscoroutinefunction(connection.connection):
-            connection = connection.connection()
-        if not isinstance(connection, Connection):
-            raise InvalidArguments(
-                "connection must be a SQLAlchemy Connection or Session; an async one needs astart."
-            )
-        return StoreConnection(connection, self.database.dialect)
+        return callers.borrow(self.database, connection)

@@ -148,7 +148,7 @@ class RequestContext:
     async def start_permitted(self, job: Job[..., Any], call: Call) -> Run[Any]:
         """For a start that `require_start` has let through. A busy key may still forbid it."""
         if starter_of(job).options.get("if_running", declaration_of(job).if_running) == "refuse":
-            return await self._creating(lambda: job._start([call], None)[0])
+            return await self._creating(lambda: starter_of(job).start([call])[0])
         return await self._start_on_a_shared_key(job, call)
 
     async def _start_on_a_shared_key(self, job: Job[..., Any], call: Call) -> Run[Any]:
@@ -168,7 +168,9 @@ class RequestContext:
 
         for _ in range(_START_TRIES):
             try:
-                return (await run_in_threadpool(job._limited_to(may)._start, [call], None))[0]
+                return (await run_in_threadpool(starter_of(job).using({"may": may}).start, [call]))[
+                    0
+                ]
             except AlreadyRunning as error:
                 action: Action = "read" if asked[-1] == "read" else "cancel"
                 if error.run is None or not await self.allowed(error.run, action):

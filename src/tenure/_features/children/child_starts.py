@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from tenure._api.job import Job
-from tenure._api.run import already_running
 from tenure._attempt.attempt import Attempt
 from tenure._attempt.journal.journal import journal_of
 from tenure._attempt.stops import LOST
@@ -21,7 +20,7 @@ from tenure._model.start_request import StartRequest
 from tenure._model.waits import CHILDREN_LIMIT, LEVELS_LIMIT
 from tenure._runs.runtime import runtime_of
 from tenure._runs.starting import requests, starts
-from tenure._runs.starting.requests import Call, Origin, StartOptions
+from tenure._runs.starting.requests import Call, Origin
 from tenure._runs.starting.starter import starter_of
 from tenure._util.units import invalid
 from tenure.errors import Misuse
@@ -61,13 +60,8 @@ class ChildStarter:
 
     def request(self, job: Job[..., Any], calls: list[Call]) -> StartRequest:
         family, claim = self.require_room(len(calls)), self._attempt.claim
-        defaults: StartOptions = {}
-        if family.owner is not None:
-            defaults["owner"] = family.owner
-        if family.deadline_at is not None:
-            defaults["deadline"] = ("at", family.deadline_at)
         request = starter_of(job).request(
-            calls, "child", Origin(claim.context, family.tags), defaults
+            calls, "child", Origin(claim.context, family.tags), family.options
         )
         shared = request.shared
         shared |= {"parent": claim.id, "root": family.root}
@@ -102,7 +96,7 @@ class ChildStarter:
         try:
             self._fenced(work, label)
         except starts.KeyHeld as held:
-            raise attempt.blocking(already_running, attempt.runtime, held) from None
+            raise attempt.blocking(attempt.runtime.already_running, held) from None
         self._started += len(request.items)
 
     def _placed(self, checkpoint: Checkpoint) -> Checkpoint:

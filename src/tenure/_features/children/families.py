@@ -14,8 +14,10 @@ from tenure._db.schema import children as records
 from tenure._db.schema import events as history
 from tenure._db.schema import results, runs
 from tenure._features.children import children
+from tenure._model import start_options
 from tenure._model.attempts import AttemptId
 from tenure._model.replay import Kind, Place, State
+from tenure._model.start_options import StartOptions
 from tenure._model.start_request import StartRequest
 from tenure._model.states import Status
 from tenure._runs import fence
@@ -47,8 +49,7 @@ class Family(NamedTuple):
     keys: frozenset[str]
     """Those of the run and its ancestors."""
     children: int
-    owner: str | None
-    deadline_at: int | None
+    options: StartOptions
     tags: str | None
     keep_result: int
 
@@ -78,7 +79,7 @@ def read(db: StoreConnection, run_id: str) -> Family:
     while line[-1].parent and (parent := db.row(_member(db.dialect), run=line[-1].parent)):
         line.append(parent)
     run, keys = line[0], frozenset(row.key for row in line if row.key is not None)
-    handed_down = (run.owner, run.deadline_at, run.tags, run.keep_result)
+    handed_down = (start_options.for_child(run), run.tags, run.keep_result)
     return Family(line[-1].id, len(line), keys, run.children or 0, *handed_down)
 
 
@@ -207,7 +208,7 @@ def page(
 
 @built_once
 def _member(dialect: Dialect) -> sa.Executable:
-    names = ("id", "parent", "key", "children", "owner", "deadline_at", "tags", "keep_result")
+    names = ("id", "parent", "key", "children", "tags", "keep_result", *start_options.CHILD_COLUMNS)
     return sa.select(*(runs.c[name] for name in names)).where(runs.c.id == text_param("run"))
 
 

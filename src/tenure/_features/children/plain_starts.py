@@ -16,16 +16,13 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from tenure._api.job import Job, snapshot_of_purged
-from tenure._api.run import Run, snapshot_of
 from tenure._attempt.attempt import Attempt
 from tenure._attempt.current import MAP_SOURCE, inside
 from tenure._attempt.journal.journal import journal_of
 from tenure._model.values.stored_json import compact
 from tenure._runs.reading import reads
-from tenure._runs.runtime import runtime_of
 from tenure._runs.starting.requests import Call, checked_call
-from tenure._runs.starting.starter import declaration_of, starter_of
+from tenure._runs.starting.starter import Starter
 from tenure._util.text import digest
 from tenure.errors import AlreadyRunning, QueueFull
 
@@ -33,7 +30,7 @@ _IDENTIFYING = ("key", "owner", "queue", "request_id", "tags")
 """The options that tell two starts apart. Others, such as times, often differ on each replay."""
 _PAGE = 1_000
 
-Start = Callable[[list[Call]], list[Run[Any]]]
+Start = Callable[[list[Call]], list[Any]]
 
 
 class PlainStarts:
@@ -54,16 +51,16 @@ class PlainStarts:
         finally:
             self._journal.under_way.discard(token)
 
-    def start(self, job: Job[..., Any], calls: list[Call], start: Start) -> list[Run[Any]]:
+    def start(self, job: Starter, calls: list[Call], start: Start) -> list[Any]:
         """Calls `start`, unless an earlier attempt made the same call on its way to here."""
         if not self._applies():
             return start(calls)
-        declaration = declaration_of(job)
+        declaration = job.declaration
         texts = [checked_call(declaration, call)[1] for call in calls]
         digests = [declaration.arguments.digest(text) for text in texts]
         # Sorted, since a set gives the same items in another order in another process.
         order = sorted(range(len(calls)), key=digests.__getitem__)
-        options = compact([starter_of(job).options.get(name) for name in _IDENTIFYING])
+        options = compact([job.options.get(name) for name in _IDENTIFYING])
         values = digest(options, *sorted(digests))
         keys = [digest(name, values) for name in declaration.names]
         with self.under_way():
@@ -113,7 +110,7 @@ class PlainStarts:
             name = _name(key, self._answered[key])
         self._journal.save_later(name, "start", compact(answer))
 
-    def _again(self, job: Job[..., Any], answer: dict[str, Any]) -> list[Run[Any]]:
+    def _again(self, job: Starter, answer: dict[str, Any]) -> list[Any]:
         """The same runs, as they are now. One that has been purged is as its start returned it."""
         if "full" in answer:
             raise QueueFull(answer["full"])
@@ -121,12 +118,12 @@ class PlainStarts:
         for first in range(0, len(ids), _PAGE):
             page = ids[first : first + _PAGE]
             for record in self._attempt.persist(
-                partial(runtime_of(job).database.read, reads.many, page)
+                partial(job.runtime.database.read, reads.many, page)
             ):
-                found[record.row.id] = snapshot_of(runtime_of(job), record)
+                found[record.row.id] = job.runtime.make_run(record)
         if "busy" in answer:
             raise AlreadyRunning(answer["busy"], next(iter(found.values()), None))
-        return [found.get(id) or snapshot_of_purged(job._blank, id) for id in ids]
+        return [found.get(id) or job.purged_run(id) for id in ids]
 
 
 def _name(key: str, occurrence: int) -> str:

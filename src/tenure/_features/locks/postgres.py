@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, cast
 import sqlalchemy as sa
 from sqlalchemy.exc import DBAPIError
 
+from tenure._db import callers
 from tenure._db.connection import StoreConnection
 from tenure._db.dialects.postgres import OWN_LOCK_PREFIX, Postgres, outside_transaction
 from tenure._db.schema import locks
@@ -27,7 +28,7 @@ from tenure._features.locks.base import (
 from tenure._features.locks.names import LockEntry, LockKey, numbered
 from tenure._util.text import digest64
 from tenure._util.units import SECOND
-from tenure.errors import Misuse
+from tenure.errors import Busy, Misuse
 
 if TYPE_CHECKING:
     from tenure._db.database import Database
@@ -84,12 +85,10 @@ class AdvisoryLocker(Locker):
         if taken or timeout == 0:
             return taken
         try:
-            with db.dialect.borrowed(db):
+            with callers.joining(self.database, db):
                 db.sql(f"SET LOCAL lock_timeout = {_milliseconds(timeout)}")
                 db.sql(f"SELECT pg_advisory_xact_lock({_arguments(key)})")
-        except Exception as error:
-            if self.database.fault(error) != "lock":
-                raise
+        except Busy:
             return False
         return True
 

@@ -14,9 +14,10 @@ from tenure._features.schedules.stored import Stored
 from tenure._features.schedules.ticks import BACKLOG_FULL, BROKEN, UNSTARTABLE, TickLog
 from tenure._model.attempts import AttemptId
 from tenure._model.job_options import Declaration
-from tenure._model.start_request import StartRequest
+from tenure._model.start_options import StartOptions
+from tenure._model.start_request import Start, StartHook, StartRequest
 from tenure._runs.starting import requests
-from tenure._runs.starting.requests import Call, Start, StartHook, StartOptions
+from tenure._runs.starting.requests import Call
 from tenure._util.logs import warn_sparingly
 from tenure._util.text import cleaned, masked
 from tenure.errors import InvalidArguments, StageTimeout

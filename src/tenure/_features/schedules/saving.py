@@ -13,6 +13,7 @@ from tenure._db.connection import StoreConnection
 from tenure._features.schedules import declared, stored
 from tenure._features.schedules.stored import Stored
 from tenure._features.schedules.ticks import parse_cron
+from tenure._model import start_options
 from tenure._runs.runtime import Runtime, runtime_of
 from tenure._runs.starting import requests
 from tenure._runs.starting.starter import declaration_of, starter_of
@@ -43,7 +44,7 @@ def save(
         owner=starter_of(job).options.get("owner"),
         queue=starter_of(job).options.get("queue"),
         args=_checked_arguments(job, {} if args is None else args),
-        options=_kept_options(job),
+        options=json.dumps(start_options.for_schedule(starter_of(job).options), sort_keys=True),
         changed_by=by,
     )
     try:
@@ -122,14 +123,3 @@ def _checked_arguments(job: Job[..., Any], args: Mapping[str, Any]) -> str:
     registry.on_start = []
     details = declaration_of(job), starter_of(job).shared, starter_of(job).options, [((), args)]
     return requests.for_calls(registry, "tick", *details).column("args")[0]
-
-
-def _kept_options(job: Job[..., Any]) -> str:
-    options: dict[str, Any] = {k: v for k, v in starter_of(job).options.items() if v is not None}
-    options.pop("connection", None)
-    for name, value in options.items():
-        instant = name in ("deadline", "start_by") and value[0] == "at"
-        if instant or name in ("delay", "at", "request_id"):
-            way_out = "Give a duration." if instant else "Leave it out of `using`."
-            raise InvalidArguments(f"`{name}` suits one run, and not a schedule. {way_out}")
-    return json.dumps(options, sort_keys=True)

@@ -6,117 +6,43 @@ import contextlib
 import copy
 import json
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypedDict
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from tenure._model import labels
+from tenure._model import labels, start_options
 from tenure._model.ids import new_ids
+from tenure._model.start_options import StartOptions
 from tenure._model.start_request import (
     Cause,
-    Permissions,
+    Start,
     StartRequest,
     key_columns,
-    placement,
+    lane_of,
     retention,
 )
-from tenure._model.states import FOLLOWING, IfRunning
+from tenure._model.states import FOLLOWING
 from tenure._model.values import codec
 from tenure._model.values.stored_json import compact
 from tenure._runs import tracing
+from tenure._runs.registry import Registry
 from tenure._util.text import digest
 from tenure._util.units import micros
 from tenure.errors import AlreadyRunning, InvalidArguments
 
 if TYPE_CHECKING:
     from tenure._model.job_options import Declaration
-    from tenure._runs.registry import Registry
     from tenure._runs.rows import RunRow
-
-
-# What an `on_start` hook is given.
-
-
-class Start:
-    """A run that is about to be recorded. A hook may change `meta` and `tags`, and no more."""
-
-    __slots__ = ("_args", "_cause", "_job", "_owner", "meta", "tags")
-
-    def __init__(
-        self,
-        job: str,
-        args: Mapping[str, Any],
-        owner: str | None,
-        cause: Cause,
-        meta: dict[str, Any],
-        tags: set[str],
-    ) -> None:
-        self._job, self._args, self._owner, self._cause = job, args, owner, cause
-        self.meta = meta
-        self.tags = tags
-
-    def __repr__(self) -> str:
-        return f"<Start {self._job} {self._cause}>"
-
-    @property
-    def job(self) -> str:
-        return self._job
-
-    @property
-    def args(self) -> Mapping[str, Any]:
-        """As the job will get them, defaults included."""
-        return self._args
-
-    @property
-    def owner(self) -> str | None:
-        return self._owner
-
-    @property
-    def cause(self) -> Cause:
-        return self._cause
-
-
-StartHook = Callable[[Start], object]
 
 
 Call = tuple[tuple[Any, ...], Mapping[str, Any]] | str
 """The positional and keyword arguments of one run, or the JSON that a schedule has stored."""
 
 _SETTINGS = (
-    *("job", "queue", "lane", "rank", "owner", "on_interrupt", "budget", "hooks"),
+    *("job", "lane", "on_interrupt", "hooks", *start_options.RERUN_COLUMNS),
     *("keep_status", "keep_result", "keep_diagnostics", "keep_shortest"),
 )
-"""The columns that say where and how a run is worked."""
-
-
-Limit = tuple[Literal["at", "in"], int]
-"""An instant, or a duration from the run's creation."""
-
-_LIMIT_COLUMNS: dict[Literal["deadline", "start_by"], str] = {
-    "deadline": "deadline_at",
-    "start_by": "start_by",
-}
-
-
-class StartOptions(TypedDict, total=False):
-    """What `Job.using` was given, checked. Times and durations are microseconds."""
-
-    owner: str
-    key: str
-    if_running: IfRunning
-    debounce: int
-    queue: str
-    priority: int
-    delay: int
-    at: int | None
-    budget: int
-    deadline: Limit
-    start_by: Limit
-    request_id: str
-    meta: dict[str, Any]
-    tags: list[str]
-    connection: object
-    may: Permissions
+"""The columns that say where and how a run is worked. A rerun copies them."""
 
 
 class Origin(NamedTuple):
@@ -140,10 +66,7 @@ def build(
     for item, run_id in zip(items, new_ids(len(items)), strict=True):
         item["id"] = run_id
     request = StartRequest(shared, items, options.get("delay", 0), options.get("at"))
-    for option, column in _LIMIT_COLUMNS.items():
-        if option in options:
-            kind, value = options[option]
-            (shared if kind == "at" else request.durations)[column] = value
+    request.durations = start_options.durations(options)
     if cause != "rerun":  # an operator's rerun is never turned away for the backlog
         job = registry.declared[shared["job"]]
         request.max_pending, request.names = job.max_pending, job.names
@@ -202,13 +125,13 @@ def for_rerun(
 
 def shared_columns(job: Declaration, options: StartOptions) -> dict[str, Any]:
     """The columns that are the same for every start of the job with these options."""
-    queue, priority = options.get("queue", job.queue), options.get("priority", job.priority)
+    columns = start_options.columns(job, options)
     return {
-        **placement(job.name, queue, priority),
-        **retention(job.keep),
-        "owner": options.get("owner"),
+        "job": job.name,
+        "lane": lane_of(job.name, columns["queue"]),
         "on_interrupt": job.on_interrupt,
-        "budget": options.get("budget", None if job.budget is None else micros(job.budget)),
+        **retention(job.keep),
+        **columns,
     }
 
 
