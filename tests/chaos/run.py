@@ -21,7 +21,7 @@ PATIENCE = 180
 REPORT_EVERY = 30
 UNFINISHED = sa.text(
     "SELECT COUNT(*) FROM tenure_runs "
-    "WHERE status IN ('pending', 'running', 'cancel_requested', 'needs_review')"
+    "WHERE status IN ('pending', 'waiting', 'running', 'cancel_requested', 'needs_review')"
 )
 
 LEDGER = sa.Table(

@@ -26,13 +26,13 @@ def parked(sandbox, job):
     return run.refresh()
 
 
-def test_a_waiting_run_is_stored_with_statuses_of_the_first_format(sandbox, job):
+def test_a_waiting_run_is_stored_as_waiting(sandbox, job):
     run = parked(sandbox, job)
     assert (run.status, run.message) == ("waiting", "Waiting for the signal 'go'.")
     assert (run.history()[-1].status, run.due_at) == ("waiting", run.created_at)
     stored = sandbox.sql("SELECT status, ready, wake_at, due_at FROM tenure_runs")
-    assert stored == [("pending", 0, None, waits.FAR)]
-    assert set(sandbox.sql("SELECT status FROM tenure_events")) == {("running",), ("pending",)}
+    assert stored == [("waiting", 0, None, *sandbox.sql("SELECT created_at FROM tenure_runs")[0])]
+    assert set(sandbox.sql("SELECT status FROM tenure_events")) == {("running",), ("waiting",)}
 
 
 @pytest.mark.contract

@@ -71,7 +71,7 @@ class RunRow(NamedTuple):
     rank: Counter  # The priority, negated, so that an ascending index gives the most urgent first.
     ready: Counter  # 1 while the run is pending and due. Claims look only at such runs.
     created_at: Big
-    due_at: Big
+    due_at: Big  # A waiting run keeps it, and so keeps its turn.
     deadline_at: Big | None
     start_by: Big | None  # It times out unless its first attempt has begun by then.
     wake_at: Big | None  # When a run that nobody holds next becomes due, or times out.
@@ -157,7 +157,6 @@ runs = _table(
     # These are large, or matter to one statement only.
     text("args"),
     text("context"),
-    big("real_due_at"),
     counter("fences"),  # The fence adds one on Galera, which sees a conflict only in a changed row.
 )
 
@@ -173,7 +172,6 @@ events = _table(
     word("status", 16, nullable=False),  # The run's status after the event.
     word("actor"),
     text("note"),
-    big("waiting"),
 )
 
 stages = _table(

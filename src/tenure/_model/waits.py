@@ -1,17 +1,14 @@
-"""What a run can wait for, and how a waiting run is stored."""
+"""What a run can wait for."""
 
 from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from tenure._model.values.stored_json import compact
 from tenure._util.text import cleaned
 from tenure._util.units import instant
-
-FAR = 253_370_764_800_000_000
-"""The stored `due_at` of a waiting run: the start of the year 9999, which every reader can show."""
 
 LEVELS_LIMIT = 20
 CHILDREN_LIMIT = 1_000_000
@@ -41,16 +38,6 @@ class Wait(NamedTuple):
     """How many more children are joined. The job looks at those once `children` have ended."""
     signals_seen: int = 0
     """How many signals the run had. Any further one wakes it, in case of a rename."""
-
-
-def parked(marker: Marker, due_at: int) -> dict[str, Any]:
-    """The stored columns of a waiting run. No worker of any release takes such a row."""
-    return {"waiting": marker, "real_due_at": due_at, "due_at": FAR, "ready": 0, "wake_at": None}
-
-
-def stored_due(due_at: int) -> dict[str, Any]:
-    """The stored columns of a run that is not waiting, whose `due_at` must stay below `FAR`."""
-    return {"due_at": min(due_at, FAR - 1), "real_due_at": due_at if due_at >= FAR else None}
 
 
 def dump(waits: Sequence[Wait]) -> str:

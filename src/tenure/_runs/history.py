@@ -14,15 +14,12 @@ from tenure._runs.rows import RunRow
 def row(
     run: RunRow, at: int, kind: str, status: Status, by: str | None, note: str | None
 ) -> dict[str, Any]:
-    waiting = status == Status.WAITING
     return {
         "run_id": run.id,
         "attempt": run.attempt,
         "at": at,
         "kind": kind,
-        # The first release could not read a history with a status that it does not know.
-        "status": Status.PENDING if waiting else status,
-        "waiting": 1 if waiting else None,
+        "status": status,
         "actor": by,
         "note": note,
     }

@@ -13,7 +13,6 @@ from tenure._db.dialects.base import Dialect
 from tenure._db.schema import RunRow as RunRow
 from tenure._db.schema import runs
 from tenure._model.states import Health, Status
-from tenure._runs import statuses
 from tenure.errors import NotFound
 
 
@@ -26,12 +25,7 @@ class Record(NamedTuple):
     rerun_as: str | None = None
 
 
-_COMPUTED = {"status": statuses.PUBLIC, "due_at": statuses.DUE_AT}
-
-COLUMNS = [
-    _COMPUTED[name].label(name) if name in _COMPUTED else runs.c[name] for name in RunRow._fields
-]
-"""A waiting run is read with that status, and with the `due_at` that it had before."""
+COLUMNS = [runs.c[name] for name in RunRow._fields]
 
 _STATUSES = {status.value: status for status in Status}
 

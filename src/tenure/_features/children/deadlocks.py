@@ -16,7 +16,6 @@ from tenure._db.dialects.base import Dialect
 from tenure._db.schema import lines, runs
 from tenure._model.outcome import AttemptOutcome, decide
 from tenure._runs import rows as run_rows
-from tenure._runs import statuses
 from tenure._runs.ending import transitions
 from tenure._runs.ending.facts import facts_of
 from tenure._runs.ending.moves import Move
@@ -113,7 +112,7 @@ def _behind_parents(dialect: Dialect) -> sa.Executable:
     )
     parent = sa.select(runs.c.parent).where(
         runs.c.id == lines.c.run_id,
-        sa.case((statuses.IS_WAITING, runs.c.waiting)) == sa.literal_column("'line'"),
+        runs.c.waiting == sa.literal_column("'line'"),
     )
     each = sa.select(
         lines.c.run_id,

@@ -16,7 +16,7 @@ from tenure._features.children import children
 from tenure._features.waits import waits
 from tenure._model.states import ACTIVE, Status
 from tenure._model.waits import Wait
-from tenure._runs import rows, statuses
+from tenure._runs import rows
 from tenure._runs.reading import reads
 from tenure._runs.rows import RunRow
 from tenure._runs.runtime import runtime_of
@@ -32,7 +32,7 @@ _BY_INTEREST = (
 
 def active(db: StoreConnection, root: str) -> list[RunRow]:
     """The runs of this tree that have not ended, oldest first. It reads every active run."""
-    query = sa.select(*rows.COLUMNS).where(statuses.among(ACTIVE))
+    query = sa.select(*rows.COLUMNS).where(runs.c.status.in_(ACTIVE))
     query = query.where((runs.c.id == root) | (runs.c.root == root)).order_by(runs.c.id)
     return rows.fetch(db, query)
 
@@ -41,7 +41,7 @@ def counts(db: StoreConnection, parent: str) -> dict[Status, int]:
     """The run's children by status. Only those that have not ended are looked up."""
     of_parent, unended = records.c.parent == parent, records.c.state.in_(children.UNENDED)
     ended = sa.select(records.c.state.label("status")).where(of_parent, ~unended)
-    status = sa.select(statuses.PUBLIC).where(runs.c.id == records.c.run_id).scalar_subquery()
+    status = sa.select(runs.c.status).where(runs.c.id == records.c.run_id).scalar_subquery()
     live = sa.select(status.label("status")).where(
         of_parent, records.c.state.in_((children.LIVE, children.REVIEW))
     )

@@ -27,7 +27,7 @@ from tenure._model import labels
 from tenure._model.outcome import Decision, is_late
 from tenure._model.start_request import StartRequest, readiness
 from tenure._model.states import CANCEL_ASKED, Status
-from tenure._model.waits import earliest, stored_due
+from tenure._model.waits import earliest
 from tenure._runs import rows, wakeups
 from tenure._runs.ending import cancels, transitions
 from tenure._runs.ending.moves import Move
@@ -153,9 +153,9 @@ def require(request: StartRequest, action: str, concerned: Sequence[RunRow]) -> 
 
 def set_due(db: StoreConnection, run: RunRow, due_at: int, now: int) -> None:
     if lines.is_in_line(run):
-        rows.change(db, run, real_due_at=due_at)
+        rows.change(db, run, due_at=due_at)
     else:
-        rows.change(db, run, **readiness(now, due_at, run.expires_at) | stored_due(due_at))
+        rows.change(db, run, **readiness(now, due_at, run.expires_at))
         wakeups.send(db, [(run.job, run.queue, due_at <= now)])
 
 

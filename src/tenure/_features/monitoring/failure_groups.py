@@ -12,7 +12,6 @@ from tenure._api.run import Run
 from tenure._api.run_reads import get_many
 from tenure._db.connection import StoreConnection
 from tenure._features.monitoring import failures
-from tenure._model.waits import FAR
 from tenure._runs.reading import reads
 from tenure._runs.runtime import runtime_of
 from tenure._util.text import checked
@@ -59,7 +58,7 @@ def members(
     earliest_first: bool = False,
 ) -> tuple[list[Run[Any]], str | None]:
     """A group's runs, latest first, and the `cursor` that gives the next ones, if any."""
-    first, end = _stamp(since), FAR if until is None else stamp(until, "until") + 1
+    first, end = _stamp(since), 2**63 - 1 if until is None else stamp(until, "until") + 1
     place = (first if earliest_first else end, "")
     if cursor is not None:
         at, _, run_id = cursor.partition(".")

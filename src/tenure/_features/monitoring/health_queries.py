@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from tenure._db.connection import StoreConnection
 from tenure._db.schema import events, runs
 from tenure._model.states import HELD
-from tenure._runs import hidden, rows, statuses
+from tenure._runs import hidden, rows
 from tenure._runs.reading import reads
 
 _BY_STATUS = "tenure_runs_status"
@@ -39,7 +39,7 @@ def failed_hooks(db: StoreConnection, limit: int) -> Sequence[Any]:
 
 def oldest_pending(db: StoreConnection, job: str) -> Any:
     # With `job` in the ORDER BY as well, MariaDB would sort every pending run of the job.
-    query = sa.select(*_SHOWN).where(statuses.IS_BACKLOG, runs.c.job == job)
+    query = sa.select(*_SHOWN).where(runs.c.status == "pending", runs.c.job == job)
     return db.row(db.dialect.by_index(query.order_by(runs.c.due_at).limit(1), runs, _BY_STATUS))
 
 

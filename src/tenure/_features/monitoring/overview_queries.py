@@ -14,7 +14,6 @@ from tenure._model.hidden_runs import is_hidden
 from tenure._runs import hidden, rows
 from tenure._runs.claiming import lanes
 from tenure._runs.reading import reads
-from tenure._runs.statuses import among
 
 CAP = 10_000
 """Counting stops here."""
@@ -34,7 +33,9 @@ def in_status(
     db: StoreConnection, statuses: Collection[str], limit: int = CAP
 ) -> list[reads.Record]:
     """Runs in these statuses. They come in the index's order, which needs no sorting."""
-    query = sa.select(*reads.COLUMNS).where(among(statuses), hidden.is_visible(runs.c.job))
+    query = sa.select(*reads.COLUMNS).where(
+        runs.c.status.in_(statuses), hidden.is_visible(runs.c.job)
+    )
     ordered = query.order_by(runs.c.status, runs.c.job, runs.c.due_at)
     return reads.records(db, rows.fetch(db, ordered.limit(limit)))
 

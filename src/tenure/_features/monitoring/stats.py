@@ -38,7 +38,9 @@ def gather(
     seen = workers.statuses(db, calm=math.inf)
     known = {name: job["name"] for worker in seen for name, job in worker.jobs.items()}
     stored = [
-        job for status in ("pending", *HELD, "needs_review") for job in reads.jobs_with(db, status)
+        job
+        for status in ("pending", "waiting", *HELD, "needs_review")
+        for job in reads.jobs_with(db, status)
     ]
     groups: dict[str, list[str]] = {}
     for name, job in ({name: name for name in stored} | known | dict(names)).items():

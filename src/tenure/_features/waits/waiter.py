@@ -20,7 +20,7 @@ from tenure._model import replay, waits
 from tenure._model.outcome import AttemptOutcome, is_late
 from tenure._model.replay import Kind, State
 from tenure._model.values.stored_json import compact
-from tenure._model.waits import FAR, Wait
+from tenure._model.waits import Wait
 from tenure._util.clock import monotonic
 from tenure._util.text import digest
 from tenure._util.units import Duration, micros, seconds, stamp
@@ -226,7 +226,7 @@ class Waiter:
         return value
 
     def wait_until(self, name: str, when: Duration | datetime) -> None:
-        at = min(stamp(when, "when"), FAR) if isinstance(when, datetime) else None
+        at = stamp(when, "when") if isinstance(when, datetime) else None
         delay = 0 if isinstance(when, datetime) else micros(seconds(when, "when"))
         self.require_allowed("wait_until")
         self._note_the_caller()

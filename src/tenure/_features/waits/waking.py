@@ -18,7 +18,7 @@ from tenure._model import outcome
 from tenure._model.start_request import readiness
 from tenure._model.states import FINAL, Status
 from tenure._model.values import codec
-from tenure._model.waits import SIGNALS_LIMIT, stored_due
+from tenure._model.waits import SIGNALS_LIMIT
 from tenure._runs import history, records, rows, wakeups
 from tenure._runs.ending import transitions
 from tenure._runs.ending.moves import Move
@@ -33,7 +33,7 @@ def wake(db: StoreConnection, run_id: str, by: str | None) -> bool:
         if run.ready:
             return False
         due_at = min(run.due_at, now)
-        rows.change(db, run, **readiness(now, due_at, run.expires_at) | stored_due(due_at))
+        rows.change(db, run, **readiness(now, due_at, run.expires_at))
         wakeups.send(db, [(run.job, run.queue, True)])
         transitions.log(db, run, "woken", by=by)
         return True

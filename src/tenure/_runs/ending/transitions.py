@@ -21,7 +21,6 @@ from tenure._model.hidden_runs import is_hidden
 from tenure._model.outcome import Decision, Facts
 from tenure._model.start_request import readiness
 from tenure._model.states import AT_REST, FINAL, HELD, TRANSITIONS, Status
-from tenure._model.waits import parked, stored_due
 from tenure._runs import fence, history, records, rows, wakeups
 from tenure._runs.ending.facts import facts_of as facts_of
 from tenure._runs.ending.moves import AFTER_END, Move
@@ -63,7 +62,7 @@ def apply(
             now = db.now()
         moves = children.mention_unjoined(db, moves)
         changes = {move.run.id: _changes(move, now) for move in moves}
-        rows.change_each(db, {run_id: _stored(new) for run_id, new in changes.items()})
+        rows.change_each(db, changes)
         history.add(db, [event for move in moves for event in _events(move, now)])
         agenda.note(db, moves)
         moved = [move.run._replace(**changes[move.run.id]) for move in moves]
@@ -146,9 +145,9 @@ def _changes(move: Move, now: int) -> dict[str, Any]:
         raise InvalidTransition(f"Run {run.id} is {run.status}, and cannot become {status}.")
     columns = {**move.columns, **_columns_of(decision, now, run.keep_shortest)}
     if status == Status.WAITING:
-        columns |= {"waiting": decision.marker, "due_at": run.due_at}
+        columns["waiting"] = decision.marker
     elif run.waiting is not None:
-        columns |= {"waiting": None, "due_at": run.due_at}
+        columns["waiting"] = None
     if status == Status.PENDING:
         # A run that was only put aside keeps its place in the queue.
         due_at = now + micros(decision.delay) if decision.delay else min(run.due_at, now)
@@ -158,12 +157,6 @@ def _changes(move: Move, now: int) -> dict[str, Any]:
     if run.status in HELD and status != Status.COMPLETED:
         columns["attempt_began_at"] = None
     return columns
-
-
-def _stored(columns: dict[str, Any]) -> dict[str, Any]:
-    if columns["status"] == Status.WAITING:
-        return columns | parked(columns["waiting"], columns["due_at"]) | {"status": Status.PENDING}
-    return columns | stored_due(columns["due_at"]) if "due_at" in columns else columns
 
 
 def _events(move: Move, now: int) -> list[dict[str, Any]]:

@@ -17,7 +17,6 @@ from tenure._db.dialects.base import Dialect
 from tenure._db.schema import runs
 from tenure._model.hidden_runs import is_hidden
 from tenure._model.states import FINAL, Status, statuses_with_reason
-from tenure._runs import statuses
 from tenure._runs.reading import reads
 from tenure._runs.reading.filters import Filters
 
@@ -95,7 +94,7 @@ def parts(
 def _order_of_active(filters: Filters) -> Iterator[sa.ColumnElement[Any]]:
     """That of their index. MariaDB would sort if it named a column that has only one value."""
     wanted = [each for each in filters.statuses or Status if each not in FINAL]
-    if len({Status.PENDING if each == Status.WAITING else each for each in wanted}) > 1:
+    if len(wanted) > 1:
         yield runs.c.status
     if filters.jobs is None or len(filters.jobs) > 1:
         yield runs.c.job
@@ -111,7 +110,7 @@ def _active_query(dialect: Dialect, filters: Filters, before: str) -> sa.Select[
     wanted = [s for s in Status if s not in FINAL and s in (filters.statuses or Status)]
     if not wanted or filters.statuses == ():
         return None
-    query = sa.select(runs.c.id).where(statuses.among(wanted), before > _PLAIN_ID)
+    query = sa.select(runs.c.id).where(runs.c.status.in_(wanted), before > _PLAIN_ID)
     if filters.jobs is not None:
         query = query.where(runs.c.job.in_(filters.jobs))
     if filters.queue is not None:

@@ -17,7 +17,6 @@ from tenure._model.reports import Diagnostic, Event
 from tenure._model.states import FINAL, HELD, Health, Status
 from tenure._model.values import codec
 from tenure._runs import rows as run_rows
-from tenure._runs import statuses as public
 from tenure._runs import workers
 from tenure._runs.rows import COLUMNS as COLUMNS
 from tenure._runs.rows import Record as Record
@@ -86,7 +85,7 @@ def backlog(db: StoreConnection, jobs: Sequence[str], most: int, parent: str | N
     parent. They move only when that one ends, and it may be waiting for room itself.
     """
     found = sa.select(runs.c.id).where(
-        runs.c.status == Status.PENDING,
+        runs.c.status.in_([Status.PENDING, Status.WAITING]),
         runs.c.job.in_(jobs),
         sa.func.coalesce(runs.c.waiting, "line") == "line",
     )
@@ -105,7 +104,7 @@ def count(
     db: StoreConnection, statuses: Collection[str], jobs: Collection[str], cap: int | None = None
 ) -> int:
     """With a `cap`, stops counting there, so that the cost is bounded."""
-    rows = sa.select(runs.c.status).where(public.among(statuses), runs.c.job.in_(jobs))
+    rows = sa.select(runs.c.status).where(runs.c.status.in_(statuses), runs.c.job.in_(jobs))
     return int(db.value(sa.select(sa.func.count()).select_from(rows.limit(cap).subquery())))
 
 
@@ -136,7 +135,7 @@ def kept(db: StoreConnection, run_id: str, part: str, *extra: Any, overdue: bool
     """
     keep = runs.c[f"keep_{part}"].label("keep")
     query = sa.select(
-        public.PUBLIC.label("status"),
+        runs.c.status,
         runs.c.finished_at,
         runs.c.purged,
         runs.c.parent,
@@ -217,7 +216,7 @@ def history(db: StoreConnection, run_id: str) -> list[Event]:
             (run.attempt_began_at, "started", Status.RUNNING, run.worker, None, run.attempt)
         )
     found += [
-        (r.event_at, r.event_kind, _status_after(r), r.event_actor, r.event_note, r.event_attempt)
+        (r.event_at, r.event_kind, r.event_status, r.event_actor, r.event_note, r.event_attempt)
         for r in rows
         if r.event_seq is not None
     ]
@@ -231,7 +230,3 @@ def history(db: StoreConnection, run_id: str) -> list[Event]:
         Event(instant(at), kind, Status(status), by, note, attempt)
         for at, kind, status, by, note, attempt in found
     ]
-
-
-def _status_after(row: Any) -> Any:
-    return Status.WAITING if row.event_waiting else row.event_status

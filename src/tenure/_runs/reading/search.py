@@ -14,7 +14,7 @@ import sqlalchemy as sa
 from tenure._db.connection import StoreConnection
 from tenure._db.schema import runs
 from tenure._model.ids import first_id_at
-from tenure._runs import hidden, statuses
+from tenure._runs import hidden
 from tenure._runs import rows as run_rows
 from tenure._runs.reading import candidates, reads
 from tenure._runs.reading.filters import Filters
@@ -90,7 +90,7 @@ def _query(filters: Filters, after: str, before: str, *columns: Any) -> sa.Selec
 def _conditions(filters: Filters) -> Iterator[sa.ColumnElement[bool]]:
     yield hidden.is_visible(runs.c.job) if filters.jobs is None else runs.c.job.in_(filters.jobs)
     if filters.statuses is not None:
-        yield statuses.among(filters.statuses)
+        yield runs.c.status.in_(filters.statuses)
     for name in ("owner", "queue", "reason", "parent"):
         if (value := getattr(filters, name)) is not None:
             yield runs.c[name] == value

@@ -12,10 +12,11 @@ from tenure._db.dialects.base import Dialect
 from tenure._db.schema import runs
 from tenure._features.waits import waits
 from tenure._model.start_request import StartRequest, readiness
-from tenure._model.waits import earliest, parked, stored_due
+from tenure._model.waits import earliest
 from tenure._runs import wakeups
 from tenure._runs.starting import tags
 
+_IN_LINE = {"status": "waiting", "waiting": "line", "ready": 0}
 _CHUNK_ROWS = 5_000
 _CHUNK_BYTES = 4_000_000
 
@@ -35,8 +36,7 @@ def insert(db: StoreConnection, request: StartRequest, *, in_line: bool = False)
         now = db.now()
         limits = request.limits(now)
         due_at, expires_at = request.due_at(now), earliest(limits.values())
-        pending = readiness(now, due_at, expires_at) | stored_due(due_at)
-        timing = parked("line", due_at) if in_line else pending
+        timing = _IN_LINE | {"due_at": due_at} if in_line else readiness(now, due_at, expires_at)
         shared |= {"created_at": now, **limits, **timing}
     own = tuple(request.items[0])
     payload = wakeups.payload((shared["job"], shared["queue"], bool(shared.get("ready", 1))))
@@ -95,8 +95,8 @@ def _insert(dialect: Dialect, bound: tuple[str, ...], listed: tuple[str, ...]) -
     }
     if not dialect.writable_ctes:
         # Nothing but parameters, so that MySQL's driver can join the rows into one statement.
-        return sa.insert(runs).values(values | {"status": sa.bindparam("status", "pending")})
-    values["status"] = sa.literal_column("'pending'")
+        return sa.insert(runs).values({"status": sa.bindparam("status", "pending")} | values)
+    values.setdefault("status", sa.literal_column("'pending'"))
     if "created_at" not in bound:
         values |= {"created_at": dialect.now, "due_at": dialect.now}
         values["ready"] = sa.literal_column("1")
