@@ -10,6 +10,7 @@ pytest_plugins = [
     "tests.support.site",
     "tests.support.released",
     "tests.support.sandbox",
+    "tests.support.scrambling",
 ]
 
 # Started with `&` or nohup, we ignore these, and so would each process that a test sends them to.

@@ -7,7 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from tenure._db.connection import StoreConnection, built_once, text_param
+from tenure._db.connection import StoreConnection, built_once, column_param, text_param
 from tenure._db.dialects.base import Dialect
 from tenure._model.values.stored_json import compact
 
@@ -17,6 +17,8 @@ def insert(
 ) -> None:
     """Every row must name the same columns. Those in `shared` have one value for all."""
     if len(rows) > 1 and db.dialect.writable_ctes:
+        if db.dialect.cipher is not None:
+            rows = [{name: db.seal(table.c[name], row[name]) for name in row} for row in rows]
         db.change(
             _insert_from_json(db.dialect, table, tuple(rows[0]), tuple(shared)),
             rows=compact(rows),
@@ -56,6 +58,6 @@ def _insert_from_json(
 ) -> sa.Executable:
     columns = [sa.column(name, table.c[name].type) for name in names]
     source = sa.func.json_to_recordset(sa.cast(text_param("rows"), sa.JSON)).table_valued(*columns)
-    constants = [sa.bindparam(f"all_{name}", type_=table.c[name].type) for name in shared]
+    constants = [column_param(f"all_{name}", table.c[name]) for name in shared]
     query = sa.select(source.render_derived(with_types=True), *constants)
     return sa.insert(table).from_select((*names, *shared), query)

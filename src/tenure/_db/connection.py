@@ -13,6 +13,8 @@ from sqlalchemy import Connection, Executable, bindparam
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.sql.compiler import SQLCompiler
 
+from tenure._db.errors import Rejected
+from tenure._db.payloads import Cipher, StatementPayloads, column_of
 from tenure._db.schema import NUMBER, TEXT
 from tenure._db.watchdog import watchdog
 
@@ -114,8 +116,13 @@ def number_param(name: str) -> BindParameter[int]:
     return bindparam(name, type_=NUMBER)
 
 
+def column_param(name: str, column: sa.ColumnElement[Any]) -> BindParameter[Any]:
+    """A parameter that is written to `column`. Only this kind is sealed if that is a payload."""
+    return bindparam(name, type_=column.type)
+
+
 class StoreConnection:
-    """A connection that is not SQLAlchemy's overrides `driver` and `_execute`."""
+    """A connection that is not SQLAlchemy's overrides `driver`, `compiler` and `_execute`."""
 
     def __init__(
         self, connection: Connection, dialect: Dialect, statement_timeout: float | None = None
@@ -132,6 +139,10 @@ class StoreConnection:
     @property
     def driver(self) -> Any:
         return self.connection.connection.driver_connection
+
+    @property
+    def compiler(self) -> sa.Dialect:
+        return self.connection.dialect
 
     def rows(self, statement: Executable, /, **params: Any) -> Sequence[Any]:
         return self._run(statement, params)[0]
@@ -162,7 +173,48 @@ class StoreConnection:
     def close(self) -> None:
         self.connection.close()
 
+    def seal(self, column: sa.ColumnElement[Any], value: Any) -> Any:
+        """`value` as `column` stores it. Call this only for a value that is packed with others."""
+        return self._sealed(column_of(column), value)
+
+    def require_room(self, value: str | None) -> None:
+        """A server answers an oversized statement by hanging up, which would pass for an outage."""
+        limit = self.dialect.statement_limit - 8000
+        if value and 2 * len(value) > limit and len(value) + sum(map(value.count, "\\\"'")) > limit:
+            raise Rejected(
+                f"A value of {len(value):,} bytes is past the server's max_allowed_packet."
+            )
+
+    def _sealed(self, column: str | None, value: Any) -> Any:
+        if self.dialect.cipher is None or column is None or value is None:
+            return value
+        if isinstance(stored := self.dialect.cipher.seal(column, value), str):
+            self.require_room(stored)
+        return stored
+
     def _run(self, statement: Executable | str, params: Params) -> Outcome:
+        if self.dialect.cipher is None or isinstance(statement, str):
+            return self._run_watched(statement, params)
+        return self._run_sealed(self.dialect.cipher, statement, params)
+
+    def _run_sealed(self, cipher: Cipher, statement: Executable, params: Params) -> Outcome:
+        names = tuple(params[0] if isinstance(params, list) else params)
+        known = self.dialect.payloads if id(statement) in self.dialect.compiled else {}
+        if (payloads := known.get((id(statement), names))) is None:
+            payloads = StatementPayloads(statement, self.compiler, names)
+            known[id(statement), names] = payloads
+
+        def seal(given: dict[str, Any]) -> dict[str, Any]:
+            return given | {
+                name: self._sealed(column, given.get(name, held))
+                for name, column, held in payloads.parameters
+            }
+
+        sealed = [*map(seal, params)] if isinstance(params, list) else seal(params)
+        rows, count = self._run_watched(statement, sealed)
+        return payloads.open(cipher, rows), count
+
+    def _run_watched(self, statement: Executable | str, params: Params) -> Outcome:
         descriptor = self.dialect.socket(self.driver) if self.statement_timeout else None
         if descriptor is None or self.statement_timeout is None:
             return self._execute(statement, params)

@@ -36,13 +36,6 @@ T = TypeVar("T")
 _DEADLOCK_TRIES = 20
 
 
-def require_room(db: StoreConnection, value: str | None) -> None:
-    """A server answers an oversized statement by hanging up, which would pass for an outage."""
-    limit = db.dialect.statement_limit - 8000
-    if value and 2 * len(value) > limit and len(value) + sum(map(value.count, "\\\"'")) > limit:
-        raise Rejected(f"A value of {len(value):,} bytes is past the server's max_allowed_packet.")
-
-
 @dataclass(frozen=True)
 class QueryOptions:
     """How the current thread's statements behave."""

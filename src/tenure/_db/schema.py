@@ -10,7 +10,8 @@ from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin
 
 import sqlalchemy as sa
 
-from tenure._db.tables import big, binary, counter, sequence, text, word
+from tenure._db.payloads import Payload, PayloadBytes
+from tenure._db.tables import big, binary, counter, payload, sequence, text, word
 from tenure._model.states import IfRunning, OnInterrupt, Status
 from tenure._model.waits import Marker, earliest
 
@@ -30,13 +31,19 @@ DECLARED: dict[str, tuple[sa.Column[Any], ...]] = {}
 TEXT, NUMBER = sa.String(), sa.BigInteger()
 
 
+def _bound_as(table: str, column: sa.Column[Any]) -> sa.types.TypeEngine[Any]:
+    is_text = column.type.python_type is str
+    if column.info.get("payload"):
+        return (Payload if is_text else PayloadBytes)(f"{table}.{column.name}")
+    return TEXT if is_text else NUMBER
+
+
 def _table(name: str, *columns: sa.Column[Any]) -> sa.Table:
     DECLARED[f"tenure_{name}"] = columns
-    bound_as = {str: TEXT, int: NUMBER}
     for_queries = (
         sa.Column(
             column.name,
-            bound_as.get(column.type.python_type, column.type),
+            _bound_as(f"tenure_{name}", column),
             primary_key=column.primary_key,
             # Told that `seq` counts up, SQLAlchemy would fetch its sequence by an unqualified name.
             autoincrement=False,
@@ -54,6 +61,7 @@ Id = Annotated[str, word, 32]
 """An id or a hash."""
 Name = Annotated[str, word]
 Text = Annotated[str, text]
+UsersText = Annotated[str, payload]
 Big = Annotated[int, big]
 Counter = Annotated[int, counter]
 
@@ -89,7 +97,7 @@ class RunRow(NamedTuple):
     tags: Text | None  # JSON. The table `tags` repeats them, for searches.
     partition_key: Id | None  # A hash of the value of the job's `partition`.
     request_key: Id | None  # A hash of the job and the `request_id`.
-    request_args: Id | None  # A hash of the arguments, to refuse that id with other ones.
+    request_args: UsersText | None  # A hash of the arguments, to refuse that id with other ones.
     rerun_of: Id | None
     resumed_by: Id | None  # The run that took over its records.
     lineage: Id | None  # The first run in a chain of resumes.
@@ -122,7 +130,7 @@ class RunRow(NamedTuple):
     counts: Text | None  # JSON.
 
     # The end, and how long each part is kept after it
-    message: Text | None
+    message: UsersText | None
     reason: Id | None
     finished_at: Big | None
     keep_status: Big
@@ -155,8 +163,8 @@ runs = _table(
     "runs",
     *_columns_of_run_row(),
     # These are large, or matter to one statement only.
-    text("args"),
-    text("context"),
+    payload("args"),
+    payload("context"),
     counter("fences"),  # The fence adds one on Galera, which sees a conflict only in a changed row.
 )
 
@@ -171,7 +179,7 @@ events = _table(
     word("kind", 32, nullable=False),
     word("status", 16, nullable=False),  # The run's status after the event.
     word("actor"),
-    text("note"),
+    payload("note"),
 )
 
 stages = _table(
@@ -184,15 +192,15 @@ stages = _table(
     big("ended_at", nullable=False),
 )
 
-results = _table("results", word("run_id", 32, primary_key=True), text("value", nullable=False))
+results = _table("results", word("run_id", 32, primary_key=True), payload("value", nullable=False))
 
 diagnostics = _table(
     "diagnostics",
     word("run_id", 32, primary_key=True),
     big("attempt", primary_key=True),
-    text("trace", nullable=False),
-    text("log", nullable=False),
-    text("cause"),
+    payload("trace", nullable=False),
+    payload("log", nullable=False),
+    payload("cause"),
 )
 
 # The failed runs, by job and kind of error.
@@ -212,7 +220,7 @@ checkpoints = _table(
     text("name", nullable=False),
     word("kind", 8, nullable=False),
     word("state", 16, nullable=False),
-    text("value"),
+    payload("value"),
     counter("attempt"),
     counter("sealed"),
     big("at", nullable=False),
@@ -228,7 +236,7 @@ tags = _table("tags", word("tag", primary_key=True), word("run_id", 32, primary_
 requests = _table(
     "requests",
     word("request_key", 32, primary_key=True),
-    word("request_args", 32, nullable=False),
+    payload("request_args"),
     word("run_id", 32, nullable=False),
 )
 
@@ -273,7 +281,7 @@ waits = _table(
     word("run_id", 32, primary_key=True),
     big("alarm_at"),
     text("waits"),
-    text("outcome"),
+    payload("outcome"),
 )
 
 children = _table(
@@ -284,7 +292,7 @@ children = _table(
     counter("place"),
     word("state", 16, nullable=False),
     counter("told"),
-    word("item", 32),
+    payload("item"),
     big("joined"),
 )
 
@@ -292,7 +300,7 @@ signals = _table(
     "signals",
     word("run_id", 32, primary_key=True),
     word("name_hash", 32, primary_key=True),
-    text("value"),
+    payload("value"),
 )
 
 nudges = _table("nudges", sequence(), word("run_id", 32, nullable=False), text("children"))
@@ -306,7 +314,7 @@ lines = _table(
     # Each of these two repeats `key_hash` or is null, so that its index finds just those rows.
     word("unsettled", 32),
     word("follower", 32),
-    word("terms", 32),
+    payload("terms"),
     big("latest_due"),
     counter("replaces"),
 )
@@ -339,8 +347,8 @@ stored_schedules = _table(
     word("timezone", nullable=False),
     word("owner"),
     word("queue"),
-    text("args", nullable=False),
-    text("options", nullable=False),
+    payload("args", nullable=False),
+    payload("options", nullable=False),
     word("changed_by"),
     big("since", nullable=False),
     big("next_tick"),

@@ -25,6 +25,11 @@ def text(name: str, **options: Any) -> sa.Column[str]:
     return sa.Column(name, sa.Text().with_variant(mysql.LONGTEXT(), "mysql", "mariadb"), **options)
 
 
+def payload(name: str, **options: Any) -> sa.Column[str]:
+    """Text that belongs to the user. See `payloads.py`."""
+    return text(name, info={"payload": True}, **options)
+
+
 def big(name: str, **options: Any) -> sa.Column[int]:
     return sa.Column(name, sa.BigInteger, autoincrement=False, **options)
 
@@ -40,9 +45,9 @@ def sequence() -> sa.Column[int]:
 
 
 def binary(name: str, **options: Any) -> sa.Column[bytes]:
-    """Up to 16 MB of bytes."""
+    """Up to 16 MB of the user's bytes, which are a payload too."""
     kind = sa.LargeBinary().with_variant(mysql.MEDIUMBLOB(), "mysql", "mariadb")
-    return sa.Column(name, kind, **options)
+    return sa.Column(name, kind, info={"payload": True}, **options)
 
 
 @dataclass(frozen=True)

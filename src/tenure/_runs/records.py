@@ -8,8 +8,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from tenure._db.connection import StoreConnection, built_once, number_param, text_param
-from tenure._db.database import require_room
+from tenure._db import payloads
+from tenure._db.connection import StoreConnection, built_once, column_param, text_param
 from tenure._db.dialects.base import Dialect
 from tenure._db.schema import checkpoints, runs
 from tenure._model.attempts import AttemptId
@@ -22,7 +22,7 @@ from tenure._util.units import instant
 
 _LOAD_ROWS = 10_000
 _LOAD_SIZE = 2_000
-"""A value that is longer than this, with its name, is left out of a bulk read."""
+"""A value that is longer than this is left out of a bulk read."""
 _MARKED_AT_ONCE = 1_000
 _NO_PLACE = Place()
 
@@ -89,7 +89,7 @@ def save(
 
     An error has a `hash` of its own, since a name may have many.
     """
-    require_room(db, value)
+    db.require_room(value)
     saved = db.change(
         _save(db.dialect),
         **fence.params(hold),
@@ -216,9 +216,9 @@ def _read(dialect: Dialect) -> sa.Executable:
 
 @built_once
 def _load(dialect: Dialect) -> sa.Executable:
-    name, value = checkpoints.c.name, checkpoints.c.value
-    small = sa.func.length(name) + sa.func.coalesce(sa.func.length(value), 0) <= _LOAD_SIZE
-    return _records(sa.case((small, value)), sa.case((small, 1), else_=0)).limit(_LOAD_ROWS)
+    short = payloads.if_short(checkpoints.c.value, _LOAD_SIZE)
+    whole = sa.case((checkpoints.c.value.is_(None) | short.is_not(None), 1), else_=0)
+    return _records(short, whole).limit(_LOAD_ROWS)
 
 
 @built_once
@@ -228,13 +228,12 @@ def _load_outlines(dialect: Dialect) -> sa.Executable:
 
 @built_once
 def _save(dialect: Dialect) -> sa.Executable:
+    given = ("name", "kind", "state", "value", "source_digest", "standing", "ordinal", "try_number")
     source = sa.select(
         runs.c.id.label("run_id"),
         text_param("hash").label("name_hash"),
-        *(text_param(f"new_{name}").label(name) for name in ("name", "kind", "state", "value")),
-        *(text_param(f"new_{name}").label(name) for name in ("source_digest", "standing")),
-        *(number_param(f"new_{name}").label(name) for name in ("ordinal", "try_number")),
-        number_param("number").label("attempt"),
+        *(column_param(f"new_{name}", checkpoints.c[name]).label(name) for name in given),
+        column_param("number", checkpoints.c.attempt).label("attempt"),
         dialect.now.label("at"),
     )
     changing = ("kind", "state", "value", "attempt", "at", "ordinal", "source_digest", "standing")

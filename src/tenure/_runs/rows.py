@@ -91,6 +91,8 @@ def change_each(db: StoreConnection, changes: Mapping[str, Mapping[str, Any]]) -
                 params[name] = values[0]
             else:
                 varying.append(name)
+                if dialect.cipher is not None:
+                    values = [db.seal(runs.c[name], value) for value in values]
                 params[f"each_{name}"] = lookup.pack(dict(zip(ids, values, strict=True)))
         db.change(_change_many(dialect, tuple(varying)), ids=dialect.pack(ids), **params)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from typing import TYPE_CHECKING, Any
 
-from sqlalchemy import Executable, Insert
+from sqlalchemy import Dialect, Executable, Insert
 
 from tenure._db.connection import Compiled, Outcome, Params, StoreConnection
 
@@ -27,6 +27,10 @@ class DjangoConnection(StoreConnection):
     @property
     def driver(self) -> Any:
         return self._driver
+
+    @property
+    def compiler(self) -> Dialect:
+        return self._database.compiler
 
     def _execute(self, statement: Executable | str, params: Params) -> Outcome:
         try:
@@ -58,5 +62,5 @@ class DjangoConnection(StoreConnection):
             if isinstance(statement, Insert):
                 statement = statement.inline()  # or SQLAlchemy expects to fetch a serial id first
             schema = self.dialect.home.schema
-            variants[names] = Compiled(statement, self._database.compiler, names, schema)
+            variants[names] = Compiled(statement, self.compiler, names, schema)
         return variants[names]

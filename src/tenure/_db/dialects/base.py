@@ -18,8 +18,10 @@ import sqlalchemy as sa
 
 from tenure._db.connection import Compiled, StoreConnection, built_once
 from tenure._db.dialects.batch_sql import PerRun, Probes
+from tenure._db.payloads import Cipher, StatementPayloads
 from tenure._db.watchdog import shut_down
 from tenure._util.clock import Clock
+from tenure._util.text import digest
 
 # How a worker shows that it is alive, and hears of new work.
 
@@ -134,6 +136,8 @@ class Dialect(abc.ABC):
     """None where a statement for each run costs no round trip."""
     probes: ClassVar[Probes]
 
+    cipher: Cipher | None = None
+    """Seals and opens every payload. Without one, payloads are stored as they are."""
     statement_limit = math.inf
     """The most bytes that the server takes in one statement."""
     now: sa.ColumnElement[int]
@@ -152,6 +156,12 @@ class Dialect(abc.ABC):
         self.statements: dict[object, object] = {}
         self.compiled: dict[int, dict[tuple[str, ...], Compiled]] = {}
         """For each of those statements, by its id and then by the parameters that it is given."""
+        self.payloads: dict[tuple[int, tuple[str, ...]], StatementPayloads] = {}
+        """Likewise, once there is a cipher."""
+
+    def digest(self, *parts: str) -> str:
+        """For a digest of payloads that is stored outside a payload, for SQL to compare."""
+        return digest(*parts) if self.cipher is None else self.cipher.digest(digest(*parts))
 
     # Connections
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from tenure._db import payloads
 from tenure._db.connection import StoreConnection, built_once, number_param, text_param
 from tenure._db.dialects.base import Dialect
 from tenure._db.schema import checkpoints as checkpoint_rows
@@ -200,9 +201,9 @@ def page(
     return [
         (
             found[run_id],
-            (small or "null") if state == Status.COMPLETED and small != "" else None,
+            ("null" if is_none else small) if state == Status.COMPLETED else None,
         )
-        for run_id, state, small, _ in (rows[place] for place in places)
+        for run_id, state, small, is_none, _ in (rows[place] for place in places)
     ]
 
 
@@ -242,11 +243,18 @@ def _sealed(dialect: Dialect) -> sa.Executable:
 
 @built_once
 def _page(dialect: Dialect) -> sa.Executable:
-    # A result of `None` has no row, so one that is left out is told apart as the empty text.
-    short = sa.func.length(results.c.value) <= _SMALL_RESULT
-    small = sa.case((short, results.c.value), else_="")
-    result = sa.select(small).where(results.c.run_id == records.c.run_id).scalar_subquery()
-    return _at_places(dialect, records.c.run_id, records.c.state, result, records.c.place)
+    of_child = results.c.run_id == records.c.run_id
+    small = sa.select(payloads.if_short(results.c.value, _SMALL_RESULT)).where(of_child)
+    # A result of `None` has no row.
+    is_none = sa.select(results.c.run_id).where(of_child).scalar_subquery().is_(None)
+    return _at_places(
+        dialect,
+        records.c.run_id,
+        records.c.state,
+        small.scalar_subquery(),
+        is_none,
+        records.c.place,
+    )
 
 
 @built_once

@@ -43,7 +43,7 @@ def _write(
     data: bytes,
 ) -> bool:
     # One statement, so that a holder that freezes leaves no transaction open.
-    values = {"position": start, "bytes": db.dialect.encode_bytes(data)}
+    values = {"position": start, "bytes": db.dialect.encode_bytes(db.seal(chunks.c.data, data))}
     return db.change(statement, **fence.params(hold), **_params(content), **values) > 0
 
 

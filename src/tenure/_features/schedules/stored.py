@@ -9,7 +9,6 @@ from typing import Any
 import sqlalchemy as sa
 
 from tenure._db.connection import StoreConnection, built_once, text_param
-from tenure._db.database import require_room
 from tenure._db.dialects.base import Dialect
 from tenure._db.schema import stored_schedules as table
 from tenure._features.schedules.ticks import BROKEN, KEEPS_FAILING, TickLog, parse_cron, tick_after
@@ -61,7 +60,7 @@ def page(
 
 def save(db: StoreConnection, new: Stored) -> Stored:
     """Creates or replaces a schedule. A replaced one keeps its record, and stays paused."""
-    require_room(db, new.args)
+    db.require_room(new.args)
     cron = parse_cron(new.expression, new.timezone)
     new.since = db.now()
     new.next_tick = tick_after(cron, new.since)

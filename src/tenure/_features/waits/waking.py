@@ -9,7 +9,7 @@ from collections.abc import Callable
 import sqlalchemy as sa
 
 from tenure._db.connection import StoreConnection
-from tenure._db.database import Database, require_room
+from tenure._db.database import Database
 from tenure._db.errors import Duplicate
 from tenure._db.schema import runs
 from tenure._features.waits import signals, waits
@@ -134,6 +134,6 @@ def _is_new(db: StoreConnection, run: RunRow, name: str, value: str) -> bool:
 
 
 def _store(db: StoreConnection, run: RunRow, name: str, value: str, by: str | None) -> None:
-    require_room(db, value)
+    db.require_room(value)
     signals.insert(db, run.id, name, value)
     history.add(db, [history.row(run, db.now(), "signalled", run.status, by, name[:200])])

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from tenure._db import bulk
 from tenure._db.connection import StoreConnection
-from tenure._db.database import Database, require_room
+from tenure._db.database import Database
 from tenure._db.metrics import Sample
 from tenure._db.schema import diagnostics, results, runs, stages
 from tenure._model.attempts import AttemptRecord, Span
@@ -128,7 +128,7 @@ def _save_results(db: StoreConnection, recorded: Recorded) -> None:
     for each, status in recorded:
         # A run that returned and waits for its children completes later, without a record.
         if each.outcome.result and status in (Status.COMPLETED, Status.WAITING):
-            require_room(db, each.outcome.result)
+            db.require_room(each.outcome.result)
             values.append({"run_id": each.id, "value": each.outcome.result})
     bulk.insert(db, results, values)
 

@@ -47,7 +47,7 @@ def insert(db: StoreConnection, request: StartRequest, *, in_line: bool = False)
         if len(chunk) == 1:
             statement, values = _insert(dialect, (*shared, *own), ()), chunk[0]
         else:
-            statement, values = _insert(dialect, tuple(shared), own), _joined(chunk)
+            statement, values = _insert(dialect, tuple(shared), own), _joined(db, chunk)
         params = {f"new_{name}": value for name, value in (shared | values).items()}
         clock = db.value(statement, wakeup=payload, **params)
         now = now or clock
@@ -58,8 +58,10 @@ def insert(db: StoreConnection, request: StartRequest, *, in_line: bool = False)
     return now
 
 
-def _joined(items: list[dict[str, Any]]) -> dict[str, str]:
+def _joined(db: StoreConnection, items: list[dict[str, Any]]) -> dict[str, str]:
     """Each column as one string, which costs both sides far less than an array or JSON."""
+    if db.dialect.cipher is not None:
+        items = [{name: db.seal(runs.c[name], item[name]) for name in item} for item in items]
     # Only a key can hold a line break.
     separator = f"<{os.urandom(16).hex()}>" if "key" in items[0] else "\n"
     columns = {name: separator.join([item[name] for item in items]) for name in items[0]}

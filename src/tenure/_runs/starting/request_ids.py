@@ -31,7 +31,8 @@ def earlier(db: StoreConnection, request: StartRequest) -> list[RunRow]:
         return []
     own_key = {other: key for key in keys for other in (key, *request.alias_keys.get(key, ()))}
     packed = db.dialect.pack(list(own_key))
-    if not (sent := db.rows(_sent(db.dialect), keys=packed)):
+    rows = db.rows(_sent(db.dialect), keys=packed)
+    if not (sent := [(key, run_id, own or other) for key, run_id, own, other in rows]):
         return []
     found = {run.id: run for run in run_rows.read_many(db, [run_id for _, run_id, _ in sent])}
     if purged := [key for key, run_id, _ in sent if run_id not in found]:
@@ -61,10 +62,14 @@ def remember(db: StoreConnection, request: StartRequest, answers: Sequence[str])
 
 @built_once
 def _sent(dialect: Dialect) -> sa.Executable:
-    own = sa.select(runs.c.request_key, runs.c.id, runs.c.request_args).where(
+    # Each table's payload has a column of the result to itself, so that it is opened as its own.
+    other = sa.type_coerce(sa.null(), requests.c.request_args.type).label("other")
+    own = sa.select(runs.c.request_key, runs.c.id, runs.c.request_args, other).where(
         runs.c.request_key.is_not(None), dialect.among(runs.c.request_key, "keys")
     )
-    answered = sa.select(requests.c.request_key, requests.c.run_id, requests.c.request_args)
+    answered = sa.select(
+        requests.c.request_key, requests.c.run_id, sa.null(), requests.c.request_args
+    )
     return sa.union_all(own, answered.where(dialect.among(requests.c.request_key, "keys")))
 
 
