@@ -7,7 +7,7 @@ import pytest
 from greenlet import getcurrent
 from sqlalchemy.util.concurrency import await_only
 
-from tenure._attempt.greenlets import Greenlets
+from tenure._util.greenlets import Greenlets
 
 tenant = contextvars.ContextVar("tenant", default=None)
 

@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, Any, BinaryIO, ParamSpec, TypeVar, cast, overl
 
 from tenure._api.run import Run, snapshot_of
 from tenure._attempt import batches
+from tenure._attempt.attempt import inside
 from tenure._attempt.batches import BIGGEST, Batch
-from tenure._attempt.current import inside
 from tenure._model.labels import meta_of
 from tenure._model.states import Health, Status
 from tenure._util.text import NAME_LIMIT, cleaned
@@ -69,7 +69,8 @@ class BaseContext:
         attempt = self._attempt
         if attempt.claim.attempt_began_at is None:
             # The job never names its context, so something has dug it out of the job's frame.
-            return attempt.persist(lambda: attempt.app.get(attempt.run_id))
+            run: Run[Any] = attempt.persist(lambda: attempt.runtime.get_run(attempt.run_id))
+            return run
         row = from_dict(attempt.claim._asdict() | {"status": Status.RUNNING})
         record = Record(row, Health.OK, row.attempt_began_at)
         return snapshot_of(attempt.runtime, record)

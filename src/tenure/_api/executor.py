@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 class Executor:
     def __init__(self, app: App, host: Host) -> None:
-        self._app = app
+        self._runtime = runtime_of(app)
         self._host = host
         label_records()
 
@@ -33,10 +33,10 @@ class Executor:
         """Raises `ImportError` without the `async` extra."""
         from tenure._attempt.event_loop import EventLoop
 
-        return EventLoop(runtime_of(self._app).database)
+        return EventLoop(self._runtime.database)
 
     def new_attempt(self, job: Declaration, claim: Claim, began: float) -> Attempt:
-        details = (self._app, job, claim, began, self._host)
+        details = (self._runtime, job, claim, began, self._host)
         return self.event_loop.new_attempt(*details) if job.is_async else Attempt(*details)
 
     def execute(self, attempt: Attempt) -> AttemptOutcome:

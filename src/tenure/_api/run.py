@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import IO, TYPE_CHECKING, Any, Generic, TypeVar, cast
 
-from tenure._attempt.current import current
+from tenure._attempt.attempt import current
 from tenure._db.errors import Outage
 from tenure._model import labels
 from tenure._model.reports import Diagnostic, Effect, Eta, Event, Progress

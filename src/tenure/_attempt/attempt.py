@@ -8,24 +8,23 @@ import json
 import threading
 import time
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from functools import cached_property
 from types import CoroutineType
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, TypeVar
 
-from tenure._api.app import App
-from tenure._attempt.current import current, current_transaction
 from tenure._attempt.journal.order import Order
 from tenure._attempt.stages import Stages
 from tenure._attempt.stops import LOST, Stage, Stopping
 from tenure._attempt.transactions.adapter import TransactionAdapter
 from tenure._db.errors import Outage
-from tenure._model.attempts import Claim, attempt_lock
+from tenure._model.attempts import Claim, attempt_lock, current_attempt
 from tenure._model.job_options import Declaration
 from tenure._model.labels import meta_of
 from tenure._model.messages import AttemptMessage, LogLines
 from tenure._model.outcome import AttemptOutcome
 from tenure._model.values.codec import Unreadable
-from tenure._runs.runtime import runtime_of
+from tenure._runs.runtime import Runtime
 from tenure._util.logs import warn_sparingly
 from tenure._util.text import masked, secrets_in
 from tenure.errors import Busy, Misuse
@@ -37,6 +36,22 @@ if TYPE_CHECKING:
     from tenure._features.children.plain_starts import PlainStarts
     from tenure._features.files.batch_files import LoopFiles
     from tenure._features.files.result_files import ResultFile
+
+
+# Which attempt, and which of its transactions, the calling thread or task belongs to.
+
+
+# Which attempt the calling thread or task belongs to, if any.
+
+
+current: ContextVar[Attempt | None] = current_attempt
+
+
+current_transaction: ContextVar[object] = ContextVar("tenure_transaction", default=None)
+"""The transaction that the caller entered last, or that its task was created in."""
+inside: ContextVar[str | None] = ContextVar("tenure_inside", default=None)
+"""Names the function of the user's that the caller is in, if a wait must not break that off."""
+MAP_SOURCE = "the arguments of a map"
 
 
 # How a sandbox or `tenure check` watches an attempt, and cuts it short.
@@ -125,9 +140,8 @@ class Attempt(Stopping):
     _secrets: tuple[object, list[str]] | None = None
     _resources: contextlib.ExitStack | None = None
 
-    def __init__(self, app: App, job: Declaration, claim: Claim, began: float, host: Host) -> None:
-        self.app = app
-        self.runtime = runtime_of(app)
+    def __init__(self, runtime: Runtime, job: Declaration, claim: Claim, began: float, host: Host) -> None:
+        self.runtime = runtime
         super().__init__(claim, began, self.runtime.clock.monotonic)
         self.job = job
         self.claim = claim

@@ -10,8 +10,7 @@ import traceback
 from importlib import import_module
 from typing import Any
 
-from tenure._attempt.attempt import Attempt
-from tenure._attempt.current import current
+from tenure._attempt.attempt import Attempt, current
 from tenure._attempt.stops import LOST
 from tenure._model.hidden_runs import describe_job
 from tenure._model.outcome import AttemptOutcome, Facts, decide

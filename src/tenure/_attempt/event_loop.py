@@ -16,14 +16,13 @@ from sqlalchemy.util.concurrency import greenlet_spawn
 
 from tenure._api.async_context import AsyncContext
 from tenure._attempt.async_attempt import AsyncAttempt
-from tenure._attempt.attempt import Attempt
-from tenure._attempt.current import current
+from tenure._attempt.attempt import Attempt, current
 from tenure._attempt.execute import execute
-from tenure._attempt.greenlets import Greenlets
 from tenure._attempt.http import tls
 from tenure._db.database import Database
 from tenure._model.outcome import AttemptOutcome
 from tenure._util.clock import monotonic
+from tenure._util.greenlets import Greenlets
 from tenure.errors import Stop
 
 T = TypeVar("T")

@@ -21,8 +21,8 @@ from tenure._model.outcome import AttemptOutcome
 from tenure._model.states import CANCEL_FORCED
 from tenure._util.clock import Clock
 from tenure._util.logs import log, warn_sparingly
-from tenure._worker import enforcement
 from tenure._worker.active_attempt import SHUT_DOWN, ActiveAttempt
+from tenure._worker.processes import runner_manager
 from tenure._worker.processes.fork_server import ForkServer
 from tenure._worker.processes.pools import Pool, RunnerProcess
 from tenure._worker.processes.runner_manager import EXIT_WITHIN, RunnerManager
@@ -245,14 +245,14 @@ class ActiveAttempts:
         now, too_big = self._now(), []
         if now - self._memory_checked >= _CHECK_MEMORY_EVERY:
             self._memory_checked = now
-            too_big = enforcement.over_memory(self._runners.all())
+            too_big = runner_manager.over_memory(self._runners.all())
         with self._lock:
             for runner, attempt, outcome in too_big:
                 attempt.known_outcome = attempt.known_outcome or outcome
                 self._runners.kill(runner)
             if now - self._time_checked >= _CHECK_TIME_EVERY:
                 self._time_checked = now
-                for runner in enforcement.runners_to_kill(self._runners.all(), now):
+                for runner in runner_manager.runners_to_kill(self._runners.all(), now):
                     self._runners.kill(runner)
             for pool in () if self._draining else self.pools:
                 self._runners.resize(pool, now)

@@ -16,7 +16,7 @@ from tenure._attempt.transactions.fenced import fenced
 from tenure._db.connection import StoreConnection
 from tenure._db.guards import SessionSettings, refuse_if_it_commits
 from tenure._util.units import invalid
-from tenure.django._app import app, runtime
+from tenure.django._app import runtime
 from tenure.django._connections import discard
 from tenure.django._database import ProjectDatabase, in_test_case
 from tenure.django._store_connection import DjangoConnection
@@ -189,7 +189,7 @@ def atomic(holder: Batch[Any] | AsyncBatch[Any] | BaseContext, /) -> Iterator[No
     if not isinstance(holder, Batch | BaseContext):
         raise invalid("The argument of tenure.django.atomic", holder, "a batch or a job's context")
     attempt = holder._attempt
-    if attempt.app is not app:
+    if attempt.runtime is not runtime:
         raise Misuse("tenure.django.atomic works only in the jobs of tenure.django.app.")
     _refuse_on_a_loop()
     callbacks: list[Any] = []

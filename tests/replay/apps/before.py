@@ -27,7 +27,7 @@ async def renames(ctx, old: str, new: str, kind: str = "effect", then: str = "wa
     if then == "yield":
         ctx._attempt.request_stop("yield")
         signal_test("yielded")
-        ctx._attempt.app.pause("default")
+        app.pause("default")
         await ctx.check()
     await ctx.wait_for("go")
 

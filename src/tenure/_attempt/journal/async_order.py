@@ -15,8 +15,7 @@ from typing import Any
 
 from sqlalchemy.util.concurrency import await_only, in_greenlet
 
-from tenure._attempt.attempt import Attempt
-from tenure._attempt.current import current
+from tenure._attempt.attempt import Attempt, current
 from tenure._attempt.journal.order import Order
 from tenure._util.clock import monotonic
 

@@ -9,8 +9,7 @@ from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
-from tenure._attempt.attempt import Attempt
-from tenure._attempt.current import current, inside
+from tenure._attempt.attempt import Attempt, current, inside
 from tenure._attempt.journal.caught import Caught, Unwritten, missing_attribute
 from tenure._attempt.journal.replay import Replay
 from tenure._attempt.stops import Stage

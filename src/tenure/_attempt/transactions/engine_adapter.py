@@ -97,7 +97,7 @@ class EngineAdapter:
         self._interrupt = dialect.interrupter(self._database, self.db.driver, self._lock_name)
         guards.attach(connection, self)
         if "sqlalchemy.orm" in sys.modules:
-            from tenure._attempt.transactions import commit_listeners  # noqa: F401 (it listens on import)
+            from tenure._attempt.transactions import sessions  # noqa: F401 (it listens on import)
         return connection
 
     def before_savepoint(self, connection: sa.Connection) -> None:

@@ -8,8 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from tenure._attempt.attempt import QUIET_WAIT, Attempt
-from tenure._attempt.current import current_transaction
+from tenure._attempt.attempt import QUIET_WAIT, Attempt, current_transaction
 from tenure._attempt.stops import CONNECTION_LOST, LOST
 from tenure._attempt.transactions.adapter import ALREADY_ENDED, TransactionAdapter
 from tenure._db.errors import Outage

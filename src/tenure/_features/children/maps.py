@@ -15,8 +15,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from tenure._api.job import Job
 from tenure._api.run import Run, snapshot_of
-from tenure._attempt.attempt import Attempt
-from tenure._attempt.current import MAP_SOURCE, inside
+from tenure._attempt.attempt import MAP_SOURCE, Attempt, inside
 from tenure._attempt.stops import Stage
 from tenure._db.connection import StoreConnection
 from tenure._features.children import families

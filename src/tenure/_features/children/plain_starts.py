@@ -16,8 +16,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from tenure._attempt.attempt import Attempt
-from tenure._attempt.current import MAP_SOURCE, inside
+from tenure._attempt.attempt import MAP_SOURCE, Attempt, inside
 from tenure._attempt.journal.journal import journal_of
 from tenure._model.values.stored_json import compact
 from tenure._runs.reading import reads

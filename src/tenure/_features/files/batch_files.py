@@ -15,8 +15,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import IO, TYPE_CHECKING, Any
 
-from tenure._attempt.attempt import Attempt
-from tenure._attempt.current import inside
+from tenure._attempt.attempt import Attempt, inside
 from tenure._db.connection import StoreConnection
 from tenure._features.files import files
 from tenure._features.files.result_files import require_room

@@ -13,8 +13,7 @@ import threading
 from collections.abc import Callable, Generator
 from typing import TYPE_CHECKING, Any
 
-from tenure._attempt.attempt import Attempt
-from tenure._attempt.current import inside
+from tenure._attempt.attempt import Attempt, inside
 from tenure._features.files import files
 from tenure._features.files.storage import DATABASE_LIMIT, in_database
 from tenure._model.ids import new_ids

@@ -10,8 +10,7 @@ from contextvars import ContextVar
 from datetime import datetime
 from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 
-from tenure._attempt.attempt import Attempt
-from tenure._attempt.current import inside
+from tenure._attempt.attempt import Attempt, inside
 from tenure._attempt.journal.journal import Journal
 from tenure._db.connection import StoreConnection
 from tenure._features.children import families
