@@ -14,7 +14,7 @@ from tenure._model.attempts import AttemptRecord, Report
 from tenure._model.outcome import AttemptOutcome
 from tenure._runs import purging
 from tenure._runs import rows as run_rows
-from tenure._worker.services.progress import ProgressSaver
+from tenure._worker.services.maintenance import ProgressSaver
 from tenure._worker.services.recorder import Recorder
 from tenure._worker.services.recovery import Recovery
 from tests.support.round_trips import round_trips

@@ -25,8 +25,7 @@ from tenure._worker.active_attempts import ActiveAttempts
 from tenure._worker.processes.pools import Pool
 from tenure._worker.services.dispatch import Dispatch
 from tenure._worker.services.heartbeat import Heartbeat
-from tenure._worker.services.maintenance import Maintenance
-from tenure._worker.services.progress import ProgressSaver
+from tenure._worker.services.maintenance import Maintenance, ProgressSaver
 from tenure._worker.services.recovery import Recovery
 from tenure._worker.services.service import Service, Task
 from tenure._worker.workload import Settings

@@ -1,6 +1,6 @@
 import sys
 
-from tenure._worker.services.progress import ProgressSaver
+from tenure._worker.services.maintenance import ProgressSaver
 from tests.support.harness import app, signal_test, wait_for_test
 
 
