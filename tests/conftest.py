@@ -6,6 +6,7 @@ import pytest
 pytest_plugins = [
     "tests.support.databases",
     "tests.support.selection",
+    "tests.support.statements",
     "tests.support.warm",
     "tests.support.site",
     "tests.support.released",
@@ -33,6 +34,8 @@ def pytest_collection():
 
 
 @pytest.fixture(autouse=True)
-def no_earlier_warnings(monkeypatch):
+def no_earlier_warnings():
     """A warning that another test caused would keep this test's from being logged."""
-    monkeypatch.setattr("tenure._util.logs._logged_at", {})
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("tenure._util.logs._logged_at", {})
+        yield
