@@ -247,6 +247,3 @@ class App(Handle):
 
     def _snapshot(self, record: Record) -> Run[Any]:
         return snapshot_of(self._runtime, record)
-
-    def _load(self) -> None:
-        """Called once a command has imported the app. A framework's app finds its jobs here."""

@@ -11,6 +11,7 @@ from pathlib import Path
 from types import ModuleType
 
 from tenure._api.app import App
+from tenure._runs.runtime import runtime_of
 from tenure.errors import InvalidArguments
 
 
@@ -30,7 +31,7 @@ def load_app(target: str) -> App:
         raise InvalidArguments(
             f"{source} has no tenure.App named `{name or 'app'}`. Name yours: -A {source}:NAME."
         )
-    found[0]._load()
+    runtime_of(found[0]).find_jobs()
     if "gevent.monkey" in sys.modules and "psycopg.waiting" in sys.modules:
         # psycopg looks for gevent as it is imported, which a worker may have done before the app.
         importlib.reload(sys.modules["psycopg.waiting"])

@@ -137,6 +137,9 @@ class Runtime:
         message = f"Run {run.id} has the key {held.key!r:.200}, and is {run.status}."
         return AlreadyRunning(message, run)
 
+    def find_jobs(self) -> None:
+        """Called once a command has imported the app. A framework imports its jobs here."""
+
     def close(self) -> None:
         if self._opened is not None:
             self._opened.close()

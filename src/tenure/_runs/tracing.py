@@ -7,15 +7,10 @@ import json
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any
 
+from tenure._model.attempts import current_attempt
 from tenure.errors import Stop
-
-if TYPE_CHECKING:
-    from tenure._api.context import BaseContext
-    from tenure._api.run import Run
-
-R = TypeVar("R")
 
 _FAULTS = ("error", "failed", "timed_out", "review", "interrupted")
 
@@ -34,7 +29,7 @@ def carried() -> str | None:
     return json.dumps(carrier) if carrier else None
 
 
-def sending(job: str, queue: str, count: int, start: Callable[[], list[Run[R]]]) -> list[Run[R]]:
+def sending(job: str, queue: str, count: int, start: Callable[[], list[Any]]) -> list[Any]:
     """Calls `start` in a producer's span, which becomes the parent of the runs' attempts."""
     from opentelemetry import trace
 
@@ -48,10 +43,11 @@ def sending(job: str, queue: str, count: int, start: Callable[[], list[Run[R]]])
         return runs
 
 
-def around_attempt(ctx: BaseContext) -> Iterator[None]:
+def around_attempt(ctx: object) -> Iterator[None]:
     from opentelemetry import trace
 
-    attempt, claim = ctx._attempt, ctx._attempt.claim
+    attempt = current_attempt.get()
+    claim = attempt.claim
     parent = _propagator().extract(json.loads(claim.context or "{}"))
     sender = trace.get_current_span(parent).get_span_context()
     facts = _messaging("process", claim.job, claim.queue)

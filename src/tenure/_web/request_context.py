@@ -168,9 +168,9 @@ class RequestContext:
 
         for _ in range(_START_TRIES):
             try:
-                return (await run_in_threadpool(starter_of(job).using({"may": may}).start, [call]))[
-                    0
-                ]
+                starter = starter_of(job).using({"may": may})
+                runs: list[Run[Any]] = await run_in_threadpool(starter.start, [call])
+                return runs[0]
             except AlreadyRunning as error:
                 action: Action = "read" if asked[-1] == "read" else "cancel"
                 if error.run is None or not await self.allowed(error.run, action):

@@ -2,28 +2,19 @@
 
 from __future__ import annotations
 
-import asyncio
 import contextlib
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any
 
 from django.db import connections, transaction
 
-from tenure._api.context import BaseContext
-from tenure._attempt.batches import Batch
-from tenure._attempt.transactions.adapter import TransactionAdapter, answers, warn_untidy
-from tenure._attempt.transactions.fenced import fenced
+from tenure._attempt.transactions.adapter import answers, warn_untidy
 from tenure._db.connection import StoreConnection
 from tenure._db.guards import SessionSettings, refuse_if_it_commits
-from tenure._util.units import invalid
-from tenure.django._app import runtime
 from tenure.django._connections import discard
-from tenure.django._database import ProjectDatabase, in_test_case
+from tenure.django._database import ProjectDatabase, in_own_transaction, in_test_case
 from tenure.django._store_connection import DjangoConnection
 from tenure.errors import Misuse
-
-if TYPE_CHECKING:
-    from tenure._api.async_context import AsyncBatch
 
 
 class DjangoAdapter:
@@ -45,9 +36,8 @@ class DjangoAdapter:
 
     def open(self) -> Any:
         connection, dialect = self._connection, self._database.dialect
-        blocks = connection.atomic_blocks
         with self._database.translating():
-            if not (blocks[-1]._from_testcase if blocks else connection.get_autocommit()):
+            if in_own_transaction(connection):
                 raise Misuse(
                     "tenure.django.atomic must be the outermost transaction, since it commits "
                     "when its block ends. Put transaction.atomic() inside it."
@@ -173,48 +163,3 @@ class _NoConnection:
             "A SQLAlchemy connection cannot see into a TestCase, or into SQLite's memory. Use "
             "tenure.django.atomic, or a TransactionTestCase on a database that is not in memory."
         )
-
-
-# `transaction.atomic()` with the fence and the checkpoint.
-
-
-@contextlib.contextmanager
-def atomic(holder: Batch[Any] | AsyncBatch[Any] | BaseContext, /) -> Iterator[None]:
-    """ORM writes in this block commit only while the attempt holds its run and has time left.
-
-    Given a batch, they commit together with its position and its counts.
-    """
-
-    holder = getattr(holder, "_batch", holder)  # an async batch wraps a plain one
-    if not isinstance(holder, Batch | BaseContext):
-        raise invalid("The argument of tenure.django.atomic", holder, "a batch or a job's context")
-    attempt = holder._attempt
-    if attempt.runtime is not runtime:
-        raise Misuse("tenure.django.atomic works only in the jobs of tenure.django.app.")
-    _refuse_on_a_loop()
-    callbacks: list[Any] = []
-
-    def new_adapter() -> TransactionAdapter:
-        return DjangoAdapter(attempt.lock_name, runtime.database, callbacks)
-
-    with (
-        holder._transaction(new_adapter)
-        if isinstance(holder, Batch)
-        else fenced(attempt, new_adapter=new_adapter)
-    ):
-        yield
-    if callbacks:
-        connection = connections[runtime.alias]
-        connection.run_on_commit = callbacks
-        connection.run_and_clear_commit_hooks()
-
-
-def _refuse_on_a_loop() -> None:
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        return
-    raise Misuse(
-        "Django's transactions are synchronous. Put the tenure.django.atomic block in a plain "
-        "function, and call that with sync_to_async."
-    )

@@ -1,7 +1,12 @@
-"""The project's one `App`, on a database from `DATABASES`."""
+"""The project's one `App`, on a database from `DATABASES`, and `atomic` for its jobs.
+
+Django imports this at every start-up, so what needs SQLAlchemy is imported on use.
+"""
 
 from __future__ import annotations
 
+import asyncio
+import contextlib
 import os
 from collections.abc import Awaitable, Callable, Iterator
 from importlib import import_module
@@ -17,14 +22,17 @@ from django.db import DEFAULT_DB_ALIAS, connections
 from django.utils.module_loading import autodiscover_modules
 
 from tenure._api.app import App
+from tenure._api.context import BaseContext
+from tenure._attempt.batches import Batch
+from tenure._model.attempts import current_attempt
 from tenure._runs.registry import Middleware
 from tenure._runs.runtime import Runtime, checked_schema, runtime_of
-from tenure._util.units import seconds
+from tenure._util.units import invalid, seconds
 from tenure.django._connections import fresh_connections
-from tenure.errors import InvalidArguments
+from tenure.errors import InvalidArguments, Misuse
 
 if TYPE_CHECKING:
-    from tenure._api.context import BaseContext
+    from tenure._api.async_context import AsyncBatch
     from tenure._db.connection import StoreConnection
     from tenure.django._database import ProjectDatabase
 
@@ -41,6 +49,9 @@ class ProjectRuntime(Runtime):
         self._source = None  # only a sandbox sets one
         self.alias = ""
         self._real_name: object = None
+        self.after_finding_jobs: list[Callable[[], None]] = []
+        for function in (fresh_connections, self._within_a_test):
+            self.registry.middleware.append(Middleware(function, built_in=True))
 
     def configure(self) -> None:
         """Reads the settings, which may not exist yet when this module is imported."""
@@ -104,36 +115,34 @@ class ProjectRuntime(Runtime):
             )
         return super().borrow(connection)
 
-
-class ProjectApp(App):
-    _runtime: ProjectRuntime
-    _runtime_class = ProjectRuntime
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._after_load: list[Callable[[], None]] = []
-        for function in (fresh_connections, self._within_a_test):
-            self._runtime.registry.middleware.append(Middleware(function, built_in=True))
-
-    def _load(self) -> None:
-        """Finds every job and task, in a process that may not have set Django up yet."""
+    def find_jobs(self) -> None:
+        """Imports every job and task, in a process that may not have set Django up yet."""
         if not apps.ready:
             _set_up_django()
-        self._runtime.configure()
+        self.configure()
         autodiscover_modules("tasks")
-        for callback in self._after_load:
+        for callback in self.after_finding_jobs:
             callback()
+
+    def empty_after_a_test(self, alias: str) -> None:
+        """Between two tests of a `TransactionTestCase`, Django empties only its models' tables."""
+        from django.core import mail
+
+        if hasattr(mail, "outbox") and self.on_test_database and alias == self.alias:
+            self.database.empty()
 
     def _within_a_test(self, ctx: BaseContext) -> Iterator[None]:
         """Where only Django's connection sees the run, `batch.done()` must use that one too."""
-        if self._runtime.on_test_database and self._runtime.database.only_django_sees():
+        if self.on_test_database and self.database.only_django_sees():
             from tenure.django._adapter import TestAdapter
 
-            attempt = ctx._attempt
-            attempt.adapter_factory = lambda: TestAdapter(
-                attempt.lock_name, self._runtime.database, []
-            )
+            attempt = current_attempt.get()
+            attempt.adapter_factory = lambda: TestAdapter(attempt.lock_name, self.database, [])
         yield
+
+
+class ProjectApp(App):
+    _runtime_class = ProjectRuntime
 
 
 def _set_up_django() -> None:
@@ -146,3 +155,47 @@ def _set_up_django() -> None:
 
 app = ProjectApp()
 runtime = cast(ProjectRuntime, runtime_of(app))
+
+
+@contextlib.contextmanager
+def atomic(holder: Batch[Any] | AsyncBatch[Any] | BaseContext, /) -> Iterator[None]:
+    """ORM writes in this block commit only while the attempt holds its run and has time left.
+
+    Given a batch, they commit together with its position and its counts.
+    """
+    from tenure._attempt.transactions.fenced import fenced
+    from tenure.django._adapter import DjangoAdapter
+
+    holder = getattr(holder, "_batch", holder)  # an async batch wraps a plain one
+    if not isinstance(holder, Batch | BaseContext):
+        raise invalid("The argument of tenure.django.atomic", holder, "a batch or a job's context")
+    attempt = holder._attempt
+    if attempt.runtime is not runtime:
+        raise Misuse("tenure.django.atomic works only in the jobs of tenure.django.app.")
+    _refuse_on_a_loop()
+    callbacks: list[Any] = []
+
+    def new_adapter() -> DjangoAdapter:
+        return DjangoAdapter(attempt.lock_name, runtime.database, callbacks)
+
+    with (
+        holder._transaction(new_adapter)
+        if isinstance(holder, Batch)
+        else fenced(attempt, new_adapter=new_adapter)
+    ):
+        yield
+    if callbacks:
+        connection = connections[runtime.alias]
+        connection.run_on_commit = callbacks
+        connection.run_and_clear_commit_hooks()
+
+
+def _refuse_on_a_loop() -> None:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return
+    raise Misuse(
+        "Django's transactions are synchronous. Put the tenure.django.atomic block in a plain "
+        "function, and call that with sync_to_async."
+    )

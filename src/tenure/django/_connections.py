@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from asgiref.sync import ThreadSensitiveContext, sync_to_async
 from django.db import Error, connections, reset_queries
 
+from tenure._model.attempts import current_attempt
 from tenure._util.logs import warn_sparingly
 
 if TYPE_CHECKING:
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 
 
 def fresh_connections(ctx: BaseContext) -> Iterator[None]:
-    with _on_a_thread_of_its_own() if ctx._attempt.job.is_async else _on_this_thread():
+    with _on_a_thread_of_its_own() if current_attempt.get().job.is_async else _on_this_thread():
         yield
 
 

@@ -10,7 +10,7 @@ from django.db import connections
 from django.urls import include, re_path
 
 from tenure._api.job import Job
-from tenure.django._app import app
+from tenure.django._app import app, runtime
 
 
 def panel(
@@ -29,7 +29,7 @@ def panel(
     def web() -> Any:
         from tenure.web import create_app
 
-        app._load()
+        runtime.find_jobs()
         return create_app(app, authenticate=_admitted, expose=expose, rate=rate)
 
     def view(request: Any, below: str = "") -> Any:

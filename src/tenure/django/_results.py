@@ -1,4 +1,4 @@
-"""A run, told as Django's `TaskResult`."""
+"""A run, in the form of Django's `TaskResult`."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from django.utils import timezone
 from tenure._api.run import Run
 from tenure._model.values import codec
 from tenure._util.logs import warn_sparingly
-from tenure.django._app import app, runtime
+from tenure.django._app import runtime
 from tenure.errors import TenureError
 
 if TYPE_CHECKING:
@@ -88,7 +88,7 @@ def _gather(
 ) -> tuple[Run[Any], Any, list[Any], dict[int, str], Any]:
     from tenure._runs.reading import reads
 
-    run = app._snapshot(reads.get(db, run_id))
+    run = runtime.make_run(reads.get(db, run_id))
     values = json.loads(codec.plain_json(reads.arguments(db, run_id)))
     # The run may move on between these reads, so each is cut back to what the first one saw.
     events = reads.history(db, run_id) if run.attempt else []

@@ -1,27 +1,33 @@
-"""Django's tasks as jobs: declaring them, calling them, and sending their signals."""
+"""The `django.tasks` backend. Each task is a job of the project's app, named by its path."""
 
 from __future__ import annotations
 
+import sys
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
-from django.tasks import TaskContext, TaskResultStatus
-from django.tasks.signals import task_finished, task_started
+from django.apps import apps
+from django.core import checks
+from django.core.exceptions import ImproperlyConfigured
+from django.tasks import Task, TaskContext, TaskResultStatus, task_backends
+from django.tasks.backends.base import BaseTaskBackend
+from django.tasks.exceptions import TaskResultDoesNotExist
+from django.tasks.signals import task_enqueued, task_finished, task_started
 from django.utils import timezone
 from django.utils.json import normalize_json
 
 from tenure._api.context import Context
-from tenure._api.job import Job
 from tenure._attempt.attempt import Attempt
 from tenure._attempt.stops import LOST
+from tenure._model.attempts import current_attempt
 from tenure._model.outcome import Facts, decide
 from tenure._runs.registry import Middleware
 from tenure.django import _results
 from tenure.django._app import app, runtime
-from tenure.errors import NotFound
+from tenure.errors import NoResult, NotFound
 
 _declared: dict[str, Any] = {}
 """Tasks by their path, which is their job's name."""
@@ -39,7 +45,70 @@ class _Call:
 _call: ContextVar[_Call] = ContextVar("tenure_task_call")
 
 
-def declare(task: Any, options: Mapping[str, Any]) -> None:
+_OPTIONS = (
+    *("budget", "grace", "retries", "backoff", "retry_on", "on_interrupt", "concurrency"),
+    *("rate", "memory", "max_pending", "keep", "isolate"),
+)
+
+
+class Backend(BaseTaskBackend):  # type: ignore[misc]
+    """`OPTIONS` are options of `@app.job`, for each task that is declared with this backend."""
+
+    supports_defer = True
+    supports_async_task = True
+    supports_get_result = True
+    supports_priority = True
+
+    def __init__(self, alias: str, params: Mapping[str, Any]) -> None:
+        super().__init__(alias, params)
+        if unknown := self.options.keys() - _OPTIONS:
+            raise ImproperlyConfigured(
+                f"TASKS[{alias!r}] has no option {min(unknown)!r}. It takes {', '.join(_OPTIONS)}."
+            )
+
+    def check(self, **kwargs: Any) -> list[Any]:
+        if apps.is_installed("tenure.django"):
+            return []
+        message = f'TASKS[{self.alias!r}] uses Tenure, but "tenure.django" is not installed.'
+        hint = 'Add "tenure.django" to INSTALLED_APPS, and run migrate.'
+        return [checks.Error(message, hint=hint, id="tenure.E001")]
+
+    def validate_task(self, task: Any) -> None:
+        super().validate_task(task)
+        # Django calls this as each task is defined, which is how a worker comes to know it.
+        _declare(task, self.options)
+
+    def enqueue(self, task: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        self.validate_task(task)
+        at = task.run_after
+        if at is not None and timezone.is_naive(at):
+            at = timezone.make_aware(at)
+        job = app.jobs[task.module_path].using(
+            queue=task.queue_name, priority=int(task.priority), at=at
+        )
+        values = {"args": normalize_json(args), "kwargs": normalize_json(kwargs)}
+        run = job.start(**values, using=_results.choices(task, self.alias))
+        result = _results.of_new(task, run, values, self.alias)
+        task_enqueued.send(type(self), task_result=result)
+        return result
+
+    def get_result(self, result_id: str) -> Any:
+        try:
+            return _results.read(str(result_id), _find)
+        except (NotFound, NoResult) as error:
+            raise TaskResultDoesNotExist(str(error)) from None
+
+
+def _declare_tasks_of_other_backends() -> None:
+    """`task.using(backend=…)` can send any task here, so a worker must know them all."""
+    modules = [sys.modules.get(f"{config.name}.tasks") for config in apps.get_app_configs()]
+    tasks = [t for m in modules if m for t in vars(m).values() if issubclass(type(t), Task)]
+    if ours := [backend for backend in task_backends.all() if isinstance(backend, Backend)]:
+        for task in tasks:
+            _declare(task, ours[0].options)
+
+
+def _declare(task: Any, options: Mapping[str, Any]) -> None:
     path = task.module_path
     with _declaring:
         if path not in _declared:
@@ -49,13 +118,9 @@ def declare(task: Any, options: Mapping[str, Any]) -> None:
             _declared[path] = task
 
 
-def job_of(task: Any) -> Job[..., Any]:
-    return app.jobs[task.module_path]
-
-
-def find(name: str) -> Any:
+def _find(name: str) -> Any:
     if name not in _declared:
-        app._load()
+        runtime.find_jobs()
     if name not in _declared:
         raise NotFound(f"The run is of {name!r}, which is not a task of this project.")
     return _declared[name]
@@ -67,8 +132,8 @@ def _perform(
     kwargs: dict[str, Any] | None = None,
     using: dict[str, Any] | None = None,
 ) -> Any:
-    attempt, call = ctx._attempt, _call.get()
-    result = call.result = attempt.persist(lambda: _results.read(ctx.run_id, find))
+    attempt, call = current_attempt.get(), _call.get()
+    result = call.result = attempt.persist(lambda: _results.read(ctx.run_id, _find))
     task = result.task
     try:
         task_started.send(type(task.get_backend()), task_result=result)
@@ -82,7 +147,7 @@ def _perform(
 
 def _announcing(ctx: Context) -> Iterator[None]:
     """Sends `task_finished` once the attempt's outcome is known, unless the task will run again."""
-    attempt = ctx._attempt
+    attempt = current_attempt.get()
     if attempt.job.function is not _perform:
         yield
         return
@@ -112,3 +177,4 @@ def _send_finished(attempt: Attempt, call: _Call) -> None:
 
 
 runtime.registry.middleware.append(Middleware(_announcing, built_in=True))
+runtime.after_finding_jobs.append(_declare_tasks_of_other_backends)

@@ -9,7 +9,6 @@ from django.apps import AppConfig
 from django.db.models.signals import post_migrate, pre_migrate
 
 from tenure.django._app import app, runtime
-from tenure.django._flushing import empty_after_a_test
 
 
 class TenureConfig(AppConfig):  # type: ignore[misc]
@@ -37,4 +36,4 @@ def _migrate(using: str, **_: Any) -> None:
 def _flush(using: str, **details: Any) -> None:
     """Serves a project in which another app's `flush` command takes the place of Tenure's."""
     if "plan" not in details:
-        empty_after_a_test(using)
+        runtime.empty_after_a_test(using)

@@ -9,10 +9,10 @@ from typing import Any
 
 from django.core.management.commands import flush
 
-from tenure.django._flushing import empty_after_a_test
+from tenure.django._app import runtime
 
 
 class Command(flush.Command):  # type: ignore[misc]
     def handle(self, **options: Any) -> None:
         super().handle(**options)
-        empty_after_a_test(options["database"])
+        runtime.empty_after_a_test(options["database"])
