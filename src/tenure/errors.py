@@ -9,13 +9,14 @@ from tenure._util.base_errors import TenureError as TenureError
 from tenure._util.units import Duration, seconds
 
 if TYPE_CHECKING:
-    from tenure._api.run import Run
+    # Only to name `tenure.Run`. Python imports a module's package before the module in any case.
+    import tenure
 
 
 class AlreadyRunning(TenureError):
     """An active run has the key. `run` is that run, or `None` if the caller cannot see it."""
 
-    def __init__(self, message: str, run: Run[Any] | None = None) -> None:
+    def __init__(self, message: str, run: tenure.Run[Any] | None = None) -> None:
         super().__init__(message)
         self.run = run
 
@@ -75,7 +76,7 @@ class StageTimeout(TenureError):
 class ChildFailed(TenureError):
     """A child did not complete; `run` is that child. Uncaught, it fails the run with no retry."""
 
-    def __init__(self, message: str, run: Run[Any]) -> None:
+    def __init__(self, message: str, run: tenure.Run[Any]) -> None:
         super().__init__(message)
         self.run = run
 

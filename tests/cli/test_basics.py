@@ -28,6 +28,7 @@ def test_importing_leaves_out_what_only_a_runner_needs():
     imported = set(done.stdout.split())
     assert "tenure._api.context" in imported
     assert not imported & {"tenure._attempt.attempt", "tenure._model.messages", "zoneinfo"}
+    assert not imported & {"asyncio", "logging", "pathlib", "pydantic_core"}
 
 
 def test_every_command_and_option_is_in_the_reference(cli):

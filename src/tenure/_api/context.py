@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, Any, BinaryIO, ParamSpec, TypeVar, cast, overl
 
 from tenure._api.run import Run, snapshot_of
 from tenure._attempt import batches
-from tenure._attempt.attempt import inside
 from tenure._attempt.batches import BIGGEST, Batch
 from tenure._model.labels import meta_of
 from tenure._model.states import Health, Status
@@ -102,6 +101,8 @@ class BaseContext:
         self._live.require_stages().progress(int(done), None if total is None else int(total))
 
     def _stage(self, name: str, budget: Duration | None) -> AbstractContextManager[Stage]:
+        from tenure._attempt.attempt import inside
+
         limit = math.inf if budget is None else seconds(budget, "budget")
         name = cleaned(str(name), NAME_LIMIT)
         block = self._attempt.require_stages().stage(name, limit)

@@ -11,9 +11,9 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import IO, TYPE_CHECKING, Any, Generic, TypeVar, cast
 
-from tenure._attempt.attempt import current
 from tenure._db.errors import Outage
 from tenure._model import labels
+from tenure._model.attempts import current_attempt
 from tenure._model.reports import Diagnostic, Effect, Eta, Event, Progress
 from tenure._model.states import AT_REST, Action, Health, Status
 from tenure._model.values import codec, stored_json
@@ -56,7 +56,7 @@ class EndPoller(Generic[R]):
         self._run = run
         self._began = time.monotonic()
         self._timeout = math.inf if timeout is None else seconds(timeout, "timeout")
-        if (attempt := current.get()) is not None:
+        if (attempt := current_attempt.get()) is not None:
             from tenure._util.logs import warn_sparingly
 
             warn_sparingly(

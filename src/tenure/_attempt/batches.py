@@ -9,10 +9,8 @@ from contextlib import AbstractContextManager, contextmanager
 from itertools import islice
 from typing import TYPE_CHECKING, Any, BinaryIO, Generic, Protocol, TypeVar, cast
 
-from tenure._attempt.attempt import Attempt
 from tenure._model.outcome import AttemptOutcome
 from tenure._model.values import codec, stored_json
-from tenure._model.values.fingerprints import fingerprint
 from tenure._model.values.stored_json import compact
 from tenure._util.text import NAME_LIMIT, checked, cleaned, digest
 from tenure._util.units import whole
@@ -22,6 +20,7 @@ if TYPE_CHECKING:
     from sqlalchemy import Connection
     from sqlalchemy.orm import Session
 
+    from tenure._attempt.attempt import Attempt
     from tenure._attempt.journal.journal import Journal
     from tenure._attempt.stops import Stage
     from tenure._attempt.transactions.adapter import TransactionAdapter
@@ -265,6 +264,8 @@ class Positional:
             raise self._attempt.abort(_CHANGED)
 
     def take(self, size: int) -> tuple[list[Any], Any]:
+        from tenure._model.values.fingerprints import fingerprint  # It loads pydantic.
+
         if items := list(islice(self._items, size)):
             self._hash.update(fingerprint(items))  # before the job can change them
         return items, self._hash.hexdigest()

@@ -11,7 +11,6 @@ import re
 import string
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache, cached_property
-from pathlib import Path
 from typing import Any, TypedDict, get_args
 
 from tenure._model.cron import CronExpression
@@ -234,7 +233,8 @@ def _source_digest(function: Callable[..., Any]) -> str | None:
 
 @cache
 def _file_digest(path: str, changed_at: int) -> str:
-    return hashlib.blake2b(Path(path).read_bytes()).hexdigest()
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "blake2b").hexdigest()
 
 
 def _given(value: Any, parse: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:

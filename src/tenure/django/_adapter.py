@@ -12,8 +12,12 @@ from tenure._attempt.transactions.adapter import answers, warn_untidy
 from tenure._db.connection import StoreConnection
 from tenure._db.guards import SessionSettings, refuse_if_it_commits
 from tenure.django._connections import discard
-from tenure.django._database import ProjectDatabase, in_own_transaction, in_test_case
-from tenure.django._store_connection import DjangoConnection
+from tenure.django._database import (
+    DjangoConnection,
+    ProjectDatabase,
+    in_own_transaction,
+    in_test_case,
+)
 from tenure.errors import Misuse
 
 
