@@ -4,7 +4,7 @@ import pytest
 
 import tenure
 from tenure._features.monitoring.doctor import examine
-from tenure._runs.retention import purge_batch
+from tenure._runs.purging import purge_batch
 
 DAY = 86400
 

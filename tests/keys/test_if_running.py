@@ -29,13 +29,6 @@ def test_a_request_that_got_an_existing_run_gets_it_again_after_its_end(sandbox,
         job.using(request_id="r").start(5)
 
 
-def test_a_request_whose_run_an_old_worker_purged_starts_afresh(sandbox, sync):
-    job = sync.using(if_running="join", request_id="r")
-    first = job.start()
-    sandbox.sql("DELETE FROM tenure_runs")
-    assert job.start().id != first.id
-
-
 @pytest.mark.contract
 def test_follow_runs_once_more_after_the_holder(sandbox, sync, ran):
     holder = begin(sync.start(1))

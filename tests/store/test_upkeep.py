@@ -12,7 +12,6 @@ from tenure._db import schema
 from tenure._db.database import QueryOptions
 from tenure._model.attempts import AttemptRecord, Report
 from tenure._model.outcome import AttemptOutcome
-from tenure._runs import purging
 from tenure._runs import rows as run_rows
 from tenure._worker.services.maintenance import ProgressSaver
 from tenure._worker.services.recorder import Recorder
@@ -256,12 +255,3 @@ def test_a_run_s_tags_are_purged_with_it(app):
     assert tagged(app) == [run.id]
     app.purge()
     assert tagged(app) == []
-
-
-def test_rows_that_an_older_worker_s_purge_left_behind_are_removed(app):
-    purged, kept = app.jobs["work"].using(tags=["a"]).start_many([{}, {}])
-    with app.engine.begin() as db:
-        db.execute(sa.delete(schema.runs).where(schema.runs.c.id == purged.id))
-    for table in purging.MAY_HAVE_ORPHANS:
-        assert app._runtime.database.write(purging.remove_orphans, table, "") == ""
-    assert tagged(app) == [kept.id]

@@ -6,11 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tenure._db import schema
 from tenure._db.errors import CommitInDoubt
 from tenure._features.waits import signals, sweep
 from tenure._features.waits.revisits import Agenda
-from tenure._runs import purging, rows
+from tenure._runs import rows
 from tenure._runs.ending import attempt_ends
 from tests.support.site import PATIENCE
 
@@ -249,12 +248,8 @@ def test_a_child_that_the_release_purged_before_the_sweep_came_wakes_its_parent(
     run, database = jobs.maps.start(1), sandbox.app._runtime.database
     record(sandbox, executed(sandbox, run))
     sandbox.sql("DELETE FROM tenure_runs WHERE parent IS NOT NULL")
-    database.write(purging.remove_orphans, schema.children, "")
     sweep.Sweep(database).run()
     assert woken(sandbox, run) == 1
-    sandbox.sql("DELETE FROM tenure_runs")
-    database.write(purging.remove_orphans, schema.children, "")
-    assert sandbox.sql("SELECT * FROM tenure_children") == []
 
 
 @pytest.mark.contract

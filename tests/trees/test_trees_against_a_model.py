@@ -138,7 +138,9 @@ class Trees(RuleBasedStateMachine):
         checkpoint = families.Checkpoint(f"name {len(self.runs)}", "child", "[]")
         with nullcontext() if holds else pytest.raises(families.FenceFailed):
             self.database.write(
-                lambda db: families.start((run.id, attempt), request, 0, (), [checkpoint], db, False)
+                lambda db: families.start(
+                    (run.id, attempt), request, 0, (), [checkpoint], db, False
+                )
             )
             run.children += map(Model, request.column("id"))
             self.runs += run.children[-count:]

@@ -7,7 +7,6 @@ import pytest
 import tenure
 from tenure._features.monitoring import database_state, failure_groups
 from tenure._features.monitoring import failures as store
-from tenure._runs import purging
 
 
 class OutOfStock(tenure.Failure):
@@ -108,5 +107,5 @@ def test_a_group_is_read_in_pages_and_drops_runs_that_are_gone(sandbox, sync):
 def test_a_purge_takes_a_run_out_of_its_group(sandbox, sync):
     sandbox.run(sync, "key")
     sandbox.advance(7201)
-    sandbox.app._runtime.database.write(purging.take_due, ())
+    sandbox.app.purge()
     assert sandbox.app._runtime.database.read(store.summaries, 0) == []

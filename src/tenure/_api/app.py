@@ -233,7 +233,7 @@ class App(Handle):
 
     def purge(self) -> int:
         """Removes all that has expired, as workers do bit by bit. Returns the runs concerned."""
-        from tenure._runs.retention import purge_batch
+        from tenure._runs.purging import purge_batch
 
         return sum(iter(lambda: purge_batch(self._runtime, call_hooks=True), 0))
 

@@ -2,13 +2,32 @@
 
 import sqlalchemy as sa
 
-from tenure._features.hooks import hook_runs
+from tenure._db import schema
+from tenure._features.children import lifetimes, resumes
+from tenure._features.files import files
+from tenure._features.hooks import hook_runs, on_purge
 from tenure._features.keys import lines
 from tenure._features.monitoring import failures
+from tenure._features.waits import signals
+from tenure._runs import parts, purging
 from tenure._runs.ending import moves
+from tenure._runs.parts import Outside, Part
 
 moves.AFTER_END += [
     moves.AfterEnd(sa.false(), failures.record),
     moves.AfterEnd(hook_runs.HAS_ON_FINISH, hook_runs.queue_on_finish),
     moves.AfterEnd(lines.HAS_LINE, lines.after_end),
 ]
+
+parts.PARTS += [
+    Part(schema.files, "result", files.inherit, Outside(files.of_runs, files.remove_content)),
+    Part(schema.signals, "result", signals.inherit),
+    Part(schema.children, "result", resumes.inherit),
+    Part(schema.waits, "result"),
+    Part(schema.failures, "status"),
+    Part(schema.lines, "while_needed"),
+    Part(schema.nudges, "while_needed"),
+]
+parts.NEEDED_UNTIL.append(lifetimes.needed_until)
+purging.KEEP_RULES.append(hook_runs.with_final_keeps)
+purging.BEFORE_PURGE.append(purging.BeforePurge(on_purge.owed, on_purge.call_or_queue))

@@ -140,7 +140,9 @@ class Attempt(Stopping):
     _secrets: tuple[object, list[str]] | None = None
     _resources: contextlib.ExitStack | None = None
 
-    def __init__(self, runtime: Runtime, job: Declaration, claim: Claim, began: float, host: Host) -> None:
+    def __init__(
+        self, runtime: Runtime, job: Declaration, claim: Claim, began: float, host: Host
+    ) -> None:
         self.runtime = runtime
         super().__init__(claim, began, self.runtime.clock.monotonic)
         self.job = job

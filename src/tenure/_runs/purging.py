@@ -1,96 +1,124 @@
-"""Removing what has expired: a run's result, its diagnostics and its status, each in its time."""
+"""Removing what has expired: a run's result, its diagnostics and its status, each in its time.
+
+Most runs are purged in the transaction that finds them. One with content outside the database, or
+with work to be done first, is put off for a while instead, and purged when that is dealt with. If
+this process dies in between, the run falls due again.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Container, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from tenure._db import schema
 from tenure._db.connection import StoreConnection, built_once
 from tenure._db.dialects.base import Dialect
 from tenure._db.schema import runs
-from tenure._features.children import lifetimes
-from tenure._features.files import files
-from tenure._features.hooks import hook_runs
-from tenure._features.monitoring import failures
-from tenure._model.hidden_runs import ON_PURGE
-from tenure._runs import rows as run_rows
-from tenure._runs.reading.reads import PURGED
+from tenure._runs import parts, rows
+from tenure._runs.parts import PURGED
 from tenure._runs.rows import RunRow
+from tenure._runs.runtime import Runtime
 from tenure._util.units import SECOND
 
 BATCH = 1000
 
-# The tables that hold each part of a run, by `run_id`.
-_RESULT = (schema.results, schema.checkpoints, schema.files)
-_RESULT_SINCE_0002 = (schema.signals, schema.waits, schema.children)
-_DIAGNOSTICS = (schema.diagnostics,)
-_STATUS = (schema.events, schema.stages)
-_STATUS_SINCE_0002 = (schema.tags, schema.requests)
-
-MAY_HAVE_ORPHANS = (*_RESULT_SINCE_0002, *_STATUS_SINCE_0002, schema.failures)
-"""A worker of the first format purges runs without knowing of these."""
-
 _LEASE = 600 * SECOND
-_HOOK_LEASE = 86400 * SECOND
-_ORPHANS_AT_ONCE = 5000
 
 
-def any_due(db: StoreConnection) -> bool:
-    return db.row(_any_due(db.dialect)) is not None
+class BeforePurge(NamedTuple):
+    """Work that must be done before a run's result is purged."""
 
+    owed: Callable[[Runtime, Sequence[RunRow]], Sequence[RunRow]]
+    """Picks the runs that may need it. It is called inside a transaction."""
+    do: Callable[[Runtime, Sequence[RunRow], bool], Sequence[RunRow]]
+    """Is given those runs, and whether this process may call the application's code.
 
-def take_due(db: StoreConnection, hooked: Container[str]) -> tuple[int, list[RunRow], int]:
-    """Purges a batch of runs with an expired part, but for those with files or an `on_purge` hook.
-
-    Returns the size of the batch, the runs that are left to the caller, and the time. If the
-    caller dies, those fall due again later. `hooked` are jobs that have the hook now.
+    It returns the runs that must wait. It purges those itself later, with `purge_run`.
     """
-    due = run_rows.fetch(db, _lock_due(db.dialect))
+
+
+BEFORE_PURGE: list[BeforePurge] = []
+
+KEEP_RULES: list[Callable[[RunRow], RunRow]] = []
+"""Each returns an ended run with the keeps that apply to it, if those differ from its row's."""
+
+
+def purge_batch(runtime: Runtime, *, call_hooks: bool) -> int:
+    """Returns how many runs it looked at. A supervisor leaves the hooks to a runner."""
+    if not runtime.database.read(lambda db: db.row(_any_due(db.dialect))):
+        return 0
+    count, left, now = runtime.database.write(_take_due, runtime)
+    for work in BEFORE_PURGE:
+        if owed := work.owed(runtime, left):
+            waiting = {run.id for run in work.do(runtime, owed, call_hooks)}
+            left = [run for run in left if run.id not in waiting]
+    if left:
+        _remove_with_content(runtime, left, now)
+    return count
+
+
+def purge_run(runtime: Runtime, run_id: str) -> None:
+    """Removes what has expired of one run, without asking `BEFORE_PURGE`."""
+    found, now = runtime.database.write(lambda db: (rows.lock_many(db, [run_id]), db.now()))
+    _remove_with_content(runtime, found, now)
+
+
+def postpone(db: StoreConnection, ids: Sequence[str], until: int) -> None:
+    rows.change_each(db, {run_id: {"purge_at": until} for run_id in ids})
+
+
+def _take_due(db: StoreConnection, runtime: Runtime) -> tuple[int, list[RunRow], int]:
+    """Returns the size of the batch, the runs that are left to the caller, and the time."""
+    due = rows.fetch(db, _lock_due(db.dialect))
     now = db.now()
-    due = [hook_runs.with_final_keeps(run) for run in lifetimes.extend(db, due, now)]
-    expired = [run for run in due if result_expired(run, now)]
-    with_files = {file.run_id for file in files.of_runs(db, [run.id for run in expired])}
-    left = {
-        run.id: run
-        for run in expired
-        if run.hooks & ON_PURGE or run.job in hooked or run.id in with_files
-    }
-    _postpone(db, list(left), now + _LEASE)
-    remove(db, [run for run in due if run.id not in left], now)
-    return len(due), list(left.values()), now
+    due = _kept_while_needed(db, due, now)
+    for rule in KEEP_RULES:
+        due = [*map(rule, due)]
+    expired = [run for run in due if _result_expired(run, now)]
+    left = parts.with_content_outside(db, [run.id for run in expired])
+    left.update(run.id for work in BEFORE_PURGE for run in work.owed(runtime, expired))
+    postpone(db, sorted(left), now + _LEASE)
+    _remove(db, [run for run in due if run.id not in left], now)
+    return len(due), [run for run in expired if run.id in left], now
 
 
-def result_expired(run: RunRow, now: int) -> bool:
+def _kept_while_needed(db: StoreConnection, due: Sequence[RunRow], now: int) -> list[RunRow]:
+    """Stores longer keeps for those of these locked runs that are still needed. Returns all."""
+    until = parts.needed_until(db, [run.id for run in due if run.parent is not None], now)
+    changes: dict[str, dict[str, Any]] = {}
+    for run in due:
+        if run.finished_at is not None and until.get(run.id, 0) > now:
+            keep = until[run.id] - run.finished_at
+            if keep > run.keep_result:
+                changes[run.id] = {"keep_result": keep, "keep_status": max(keep, run.keep_status)}
+    rows.change_each(db, changes)
+    return [run._replace(**changes[run.id]) if run.id in changes else run for run in due]
+
+
+def _remove_with_content(runtime: Runtime, due: Sequence[RunRow], now: int) -> None:
+    failed = parts.remove_outside(runtime, [run.id for run in due if _result_expired(run, now)])
+    runtime.database.write(_remove, [run for run in due if run.id not in failed], now)
+
+
+def _remove(db: StoreConnection, due: Sequence[RunRow], now: int) -> None:
+    """Deletes the rows of each part that had expired by `now`."""
+    staying = [run for run in due if not _has_run_out(run, run.keep_status, now)]
+    parts.delete(db, [run.id for run in staying if _result_expired(run, now)], "result")
+    traced = [run.id for run in staying if _has_run_out(run, run.keep_diagnostics, now)]
+    parts.delete(db, traced, "diagnostics")
+    rows.change_each(db, {run.id: _after_purge(run, now) for run in staying})
+    gone = [run.id for run in due if _has_run_out(run, run.keep_status, now)]
+    parts.delete(db, gone, "result", "diagnostics", "status")
+    parts.delete_runs(db, gone)
+
+
+def _result_expired(run: RunRow, now: int) -> bool:
     return not run.purged & PURGED["result"] and _has_run_out(run, run.keep_result, now)
 
 
 def _has_run_out(run: RunRow, keep: int, now: int) -> bool:
     return run.finished_at is not None and run.finished_at + keep <= now
-
-
-def queue_hooks(
-    db: StoreConnection, due: Sequence[RunRow], called: Mapping[str, list[str]]
-) -> None:
-    """A hook's run purges its subject when it has succeeded; failing that, it is queued again."""
-    now = db.now()
-    hook_runs.queue(db, ON_PURGE, due, now, called)
-    _postpone(db, [run.id for run in due], now + _HOOK_LEASE)
-
-
-def remove(db: StoreConnection, due: Sequence[RunRow], now: int) -> None:
-    """Removes each part that had expired by `now`."""
-    result = [run.id for run in due if result_expired(run, now)]
-    _delete(db, (*_RESULT, *_RESULT_SINCE_0002), result)
-    _delete(db, _DIAGNOSTICS, [r.id for r in due if _has_run_out(r, r.keep_diagnostics, now)])
-    gone = [run.id for run in due if _has_run_out(run, run.keep_status, now)]
-    _delete(db, (*_STATUS, *_STATUS_SINCE_0002, runs), gone)
-    failed = {run.id for run in due if run.status in failures.STATUSES}
-    failures.forget(db, sorted(failed.intersection(gone)))
-    staying = [run for run in due if not _has_run_out(run, run.keep_status, now)]
-    run_rows.change_each(db, {run.id: _after_purge(run, now) for run in staying})
 
 
 def _after_purge(run: RunRow, now: int) -> dict[str, Any]:
@@ -101,30 +129,7 @@ def _after_purge(run: RunRow, now: int) -> dict[str, Any]:
         "purged": run.purged | sum(PURGED[part] for part in expired),
         "purge_at": (run.finished_at or now) + next_keep,
     }
-    return columns | {"args": None, "context": None} if "result" in expired else columns
-
-
-def remove_orphans(db: StoreConnection, table: sa.Table, after: str) -> str:
-    """Looks through some rows for those whose run is gone. Returns where to go on from."""
-    column = table.c.run_id
-    # A child's record also belongs to its parent, which without it would never be woken.
-    owners = [column, table.c.parent] if table is schema.children else [column]
-    some = sa.select(*owners).where(column > after).order_by(column).limit(_ORPHANS_AT_ONCE)
-    seen = some.subquery()
-    each = (sa.select(runs.c.id).where(runs.c.id == owner).scalar_subquery() for owner in seen.c)
-    rows = db.rows(sa.select(seen.c.run_id, *each))
-    _delete(db, [table], sorted({run_id for run_id, *found in rows if not any(found)}))
-    return max(row[0] for row in rows) if len(rows) == _ORPHANS_AT_ONCE else ""
-
-
-def _postpone(db: StoreConnection, ids: Sequence[str], until: int) -> None:
-    run_rows.change_each(db, {run_id: {"purge_at": until} for run_id in ids})
-
-
-def _delete(db: StoreConnection, tables: Sequence[sa.Table], ids: Sequence[str]) -> None:
-    packed = db.dialect.pack(ids)
-    for table in tables if ids else ():
-        db.change(_delete_from(db.dialect, table), ids=packed)
+    return columns | dict.fromkeys(parts.RESULT_COLUMNS) if "result" in expired else columns
 
 
 def _due(dialect: Dialect, *columns: Any) -> Any:
@@ -140,13 +145,6 @@ def _any_due(dialect: Dialect) -> sa.Executable:
 
 @built_once
 def _lock_due(dialect: Dialect) -> sa.Executable:
-    query = _due(dialect, *run_rows.COLUMNS).limit(BATCH)
+    query = _due(dialect, *rows.COLUMNS).limit(BATCH)
     locking: sa.Executable = query.with_for_update(skip_locked=True)
     return locking
-
-
-@built_once
-def _delete_from(dialect: Dialect, table: sa.Table) -> sa.Executable:
-    return sa.delete(table).where(
-        dialect.among(runs.c.id if table is runs else table.c.run_id, "ids")
-    )

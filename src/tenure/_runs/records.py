@@ -17,6 +17,7 @@ from tenure._model.replay import Kind, Place, Record, Standing, State
 from tenure._model.reports import Effect
 from tenure._model.values import codec
 from tenure._runs import fence
+from tenure._runs.rows import RunRow, copy_to_heirs
 from tenure._util.text import digest
 from tenure._util.units import instant
 
@@ -39,6 +40,9 @@ def _run_has(*conditions: sa.ColumnElement[bool]) -> sa.ColumnElement[bool]:
 
 HAS_DOUBT = _run_has(_IN_DOUBT)
 """True of the row of a run that has an effect in doubt."""
+
+ENDED_THE_RUN = checkpoints.c.state == "fatal"
+"""True of the record of a wait whose timeout or failure the job did not catch."""
 
 
 def effect_key(lineage: str, name: str) -> str:
@@ -172,6 +176,15 @@ def cut_short(db: StoreConnection, run_id: str, names: Collection[str]) -> None:
     named = db.dialect.among(checkpoints.c.name_hash, "hashes")
     statement = sa.update(checkpoints).where(checkpoints.c.run_id == run_id, named)
     db.change(statement.values(value="0"), hashes=db.dialect.pack([*map(digest, names)]))
+
+
+def inherit(db: StoreConnection, resumes: Sequence[tuple[RunRow, str]]) -> None:
+    """A resumed rerun gets a copy of each record. The wait that ended the old run begins again."""
+    kept = ~(ENDED_THE_RUN & (checkpoints.c.kind == "signal"))
+    copy_to_heirs(db, checkpoints, [old.id for old, _ in resumes], kept, attempt=sa.literal(0))
+    of_heirs = db.dialect.among(checkpoints.c.run_id, "ids")
+    reopening = sa.update(checkpoints).where(of_heirs, ENDED_THE_RUN).values(state="open")
+    db.change(reopening, ids=db.dialect.pack([new for _, new in resumes]))
 
 
 def effects(db: StoreConnection, run_id: str) -> list[Effect]:

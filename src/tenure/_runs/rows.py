@@ -97,6 +97,21 @@ def change_each(db: StoreConnection, changes: Mapping[str, Mapping[str, Any]]) -
         db.change(_change_many(dialect, tuple(varying)), ids=dialect.pack(ids), **params)
 
 
+def heir(table: sa.Table) -> sa.ColumnElement[str]:
+    """For a row of `table`, the id of the rerun that resumed the row's run."""
+    return sa.select(runs.c.resumed_by).where(runs.c.id == table.c.run_id).scalar_subquery()
+
+
+def copy_to_heirs(
+    db: StoreConnection, table: sa.Table, ids: Sequence[str], *where: Any, **changed: Any
+) -> None:
+    """Copies these runs' rows of `table` to the reruns that resumed them."""
+    changed["run_id"] = heir(table)
+    source = sa.select(*(changed.get(column.name, column) for column in table.c))
+    source = source.where(db.dialect.among(table.c.run_id, "ids"), *where)
+    db.change(sa.insert(table).from_select(table.c.keys(), source), ids=db.dialect.pack(ids))
+
+
 @built_once
 def _lock(dialect: Dialect, wait: bool) -> sa.Executable:
     query = sa.select(*COLUMNS).where(dialect.among(runs.c.id, "ids")).order_by(runs.c.id)

@@ -12,11 +12,10 @@ from tenure._db.connection import StoreConnection
 from tenure._db.database import Database
 from tenure._db.errors import Duplicate
 from tenure._db.schema import runs
-from tenure._features.children import inheritance
 from tenure._features.monitoring import failures
 from tenure._model.start_request import StartRequest
 from tenure._model.states import FINAL
-from tenure._runs import history
+from tenure._runs import history, parts
 from tenure._runs import rows as run_rows
 from tenure._runs.reading import reads
 from tenure._runs.rows import RunRow
@@ -116,7 +115,7 @@ def insert(
         starts.record(db, request)
     new_ids = {old.id: request.items[0]["id"] for old, request in pairs}
     if resume:
-        inheritance.hand_over(db, [(old, new_ids[old.id]) for old, _ in pairs])
+        parts.hand_over(db, [(old, new_ids[old.id]) for old, _ in pairs])
     failures.forget(db, list(new_ids))
     verb, now = "Resumed" if resume else "Rerun", db.now()
     notes = [(old, f"{verb} as {new_ids[old.id]}") for old, _ in pairs]

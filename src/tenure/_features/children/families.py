@@ -25,6 +25,7 @@ from tenure._runs import fence
 from tenure._runs import history as events
 from tenure._runs import records as checkpoints
 from tenure._runs import rows as run_rows
+from tenure._runs.parts import PURGED
 from tenure._runs.reading import reads
 from tenure._runs.rows import Record
 from tenure._runs.starting import starts
@@ -149,7 +150,7 @@ def checkpoint_of(db: StoreConnection, parent: str, child: str) -> Checkpoint | 
 def outcome(db: StoreConnection, child: str) -> tuple[Status, str]:
     """The child's stored status and, if that is `completed`, its result."""
     row = db.row(_outcome(db.dialect), run=child)
-    if row is None or row.purged & reads.PURGED["result"]:
+    if row is None or row.purged & PURGED["result"]:
         raise NotFound(f"The child {child} has been purged.")
     return Status(row.status), row.value or "null"
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from typing import Any
 
 import sqlalchemy as sa
@@ -10,8 +10,6 @@ import sqlalchemy as sa
 from tenure._db.connection import StoreConnection, built_once
 from tenure._db.dialects.base import Dialect
 from tenure._db.schema import children, runs
-from tenure._runs import rows as run_rows
-from tenure._runs.rows import RunRow
 from tenure._util.units import SECOND
 
 _LOOK_AGAIN = 60 * SECOND
@@ -49,19 +47,6 @@ def needed_until(db: StoreConnection, ids: Collection[str], now: int) -> dict[st
 def _above(row: Any) -> list[str]:
     # `taken_over_by` still leads to the resumed run once the old parent has been purged.
     return [id for id in (row.parent, row.resumed_by, row.taken_over_by) if id]
-
-
-def extend(db: StoreConnection, due: Sequence[RunRow], now: int) -> list[RunRow]:
-    """Gives those of these locked runs that a parent still needs longer keeps, and returns all."""
-    until = needed_until(db, [run.id for run in due if run.parent is not None], now)
-    changes: dict[str, dict[str, Any]] = {}
-    for run in due:
-        if run.finished_at is not None and until.get(run.id, 0) > now:
-            keep = until[run.id] - run.finished_at
-            if keep > run.keep_result:
-                changes[run.id] = {"keep_result": keep, "keep_status": max(keep, run.keep_status)}
-    run_rows.change_each(db, changes)
-    return [run._replace(**changes.get(run.id, {})) for run in due]
 
 
 @built_once

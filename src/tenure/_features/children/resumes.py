@@ -1,4 +1,4 @@
-"""Starting again the children that a resumed rerun took over unfinished."""
+"""The children of a resumed rerun: taking them over, and starting the unfinished ones again."""
 
 from __future__ import annotations
 
@@ -17,9 +17,53 @@ from tenure._model.attempts import AttemptId
 from tenure._model.start_request import StartRequest
 from tenure._model.states import Status
 from tenure._runs import rows as run_rows
-from tenure._runs.reading import reads
+from tenure._runs.parts import PURGED, Resumes
+from tenure._runs.records import ENDED_THE_RUN
 from tenure._runs.rows import RunRow
 from tenure._util.logs import log
+
+
+def inherit(db: StoreConnection, resumes: Resumes) -> None:
+    for old, new in resumes:
+        if old.children:
+            _hand_over_children(db, old, new)
+
+
+def _hand_over_children(db: StoreConnection, old: RunRow, new: str) -> None:
+    """The children that must go on are only marked.
+
+    The new run starts them again as it begins, since that calls the application's hooks, and may
+    be more work than one transaction should do.
+    """
+    names = sa.select(checkpoints.c.name_hash).where(checkpoints.c.run_id == old.id, ENDED_THE_RUN)
+    fatal = [name_hash for (name_hash,) in db.rows(names)]
+    of_old, state = records.c.parent == old.id, records.c.state
+    again: list[sa.ColumnElement[bool]] = [records.c.name_hash.in_(fatal)]
+    again.append((state == Status.CANCELLED) & (records.c.told >= children.TOLD_BY_END))
+    if old.deadline_at is not None:
+        # A child with its parent's deadline runs out of time before the parent can cancel it.
+        # The parent's own reason may be another, if an ancestor's cancel reached it first.
+        deadline = sa.select(runs.c.deadline_at).where(
+            runs.c.id == records.c.run_id, runs.c.reason == "deadline"
+        )
+        again.append((state == Status.TIMED_OUT) & (deadline.scalar_subquery() == old.deadline_at))
+    marking = sa.update(records).where(of_old, state.in_(children.UNSUCCESSFUL), sa.or_(*again))
+    db.change(marking.values(state=children.RESUME, told=0))
+    own_state = sa.select(state).where(records.c.run_id == runs.c.id).scalar_subquery()
+    root = db.value(sa.select(runs.c.root).where(runs.c.id == new)) or new
+    kept = sa.update(runs).where(runs.c.parent == old.id, own_state != children.RESUME)
+    db.change(kept.values(parent=new, root=root))
+    _set_root_below_children(db, new, root)
+    db.change(sa.update(records).where(of_old).values(parent=new))
+    db.change(sa.update(runs).where(runs.c.id == new).values(children=old.children))
+
+
+def _set_root_below_children(db: StoreConnection, run_id: str, root: str) -> None:
+    below = runs.c.parent.is_not(None), db.dialect.among(runs.c.parent, "ids")
+    with_children = sa.select(runs.c.id).where(*below, runs.c.children.is_not(None))
+    level = [run_id]
+    while level := [row.id for row in db.rows(with_children, ids=db.dialect.pack(level))]:
+        db.change(sa.update(runs).where(*below).values(root=root), ids=db.dialect.pack(level))
 
 
 class Unstarted(NamedTuple):
@@ -74,7 +118,7 @@ def restart(
     pairs, values = [], []
     for old, request, record in planned:
         run = locked.get(old.id)
-        if request is None or run is None or run.resumed_by or run.purged & reads.PURGED["result"]:
+        if request is None or run is None or run.resumed_by or run.purged & PURGED["result"]:
             log.warning("Child %s of run %s has expired, so it keeps its outcome.", old.id, parent)
             children.change(db, [old.id], state=run.status if run else Status.FAILED)
             continue

@@ -15,8 +15,10 @@ from tenure._db.connection import StoreConnection
 from tenure._db.schema import checkpoints, files, runs
 from tenure._db.schema import file_parts as parts
 from tenure._model.attempts import AttemptId
-from tenure._runs import fence
+from tenure._runs import fence, rows
+from tenure._runs.parts import Resumes
 from tenure._runs.reading import reads
+from tenure._runs.runtime import Runtime
 from tenure._util.text import digest
 
 _PARTS_REMOVED_AT_ONCE = 1000
@@ -86,6 +88,21 @@ def of_runs(db: StoreConnection, run_ids: Sequence[str]) -> Sequence[Any]:
     return db.rows(
         query.where(db.dialect.among(files.c.run_id, "ids")), ids=db.dialect.pack(run_ids)
     )
+
+
+def remove_content(runtime: Runtime, file: Any) -> None:
+    """`file` is a row from `of_runs`."""
+    runtime.files.remove(file.location, file.parts_id)
+
+
+def inherit(db: StoreConnection, resumes: Resumes) -> None:
+    """A resumed rerun skips the steps that wrote the old run's files, so these become its own.
+
+    The old run still shows them. The new one ends later, so they are purged after both are done.
+    """
+    moving = sa.update(files).where(db.dialect.among(files.c.run_id, "ids"))
+    old_ids = db.dialect.pack([old.id for old, _ in resumes])
+    db.change(moving.values(run_id=rows.heir(files)), ids=old_ids)
 
 
 # Files that are written in parts

@@ -35,9 +35,9 @@ def _declaration(runtime: Runtime, kind: int) -> Declaration:
             ctx, [pair for pair in owed.items() if pair[0] not in record.get("called", ())], run
         )
         if kind == ON_PURGE:
-            from tenure._runs.retention import purge_after_hook
+            from tenure._runs.purging import purge_run
 
-            purge_after_hook(runtime, run.id)
+            purge_run(runtime, run.id)
 
     return Declaration(
         deliver, {"retries": hooks.RETRIES, "isolate": False, "on_interrupt": "resume"}

@@ -21,6 +21,7 @@ from tenure._model.hidden_runs import describe_job
 from tenure._model.states import Health
 from tenure._runs import failed_evictions, records, workers
 from tenure._runs.claiming import lanes
+from tenure._runs.parts import PURGED
 from tenure._runs.reading import reads
 from tenure._runs.rows import RunRow
 from tenure._runs.runtime import runtime_of
@@ -187,7 +188,7 @@ def _long_waits(db: StoreConnection, fleet: Fleet, overdue: list[Any]) -> Iterat
 def _failed_hook(run: Any) -> Finding:
     problem = f"Run {run.id}, which delivers {describe_job(run.job)}, has failed for good."
     remedy = f"tenure show {run.id} --diagnostics  # once it is fixed: tenure rerun {run.id}"
-    if run.purged & reads.PURGED["result"]:
+    if run.purged & PURGED["result"]:
         problem += " The run that it was about has expired, so it cannot be rerun."
         remedy = f"tenure show {run.id}  # fix the hook; this is reported for a week"
     return Finding("hook_failed", problem, remedy, run.id)

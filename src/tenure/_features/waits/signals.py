@@ -13,7 +13,9 @@ import sqlalchemy as sa
 
 from tenure._db.connection import StoreConnection, built_once, text_param
 from tenure._db.dialects.base import Dialect
-from tenure._db.schema import signals
+from tenure._db.schema import checkpoints, signals
+from tenure._runs import records, rows
+from tenure._runs.parts import Resumes
 from tenure._util.text import digest
 
 _OF_RUN = signals.c.run_id == text_param("run")
@@ -26,8 +28,8 @@ def find(db: StoreConnection, run_id: str, name: str) -> Any:
 
 def counts(db: StoreConnection, run_ids: Sequence[str]) -> dict[str, int]:
     """How many signals each of these runs has been sent, if any."""
-    rows = db.rows(_counts(db.dialect), ids=db.dialect.pack(list(set(run_ids)))) if run_ids else ()
-    return {row[0]: row[1] for row in rows}
+    found = db.rows(_counts(db.dialect), ids=db.dialect.pack(list(set(run_ids)))) if run_ids else ()
+    return {row[0]: row[1] for row in found}
 
 
 def count(db: StoreConnection, run_id: str) -> int:
@@ -43,6 +45,17 @@ def close(db: StoreConnection, run_id: str, name: str) -> None:
     """Records a timeout, unless a signal has come. It waits for one that is being committed."""
     statement = db.dialect.upsert(signals, lambda new: {"name_hash": new.name_hash})
     db.change(statement, run_id=run_id, name_hash=digest(name), value=None)
+
+
+def inherit(db: StoreConnection, resumes: Resumes) -> None:
+    """A resumed rerun gets each signal, but waits afresh if a timeout ended the old run."""
+    timed_out = sa.select(checkpoints.c.run_id).where(
+        checkpoints.c.run_id == signals.c.run_id,
+        checkpoints.c.name_hash == signals.c.name_hash,
+        records.ENDED_THE_RUN,
+    )
+    old_ids = [old.id for old, _ in resumes]
+    rows.copy_to_heirs(db, signals, old_ids, timed_out.scalar_subquery().is_(None))
 
 
 @built_once

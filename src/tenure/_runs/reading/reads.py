@@ -11,13 +11,13 @@ import sqlalchemy as sa
 from tenure._db.connection import StoreConnection, built_once, text_param
 from tenure._db.dialects.base import Dialect
 from tenure._db.schema import diagnostics, events, results, runs, stages
-from tenure._features.children import lifetimes
 from tenure._features.keys.lines import with_messages
 from tenure._model.reports import Diagnostic, Event
 from tenure._model.states import FINAL, HELD, Health, Status
 from tenure._model.values import codec
 from tenure._runs import rows as run_rows
 from tenure._runs import workers
+from tenure._runs.parts import PURGED, needed_until
 from tenure._runs.rows import COLUMNS as COLUMNS
 from tenure._runs.rows import Record as Record
 from tenure._runs.rows import RunRow
@@ -148,14 +148,10 @@ def kept(db: StoreConnection, run_id: str, part: str, *extra: Any, overdue: bool
     expired = row.finished_at is not None and row.finished_at + row.keep <= db.now()
     if expired and part == "result" and row.parent is not None:
         now = db.now()
-        expired = lifetimes.needed_until(db, [run_id], now)[run_id] <= now
+        expired = needed_until(db, [run_id], now)[run_id] <= now
     if row.purged & PURGED[part] or (expired and not overdue):
         raise NoResult(f"The {part} of run {run_id} expired, as the job's `keep` says.", True)
     return row
-
-
-PURGED = {"result": 1, "diagnostics": 2}
-"""Bits of a run's `purged`."""
 
 
 def result(db: StoreConnection, run_id: str, overdue: bool = False) -> str:

@@ -35,9 +35,6 @@ def earlier(db: StoreConnection, request: StartRequest) -> list[RunRow]:
     if not (sent := [(key, run_id, own or other) for key, run_id, own, other in rows]):
         return []
     found = {run.id: run for run in run_rows.read_many(db, [run_id for _, run_id, _ in sent])}
-    if purged := [key for key, run_id, _ in sent if run_id not in found]:
-        # A worker of the first release purged the run, and did not know of these rows.
-        db.each(_forget(db.dialect), [{"key": key} for key in purged])
     answers = {own_key[key]: found[run_id] for key, run_id, _ in sent if run_id in found}
     ours = {request.shared["request_args"], request.untyped_args}
     same = {args for _, run_id, args in sent if run_id in found} <= ours
@@ -71,8 +68,3 @@ def _sent(dialect: Dialect) -> sa.Executable:
         requests.c.request_key, requests.c.run_id, sa.null(), requests.c.request_args
     )
     return sa.union_all(own, answered.where(dialect.among(requests.c.request_key, "keys")))
-
-
-@built_once
-def _forget(dialect: Dialect) -> sa.Executable:
-    return sa.delete(requests).where(requests.c.request_key == sa.bindparam("key"))

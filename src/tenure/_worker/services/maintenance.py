@@ -13,7 +13,6 @@ from tenure._runs import fence, purging
 from tenure._runs.ending import attempt_ends, timer
 from tenure._runs.fence import Update
 from tenure._runs.reading import reads
-from tenure._runs.retention import purge_batch
 from tenure._runs.runtime import runtime_of
 from tenure._util.logs import warn_sparingly
 from tenure._worker.active_attempts import ActiveAttempts
@@ -32,7 +31,6 @@ class Maintenance:
         self._active = active
         self._resurvey = resurvey
         self._flushed_at = 0.0
-        self._orphans_after = dict.fromkeys(purging.MAY_HAVE_ORPHANS, "")
 
     @property
     def wants_metrics_flush(self) -> bool:
@@ -65,20 +63,15 @@ class Maintenance:
 
     def purge(self) -> float:
         began = self._now()
-        if purge_batch(runtime_of(self._app), call_hooks=False) < purging.BATCH:
+        if purging.purge_batch(runtime_of(self._app), call_hooks=False) < purging.BATCH:
             return self._intervals.purge
         # A pause would let purging fall behind a busy worker, so only a sole writer makes one.
         return (self._now() - began) / 2 if self._database.dialect.one_writer else 0.0
-
-    def _remove_orphans(self) -> None:
-        for table, after in self._orphans_after.items():
-            self._orphans_after[table] = self._database.write(purging.remove_orphans, table, after)
 
     def sample(self) -> float:
         backlog = self._database.read(_backlog)
         self._database.write(metrics.sample_backlog, backlog)
         self._database.write(metrics.trim)
-        self._remove_orphans()
         return 60.0
 
 
