@@ -9,7 +9,7 @@ __all__ = ["include_name"]
 
 # Older formats' tables count too, since autogenerate may run before `tenure migrate`.
 _TABLES = formats.declared("sqlite")[0].table_names
-_TABLES |= {schema.VERSION_TABLE, schema.REVISION_TABLE, schema.PROGRESS_TABLE}
+_TABLES |= {schema.VERSION_TABLE, schema.PROGRESS_TABLE}
 
 
 def include_name(name: str | None, type_: str, parent_names: object) -> bool:

@@ -5,8 +5,6 @@ import dataclasses
 import pytest
 import sqlalchemy as sa
 
-import tenure
-
 
 def without_clock_readings(run):
     """On MySQL the claim reads its run just before it writes these."""
@@ -51,30 +49,3 @@ def test_reading_it_takes_no_connection(sandbox):
         return counts
 
     assert sandbox.run(work.using(owner="ana")).result() == ["ana", 0, "ana", 1]
-
-
-def test_a_job_that_never_names_its_context_gets_short_claims_and_loses_nothing(site):
-    jobs = site.load("claim_sizes.py")
-    runs = [jobs.ignoring.start(), jobs.naming.start()]
-    site.work()
-    assert [run.result() for run in runs] == [[None, "a"], ["b", "b"]]
-
-
-@pytest.mark.parametrize(
-    ("function", "may_read"),
-    [
-        (lambda ctx, number: number, False),
-        (lambda ctx, number: print(number, ctx), True),
-        (lambda ctx: lambda: ctx, True),
-    ],
-)
-def test_which_functions_get_full_claims(function, may_read):
-    assert tenure.App().job(function, name="j")._starter.declaration.may_read_run is may_read
-
-
-def test_middleware_gives_full_claims_to_jobs_declared_before_and_after_it():
-    app = tenure.App()
-    before = app.job(lambda ctx: None, name="before")
-    app.around_attempt(lambda ctx: (yield))
-    after = app.job(lambda ctx: None, name="after")
-    assert before._starter.declaration.may_read_run and after._starter.declaration.may_read_run

@@ -82,7 +82,7 @@ def test_meta_expires_with_the_arguments(sandbox, note):
     sandbox.app.purge()
     with pytest.raises(tenure.NoResult):
         run.meta()
-    assert sandbox.sql("SELECT context FROM tenure_runs") == [(None,)]
+    assert sandbox.sql("SELECT meta FROM tenure_runs") == [(None,)]
 
 
 def test_on_start_labels_each_run_of_a_batch_by_itself(sandbox, note):

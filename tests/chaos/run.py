@@ -130,7 +130,7 @@ def run(
             len(read("ledger")),
             sum(entry["path"] == "/call" for entry in supplier.log),
             violations(),
-            list(_failovers(striker.elections, read("tenure_checkpoints"))),
+            list(_failovers(striker.elections, read("tenure_records"))),
         )
 
 

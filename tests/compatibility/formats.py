@@ -15,7 +15,7 @@ import sqlalchemy as sa
 import tenure
 from tenure._api.run_json import as_json
 from tenure._db.migrations.plan import Plan
-from tenure._db.schema import REVISION_TABLE, VERSION, VERSION_TABLE
+from tenure._db.schema import VERSION, VERSION_TABLE
 from tests.support.site import Site, until
 
 FOLDER = Path(__file__).with_name("formats")
@@ -30,6 +30,14 @@ def create_format(app, version):
         db.dialect.locate(db)
         db.sql("BEGIN")
         Plan(db, None, version).run(wait=5)
+        if version == "0002":
+            # That release noted its format in a second table.
+            db.sql("UPDATE tenure_version SET version_num = '0001'")
+            db.sql(
+                "CREATE TABLE tenure_revision (revision VARCHAR(32) NOT NULL, "
+                "CONSTRAINT tenure_revision_pkc PRIMARY KEY (revision))"
+            )
+            db.sql("INSERT INTO tenure_revision VALUES ('0002')")
         db.sql("COMMIT")
 
 
@@ -47,7 +55,7 @@ def restore(app, version):
         with app.engine.begin() as db:
             tables = sa.MetaData()
             tables.reflect(db)
-            for name in tables.tables.keys() - {VERSION_TABLE, REVISION_TABLE}:
+            for name in tables.tables.keys() - {VERSION_TABLE, "tenure_revision"}:
                 for row in stored.execute(f"SELECT * FROM {name} ORDER BY 1"):
                     values = {column: row[column] for column in row.keys() if column != "seq"}  # noqa: SIM118
                     db.execute(tables.tables[name].insert(), values)

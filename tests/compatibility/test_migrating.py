@@ -330,18 +330,19 @@ def test_a_step_that_fails_in_a_callers_transaction_leaves_nothing_to_commit(old
 
 
 @pytest.mark.databases("sqlite")
-def test_a_later_format_that_admits_this_one_is_used(app, database):
+def test_a_later_format_is_refused(app, database):
     app.migrate()
     with app.engine.begin() as db:
-        db.exec_driver_sql("INSERT INTO tenure_revision VALUES ('9999')")
-    with contextlib.closing(tenure.App(database.url)) as again:
-        assert again.runs() == []
+        db.exec_driver_sql("UPDATE tenure_version SET version_num = '9999'")
+    refused = pytest.raises(tenure.DatabaseUnavailable, match=r"format 9999.*Upgrade Tenure")
+    with contextlib.closing(tenure.App(database.url)) as again, refused:
+        again.runs()
 
 
 @pytest.mark.contract
 @pytest.mark.databases("postgres", "mariadb")
 def test_a_server_in_the_first_format_asks_for_the_migration(old):
-    with pytest.raises(tenure.DatabaseUnavailable, match=r"have format 0001.*migrate`"):
+    with pytest.raises(tenure.DatabaseUnavailable, match=r"a format older than.*migrate`"):
         old.runs()
 
 

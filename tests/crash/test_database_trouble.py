@@ -61,7 +61,7 @@ def test_a_batch_whose_commit_is_in_doubt_is_written_once(site, lost):
         site.worker()
         site.wait_for("stopped")
         if lost == "reply":
-            dropped = proxy.drop_reply(b"COMMIT", after=b"tenure_checkpoints")
+            dropped = proxy.drop_reply(b"COMMIT", after=b"tenure_records")
             site.release("go")
             assert dropped.wait(PATIENCE)
         else:

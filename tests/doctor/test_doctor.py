@@ -124,7 +124,6 @@ def test_a_schema_that_is_behind_or_ahead_is_a_fault(site, command, database):
         missing = command(site.url, "doctor")
         assert (missing.status, "tenure migrate" in missing.output) == (1, True)
     site.app.migrate()
-    site.sql("DELETE FROM tenure_revision")
     for version, remedy in (("0001", "tenure migrate"), ("9999", "--upgrade")):
         site.sql("UPDATE tenure_version SET version_num = :version", version=version)
         report = command(site.url, "doctor")

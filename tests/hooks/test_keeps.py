@@ -18,7 +18,7 @@ def declare(sandbox, **options):
 
 
 def traces_of(sandbox, text):
-    tables = ("runs", "diagnostics", "events", "checkpoints")
+    tables = ("runs", "diagnostics", "events", "records")
     return [name for name in tables if text in str(sandbox.sql(f"SELECT * FROM tenure_{name}"))]
 
 

@@ -120,4 +120,4 @@ def test_a_step_that_succeeds_sends_one_statement(sandbox):
             ctx.step("second", int)
         return [str(each).split("(")[0].strip() for each in sent if "checkpoints" in str(each)]
 
-    assert sandbox.run(steps).result() == ["INSERT INTO tenure_checkpoints"]
+    assert sandbox.run(steps).result() == ["INSERT INTO tenure_records"]

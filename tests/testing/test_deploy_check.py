@@ -224,7 +224,7 @@ def test_a_record_whose_class_is_gone_is_named(deploy):
         ctx.wait_for("approved")
 
     deploy.begin(work)
-    deploy.sandbox.sql("UPDATE tenure_checkpoints SET value = replace(value, 'Price', 'OldPrice')")
+    deploy.sandbox.sql("UPDATE tenure_records SET value = replace(value, 'Price', 'OldPrice')")
     ((kind, message),) = deploy.verdicts(work)
     assert (kind, "OldPrice" in message) == ("records", True)
 

@@ -107,7 +107,7 @@ def test_a_retry_does_not_repeat_a_start_before_a_record(sandbox, other):
 
 def test_a_job_without_records_writes_none_for_its_starts(sandbox, other):
     sandbox.run(sandbox.app.job(name="parent")(lambda ctx: other.start().id))
-    assert sandbox.sql("SELECT name FROM tenure_checkpoints") == []
+    assert sandbox.sql("SELECT name FROM tenure_records") == []
 
 
 def test_starts_in_steps_and_batches_are_not_mistaken_for_others(sandbox, other):

@@ -226,7 +226,7 @@ def test_a_process_with_no_time_zone_data_reads_utc_in_silence():
     assert (done.stdout, done.stderr) == ("2027-01-02T00:00:00+00:00\n", "")
 
 
-@pytest.mark.parametrize(("table", "column"), [("runs", "args"), ("checkpoints", "value")])
+@pytest.mark.parametrize(("table", "column"), [("runs", "args"), ("records", "value")])
 def test_a_missing_class_needs_review_until_it_is_back(sandbox, job, table, column):
     @job
     def settle(ctx, given):

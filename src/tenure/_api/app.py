@@ -111,7 +111,7 @@ class App(Handle):
 
     def around_attempt(self, function: M, /) -> M:
         """Wraps each attempt in `function(ctx)`, a generator that yields once, for the job."""
-        self._runtime.registry.add_middleware(Middleware(function))
+        self._runtime.registry.middleware.append(Middleware(function))
         return function
 
     def on_start(self, hook: S, /) -> S:

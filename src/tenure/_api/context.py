@@ -58,7 +58,7 @@ class BaseContext:
     @cached_property
     def meta(self) -> dict[str, Any]:
         """What the start put beside the arguments. Changing this copy stores nothing."""
-        return meta_of(self._attempt.claim.context)
+        return meta_of(self._attempt.claim.meta)
 
     @cached_property
     def run(self) -> Run[Any]:
@@ -66,10 +66,6 @@ class BaseContext:
         from tenure._runs.rows import Record, from_dict
 
         attempt = self._attempt
-        if attempt.claim.attempt_began_at is None:
-            # The job never names its context, so something has dug it out of the job's frame.
-            run: Run[Any] = attempt.persist(lambda: attempt.runtime.get_run(attempt.run_id))
-            return run
         row = from_dict(attempt.claim._asdict() | {"status": Status.RUNNING})
         record = Record(row, Health.OK, row.attempt_began_at)
         return snapshot_of(attempt.runtime, record)

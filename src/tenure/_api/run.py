@@ -196,9 +196,7 @@ class Run(Handle, Generic[R]):
         from tenure._runs.reading import reads
 
         try:
-            return labels.meta_of(
-                self._runtime.database.read(reads.context, self.id, self._overdue)
-            )
+            return labels.meta_of(self._runtime.database.read(reads.meta, self.id, self._overdue))
         except codec.Unreadable as error:
             raise NoResult(f"The meta of run {self.id} {error}.") from error
 

@@ -183,7 +183,7 @@ class Attempt(Stopping):
         if self._secrets is None or self._secrets[0] is not self.arguments:
             found = [*self.database.secrets, *secrets_in(self.arguments)]
             with contextlib.suppress(Unreadable):
-                found += secrets_in(meta_of(self.claim.context))
+                found += secrets_in(meta_of(self.claim.meta))
             self._secrets = self.arguments, list(dict.fromkeys(found))
         return masked(text, self._secrets[1])
 

@@ -17,7 +17,6 @@ from tenure._model.waits import Marker, earliest
 
 VERSION = "0003"
 VERSION_TABLE = "tenure_version"
-REVISION_TABLE = "tenure_revision"
 PROGRESS_TABLE = "tenure_migration"
 
 metadata = sa.MetaData()
@@ -164,7 +163,8 @@ runs = _table(
     *_columns_of_run_row(),
     # These are large, or matter to one statement only.
     payload("args"),
-    payload("context"),
+    payload("context"),  # The trace context of its start, as JSON.
+    payload("meta"),
     counter("fences"),  # The fence adds one on Galera, which sees a conflict only in a changed row.
 )
 
@@ -214,7 +214,7 @@ failures = _table(
 
 # What a replay reads: each step, effect, loop and wait of a run.
 checkpoints = _table(
-    "checkpoints",
+    "records",
     word("run_id", 32, primary_key=True),
     word("name_hash", 32, primary_key=True),
     text("name", nullable=False),
@@ -393,7 +393,7 @@ starts = _table(
 # Monitoring and access
 
 metrics = _table(
-    "tallies",
+    "metrics",
     big("minute", primary_key=True),
     word("name_hash", 32, primary_key=True),  # Of the next four columns.
     word("job", nullable=False),

@@ -26,11 +26,11 @@ class Claim(NamedTuple):
     """The first run of a chain of resumed reruns. Effect keys derive from it."""
     counts: str | None
     context: str | None
+    meta: str | None
     queue: str
     owner: str | None
     parent: str | None
     # The rest serves only `ctx.run`, which is made of every field that is named after a column.
-    # A short claim, for a job that cannot read that, leaves it out.
     key: str | None = None
     rerun_of: str | None = None
     tags: str | None = None

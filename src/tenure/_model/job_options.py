@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import dis
 import hashlib
 import inspect
 import os
 import re
 import string
 from collections.abc import Callable, Iterable, Mapping
-from functools import cache, cached_property
+from functools import cache
 from typing import Any, TypedDict, get_args
 
 from tenure._model.cron import CronExpression
@@ -118,18 +117,6 @@ class Declaration:
         self.isolate = options.get("isolate", True)
         self.schedule = _given(options.get("cron"), self._schedule, options)
         self._check()
-
-    @cached_property
-    def may_read_run(self) -> bool:
-        """False for a plain function that never mentions its context. Its claims are cheaper."""
-        if (
-            not inspect.isfunction(self.function)
-            or not (code := self.function.__code__).co_argcount
-        ):
-            return True
-        operands = (step.argval for step in dis.get_instructions(code))
-        # One instruction may load two variables.
-        return any(code.co_varnames[0] in (o if type(o) is tuple else (o,)) for o in operands)
 
     def _schedule(self, cron: str, options: JobOptions) -> CronExpression:
         if "on_interrupt" not in options:

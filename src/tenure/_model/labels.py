@@ -1,8 +1,4 @@
-"""A run's `meta` and `tags`: their limits, and how they are stored.
-
-`meta` shares the `context` column with the trace. So a claim reads it with no more work, and a
-worker of any release purges it together with the arguments.
-"""
+"""A run's `meta` and `tags`: their limits, and how they are stored."""
 
 from __future__ import annotations
 
@@ -41,21 +37,13 @@ def checked_tags(tags: str | Iterable[str]) -> list[str]:
     return sorted(found)
 
 
-def context_of(trace: str | None, meta: Mapping[str, Any]) -> str | None:
-    if not meta:
-        return trace
-    return stored_json.compact({**json.loads(trace or "{}"), "meta": codec.dump(meta)})
+def stored_meta(meta: Mapping[str, Any]) -> str | None:
+    return codec.dump(meta) if meta else None
 
 
-def meta_of(context: str | None) -> dict[str, Any]:
+def meta_of(column: str | None) -> dict[str, Any]:
     """Raises `Unreadable`."""
-    meta = json.loads(context).get("meta", {}) if context else {}
-    return dict(codec.load(meta) if isinstance(meta, str) else meta)
-
-
-def trace_of(context: str | None) -> str | None:
-    carrier = {name: text for name, text in json.loads(context or "{}").items() if name != "meta"}
-    return json.dumps(carrier) if carrier else None
+    return dict(codec.load(column)) if column else {}
 
 
 def united(*columns: str | None) -> tuple[str, ...] | None:

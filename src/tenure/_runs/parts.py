@@ -58,7 +58,7 @@ PARTS = [
     Part(schema.requests, "status"),
 ]
 
-RESULT_COLUMNS = ("args", "context")
+RESULT_COLUMNS = ("args", "context", "meta")
 """The columns of the run's own row that are cleared when its result expires."""
 
 NEEDED_UNTIL: list[Callable[[StoreConnection, Collection[str], int], dict[str, int]]] = []

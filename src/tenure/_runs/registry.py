@@ -49,14 +49,6 @@ class Registry:
             if name in self.declared or name in names[:index]:
                 raise InvalidArguments(f"Two jobs answer to {name!r}. Give one another `name`.")
         self.declared |= dict.fromkeys(names, declaration)
-        if any(not each.built_in for each in self.middleware):
-            declaration.may_read_run = True
-
-    def add_middleware(self, middleware: Middleware) -> None:
-        """Adds one of the user's, which may read `ctx.run` in any job."""
-        self.middleware.append(middleware)
-        for declaration in self.declared.values():
-            declaration.may_read_run = True
 
     def job_names(self) -> dict[str, str]:
         """Maps each name and alias to the job's name."""

@@ -1,19 +1,84 @@
-"""What a migration may ask for."""
+"""What a migration may ask for, and the kinds of step that result."""
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import sqlalchemy as sa
 
 from tenure._db.connection import StoreConnection
-from tenure._db.migrations.steps import Alter, Batches, Execute, RequireNoWorkers, Step
+from tenure._db.migrations.ddl import Ddl
 from tenure._db.schema import VERSION_TABLE
 from tenure._db.tables import Index, Table
 
 _BATCH = 500
+
+
+@dataclass(frozen=True)
+class Alter:
+    """Changes a table's shape. On MySQL that is one statement, which commits by itself.
+
+    After a crash, the catalog tells whether the statement ran: it then has the name that the step
+    `makes`, or lacks the name that the step `removes`. A step with neither is safe to repeat.
+    """
+
+    statements: Callable[[Ddl], list[str]]
+    makes: str = ""
+    removes: str = ""
+
+    def shows_in(self, catalog: set[str]) -> bool:
+        return self.makes in catalog or bool(self.removes and self.removes not in catalog)
+
+
+@dataclass(frozen=True)
+class Execute:
+    """Changes rows in SQL, in one transaction."""
+
+    statements: Sequence[str | sa.ClauseElement]
+
+
+@dataclass(frozen=True)
+class Batches:
+    """Changes rows in Python, a batch at a time, in the order of the table's primary key."""
+
+    table: Table
+    columns: Sequence[str]
+    where: str
+    size: int
+    work: Callable[[StoreConnection, Sequence[Any]], object]
+
+    def run_one(self, db: StoreConnection, after: str | None) -> str | None:
+        """Does the batch that follows the position `after`. Returns its end, or None if empty."""
+        table = self.table.for_queries()
+        key = [table.c[name] for name in self.table.key]
+        query = sa.select(*table.c[tuple(dict.fromkeys((*self.table.key, *self.columns)))])
+        if self.where:
+            query = query.where(sa.literal_column(f"({self.where})"))
+        if after is not None:
+            query = query.where(_past(key, json.loads(after)))
+        rows = db.rows(query.order_by(*key).limit(self.size))
+        if not rows:
+            return None
+        self.work(db, rows)
+        return json.dumps(list(rows[-1][: len(key)]))
+
+
+class RequireNoWorkers:
+    """Refuses to go on while a worker is alive."""
+
+
+Step = Alter | Execute | Batches | RequireNoWorkers
+
+
+def _past(key: Sequence[sa.ColumnClause[Any]], values: Sequence[Any]) -> sa.ColumnElement[bool]:
+    # MySQL would read the whole table for the shorter `(a, b) > (1, 2)`.
+    if len(key) == 1:
+        return key[0] > sa.literal(values[0])
+    rest = _past(key[1:], values[1:])
+    return sa.and_(key[0] >= values[0], sa.or_(key[0] > values[0], rest))
 
 
 class Changes:
@@ -32,8 +97,6 @@ class Changes:
         self.tables: dict[str, Table] = {}
         self.table_names: set[str] = set()
         """Includes the tables that were later dropped or renamed."""
-        self.oldest_admitted = "0001"
-        """The oldest format whose processes may use these tables."""
 
     # Tables
 
@@ -48,6 +111,11 @@ class Changes:
     def drop_table(self, name: str) -> None:
         table = self.tables.pop(self._find(name).name)
         self.steps.append(Alter(lambda ddl: [f"DROP TABLE {table.name}"], removes=table.name))
+
+    def drop_table_if_present(self, name: str) -> None:
+        """For a table that only some databases have, and that no step has made."""
+        self.table_names.add(f"tenure_{name}")
+        self.steps.append(Alter(lambda ddl: [f"DROP TABLE IF EXISTS tenure_{name}"]))
 
     def rename_table(self, name: str, to: str) -> None:
         """Its indexes take the new name too. Drop its checks first."""
@@ -190,9 +258,8 @@ class Changes:
 
         self.each_batch(table, columns, work, where=where, size=size)
 
-    def admit_only(self, version: str) -> None:
-        """Makes older processes refuse the database, and stops here while a worker is alive."""
-        self.oldest_admitted = version
+    def shut_out_older(self, version: str) -> None:
+        """Stores `version`, which older processes must refuse, and stops while a worker lives."""
         self.execute(
             f"DELETE FROM {VERSION_TABLE}", f"INSERT INTO {VERSION_TABLE} VALUES ('{version}')"
         )

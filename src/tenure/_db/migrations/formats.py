@@ -8,8 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from types import ModuleType
 
-from tenure._db.migrations.changes import Changes
-from tenure._db.migrations.steps import Step
+from tenure._db.migrations.changes import Changes, Step
 from tenure._db.migrations.versions import format_0001, format_0002, format_0003
 from tenure._db.schema import VERSION
 
@@ -23,6 +22,8 @@ class Stage:
     declare: Callable[[Changes], None]
     only_adds: bool = False
     """Whether an earlier release, which kept no record of its progress, may have done a part."""
+    proved_by: str = ""
+    """The lowest stored version which shows that these steps are done, if that is not their own."""
 
 
 def _modules_of(package: ModuleType) -> Callable[[Changes], None]:
@@ -38,7 +39,7 @@ def _modules_of(package: ModuleType) -> Callable[[Changes], None]:
 STAGES = [
     Stage("0001", "0001", format_0001.upgrade, only_adds=True),
     Stage("0003 shut out", "0003", format_0003.shut_out_older),
-    Stage("0002", "0002", _modules_of(format_0002), only_adds=True),
+    Stage("0002", "0002", format_0002.upgrade, only_adds=True, proved_by="0003"),
     Stage("0003", "0003", _modules_of(format_0003)),
 ]
 

@@ -1,8 +1,4 @@
-"""Which format a database has, and bringing it up to date.
-
-`tenure_revision` lists the formats after the first that the database has reached. `tenure_version`
-holds the oldest format whose processes may use it, and is raised as soon as an upgrade begins.
-"""
+"""Which format a database has, and bringing it up to date."""
 
 from __future__ import annotations
 
@@ -20,12 +16,14 @@ from sqlalchemy.exc import DBAPIError
 
 from tenure._db.connection import StoreConnection
 from tenure._db.errors import WrongSchema
-from tenure._db.schema import REVISION_TABLE, VERSION, VERSION_TABLE
+from tenure._db.schema import VERSION, VERSION_TABLE
 from tenure._util.logs import log
 from tenure.errors import Busy
 
 if TYPE_CHECKING:
     from tenure._db.migrations.plan import Plan
+
+_VERSIONS = sa.Table(VERSION_TABLE, sa.MetaData(), sa.Column("version_num"))
 
 GIVE_UP_AFTER = 120.0
 """Seconds to keep trying for one lock. The workers are stopped meanwhile."""
@@ -35,14 +33,14 @@ _LOG_FIRST, _LOG_EVERY = 1.0, 15.0
 
 
 def stored_version(db: StoreConnection) -> str | None:
-    """The database's format. A later one that still admits this Tenure counts as `VERSION`."""
+    """`None` if the database has none of Tenure's tables."""
     if not db.dialect.located:
         db.dialect.locate(db)
-    oldest_admitted = _latest(db, VERSION_TABLE, "version_num")
-    db.dialect.located |= oldest_admitted is not None
-    if oldest_admitted is None or oldest_admitted > VERSION:
-        return oldest_admitted
-    return min(_latest(db, REVISION_TABLE, "revision") or "0001", VERSION)
+    if not db.dialect.has_table(db, VERSION_TABLE):
+        return None
+    found: str | None = db.value(sa.select(sa.func.max(_VERSIONS.c.version_num)))
+    db.dialect.located |= found is not None
+    return found
 
 
 def wrong_schema(found: str | None) -> WrongSchema:
@@ -50,7 +48,7 @@ def wrong_schema(found: str | None) -> WrongSchema:
         return WrongSchema(
             f"The database has format {found}, and this Tenure reads {VERSION}. Upgrade Tenure."
         )
-    state = f"have format {found}, not {VERSION}" if found else "are not in this database yet"
+    state = f"have a format older than {VERSION}" if found else "are not in this database yet"
     command = "manage.py migrate" if "tenure.django" in sys.modules else "tenure migrate"
     return WrongSchema(f"Tenure's tables {state}. Run `{command}`, or call app.migrate().")
 
@@ -138,11 +136,3 @@ def _plan(db: StoreConnection) -> Plan | None:
     if found and found > VERSION:
         raise wrong_schema(found)
     return None if found == VERSION else Plan(db, found)
-
-
-def _latest(db: StoreConnection, table: str, column: str) -> str | None:
-    if not db.dialect.has_table(db, table):
-        return None
-    stored = sa.Table(table, sa.MetaData(), sa.Column(column))
-    latest: str | None = db.value(sa.select(sa.func.max(stored.c[column])))
-    return latest

@@ -7,17 +7,26 @@ each stage are done, and how far a conversion has come, in the transaction that 
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import sqlalchemy as sa
 
 from tenure._db.connection import StoreConnection
-from tenure._db.migrations import formats, older_workers
+from tenure._db.errors import WrongSchema
+from tenure._db.migrations import formats
+from tenure._db.migrations.changes import Alter, Batches, Execute, RequireNoWorkers
 from tenure._db.migrations.ddl import ddl_for
-from tenure._db.migrations.steps import Alter, Batches, Execute, RequireNoWorkers
-from tenure._db.schema import PROGRESS_TABLE, REVISION_TABLE, VERSION, VERSION_TABLE
+from tenure._db.schema import PROGRESS_TABLE, VERSION, VERSION_TABLE
+from tenure._model.attempts import presence_lock
+from tenure._model.liveness import is_lost
+from tenure._util.units import SECOND
 from tenure.errors import InvalidArguments
+
+_COLUMNS = ("id", "host", "pid", "lease", "beat_at")
+_WORKERS = sa.Table("tenure_workers", sa.MetaData(), *(sa.Column(name) for name in _COLUMNS))
+"""Has only the columns that every older format has."""
 
 _HEADER = """\
 -- Takes Tenure's tables to format {version}. Stop the workers of older formats first.
@@ -28,7 +37,7 @@ _HEADER = """\
 
 @dataclass(frozen=True)
 class _Conversion:
-    """A step that runs in Python, and its place in the migration."""
+    """A step that runs in Python, and how far the migration had come."""
 
     batches: Batches
     stage: str
@@ -62,15 +71,15 @@ class Plan:
             elif isinstance(action, _Conversion):
                 self._convert(action)
             else:
-                older_workers.require_none(self._db)
+                _require_no_workers(self._db)
 
     def script(self, wait: float) -> str:
         statements = [*self._ddl.begin, *self._preparation(wait)]
         waits_for_workers = self._waits_for_workers()
         if waits_for_workers and self._db.dialect.has_server:
-            statements.append(older_workers.require_none_in_sql(self._db))
+            statements.append(_require_no_workers_in_sql(self._db))
         elif waits_for_workers:
-            older_workers.require_none(self._db)  # SQLite's workers beat in files, unseen by SQL
+            _require_no_workers(self._db)  # SQLite's workers beat in files, unseen by SQL
         for action in self.actions:
             if isinstance(action, _Conversion):
                 raise InvalidArguments(
@@ -80,7 +89,7 @@ class Plan:
             if isinstance(action, str):
                 statements.append(action)
             elif self._db.dialect.has_server:
-                statements.append(older_workers.require_none_in_sql(self._db))
+                statements.append(_require_no_workers_in_sql(self._db))
         body = "".join(f"\n{statement};\n" for statement in (*statements, "COMMIT"))
         return _HEADER.format(version=self._target) + body
 
@@ -93,21 +102,17 @@ class Plan:
     def _refuse_early(self) -> None:
         """The step itself comes later, once no worker can start. This refusal changes nothing."""
         if self._waits_for_workers():
-            older_workers.require_none(self._db)
+            _require_no_workers(self._db)
 
     def _preparation(self, wait: float) -> list[str]:
         return self._ddl.prepare(sorted(self._final.table_names & self._ddl.columns.keys()), wait)
 
     def _bookkeeping(self) -> Iterator[str]:
-        wanted = {VERSION_TABLE: "version_num"}
-        if self._target > "0001":
-            wanted[REVISION_TABLE] = "revision"
-        for table, column in wanted.items():
-            if table not in self._ddl.catalog:
-                yield (
-                    f"CREATE TABLE {table} ({column} VARCHAR(32) NOT NULL, "
-                    f"CONSTRAINT {table}_pkc PRIMARY KEY ({column}))"
-                )
+        if VERSION_TABLE not in self._ddl.catalog:
+            yield (
+                f"CREATE TABLE {VERSION_TABLE} (version_num VARCHAR(32) NOT NULL, "
+                f"CONSTRAINT {VERSION_TABLE}_pkc PRIMARY KEY (version_num))"
+            )
 
     def _changes(self) -> Iterator[_Action]:
         if self._is_new():
@@ -135,7 +140,7 @@ class Plan:
         # A crash may have come between the first of these steps and the record that it was done.
         unsure = self._keeps_progress
         for stage, steps in self._steps.items():
-            if self._found and stage.version <= self._found:
+            if self._found and (stage.proved_by or stage.version) <= self._found:
                 continue
             done, position = self._progress.get(stage.name, (0, None))
             for number, step in enumerate(steps[done:], done):
@@ -154,27 +159,20 @@ class Plan:
                 unsure, position = False, None
 
     def _record(self) -> list[str]:
-        revisions = {stage.version for stage in self._steps} - {"0001"}
-        new = sorted(version for version in revisions if version > (self._found or ""))
-        return self._atomically(
-            [
-                f"DELETE FROM {VERSION_TABLE}",
-                f"INSERT INTO {VERSION_TABLE} VALUES ('{self._final.oldest_admitted}')",
-                *(f"INSERT INTO {REVISION_TABLE} VALUES ('{version}')" for version in new),
-            ]
-        )
+        insert = f"INSERT INTO {VERSION_TABLE} VALUES ('{self._target}')"
+        return self._atomically([f"DELETE FROM {VERSION_TABLE}", insert])
 
     def _convert(self, conversion: _Conversion) -> None:
         db, position = self._db, conversion.position
         progress = sa.text(f"REPLACE INTO {PROGRESS_TABLE} VALUES (:stage, :steps, :position)")
-        place = {"stage": conversion.stage, "steps": conversion.steps_before}
+        reached = {"stage": conversion.stage, "steps": conversion.steps_before}
         while True:
             if self._keeps_progress:
                 db.sql("BEGIN")
             position = conversion.batches.run_one(db, position)
             if self._keeps_progress:
                 if position is not None:
-                    db.change(progress, **place, position=position)
+                    db.change(progress, **reached, position=position)
                 db.sql("COMMIT")
             if position is None:
                 return
@@ -185,3 +183,52 @@ class Plan:
 
     def _atomically(self, statements: list[str]) -> list[str]:
         return ["BEGIN", *statements, "COMMIT"] if self._keeps_progress else statements
+
+
+def _require_no_workers(db: StoreConnection) -> None:
+    give_up = time.monotonic() + db.dialect.clock.intervals.absent_after + 0.5
+    while alive := _live_workers(db):
+        # A worker that was killed just now has lost its lock, and will soon count as dead.
+        if any(alive.values()) or time.monotonic() > give_up:
+            raise WrongSchema(
+                "Tenure's tables cannot be upgraded while workers of an older version are alive: "
+                f"{'; '.join(alive)}. Stop them, and migrate again."
+            )
+        time.sleep(0.1)
+
+
+def _require_no_workers_in_sql(db: StoreConnection) -> str:
+    """For a printed script, on a server: a statement that fails if a worker has beaten lately."""
+    return (
+        "-- This fails with 'more than one row' if a worker has beaten within its lease.\n"
+        f"SELECT (SELECT 1 UNION ALL SELECT 1 FROM {_WORKERS.name}\n"
+        f"WHERE beat_at + lease > {db.dialect.now}) AS stop_the_workers_first"
+    )
+
+
+def _live_workers(db: StoreConnection) -> dict[str, bool]:
+    """Describes each live worker, and says whether it holds its presence lock."""
+    dialect = db.dialect
+    rows = db.rows(sa.select(_WORKERS, dialect.now.label("now")).order_by(_WORKERS.c.id))
+    if not rows:
+        return {}
+    held, uptime = dialect.held(db, [presence_lock(row.id) for row in rows]), dialect.uptime(db)
+    alive = {}
+    for row in rows:
+        name = f"{row.id} (pid {row.pid} on {row.host})"
+        silent, lease = (row.now - row.beat_at) / SECOND, row.lease / SECOND
+        if presence_lock(row.id) in held:
+            # Even a frozen worker counts, since it may wake. But a server can take hours to notice
+            # that a connection's machine has gone.
+            if dialect.has_server and silent > lease:
+                name += f", which is silent (if it is gone, delete its row from {_WORKERS.name})"
+            alive[name] = True
+        elif dialect.has_server and not is_lost(
+            silent=silent,
+            present=False,
+            lease=lease,
+            calm=uptime,
+            absent_after=dialect.clock.intervals.absent_after,
+        ):
+            alive[name] = False
+    return alive

@@ -24,7 +24,7 @@ from tenure._util.text import digest
 from tenure.errors import InvalidArguments, InvalidTransition, NoResult, NotFound
 
 Origin = tuple[RunRow, str, str | None]
-"""The row, the arguments and the context of a run that can be rerun."""
+"""The row, the arguments and the meta of a run that can be rerun."""
 
 
 def origin(db: StoreConnection, run_id: str, resume: bool) -> Origin:
@@ -36,18 +36,18 @@ def origin(db: StoreConnection, run_id: str, resume: bool) -> Origin:
             f"Run {run_id} is a child, and cannot be resumed alone. Resume run {found[0].root}, "
             "or rerun this one from its start."
         )
-    return found[0], _arguments_to_rerun(db, found[0], resume), reads.context(db, run_id, True)
+    return found[0], _arguments_to_rerun(db, found[0], resume), reads.meta(db, run_id, True)
 
 
 def origins(db: StoreConnection, ids: Sequence[str], resume: bool) -> list[Origin]:
     """`origin` for many runs, most of them in one query. It leaves out those that are refused."""
-    large = sa.select(runs.c.id, runs.c.args, runs.c.context)
+    large = sa.select(runs.c.id, runs.c.args, runs.c.meta)
     rows = db.rows(large.where(db.dialect.among(runs.c.id, "ids")), ids=db.dialect.pack(ids))
     stored, now, found = {row.id: row for row in rows}, db.now(), []
     for run in run_rows.read_many(db, list(stored)):
-        args, context = stored[run.id].args, stored[run.id].context
+        args, meta = stored[run.id].args, stored[run.id].meta
         if not resume and args and run.finished_at and run.finished_at + run.keep_result > now:
-            found.append((run, args, context))
+            found.append((run, args, meta))
         else:
             with contextlib.suppress(InvalidTransition, NotFound):
                 found.append(origin(db, run.id, resume))

@@ -61,7 +61,7 @@ class ChildStarter:
     def request(self, job: Job[..., Any], calls: list[Call]) -> StartRequest:
         family, claim = self.require_room(len(calls)), self._attempt.claim
         request = starter_of(job).request(
-            calls, "child", Origin(claim.context, family.tags), family.options
+            calls, "child", Origin(claim.meta, family.tags, claim.context), family.options
         )
         shared = request.shared
         shared |= {"parent": claim.id, "root": family.root}
@@ -119,7 +119,7 @@ class ChildStarter:
             return resumes.Restart(old)
         attempt = self._attempt
         registry = attempt.runtime.registry
-        request = requests.for_rerun(registry, old.row, old.args, old.context, resume=True)
+        request = requests.for_rerun(registry, old.row, old.args, old.meta, resume=True)
         request.shared |= {"parent": attempt.run_id, "root": self.require_room(0).root}
         if request.column("key"):
             # The job cannot catch a refusal here, so the child waits for a busy key.

@@ -72,7 +72,7 @@ class Unstarted(NamedTuple):
     row: RunRow | None
     args: str | None
     """`None` if it cannot be resumed: it has been purged, or was resumed by other means."""
-    context: str | None
+    meta: str | None
     record: str | None
     """The value of the parent's record that names this child, unless it is one of a map."""
 
@@ -97,9 +97,9 @@ def unstarted(db: StoreConnection, parent: str, most: int) -> list[Unstarted]:
         return []
     ids = [row.run_id for row in found]
     rows = {run.id: run for run in run_rows.read_many(db, ids)}
-    given = sa.select(runs.c.id, runs.c.args, runs.c.context)
+    given = sa.select(runs.c.id, runs.c.args, runs.c.meta)
     given = given.where(db.dialect.among(runs.c.id, "ids"), runs.c.resumed_by.is_(None))
-    inputs = {row.id: (row.args, row.context) for row in db.rows(given, ids=db.dialect.pack(ids))}
+    inputs = {row.id: (row.args, row.meta) for row in db.rows(given, ids=db.dialect.pack(ids))}
     return [
         Unstarted(id, name_hash, rows.get(id), *inputs.get(id, (None, None)), value)
         for id, name_hash, value in found

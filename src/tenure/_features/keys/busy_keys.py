@@ -125,7 +125,7 @@ def _start_again(
     changes, alarms = {}, {}
     for (place, run), item in absorbed:
         tags.extend(db, run, labels.tags_of(item["tags"]))
-        changes[run.id] = limits | {"context": request.value(item, "context")}
+        changes[run.id] = limits | {name: request.value(item, name) for name in ("meta", "context")}
         due_at = run.due_at
         if place.latest_due is not None:
             due_at = min(request.due_at(now), place.latest_due)

@@ -63,7 +63,7 @@ def _database(db: StoreConnection) -> Iterator[Finding]:
         problem = f"The schema has format {found}, and this Tenure reads {VERSION}."
         yield Finding("schema", problem, "pip install --upgrade tenure")
     elif found != VERSION and (found or not db.dialect.migrates_itself):
-        state = f"has format {found}, not {VERSION}" if found else "has none of Tenure's tables"
+        state = f"has a format older than {VERSION}" if found else "has none of Tenure's tables"
         yield Finding("schema", f"The schema is behind: the database {state}.", "tenure migrate")
 
 

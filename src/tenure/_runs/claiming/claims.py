@@ -39,7 +39,7 @@ class _Terms(NamedTuple):
 
     @classmethod
     def of(cls, shares: Shares) -> _Terms:
-        return cls(next(iter(shares)).hooks, all(lane.short_claims for lane in shares))
+        return cls(next(iter(shares)).hooks, False)
 
 
 class Claimer:

@@ -176,9 +176,9 @@ def arguments(db: StoreConnection, run_id: str, overdue: bool = False) -> str:
     return str(kept(db, run_id, "result", runs.c.args, overdue=overdue).args)
 
 
-def context(db: StoreConnection, run_id: str, overdue: bool = False) -> str | None:
-    """The trace and the meta, which are kept as long as the arguments."""
-    stored: str | None = kept(db, run_id, "result", runs.c.context, overdue=overdue).context
+def meta(db: StoreConnection, run_id: str, overdue: bool = False) -> str | None:
+    """It is kept as long as the arguments."""
+    stored: str | None = kept(db, run_id, "result", runs.c.meta, overdue=overdue).meta
     return stored
 
 

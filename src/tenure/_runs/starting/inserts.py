@@ -76,7 +76,7 @@ def _chunks(request: StartRequest) -> list[list[dict[str, Any]]]:
     items = request.items
     if len(items) == 1:
         return [items]
-    large = request.column("args") + request.column("context")
+    large = request.column("args") + request.column("meta")
     if len(items) <= _CHUNK_ROWS and sum(map(len, large)) <= _CHUNK_BYTES:
         return [items]
     chunks, start, size = [], 0, 0
@@ -84,7 +84,7 @@ def _chunks(request: StartRequest) -> list[list[dict[str, Any]]]:
         if index - start == _CHUNK_ROWS or size > _CHUNK_BYTES:
             chunks.append(items[start:index])
             start, size = index, 0
-        size += len(item["args"]) + len(item.get("context", ""))
+        size += len(item["args"]) + len(item.get("meta", ""))
     return [*chunks, items[start:]]
 
 

@@ -46,10 +46,11 @@ _SETTINGS = (
 
 
 class Origin(NamedTuple):
-    """The stored columns of the run from which a child or a rerun takes its meta and tags."""
+    """The stored columns of the run from which a child or a rerun inherits."""
 
-    context: str | None
+    meta: str | None
     tags: str | None
+    context: str | None = None
 
 
 def build(
@@ -98,7 +99,7 @@ def for_calls(
         if job.partition is not None:
             item["partition_key"] = digest(job.render("partition", job.partition, values, text))
         items.append(item)
-    trace = tracing.carried() or (labels.trace_of(origin.context) if origin else None)
+    trace = tracing.carried() or (origin.context if origin else None)
     shared = shared | {"hooks": registry.hooks.bits_of(job.name), "context": trace}
     return build(registry, cause, shared, items, options, origin)
 
@@ -109,7 +110,7 @@ def checked_call(job: Declaration, call: Call) -> tuple[dict[str, Any], str]:
 
 
 def for_rerun(
-    registry: Registry, old: RunRow, args: str, context: str | None, *, resume: bool
+    registry: Registry, old: RunRow, args: str, meta: str | None, *, resume: bool
 ) -> StartRequest:
     """A run like the row `old`. It needs no declaration: an operator may not have the code."""
     shared = {name: getattr(old, name) for name in (*_SETTINGS, "partition_key")}
@@ -120,7 +121,7 @@ def for_rerun(
     options: StartOptions = {}
     if old.if_running is not None:
         options["if_running"] = old.if_running
-    return build(registry, "rerun", shared, [item], options, Origin(context, old.tags))
+    return build(registry, "rerun", shared, [item], options, Origin(meta, old.tags))
 
 
 def shared_columns(job: Declaration, options: StartOptions) -> dict[str, Any]:
@@ -144,16 +145,13 @@ def _add_meta_and_tags(
     origin: Origin | None,
 ) -> None:
     """Those of the origin, then those of `using`, and then whatever `on_start` makes of them."""
-    context, stored_tags = origin or (None, None)
-    meta = labels.meta_of(context) | options.get("meta", {})
-    tags = {*labels.tags_of(stored_tags), *options.get("tags", ())}
-    trace = shared.pop("context", None)
+    origin = origin or Origin(None, None)
+    meta = labels.meta_of(origin.meta) | options.get("meta", {})
+    tags = {*labels.tags_of(origin.tags), *options.get("tags", ())}
 
     def columns(meta: Mapping[str, Any], tags: Iterable[str]) -> tuple[str | None, str | None]:
         names = labels.checked_tags(tags)
-        return labels.context_of(trace, labels.checked_meta(meta)), compact(
-            names
-        ) if names else None
+        return labels.stored_meta(labels.checked_meta(meta)), compact(names) if names else None
 
     if registry.on_start:
         job = registry.declared.get(shared["job"])
@@ -168,7 +166,7 @@ def _add_meta_and_tags(
     else:
         found = [columns(meta, tags)]
     for column, empty, values in zip(
-        ("context", "tags"), ("{}", "[]"), zip(*found, strict=True), strict=True
+        ("meta", "tags"), ("{}", "[]"), zip(*found, strict=True), strict=True
     ):
         if len(set(values)) == 1:
             shared[column] = values[0]

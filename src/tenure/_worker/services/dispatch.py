@@ -231,7 +231,6 @@ class Dispatch:
             limits,
             only,
             descendants=True,
-            short_claims=not declared.may_read_run,
         )
 
     def _fill_pools(self) -> bool:

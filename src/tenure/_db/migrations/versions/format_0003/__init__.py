@@ -15,6 +15,8 @@ def shut_out_older(changes: Changes) -> None:
     # Every older start and end names the first of these, and every claim the second.
     changes.rename_columns("runs", keep_least="keep_shortest", claimed_at="attempt_began_at")
     changes.rename_columns("workers", started_at="registered_at")
-    changes.admit_only("0003")
+    # This sorts between the two formats, so neither one's processes use a half-done upgrade.
+    changes.shut_out_older("0002+")
+    changes.drop_table_if_present("revision")
     # A worker that was only cut off must now register again, which fails, and so its jobs pause.
     changes.execute("DELETE FROM tenure_workers")
