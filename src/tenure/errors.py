@@ -54,11 +54,18 @@ class InvalidTransition(TenureError):
 
 
 class NoResult(TenureError):
-    """The run has not completed, or what it stored has expired (`expired` tells which)."""
+    """The run has not completed, or what it stored has expired (`expired` tells which).
 
-    def __init__(self, message: str, expired: bool = False) -> None:
+    `run_id` is set if the run has ended without completing. If that run is a child and this error
+    ends its parent, resuming the parent resumes the child too.
+    """
+
+    run_id: str | None = None
+
+    def __init__(self, message: str, expired: bool = False, run_id: str | None = None) -> None:
         super().__init__(message)
         self.expired = expired
+        self.run_id = run_id
 
 
 class LockLost(TenureError):

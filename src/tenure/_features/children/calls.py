@@ -14,7 +14,7 @@ from tenure._attempt.attempt import Attempt
 from tenure._features.children import families
 from tenure._features.children.child_starts import ChildStarter
 from tenure._features.children.families import Checkpoint
-from tenure._features.waits.waiter import IfUncaught, Waiter, blamed
+from tenure._features.waits.waiter import IfUncaught, Waiter
 from tenure._model.states import FINAL, Status
 from tenure._model.values import codec
 from tenure._model.values.stored_json import compact
@@ -155,7 +155,7 @@ class Children:
                 return child
             child = child._replace(refusal=str(refusal))
             self._journal.save(name, "child", "refused", child.dump())
-        return blamed(refusal, IfUncaught(name, "child", "not_applied", None))
+        return self.waiter.blamed(refusal, IfUncaught(name, "child", "not_applied", None))
 
     def _recorded(
         self,
@@ -213,7 +213,7 @@ class Children:
         if status != Status.COMPLETED:
             self._mark_joined([run_id])
             error = self.failure(f"Its child {name!r:.200}", self._read([run_id])[run_id])
-            return blamed(error, IfUncaught(name, "child", "fatal", child.dump()))
+            return self.waiter.blamed(error, IfUncaught(name, "child", "fatal", child.dump()))
         child = child._replace(result=text)
         if len(text) <= _INLINE_RESULT:
             done = Checkpoint(name, "child", child.dump(), "done")

@@ -21,7 +21,7 @@ from tenure._db.connection import StoreConnection
 from tenure._features.children import families
 from tenure._features.children.calls import Children, renamed_if_unknown
 from tenure._features.children.families import Checkpoint, Tally
-from tenure._features.waits.waiter import IfUncaught, Waiter, blamed
+from tenure._features.waits.waiter import IfUncaught, Waiter
 from tenure._model.outcome import AttemptOutcome
 from tenure._model.values.fingerprints import item_digest, json_digest
 from tenure._model.values.stored_json import compact
@@ -327,12 +327,16 @@ class Mapper:
         progress, name = self._progress, self._name
         if progress.refusal is not None:
             error: Exception = self._children.refusal(*progress.refusal)
-            return blamed(error, IfUncaught(name, "map", "open", progress.dump()))
+            return self._children.waiter.blamed(
+                error, IfUncaught(name, "map", "open", progress.dump())
+            )
         if progress.failed is None:
             return None
         run = self._children.present(progress.failed)
         error = self._children.failure(f"A child of its map {name!r:.200}", run)
-        return blamed(error, IfUncaught(name, "map", "fatal", progress.dump()))
+        return self._children.waiter.blamed(
+            error, IfUncaught(name, "map", "fatal", progress.dump())
+        )
 
 
 @contextlib.contextmanager

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from datetime import datetime
 from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
+from weakref import WeakKeyDictionary
 
 from tenure._attempt.attempt import Attempt, inside
 from tenure._attempt.journal.journal import Journal
@@ -56,6 +57,7 @@ class Waiter:
         self._calls = 0
         """Starts and waits that are under way, and have not found that they must wait."""
         self._blocked: dict[object, Wait] = {}
+        self._if_uncaught: WeakKeyDictionary[Exception, IfUncaught] = WeakKeyDictionary()
         self._may_race = False
         """Whether a task or thread other than the job's own has begun a start or a wait."""
 
@@ -192,7 +194,7 @@ class Waiter:
                 value = record.value
         if value is None:
             error = WaitTimeout(f"The signal {name!r:.200} did not come in time.")
-            raise blamed(error, IfUncaught(name, "signal", "fatal", None))
+            raise self.blamed(error, IfUncaught(name, "signal", "fatal", None))
         return self.journal.value(name, value, annotation)
 
     def _receive(self, name: str, until: int | None) -> str | None:
@@ -249,6 +251,11 @@ class Waiter:
         self.journal.save(name, kind, state, value)
         self.attempt.observer.reached(f"after {point}")
 
+    def blamed(self, error: Exception, record: IfUncaught) -> Exception:
+        """Returns one of Tenure's errors, and saves `record` later if that error ends the job."""
+        self._if_uncaught[error] = record
+        return error
+
     def note_uncaught(self, error: BaseException) -> None:
         """Records which name's error left the job, so that it is not given again for ever."""
         left, seen = [(error, False)], set()
@@ -261,20 +268,19 @@ class Waiter:
                 left.append((each.__cause__, True))
             if isinstance(each, BaseExceptionGroup):
                 left += [(member, caught) for member in each.exceptions]
-            record = getattr(each, "_if_uncaught", None) or self._if_child_has_no_result(each)
+            record = self._blame_for(each) or self._if_child_has_no_result(each)
             # The cause of the job's own error ended the run too, but a retry must meet it again.
-            if isinstance(record, IfUncaught) and (record.state == "fatal" or not caught):
+            if record is not None and (record.state == "fatal" or not caught):
                 self.journal.save(*record)
 
+    def _blame_for(self, error: BaseException) -> IfUncaught | None:
+        # By identity, since a job's own error may be unhashable.
+        return next((record for each, record in self._if_uncaught.items() if each is error), None)
+
     def _if_child_has_no_result(self, error: BaseException) -> IfUncaught | None:
-        run_id = getattr(error, "_unsuccessful", None) if isinstance(error, NoResult) else None
+        run_id = error.run_id if isinstance(error, NoResult) else None
         found = self.read(families.checkpoint_of, self.attempt.run_id, run_id) if run_id else None
         # A retry does no more work on a `fatal` map, so one that is not done stays as it is.
         if found and (found.kind == "child" or found.state == "done"):
             return IfUncaught(found.name, found.kind, "fatal", found.value)
         return None
-
-
-def blamed(error: Exception, record: IfUncaught) -> Exception:
-    vars(error)["_if_uncaught"] = record
-    return error

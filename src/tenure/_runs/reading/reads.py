@@ -163,12 +163,8 @@ def exact_result(db: StoreConnection, run_id: str, overdue: bool = False) -> str
     stored = sa.select(results.c.value).where(results.c.run_id == run_id).scalar_subquery()
     row = kept(db, run_id, "result", runs.c.message, stored.label("value"), overdue=overdue)
     if row.status != Status.COMPLETED:
-        error = NoResult(
-            f"Run {run_id} has no result: it is {row.status}. {row.message or ''}".strip()
-        )
-        if row.status in FINAL:
-            vars(error)["_unsuccessful"] = run_id  # If this ends its parent, a resume resumes it.
-        raise error
+        message = f"Run {run_id} has no result: it is {row.status}. {row.message or ''}".strip()
+        raise NoResult(message, run_id=run_id if row.status in FINAL else None)
     return str(row.value or "null")
 
 
