@@ -27,10 +27,10 @@ def measure(site: Site, count: int) -> tuple[float, float, float]:
             workers.enter_context(site.worker("--concurrency", "1"))
         wait_for(lambda: site.app.stats()["empty"].workers == WORKERS, "the workers")
         # As if the last New Year's tick had not been fired yet.
-        site.sql("UPDATE tenure_stored_schedules SET next_tick = 1, since = 0")
+        site.sql("UPDATE tenure_schedules SET next_tick = 1, since = 0")
         wait_for(lambda: site.count(), "the first tick", every=0.01)
         began = time.monotonic()
-        due = "SELECT count(*) FROM tenure_stored_schedules WHERE job = 'empty' AND next_tick = 1"
+        due = "SELECT count(*) FROM tenure_schedules WHERE job = 'empty' AND next_tick = 1"
         wait_for(lambda: not site.sql(due)[0][0], "the ticks", every=0.1)
         firing = time.monotonic() - began
         (made,) = site.sql("SELECT count(*), count(DISTINCT owner) FROM tenure_runs")

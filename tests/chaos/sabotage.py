@@ -79,12 +79,12 @@ def _no_order():
 
 
 def _no_schedule_lock():
-    from tenure._features.schedules import stored
+    from tenure._features.schedules import table
 
-    def read_without_lock(db, ids, wait):
-        return [row for id in ids if (row := stored.find(db, id))]
+    def read_without_lock(db, source, ids, wait=True):
+        return [row for id in ids if (row := table.find(db, source, id))]
 
-    stored.lock = read_without_lock
+    table.lock = read_without_lock
 
 
 def _no_look_for_reruns():

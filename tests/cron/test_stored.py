@@ -13,7 +13,7 @@ from sqlalchemy.ext.asyncio import create_async_engine
 import tenure
 from tenure._features.monitoring import database_state
 from tenure._features.monitoring.doctor import examine
-from tenure._features.schedules.stored_task import StoredCron
+from tenure._features.schedules.scheduler import Scheduler
 
 HOUR = timedelta(hours=1)
 only_sqlite = pytest.mark.databases("sqlite")
@@ -57,7 +57,7 @@ def test_racing_workers_make_one_run_of_each_tick(sandbox, jobs):
         hourly(jobs.sync, shop)
     sandbox.advance(HOUR)
     with ThreadPoolExecutor(3) as pool:
-        list(pool.map(lambda _: StoredCron(jobs.app, ()).tick(), range(3)))
+        list(pool.map(lambda _: Scheduler(jobs.app._runtime, ()).tick(), range(3)))
     assert sorted(each["shop"] for each in sandbox.started(jobs.sync)) == list(range(120))
 
 
@@ -200,7 +200,7 @@ def test_changes_commit_and_roll_back_with_the_callers_transaction(jobs):
 def test_a_save_that_only_an_old_snapshot_calls_unchanged_is_kept(jobs, meanwhile):
     first = hourly(jobs.sync)
     with jobs.app.engine.execution_options(isolation_level="REPEATABLE READ").begin() as db:
-        db.execute(sa.text("SELECT COUNT(*) FROM tenure_stored_schedules"))
+        db.execute(sa.text("SELECT COUNT(*) FROM tenure_schedules"))
         hourly(jobs.sync, cron="@daily") if meanwhile == "saved" else first.delete()
         hourly(jobs.sync.using(connection=db))
     assert jobs.app.get_schedule("sync:7").cron == "@hourly"
@@ -214,7 +214,7 @@ def test_a_tick_does_not_roll_back_an_edit_under_snapshot_isolation(sandbox, job
     with jobs.app.engine.execution_options(isolation_level="REPEATABLE READ").begin() as db:
         db.execute(sa.text("SET SESSION innodb_snapshot_isolation = ON"))
         db.execute(sa.text("INSERT INTO notes VALUES (1)"))
-        db.execute(sa.text("SELECT COUNT(*) FROM tenure_stored_schedules"))
+        db.execute(sa.text("SELECT COUNT(*) FROM tenure_schedules"))
         sandbox.advance(24 * HOUR)
         assert {run.job for run in sandbox.work()} == {"sync", "report"}
         if edit == "save":
@@ -282,7 +282,7 @@ def test_a_busy_key_skips_the_tick(sandbox, jobs):
 
 def test_arguments_that_no_longer_fit_are_a_fault_until_they_do(sandbox, jobs):
     hourly(jobs.sync, 1), hourly(jobs.sync, 2)
-    sandbox.sql("UPDATE tenure_stored_schedules SET args = '{}' WHERE id = 'sync:1'")
+    sandbox.sql("UPDATE tenure_schedules SET args = '{}' WHERE id = 'sync:1'")
     sandbox.advance(HOUR)
     assert [run.args() for run in sandbox.work()] == [{"shop": 2}]
     (finding,) = examine(jobs.app)
@@ -297,7 +297,7 @@ def test_arguments_that_no_longer_fit_are_a_fault_until_they_do(sandbox, jobs):
 def test_a_time_zone_that_this_machine_lacks_holds_up_no_other_schedule(sandbox, jobs):
     first = hourly(jobs.sync, 1).next_tick
     hourly(jobs.sync, 2)
-    change = "UPDATE tenure_stored_schedules SET timezone = :zone WHERE id = 'sync:1'"
+    change = "UPDATE tenure_schedules SET timezone = :zone WHERE id = 'sync:1'"
     sandbox.sql(change, zone="Mars/Olympus")
     sandbox.advance(HOUR)
     sandbox.work()
@@ -312,9 +312,9 @@ def test_a_time_zone_that_this_machine_lacks_holds_up_no_other_schedule(sandbox,
 def test_a_worker_fires_only_for_its_queues(sandbox, jobs):
     hourly(jobs.sync, 1), hourly(jobs.sync.using(queue="mail"), 2)
     sandbox.advance(HOUR)
-    StoredCron(jobs.app, ["mail"]).tick()
+    Scheduler(jobs.app._runtime, ["mail"]).tick()
     assert sandbox.started(jobs.sync) == [{"shop": 2}]
-    StoredCron(jobs.app, ["default"]).tick()
+    Scheduler(jobs.app._runtime, ["default"]).tick()
     assert sandbox.started(jobs.sync) == [{"shop": 2}, {"shop": 1}]
 
 
@@ -328,7 +328,7 @@ def test_an_idle_look_costs_the_same_with_many_schedules(sandbox, jobs):
         driver.set_progress_handler(lambda: steps.append(1), 1)
 
     def cost():
-        cron = StoredCron(jobs.app, ())
+        cron = Scheduler(jobs.app._runtime, ())
         for _ in range(2):
             statements.clear(), steps.clear()
             cron.tick()

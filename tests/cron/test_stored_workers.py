@@ -14,7 +14,7 @@ def test_workers_follow_a_schedule_as_it_is_saved_and_edited(site):
     workers = [site.worker("--concurrency", 1) for _ in range(2)]
     jobs.sync.schedule("one", cron="@yearly", args={"shop": 1})
     jobs.sync.schedule("gone", cron="@yearly", args={"shop": 1})
-    site.sql("UPDATE tenure_stored_schedules SET job = 'removed', next_tick = 1 WHERE id = 'gone'")
+    site.sql("UPDATE tenure_schedules SET job = 'removed', next_tick = 1 WHERE id = 'gone'")
     for worker in workers:
         worker.ready()
     for shop in (2, 3):
@@ -33,7 +33,11 @@ def test_a_key_function_that_hangs_is_reported_and_stops_no_other_schedule(site)
     assert str(worker.pid) not in site.wait_for("key")
     seen = len(site.app.runs(job="pulse"))
     until(lambda: len(site.app.runs(job="pulse", status="completed")) >= seen + 2)
-    until(lambda: any("stuck" in f.problem and "its key" in f.problem for f in examine(site.app)))
+    until(
+        lambda: any(
+            "stuck" in f.problem and "could not be made" in f.problem for f in examine(site.app)
+        )
+    )
 
 
 def test_two_workers_fire_each_tick_of_a_job_with_a_key_function_once(site):

@@ -5,8 +5,7 @@ import json
 import pytest
 
 from tenure._features.monitoring.doctor import examine
-from tenure._features.schedules.cron_task import Cron
-from tenure._features.schedules.stored_task import StoredCron
+from tenure._features.schedules.scheduler import Scheduler
 from tenure._runs import workers
 
 YEAR = 366 * 86400
@@ -31,8 +30,7 @@ def declare(sandbox, request):
 
 
 def supervise(app):
-    Cron(app, ()).tick()
-    StoredCron(app, ()).tick()
+    Scheduler(app._runtime, ()).tick()
 
 
 def test_a_tick_passes_through_on_start_outside_the_supervisor(sandbox, declare):

@@ -1,15 +1,14 @@
 """Schedulers on real databases, with only the reading of the clock replaced."""
 
-import math
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
 import pytest
+import sqlalchemy as sa
 
 import tenure
-from tenure._features.schedules import declared
-from tenure._features.schedules.cron_task import Cron
-from tenure._features.schedules.ticks import UNSTARTABLE
+from tenure._features.schedules import editing
+from tenure._features.schedules.scheduler import Scheduler
 from tenure._util.units import stamp
 
 everywhere = pytest.mark.databases("sqlite", "postgres", "pgbouncer", "mysql", "mariadb")
@@ -31,9 +30,12 @@ class Fleet:
         app = self.app = tenure.App(self.url)
         self.apps.append(app)
         app.migrate()
-        app._runtime.database.dialect.read_clock = lambda db: stamp(self.now, "now")
+        dialect = app._runtime.database.dialect
+        dialect.read_clock = lambda db: stamp(self.now, "now")
+        now = sa.bindparam("now", callable_=lambda: stamp(self.now, "now"), type_=sa.BigInteger)
+        dialect.now = sa.cast(now, sa.BigInteger)
         app.job(lambda ctx, shop=1: None, name=name, cron=cron, on_interrupt="fail", **options)
-        scheduler = Cron(app, queues)
+        scheduler = Scheduler(app._runtime, queues)
         scheduler.tick()
         return scheduler
 
@@ -45,7 +47,7 @@ class Fleet:
         return sorted(run.due_at for run in self.app.runs(limit=1000))
 
     def listing(self):
-        return self.app._runtime.database.read(declared.listing)
+        return self.app._runtime.database.read(editing.recorded_in_code)
 
 
 @pytest.fixture
@@ -66,7 +68,7 @@ def test_racing_workers_make_one_run_of_a_tick_even_if_it_has_ended(fleet):
         ticks = [at(f"01-01 00:{minute:02}") for minute in range(1, 9)]
         for tick in ticks:
             fleet.now = tick
-            list(pool.map(Cron.tick, racers))
+            list(pool.map(Scheduler.tick, racers))
             fleet.app.runs(status="pending")[0].cancel()
             late.tick()
     assert fleet.fired() == ticks
@@ -123,7 +125,9 @@ def test_a_full_backlog_or_a_broken_key_skips_the_tick(fleet):
     fleet.tick("01-01 00:02", *workers)
     assert fleet.fired() == [at("01-01 00:01")]
     broken, full = fleet.listing()
-    assert (broken.skipped, broken.skip_reason) == (2, UNSTARTABLE)
+    assert broken.skipped == 2
+    assert broken.skip_reason.startswith("its run could not be made: ")
+    assert "cannot make its `key`" in broken.skip_reason
     assert (full.skipped, full.skip_reason) == (1, "its backlog was at max_pending")
 
 
@@ -207,7 +211,7 @@ def test_a_renamed_job_keeps_its_schedule(fleet):
 @only_sqlite
 def test_dropping_cron_retires_the_schedule_and_restoring_it_starts_afresh(fleet):
     old = fleet.worker("* * * * *")
-    assert fleet.worker(None).tick() == math.inf
+    fleet.worker(None)
     fleet.tick("01-01 00:01", old)
     assert fleet.listing() == []
     fleet.tick("02-01 00:00:30")
@@ -221,7 +225,7 @@ def test_a_worker_fires_only_for_its_queues_and_says_when_to_call_again(fleet):
     elsewhere = fleet.worker("* * * * *", queues=["mail"])
     assert fleet.listing() == []
     serving = fleet.worker("* * * * *", queues=["default"])
-    assert fleet.tick("01-01 00:00:48", elsewhere, serving) == [math.inf, 12]
+    assert fleet.tick("01-01 00:00:59.75", elsewhere, serving) == [1, 0.25]
 
 
 @pytest.mark.parametrize(

@@ -4,14 +4,14 @@ from itertools import pairwise
 import pytest
 
 from tenure._features.monitoring.doctor import examine
-from tenure._features.schedules.cron_task import Cron
+from tenure._features.schedules.scheduler import Scheduler
 from tests.support.site import until
 
 
 @pytest.mark.databases("sqlite", "postgres", "pgbouncer", "mysql", "mariadb")
 def test_each_tick_has_one_run_while_a_worker_is_killed_again_and_again(site):
     site.load("removed.py")
-    Cron(site.app, []).tick()
+    Scheduler(site.app._runtime, []).tick()
     site.sql("DELETE FROM tenure_runs")  # If a second turned meanwhile, it has made a run too.
     site.load("pulse.py")
     app = site.app

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from tenure._features.locks.lock import listing
 from tenure._features.monitoring.doctor import MOST, examine
-from tenure._features.schedules.cron_task import Cron
+from tenure._features.schedules.scheduler import Scheduler
 from tests.locks.support import admin, everywhere, is_free
 from tests.support.proxy import Proxy
 from tests.support.site import until
@@ -43,7 +43,7 @@ def test_doctor_names_each_planted_fault_and_its_remedy_clears_it(site, command)
 
     doubtful = jobs.charge.start().wait(60)
     unknown = old.gone.start()
-    Cron(old.app, []).tick()
+    Scheduler(old.app._runtime, []).tick()
     elsewhere = jobs.quick.using(queue="mail").start()
     waiting = jobs.hold.using(at=datetime.now(UTC) - timedelta(hours=3)).start()
     app.pause("-it's; late")
@@ -104,7 +104,7 @@ def test_a_hook_that_failed_is_a_fault_until_it_is_rerun(site):
 @pytest.mark.databases("sqlite")
 def test_a_late_schedule_and_a_long_wait_for_a_lock_are_faults(site):
     app = site.load("yearly.py").app
-    Cron(app, []).tick()
+    Scheduler(app._runtime, []).tick()
     assert examine(app) == []
     site.sql("UPDATE tenure_schedules SET next_tick = since - 600000000")
     with ThreadPoolExecutor() as pool, app.lock("nightly"):
@@ -186,7 +186,7 @@ def test_the_work_and_the_report_do_not_grow_with_the_tables(site, command):
 def test_stats_shows_backlogs_and_schedules(site, command):
     jobs = site.load("faults.py", "yearly.py")
     jobs.quick.using(at=datetime.now(UTC) - timedelta(hours=3)).start()
-    Cron(site.app, []).tick()
+    Scheduler(site.app._runtime, []).tick()
     stats = command(site.url, "stats", "--json").json
     assert (stats["quick"]["backlog"], stats["quick"]["workers"]) == (1, 0)
     assert stats["quick"]["oldest_wait"] >= 3 * 3600

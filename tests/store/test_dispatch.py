@@ -29,7 +29,7 @@ class Worker:
     may_claim = True
 
     def __init__(self, app):
-        self.jobs = app._runtime.registry.workable()
+        self.jobs = app._runtime.workable()
         self.changed, self.claimed = threading.Event(), threading.Event()
         self.running, self.ended = [], []
         pools = dict.fromkeys(self.jobs, Pool(SLOTS, True, lambda job: 0))

@@ -83,7 +83,7 @@ def test_a_schedule_reveals_no_run_of_another_owner(site, serve):
     ana = serve(authorize=may_schedule_load, expose=["load"]).ana
     started, refused = (ana.post("/api/schedules/s/start") for _ in range(2))
     (run,) = site.app.runs()
-    site.sql("UPDATE tenure_stored_schedules SET last_run = :id, skip_reason = :id", id=run.id)
+    site.sql("UPDATE tenure_schedules SET last_run = :id, skip_reason = :id", id=run.id)
     assert (started.status_code, refused.status_code) == (202, 409)
     for answer in (started, refused, ana.get("/api/schedules"), ana.post("/api/schedules/s/pause")):
         assert run.id not in f"{answer.headers} {answer.text}"

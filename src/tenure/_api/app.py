@@ -11,9 +11,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 from tenure._api.job import Job
 from tenure._api.run import Run, read_run, snapshot_of
-from tenure._api.schedule import Schedule
-from tenure._features.hooks import calling
-from tenure._features.hooks.hooks import Hook
+from tenure._api.schedule import Schedule, schedule_of
 from tenure._model.hidden_runs import ON_FINISH, ON_PURGE
 from tenure._model.job_options import Declaration, JobOptions
 from tenure._model.start_request import StartHook
@@ -36,7 +34,7 @@ if TYPE_CHECKING:
 P = ParamSpec("P")
 R = TypeVar("R")
 M = TypeVar("M", bound=MiddlewareFunction)
-H = TypeVar("H", bound=Hook)
+H = TypeVar("H", bound=Callable[["Run[Any]"], object])
 S = TypeVar("S", bound=StartHook)
 
 
@@ -123,12 +121,12 @@ class App(Handle):
 
     def on_finish(self, hook: H, /) -> H:
         """Calls `hook(run)` at least once for each run that ends or needs review."""
-        calling.add(self._runtime, ON_FINISH, hook)
+        self._runtime.registry.hooks.add(ON_FINISH, hook)
         return hook
 
     def on_purge(self, hook: H, /) -> H:
         """Calls `hook(run)` at least once before a run's result is purged."""
-        calling.add(self._runtime, ON_PURGE, hook)
+        self._runtime.registry.hooks.add(ON_PURGE, hook)
         return hook
 
     def get(self, id: str) -> Run[Any]:
@@ -180,23 +178,27 @@ class App(Handle):
         after: Schedule | str | None = None,
     ) -> list[Schedule]:
         """By id, those in code included. For the next page, pass the last one as `after`."""
-        from tenure._features.schedules import saving
+        from tenure._features.schedules import editing
         from tenure._runs.reading.filters import job_names
 
         last = after.id if isinstance(after, Schedule) else after
-        return saving.page(
-            self._runtime,
-            self._jobs,
+        chosen = (
             job_names(self._runtime.registry, job),
             None if owner is None else checked(owner, "owner"),
             "" if last is None else checked(last, "after"),
             whole(limit, "limit", 0),
         )
+        runtime = self._runtime
+        rows = runtime.read_in(None, lambda db: editing.page(db, runtime.registry, *chosen))
+        return [schedule_of(runtime, row) for row in rows]
 
     def get_schedule(self, id: str) -> Schedule:
-        from tenure._features.schedules import saving
+        from tenure._features.schedules import editing
 
-        return saving.get(self._runtime, self._jobs, id)
+        runtime, id = self._runtime, checked(id, "A schedule's id")
+        # Under Django, a view must find what it has just saved in its own transaction.
+        row = runtime.read_in(None, lambda db: editing.get(db, runtime.registry, id))
+        return schedule_of(runtime, row)
 
     async def aget_schedule(self, id: str) -> Schedule:
         return await self._runtime.on_thread(self.get_schedule, id)

@@ -5,11 +5,12 @@ import sqlalchemy as sa
 from tenure._db import schema
 from tenure._features.children import lifetimes, resumes
 from tenure._features.files import files
-from tenure._features.hooks import hook_runs, on_purge
+from tenure._features.hooks import calling, hook_runs, on_purge
 from tenure._features.keys import lines
 from tenure._features.monitoring import failures
+from tenure._features.schedules import firing
 from tenure._features.waits import signals
-from tenure._runs import parts, purging
+from tenure._runs import parts, purging, runtime
 from tenure._runs.ending import moves
 from tenure._runs.parts import Outside, Part
 
@@ -31,3 +32,5 @@ parts.PARTS += [
 parts.NEEDED_UNTIL.append(lifetimes.needed_until)
 purging.KEEP_RULES.append(hook_runs.with_final_keeps)
 purging.BEFORE_PURGE.append(purging.BeforePurge(on_purge.owed, on_purge.call_or_queue))
+
+runtime.HIDDEN_JOBS += [calling.hidden_jobs, firing.hidden_jobs]

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar
 
 from tenure._api.run import Run
-from tenure._api.schedule import Schedule
-from tenure._features.hooks import calling
-from tenure._features.hooks.hooks import Hook
+from tenure._api.schedule import Schedule, schedule_of
 from tenure._model import start_options
 from tenure._model.hidden_runs import ON_FINISH
 from tenure._model.states import IfRunning
@@ -24,7 +22,7 @@ if TYPE_CHECKING:
 
 P = ParamSpec("P")
 R = TypeVar("R")
-H = TypeVar("H", bound=Hook)
+H = TypeVar("H", bound=Callable[["Run[Any]"], object])
 
 
 class Job(JobHandle, Generic[P, R]):
@@ -44,7 +42,7 @@ class Job(JobHandle, Generic[P, R]):
 
     def on_finish(self, hook: H, /) -> H:
         """`App.on_finish`, for this job's runs alone."""
-        calling.add(self._runtime, ON_FINISH, hook, self._starter.declaration.names)
+        self._runtime.registry.hooks.add(ON_FINISH, hook, self._starter.declaration.names)
         return hook
 
     def using(
@@ -93,19 +91,21 @@ class Job(JobHandle, Generic[P, R]):
         self, id: str, *, cron: str, timezone: str = "UTC", args: Mapping[str, Any] | None = None
     ) -> Schedule:
         """Creates or replaces the stored schedule of this id, with the options from `using`."""
-        from tenure._features.schedules import saving
+        from tenure._features.schedules import editing
 
-        return saving.save(self, id, cron, timezone, args, self._connection)
+        row = editing.save(self._starter, id, cron, timezone, args, connection=self._connection)
+        return schedule_of(self._runtime, row)
 
     async def aschedule(
         self, id: str, *, cron: str, timezone: str = "UTC", args: Mapping[str, Any] | None = None
     ) -> Schedule:
-        from tenure._features.schedules import saving
+        from tenure._features.schedules import editing
 
-        return await self._runtime.lending(
+        row = await self._runtime.lending(
             self._connection,
-            lambda lent: saving.save(self, id, cron, timezone, args, lent),
+            lambda lent: editing.save(self._starter, id, cron, timezone, args, connection=lent),
         )
+        return schedule_of(self._runtime, row)
 
     @property
     def _connection(self) -> object:

@@ -10,6 +10,7 @@ import typer
 
 from tenure._cli.common import FAILED, Json, get_app, print_json, print_table, say
 from tenure._features.monitoring.diagnoses import span
+from tenure._runs.runtime import runtime_of
 from tenure._util.text import checked
 from tenure._util.units import seconds
 
@@ -29,11 +30,11 @@ def register(cli: typer.Typer) -> None:
 def stats(ctx: typer.Context, json: Json = False) -> None:
     """Show each job's backlog, oldest wait, workers and schedule."""
     from tenure._features.monitoring import overview
-    from tenure._features.schedules import overview as schedules
+    from tenure._features.schedules import editing
 
     app = get_app(ctx)
     jobs = app.stats()
-    ticks = {row.job: row for row in schedules.declared(app)}
+    ticks = {row.job: row for row in runtime_of(app).database.read(editing.recorded_in_code)}
     jobs |= {job: overview.NO_RUNS for job in ticks if job not in jobs}
     if json:
         print_json({job: asdict(row) | {"schedule": ticks.get(job)} for job, row in jobs.items()})
@@ -91,12 +92,14 @@ def doctor(
 ) -> None:
     """Say what is stuck, why, and what to type. Exits 1 on a fault."""
     from tenure._features.monitoring.doctor import examine
-    from tenure._features.schedules import overview as schedules
+    from tenure._features.schedules import editing
 
     app = get_app(ctx)
     max_wait, max_hold = seconds(max_wait, "--max-wait"), seconds(max_hold, "--max-hold")
     if forget_schedule is not None:
-        schedules.forget(app, checked(forget_schedule, "--forget-schedule"))
+        runtime_of(app).database.write(
+            editing.forget, checked(forget_schedule, "--forget-schedule")
+        )
     findings = examine(app, max_wait=max_wait, max_hold=max_hold)
     if json:
         print_json({"healthy": not findings, "findings": findings})

@@ -6,7 +6,8 @@ from typing import Annotated
 
 import typer
 
-from tenure._api.schedule import Schedule
+from tenure._api.schedule import Schedule, details, schedule_of, set_paused
+from tenure._api.schedule import start as start_now
 from tenure._cli.common import (
     By,
     JobName,
@@ -22,6 +23,7 @@ from tenure._cli.common import (
     say,
     warn,
 )
+from tenure._runs.starting.starter import starter_of
 from tenure._util.text import checked
 
 ScheduleId = Annotated[str, typer.Argument(metavar="ID", help="A schedule's id.")]
@@ -45,8 +47,6 @@ def schedules(
     json: Json = False,
 ) -> None:
     """List schedules by id, those in code included."""
-    from tenure._features.schedules.overview import details
-
     found = [
         details(s) for s in get_app(ctx).schedules(job=job, owner=owner, limit=limit, after=after)
     ]
@@ -99,30 +99,29 @@ def save(
     json: Json = False,
 ) -> None:
     """Create or replace a schedule."""
-    from tenure._features.schedules.overview import save
+    from tenure._features.schedules import editing
 
     chosen = get_job(ctx, job).using(owner=owner, key=key, queue=queue, tags=tag or None)
-    _report(save(chosen, id, cron, timezone, parse_arguments(chosen, pairs), _by(by)), json)
+    starter, args = starter_of(chosen), parse_arguments(chosen, pairs)
+    row = editing.save(starter, id, cron, timezone, args, by=_by(by))
+    _report(schedule_of(starter.runtime, row), json)
 
 
 def pause(ctx: typer.Context, id: ScheduleId, by: By = None, json: Json = False) -> None:
     """Stop a schedule's ticks. Those that it misses are not made up."""
-    _report(get_app(ctx).get_schedule(id)._set_paused(True, _by(by)), json)
+    _report(set_paused(get_app(ctx).get_schedule(id), True, _by(by)), json)
 
 
 def unpause(ctx: typer.Context, id: ScheduleId, by: By = None, json: Json = False) -> None:
     """Let a paused schedule go on from its next tick."""
-    _report(get_app(ctx).get_schedule(id)._set_paused(False, _by(by)), json)
+    _report(set_paused(get_app(ctx).get_schedule(id), False, _by(by)), json)
 
 
 def start(ctx: typer.Context, id: ScheduleId, by: By = None, json: Json = False) -> None:
     """Start a schedule's run now, and print its id."""
-    from tenure._features.schedules.overview import sign_start
-
     require_target(ctx)
     name = _by(by)
-    run = get_app(ctx).get_schedule(id).start()
-    sign_start(run, id, name)
+    run = start_now(get_app(ctx).get_schedule(id), name)
     return print_json(run) if json else say(run.id)
 
 
@@ -138,8 +137,6 @@ def _by(by: str | None) -> str:
 
 
 def _report(schedule: Schedule, json: bool) -> None:
-    from tenure._features.schedules.overview import details
-
     if json:
         print_json(details(schedule))
     elif schedule.next_tick is None:

@@ -12,6 +12,7 @@ import sqlalchemy as sa
 
 from tenure._db.payloads import Payload, PayloadBytes
 from tenure._db.tables import big, binary, counter, payload, sequence, text, word
+from tenure._model.hidden_runs import Kind
 from tenure._model.states import IfRunning, OnInterrupt, Status
 from tenure._model.waits import Marker, earliest
 
@@ -65,11 +66,16 @@ Big = Annotated[int, big]
 Counter = Annotated[int, counter]
 
 
+def _kind(name: str) -> sa.Column[str]:
+    return word(name, 16, server_default="job")
+
+
 class RunRow(NamedTuple):
     """Declares the columns of `runs` that are read wherever a run is."""
 
     status: Annotated[Status, word, 16]  # First, since `rows.fetch` converts it.
     id: Id
+    kind: Annotated[Kind, _kind]  # Any but `job` is a hidden run.
     job: Name
     queue: Name
 
@@ -323,41 +329,32 @@ lines = _table(
 
 schedules = _table(
     "schedules",
-    word("job", primary_key=True),
-    word("name"),
-    text("expression", nullable=False),
-    word("timezone", nullable=False),
-    big("since", nullable=False),
-    big("last_tick"),
-    big("next_tick", nullable=False),
-    word("last_run", 32),
-    big("skipped", nullable=False),
-    big("last_skipped"),
-    text("skip_reason"),
-    counter("failed_before"),
-    big("paused_until"),
-    word("changed_by"),
-)
-
-stored_schedules = _table(
-    "stored_schedules",
-    word("id", primary_key=True),
+    word("id", primary_key=True),  # For a schedule in code, one of its job's names.
+    word("source", 16, primary_key=True),  # `code` or `stored`.
     word("job", nullable=False),
     text("expression", nullable=False),
     word("timezone", nullable=False),
-    word("owner"),
-    word("queue"),
-    payload("args", nullable=False),
-    payload("options", nullable=False),
     word("changed_by"),
-    big("since", nullable=False),
-    big("next_tick"),
-    big("last_tick"),
+    counter("in_force"),  # 0 for a schedule in code that the workers' code does not declare.
+    # Only a stored schedule has these.
+    payload("args"),
+    payload("meta"),
+    text("options"),  # The other options of `using`.
+    word("owner"),  # `owner` and `queue` repeat what `options` says, for queries.
+    word("queue"),
+    word("revision", 32),  # New at each save that changes something.
+    # Which ticks are owed
+    big("since", nullable=False),  # When the expression came into force.
+    big("unpaused_at"),
+    big("next_tick"),  # Null while it is paused.
+    big("last_tick"),  # The latest that was fired or skipped.
+    # What became of them
     word("last_run", 32),
+    counter("failed_before"),  # How many runs in a row had failed before `last_run`.
     big("skipped", nullable=False),
     big("last_skipped"),
-    text("skip_reason"),
-    counter("failed_before"),
+    payload("skip_reason"),  # It may quote an error.
+    counter("broken"),  # 1 if that skip was the schedule's own fault, and it is not mended.
 )
 
 # Workers, queues and limits

@@ -5,6 +5,10 @@ That gives the work a run's retries and crash recovery. Its job's name is `tenur
 
 from __future__ import annotations
 
+from typing import Literal
+
+Kind = Literal["job", "on_finish", "on_purge", "tick"]
+
 HIDDEN_PREFIX = "tenure:"
 _HOOK_PREFIX = f"{HIDDEN_PREFIX}on_"
 
@@ -24,9 +28,12 @@ def hook_job(hook: int, job: str) -> str:
     return f"{HIDDEN_PREFIX}{'on_finish' if hook == ON_FINISH else 'on_purge'}:{job}"
 
 
-def tick_job(job: str) -> str:
-    """Fires one tick of a schedule of this job."""
-    return f"{HIDDEN_PREFIX}tick:{job}"
+def kind_of(job: str) -> str:
+    return job.split(":")[1] if is_hidden(job) else "job"
+
+
+def job_name(kind: Kind, job: str) -> str:
+    return f"{HIDDEN_PREFIX}{kind}:{job}"
 
 
 def describe_job(job: str) -> str:

@@ -4,20 +4,19 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import AsyncIterator, Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
-from tenure._features.hooks.hooks import Hooks
-from tenure._features.schedules import tick_runs
-from tenure._model.hidden_runs import hook_job, tick_job
+from tenure._model.hidden_runs import is_hidden
 from tenure._model.job_options import Declaration
 from tenure._model.start_request import StartHook
 from tenure._util.units import invalid
 from tenure.errors import InvalidArguments
 
-# A function that is wrapped around each attempt, as `@app.around_attempt` declares it.
-
+Hook = Callable[[Any], object]
+"""An `on_finish` or `on_purge` function. It is given a `Run`."""
 
 MiddlewareFunction = Callable[[Any], Iterator[object] | AsyncIterator[object]]
+"""A function that is wrapped around each attempt, as `@app.around_attempt` declares it."""
 
 
 class Middleware:
@@ -32,14 +31,49 @@ class Middleware:
         """Tenure's own. It also wraps hidden runs, and cannot change an outcome afterwards."""
 
 
+class _DeclaredHook(NamedTuple):
+    bit: int
+    function: Hook
+    jobs: tuple[str, ...] | None
+    """The names of the one job that it is for, if it is not for all."""
+
+
+class Hooks:
+    """The functions declared for each hook. A hook is named by its bit in a run's `hooks`."""
+
+    def __init__(self) -> None:
+        self._declared: list[_DeclaredHook] = []
+        self._bits: dict[str | None, int] = {}
+
+    def add(self, bit: int, function: Hook, jobs: tuple[str, ...] | None = None) -> None:
+        if not callable(function):
+            raise invalid("A hook", function, "a function")
+        self._declared.append(_DeclaredHook(bit, function, jobs))
+        for job in jobs or (None,):
+            self._bits[job] = self._bits.get(job, 0) | bit
+
+    def bits_of(self, job: str) -> int:
+        """The hooks that a run of this job is owed. A hidden run is owed none."""
+        return 0 if is_hidden(job) else self._bits.get(None, 0) | self._bits.get(job, 0)
+
+    def of(self, bit: int, job: str) -> dict[str, Hook]:
+        """In the order declared. Adding or removing a function does not rename the others."""
+        found: dict[str, Hook] = {}
+        for each in self._declared:
+            if each.bit == bit and (each.jobs is None or job in each.jobs):
+                name = getattr(each.function, "__qualname__", type(each.function).__name__)
+                while name in found:
+                    name += "+"
+                found[name] = each.function
+        return found
+
+
 class Registry:
     def __init__(self) -> None:
         self.declared: dict[str, Declaration] = {}
         """By name and by alias."""
         self.hooks = Hooks()
         self.on_start: list[StartHook] = []
-        self.hook_jobs: dict[int, Declaration] = {}
-        """For each kind of hook that the app has, the job of the hidden runs that call it."""
         self.middleware: list[Middleware] = []
         """Outermost first."""
 
@@ -53,18 +87,3 @@ class Registry:
     def job_names(self) -> dict[str, str]:
         """Maps each name and alias to the job's name."""
         return {name: declaration.name for name, declaration in self.declared.items()}
-
-    def ticks_need_runner(self, job: Declaration) -> bool:
-        """A supervisor never calls a hook or a key function, which could hang it."""
-        return bool(self.on_start) or callable(job.key) or callable(job.partition)
-
-    def workable(self) -> dict[str, Declaration]:
-        """Every stored name that this app's workers answer to, those of hidden runs included."""
-        found = dict(self.declared)
-        for kind, declaration in self.hook_jobs.items():
-            hooked = [name for name in self.declared if self.hooks.bits_of(name) & kind]
-            found |= {hook_job(kind, name): declaration for name in hooked}
-        for name, job in self.declared.items():
-            if self.ticks_need_runner(job):
-                found[tick_job(name)] = tick_runs.declaration()
-        return found

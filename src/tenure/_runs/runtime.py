@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from tenure._db.errors import Outage
 from tenure._features.files.storage import Files
+from tenure._model.job_options import Declaration
 from tenure._model.states import FINAL
 from tenure._runs.registry import Registry
 from tenure._util.clock import Clock
@@ -27,6 +28,9 @@ if TYPE_CHECKING:
 R = TypeVar("R")
 
 _DEFAULT_FILE = "tenure.db"
+
+HIDDEN_JOBS: list[Callable[[Registry], dict[str, Declaration]]] = []
+"""For each feature that has hidden runs, the jobs that work them in an app, by stored name."""
 
 
 def checked_schema(schema: object, name: str) -> str | None:
@@ -111,6 +115,14 @@ class Runtime:
         # SQLite has one writer, whom a large file would keep from all other work.
         default = f"{path}-files" if path else None
         return Files(database, self._files_root or default, self._folder)
+
+    def workable(self) -> dict[str, Declaration]:
+        """Every stored name that this app's workers answer to, those of hidden runs included."""
+        self._attach_features()
+        found = dict(self.registry.declared)
+        for hidden_jobs in HIDDEN_JOBS:
+            found |= hidden_jobs(self.registry)
+        return found
 
     def make_run(self, record: Record, *, overdue: bool = False) -> Any:
         """A `Run` to hand to a user's code. With `overdue`, it may read what has expired."""

@@ -64,7 +64,7 @@ class InlineWorker:
 
     def work_next(self) -> Claim | None:
         """Executes one attempt of the run whose turn it is."""
-        database, jobs = self._runtime.database, self._registry.workable()
+        database, jobs = self._runtime.database, self._runtime.workable()
         self.catch_up()
         ready = [lane for lane in database.read(lanes.ready_lanes) if lane.job in jobs]
         return self._work([self._lane(lane.job, lane.queue) for lane in ready])
@@ -89,7 +89,7 @@ class InlineWorker:
 
     def _lane(self, job: str, queue: str, only: str | None = None) -> Lane:
         """Partitions take turns here too, but no limit holds a run back."""
-        declared, limits = self._registry.workable().get(job), None
+        declared, limits = self._runtime.workable().get(job), None
         if declared is not None and declared.partition is not None:
             limits = Limits(declared.names, None, True, None)
         hooks = self._registry.hooks.bits_of(job)
@@ -109,7 +109,7 @@ class InlineWorker:
         return None
 
     def _execute(self, claim: Claim) -> AttemptRecord:
-        job, began = self._registry.workable()[claim.job], self._runtime.clock.monotonic()
+        job, began = self._runtime.workable()[claim.job], self._runtime.clock.monotonic()
         attempt = self._executor.new_attempt(job, claim, began)
         if self.path_proof is None:
             cutter = attempt.observer = Cutter(attempt, self.cut_at, self.applied)

@@ -11,8 +11,7 @@ from typing import Any, ParamSpec, Self, TypeVar
 from tenure._api.app import App
 from tenure._api.job import Job
 from tenure._api.run import Run
-from tenure._features.schedules.cron_task import Cron
-from tenure._features.schedules.stored_task import StoredCron
+from tenure._features.schedules.scheduler import Scheduler
 from tenure._model.attempts import Claim
 from tenure._model.hidden_runs import is_hidden
 from tenure._runs.runtime import runtime_of
@@ -46,7 +45,7 @@ class Sandbox:
             stack.callback(self._worker.close)
             self._clock.govern(runtime_of(app).database.dialect)
             app.migrate()
-            Cron(app, ()).tick()  # schedules count from now
+            Scheduler(runtime_of(app), ()).tick()  # schedules count from now
             self._stack = stack.pop_all()
         return self
 
@@ -63,8 +62,7 @@ class Sandbox:
 
     def work(self) -> list[Run[Any]]:
         """Works all that is due, hooks and schedules included. Returns the runs concerned."""
-        Cron(self.app, ()).tick()
-        StoredCron(self.app, ()).tick()
+        Scheduler(runtime_of(self.app), ()).tick()
         worked: dict[str, int] = {}
         while claim := self._worker.work_next() or self._after_a_sweep():
             if not is_hidden(claim.job):

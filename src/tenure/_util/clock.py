@@ -40,6 +40,7 @@ class Intervals(NamedTuple):
     """Between looks for wake-ups that were missed."""
     schedules: float = 1.0
     """Between looks at stored schedules, and so the longest that an edit goes unseen."""
+    schedules_when_listening: float = 5.0
 
     # Bookkeeping
     progress: float = 0.25

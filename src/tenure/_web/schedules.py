@@ -9,14 +9,21 @@ from typing import Any
 from starlette.concurrency import run_in_threadpool
 
 from tenure._api import run_reads
+from tenure._api import schedule as schedule_api
+from tenure._api.app import App
+from tenure._api.job import Job
 from tenure._api.run import Run
-from tenure._api.schedule import Schedule
-from tenure._features.schedules import overview
-from tenure._features.schedules.overview import ScheduleDetails
+from tenure._api.schedule import Schedule, ScheduleDetails, details, row_of, schedule_of
+from tenure._features.schedules import editing
+from tenure._model.states import FOLLOWING
+from tenure._runs.runtime import runtime_of
+from tenure._runs.starting.requests import Call
+from tenure._runs.starting.starter import starter_of
 from tenure._util.text import digest
 from tenure._web.auth.access import Access
 from tenure._web.problems import Problem
 from tenure._web.request_context import RequestContext
+from tenure.errors import NotFound
 
 
 async def page(
@@ -52,27 +59,30 @@ async def save(
     job = context.job(job_name)
     await _require(context, job.name)
     await context.require_start(job, ((), args))
-    old = await run_in_threadpool(overview.find, context.app, id)
+    old = await run_in_threadpool(find, context.app, id)
     if old is not None:
         await _require(context, old.job)
     if old is not None and old.job == job.name:
-        job, _ = await run_in_threadpool(old._job_and_call)
+        job, _ = await run_in_threadpool(_job_and_call, old)
     elif owner is None:
         owner = context.name
-    job = job.using(owner=owner)
+    starter = starter_of(job.using(owner=owner))
     if not context.principal.operator:
         if owner not in (None, context.name, old and old.owner):
             raise Problem(403, "forbidden", "Only an operator may name another owner.")
         # No rule can be asked at a tick, which might then cancel or displace anyone's run.
-        if overview.displaces_runs(job):
+        if starter.options.get("if_running", starter.declaration.if_running) in FOLLOWING:
             raise Problem(
                 403, "forbidden", "Only an operator may schedule a job that replaces runs."
             )
-    return await run_in_threadpool(overview.save, job, id, cron, timezone, args, context.name)
+    row = await run_in_threadpool(editing.save, starter, id, cron, timezone, args, by=context.name)
+    return schedule_of(starter.runtime, row)
 
 
 async def set_paused(context: RequestContext, id: str, paused: bool) -> Schedule:
-    return await run_in_threadpool((await get(context, id))._set_paused, paused, context.name)
+    return await run_in_threadpool(
+        schedule_api.set_paused, await get(context, id), paused, context.name
+    )
 
 
 async def delete(context: RequestContext, id: str) -> None:
@@ -81,18 +91,20 @@ async def delete(context: RequestContext, id: str) -> None:
 
 async def start(context: RequestContext, id: str, request_id: str | None = None) -> Run[Any] | None:
     """The run, or `None` if the principal may not read it."""
-    job, call = await run_in_threadpool((await get(context, id))._job_and_call)
+    schedule, runtime = await get(context, id), runtime_of(context.app)
+    job, call = await run_in_threadpool(_job_and_call, schedule)
     await context.require_start(job, call)
     # The run has the schedule's owner, whose own requests this one must not be taken for.
     request_id = request_id and digest("schedule", id, context.name, request_id)
     run = await context.start_permitted(job.using(request_id=request_id), call)
-    await run_in_threadpool(overview.sign_start, run, id, context.name)
+    started = runtime.registry, row_of(schedule), run.id, context.name
+    await run_in_threadpool(lambda: runtime.database.write(editing.note_start, *started))
     return run if await context.readable([run]) else None
 
 
 async def shown(context: RequestContext, found: Sequence[Schedule]) -> list[ScheduleDetails]:
     """Without the ids of runs that the principal may not read."""
-    all_details = [overview.details(schedule) for schedule in found]
+    all_details = [details(schedule) for schedule in found]
     if context.principal.operator and not context.authorizer.has_rule:
         return all_details
     ids = [schedule.last_run for schedule in found if schedule.last_run]
@@ -106,6 +118,18 @@ async def shown(context: RequestContext, found: Sequence[Schedule]) -> list[Sche
         )
         for each in all_details
     ]
+
+
+def find(app: App, id: str) -> Schedule | None:
+    try:
+        return app.get_schedule(id)
+    except NotFound:
+        return None
+
+
+def _job_and_call(schedule: Schedule) -> tuple[Job[..., Any], Call]:
+    starter, call = editing.what_to_start(runtime_of(schedule), row_of(schedule))
+    return Job(starter), call
 
 
 async def _require(context: RequestContext, job: str) -> None:

@@ -6,16 +6,16 @@ import json
 import math
 import os
 import socket
+import threading
 import time
 from collections.abc import Collection
 from typing import Any
 
 from tenure._api.app import App
 from tenure._db.database import QueryOptions
-from tenure._features.schedules.cron_task import Cron
-from tenure._features.schedules.stored_task import StoredCron
+from tenure._features.schedules.scheduler import Scheduler
 from tenure._features.waits.task import Waiting
-from tenure._model.hidden_runs import is_hidden
+from tenure._model.hidden_runs import is_hidden, kind_of
 from tenure._runs import wakeups, workers
 from tenure._runs.runtime import runtime_of
 from tenure._util.logs import log
@@ -47,8 +47,12 @@ class ServiceGroup:
         self._worker = worker
         self._lease = runtime_of(app).lease
 
+        schedule_edited = threading.Event()
+
         def hear(news: Collection[wakeups.Wakeup]) -> None:
             dispatch.hear(news)
+            if any(kind_of(job) == "tick" for job, _, _ in news):
+                schedule_edited.set()
             if not all(due for _, _, due in news):
                 self._timer_service.hurry(maintenance.promote_due_runs)
                 self._waiting_service.hurry(waiting.attend)
@@ -56,6 +60,7 @@ class ServiceGroup:
         def on_notifications(payloads: list[str]) -> None:
             if not payloads:
                 dispatch.resurvey()  # notifications may have been missed
+                schedule_edited.set()
             hear([wakeup for text in payloads if (wakeup := wakeups.parse(text))])
 
         def on_own_commit(news: Collection[wakeups.Wakeup]) -> None:
@@ -73,11 +78,6 @@ class ServiceGroup:
             options = QueryOptions(lock_name, 1, statement_timeout)
             return Service(name, database, options, tasks, **more)
 
-        def cron() -> float:
-            wait = schedules.tick()
-            dispatch.resurvey()
-            return wait
-
         heartbeat = Heartbeat(
             database,
             active,
@@ -87,16 +87,12 @@ class ServiceGroup:
         )
         dispatch = Dispatch(database, active, heartbeat, pools, settings, recorded)
         maintenance = Maintenance(app, active, dispatch.resurvey)
-        schedules = Cron(app, settings.queues)
         waiting = Waiting(database, dispatch.resurvey)
         self._waiting_service = service("waiting", [waiting.attend, waiting.sweep])
         self._heartbeat, self._dispatch, self._maintenance = heartbeat, dispatch, maintenance
         self._presence_service = service("presence", [heartbeat.stay_present])
         # Recovery and the timers have threads of their own, and so never wait for bookkeeping.
-        timers: list[Task] = [maintenance.promote_due_runs]
-        if settings.only is None:
-            timers.append(cron)
-        self._timer_service = service("timers", timers)
+        self._timer_service = service("timers", [maintenance.promote_due_runs])
         # "upkeep" is part of a lock's name, which workers of other versions must know.
         self._maintenance_service = service(
             "upkeep",
@@ -120,9 +116,10 @@ class ServiceGroup:
         self._cron_services = [self._timer_service]
         if settings.only is None:
             # Thousands of schedules may be due at once, which must not delay the timers.
-            stored = service("schedules", [StoredCron(app, settings.queues).tick])
-            self._cron_services.append(stored)
-            self._services.append(stored)
+            scheduler = Scheduler(runtime_of(app), settings.queues, lambda: heartbeat.listening)
+            cron = service("schedules", [scheduler.tick], wakeup=schedule_edited)
+            self._cron_services.append(cron)
+            self._services.append(cron)
             self._services.append(
                 service("purge", [maintenance.purge, maintenance.sample], statement_timeout=60)
             )

@@ -169,7 +169,7 @@ class Supervisor:
         return self._why_not_live() if active.may_claim else "The database cannot be reached."
 
     def _jobs(self) -> dict[str, Declaration]:
-        jobs = runtime_of(self._app).registry.workable()
+        jobs = runtime_of(self._app).workable()
         if (only := self._settings.only) is not None:
             name = self._app.get(only).job
             # Only a job that can resume may start children, and they may be of any job.

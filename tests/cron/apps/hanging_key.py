@@ -1,10 +1,10 @@
 import os
 import time
 
-from tenure._features.schedules import firing, tick_runs
+from tenure._features.schedules import firing
 from tests.support.harness import app, signal_test
 
-firing.BUDGET = tick_runs.declaration().grace = 0.2
+firing.BUDGET = firing.declaration().grace = 0.2
 
 
 def hang():

@@ -1,69 +1,75 @@
-"""The job behind the hidden runs that call `on_finish` and `on_purge`."""
+"""Calling an app's `on_finish` and `on_purge` functions, in the hidden run queued for them."""
 
 from __future__ import annotations
 
-from functools import partial
-from typing import TYPE_CHECKING, Any
+import functools
+import inspect
+from typing import Any
 
-from tenure._api.run import Run, snapshot_of
-from tenure._features.hooks import hooks
-from tenure._model.hidden_runs import ON_PURGE
+from tenure._model.attempts import current_attempt
+from tenure._model.hidden_runs import ON_FINISH, ON_PURGE, hook_job
 from tenure._model.job_options import Declaration
-from tenure._runs.runtime import Runtime
+from tenure._runs import purging, rows
+from tenure._runs.registry import Hook, Registry
 
-if TYPE_CHECKING:
-    from tenure._api.context import Context
-
-
-def add(
-    runtime: Runtime,
-    kind: int,
-    hook: hooks.Hook,
-    jobs: tuple[str, ...] | None = None,
-) -> None:
-    runtime.registry.hooks.add(kind, hook, jobs)
-    runtime.registry.hook_jobs[kind] = _declaration(runtime, kind)
+BUDGET = 60
+"""Seconds for one call of a hook."""
 
 
-def _declaration(runtime: Runtime, kind: int) -> Declaration:
-    def deliver(ctx: Context, record: dict[str, Any]) -> None:
-        from tenure._runs.rows import Record, from_dict
-
-        run = snapshot_of(runtime, Record(from_dict(record)), overdue=kind == ON_PURGE)
-        owed = runtime.registry.hooks.of(kind, run.job)
-        _call_each(
-            ctx, [pair for pair in owed.items() if pair[0] not in record.get("called", ())], run
-        )
-        if kind == ON_PURGE:
-            from tenure._runs.purging import purge_run
-
-            purge_run(runtime, run.id)
-
-    return Declaration(
-        deliver, {"retries": hooks.RETRIES, "isolate": False, "on_interrupt": "resume"}
-    )
+class HookFailed(Exception):
+    """Stands in for whatever a hook raised, so that even a `Failure` is retried."""
 
 
-def _call_each(ctx: Context, owed: list[tuple[str, hooks.Hook]], run: Run[Any]) -> None:
-    """Calls every hook that has not yet succeeded, even if one fails."""
+def hidden_jobs(registry: Registry) -> dict[str, Declaration]:
+    return {
+        hook_job(hook, name): declaration(hook)
+        for hook in (ON_FINISH, ON_PURGE)
+        for name in registry.declared
+        if registry.hooks.bits_of(name) & hook
+    }
 
-    def call(hook: hooks.Hook) -> None:
-        with ctx.stage("hook", budget=hooks.BUDGET):
-            hooks.call(hook, run)
 
-    # Each attempt begins with another, so that one which has to be killed starves none.
+@functools.cache
+def declaration(hook: int) -> Declaration:
+    def deliver(ctx: Any, record: dict[str, Any]) -> None:
+        runtime = current_attempt.get().runtime
+        run = runtime.make_run(rows.Record(rows.from_dict(record)), overdue=hook == ON_PURGE)
+        declared, called = runtime.registry.hooks.of(hook, run.job), record.get("called", ())
+        _call_each(ctx, [pair for pair in declared.items() if pair[0] not in called], run)
+        if hook == ON_PURGE:
+            purging.purge_run(runtime, run.id)
+
+    return Declaration(deliver, {"retries": 15, "isolate": False, "on_interrupt": "resume"})
+
+
+def call(function: Hook, run: Any) -> None:
+    if inspect.iscoroutine(outcome := function(run)):
+        import asyncio
+
+        asyncio.run(outcome)
+
+
+def _call_each(ctx: Any, owed: list[tuple[str, Hook]], run: Any) -> None:
+    """Calls every function that has not yet succeeded, even if one fails."""
+
+    def call_in_time(function: Hook) -> None:
+        with ctx.stage("hook", budget=BUDGET):
+            call(function, run)
+
+    # Each attempt begins with the next function, so that one which hangs cannot starve the rest.
     first = (ctx.attempt - 1) % max(len(owed), 1)
     failures = []
-    for name, hook in owed[first:] + owed[:first]:
+    for name, function in owed[first:] + owed[:first]:
         try:
             if len(owed) == 1 and ctx.attempt == 1:
-                # The end of the hidden run is its record, and the supervisor keeps its time.
-                hooks.call(hook, run)
+                # This needs no step or stage: the run's end records the call, and the supervisor
+                # enforces the budget.
+                call(function, run)
             else:
-                ctx.step(name, partial(call, hook))
+                ctx.step(name, functools.partial(call_in_time, function))
         except Exception as error:
             failures.append((name, error))
     if failures:
         names, errors = zip(*failures, strict=True)
         cause = errors[0] if len(errors) == 1 else ExceptionGroup("Several hooks failed.", errors)
-        raise hooks.HookFailed(f"{', '.join(names)} failed for run {run.id}.") from cause
+        raise HookFailed(f"{', '.join(names)} failed for run {run.id}.") from cause

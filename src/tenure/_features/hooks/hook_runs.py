@@ -27,7 +27,7 @@ HAS_ON_FINISH = runs.c.hooks.bitwise_and(sa.literal_column(str(ON_FINISH))) != s
 
 # A snapshot shows none of these, and every write of the hook's run would carry them along.
 _NOT_SHOWN = """
-    lane rank ready on_interrupt budget hooks key_hash partition_key request_key request_args
+    kind lane rank ready on_interrupt budget hooks key_hash partition_key request_key request_args
     failures deaths worker attempt_began_at spent cancel report
     keep_status keep_result keep_diagnostics keep_shortest purge_at purged
 """
@@ -57,7 +57,11 @@ def queue(
     """
     if not subjects:
         return
-    shared = _SETTINGS | readiness(now, now, None) | {"created_at": now}
+    shared = (
+        _SETTINGS
+        | readiness(now, now, None)
+        | {"created_at": now, "kind": "on_finish" if hook == ON_FINISH else "on_purge"}
+    )
     lanes = {
         (job, queue): placement(hook_job(hook, job), queue, 0)
         for job, queue in {(run.job, run.queue) for run in subjects}

@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 
 from tenure._db.connection import StoreConnection
-from tenure._features.hooks import hook_runs, hooks
+from tenure._features.hooks import calling, hook_runs
 from tenure._model.hidden_runs import ON_PURGE, hook_job
 from tenure._runs import purging, rows, workers
 from tenure._runs.rows import RunRow
@@ -59,7 +59,7 @@ def _call(runtime: Runtime, run: RunRow, called: dict[str, list[str]]) -> bool:
     snapshot = runtime.make_run(rows.Record(run), overdue=True)
     for name, hook in functions.items():
         try:
-            hooks.call(hook, snapshot)
+            calling.call(hook, snapshot)
         except Exception as error:
             text = "The on_purge hook %s failed for run %s (%s). A worker will try it again."
             log.warning(text, name, run.id, type(error).__name__)

@@ -113,7 +113,7 @@ def for_rerun(
     registry: Registry, old: RunRow, args: str, meta: str | None, *, resume: bool
 ) -> StartRequest:
     """A run like the row `old`. It needs no declaration: an operator may not have the code."""
-    shared = {name: getattr(old, name) for name in (*_SETTINGS, "partition_key")}
+    shared = {name: getattr(old, name) for name in (*_SETTINGS, "kind", "partition_key")}
     shared["rerun_of"] = old.id
     if resume:
         shared |= {"lineage": old.lineage or old.id, "counts": old.counts}

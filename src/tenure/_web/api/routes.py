@@ -10,9 +10,8 @@ from starlette.concurrency import run_in_threadpool
 
 from tenure._api.run import Run
 from tenure._api.run_json import as_json
-from tenure._api.schedule import Schedule
+from tenure._api.schedule import Schedule, ScheduleDetails
 from tenure._features.monitoring import database_state
-from tenure._features.schedules.overview import ScheduleDetails
 from tenure._model.reports import Diagnostic, Event
 from tenure._util.text import KEY_LIMIT
 from tenure._web import bulk, schedules

@@ -1,6 +1,8 @@
 """The list of schedules, the form that creates or edits one, and the buttons beside each."""
 
 import contextlib
+import json
+from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, Literal
 from urllib.parse import urlencode
@@ -12,9 +14,16 @@ from starlette.concurrency import run_in_threadpool
 from tenure._api import run_reads
 from tenure._api.app import App
 from tenure._api.job import Job
-from tenure._api.schedule import Schedule
-from tenure._features.schedules import overview
+from tenure._api.run import Run
+from tenure._api.schedule import Schedule, row_of
+from tenure._db.connection import StoreConnection
+from tenure._features.schedules.editing import checked_cron
+from tenure._features.schedules.table import KEEPS_FAILING
+from tenure._model.values import codec
+from tenure._runs.runtime import runtime_of
+from tenure._runs.starting.starter import declaration_of
 from tenure._util.text import KEY_LIMIT, NAME_LIMIT, checked, cleaned
+from tenure._util.units import instant
 from tenure._web import schedules
 from tenure._web.panel import typed_arguments
 from tenure._web.panel.controls import controls_of
@@ -43,9 +52,7 @@ async def schedules_page(context: Authenticated, job: str = "", after: str = "")
         "schedules",
         schedules=rows,
         last_runs=last_runs,
-        failing={
-            s.id: overview.failures_in_a_row(s, last_runs.get(s.last_run or "")) for s in found
-        },
+        failing={s.id: _failures_in_a_row(s, last_runs.get(s.last_run or "")) for s in found},
         job=job.strip(),
         after=after,
         later=found[PAGE - 1].id if len(found) > PAGE else None,
@@ -111,7 +118,7 @@ async def _subject(
     context: RequestContext, id: str, job: str
 ) -> tuple[Job[..., Any], Schedule | None]:
     old = await schedules.get(context, id) if id else None
-    if old is not None and overview.details(old).in_code:
+    if old is not None and row_of(old).in_code:
         raise InvalidArguments(f"The schedule {id!r} is declared in code. Change the job's `cron`.")
     return startable(context, old.job if old else job), old
 
@@ -125,7 +132,7 @@ async def _form(
     def gather() -> dict[str, Any]:
         saved = FormValues({"cron": old.cron, "timezone": old.timezone} if old else {})
         return {
-            "controls": controls_of(job, overview.stored_arguments(old) if old else None),
+            "controls": controls_of(job, _stored_arguments(old) if old else None),
             "ticks": _ticks(context.app, saved) if old and ticks is None else ticks,
             "zones": sorted(available_timezones()),
         }
@@ -143,17 +150,20 @@ def _ticks(app: App, fields: FormValues) -> list[datetime]:
     cron, timezone = _timing(fields)
     errors = {}
     try:
-        overview.upcoming(app, "* * * * *", checked(timezone, "timezone"), 0)
+        checked_cron("* * * * *", checked(timezone, "timezone"))
     except InvalidArguments:
         errors["timezone"], timezone = "Type a time zone, such as UTC or Europe/Madrid.", "UTC"
     try:
-        ticks = overview.upcoming(app, checked(cron, "cron", KEY_LIMIT), timezone, PREVIEWED)
+        expression = checked_cron(checked(cron, "cron", KEY_LIMIT), timezone)
     except InvalidArguments as error:
         advice = "Type minute, hour, day, month and weekday, such as 0 3 * * *."
         errors["cron"] = f"{cleaned(str(error), 300)} {advice}" if cron else advice
     if errors:
         raise WrongFields(errors)
-    return [tick.astimezone(ZoneInfo(timezone)) for tick in ticks]
+    moments = [instant(runtime_of(app).database.read(StoreConnection.now))]
+    for _ in range(PREVIEWED):
+        moments.append(expression.after(moments[-1]))
+    return [tick.astimezone(ZoneInfo(timezone)) for tick in moments[1:]]
 
 
 def _checked(
@@ -172,13 +182,49 @@ def _checked(
     except WrongFields as wrong:
         errors |= wrong.errors
     try:
-        args = typed_arguments.read(job, fields, overview.stored_arguments(old) if old else None)
+        args = typed_arguments.read(job, fields, _stored_arguments(old) if old else None)
     except WrongFields as wrong:
         errors |= wrong.errors
-    namesake = None if errors or old else overview.find(context.app, name)
+    namesake = None if errors or old else schedules.find(context.app, name)
     # The second of two clicks finds what the first has saved.
-    if namesake and not overview.is_saved_as(namesake, job, *_timing(fields), args):
+    if namesake and not _is_saved_as(namesake, job, *_timing(fields), args):
         errors["name"] = "A schedule has this name already. Type another, or edit that one."
     if errors:
         raise WrongFields(errors)
-    return name, overview.arguments_after_edit(old, job, args) if old else args
+    return name, _arguments_after_edit(old, job, args) if old else args
+
+
+def _stored_arguments(schedule: Schedule) -> dict[str, Any]:
+    """Only a schedule from `get_schedule` has them: a list does not read them."""
+    return dict(json.loads(codec.plain_json(row_of(schedule).args or "{}")))
+
+
+def _arguments_after_edit(
+    old: Schedule, job: Job[..., Any], changed: Mapping[str, Any]
+) -> dict[str, Any]:
+    """The stored arguments that the job still takes, with `changed` in the place of some."""
+    arguments = declaration_of(job).arguments
+    try:
+        kept = arguments.load(row_of(old).args or "{}")
+    except InvalidArguments:
+        # They no longer fit the job, which may be the very reason for the edit.
+        stored = _stored_arguments(old)
+        kept = {name: value for name, value in stored.items() if name in arguments.parameters}
+    return kept | dict(changed)
+
+
+def _is_saved_as(
+    old: Schedule, job: Job[..., Any], cron: str, timezone: str, args: Mapping[str, Any]
+) -> bool:
+    _, text = declaration_of(job).arguments.check((), args)
+    typed = job.name, cron, timezone, json.loads(codec.plain_json(text))
+    saved = old.job, old.cron, old.timezone, _stored_arguments(old)
+    return not row_of(old).in_code and saved == typed
+
+
+def _failures_in_a_row(schedule: Schedule, last: Run[Any] | None) -> int:
+    """0 unless the schedule keeps failing, and nobody has paused it or rerun its last run."""
+    if last is None or last.rerun_as or schedule.paused:
+        return 0
+    count = row_of(schedule).failures_in_a_row(last.status)
+    return count if count >= KEEPS_FAILING else 0

@@ -126,7 +126,7 @@ class Runner:
     def __init__(self, app: App, channel: Channel) -> None:
         self.channel = channel
         self.lease_until = 0.0
-        self.jobs = runtime_of(app).registry.workable()
+        self.jobs = runtime_of(app).workable()
         self.attempts: dict[AttemptId, Attempt] = {}
         self.executor = Executor(app, self)
         self.exiting = False
