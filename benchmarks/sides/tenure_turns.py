@@ -6,7 +6,7 @@ import time
 import tenure
 from benchmarks import timing
 from benchmarks.sides.tenure_site import Site
-from tenure._features.limits.limit_locks import Limits
+from tenure._features.limits.usage import Limits
 from tenure._model.start_request import lane_of
 from tenure._runs.claiming.claims import Claimer
 from tenure._runs.claiming.lanes import Lane

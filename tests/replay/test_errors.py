@@ -118,6 +118,6 @@ def test_a_step_that_succeeds_sends_one_statement(sandbox):
         ctx.step("first", int)
         with round_trips() as sent:
             ctx.step("second", int)
-        return [str(each).split("(")[0].strip() for each in sent if "checkpoints" in str(each)]
+        return [str(each).split("(")[0].strip() for each in sent if "tenure_records" in str(each)]
 
     assert sandbox.run(steps).result() == ["INSERT INTO tenure_records"]

@@ -10,8 +10,8 @@ import sqlalchemy as sa
 import tenure
 from tenure._db import bulk, schema
 from tenure._db.database import QueryOptions
-from tenure._features.limits import limit_locks
-from tenure._features.limits.limit_locks import Limits
+from tenure._features.limits import usage
+from tenure._features.limits.usage import Limits
 from tenure._model.start_request import lane_of, placement
 from tenure._runs.claiming import lanes
 from tenure._runs.claiming.claims import Claimer
@@ -141,7 +141,7 @@ def test_jobs_at_their_limit_cost_another_no_transaction(backlog, limits):
         backlog.add(["free"] * 2)
         with round_trips() as sent:
             assert backlog.jobs(2) == {"free": 2}
-        assert not any("FROM tenure_guards" in str(s) and "FOR UPDATE" in str(s) for s in sent)
+        assert not any("FROM tenure_limit_locks" in str(s) and "FOR UPDATE" in str(s) for s in sent)
         return len(sent)
 
     assert cost(50) == cost(2)
@@ -166,7 +166,7 @@ def test_a_limit_s_lock_that_stays_held_holds_up_no_other_job(backlog):
     backlog.claim(2)
 
     def claim_beside_the_lock(db):
-        limit_locks.take(db, "stuck")
+        usage.lock(db, "stuck")
         with backlog.database.using_options(QueryOptions(lock_wait=0.2)):
             return backlog.jobs(4)
 

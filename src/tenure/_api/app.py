@@ -210,14 +210,14 @@ class App(Handle):
 
     def pause(self, queue: str) -> None:
         """Stops runs of this queue from beginning. Those that are running go on."""
-        from tenure._runs.claiming import pauses
+        from tenure._runs.claiming import lanes
 
-        self._runtime.database.write(pauses.pause, checked(queue, "queue"))
+        self._runtime.database.write(lanes.pause, checked(queue, "queue"))
 
     def unpause(self, queue: str) -> None:
-        from tenure._runs.claiming import pauses
+        from tenure._runs.claiming import lanes
 
-        self._runtime.database.write(pauses.unpause, checked(queue, "queue"))
+        self._runtime.database.write(lanes.unpause, checked(queue, "queue"))
 
     def lock(self, name: LockName, *, timeout: Duration | None = 0) -> Lock:
         """For a `with` block. Raises `Busy` unless it is free within `timeout` (`None`: waits)."""

@@ -54,7 +54,7 @@ def _claims(db: StoreConnection, run_ids: Sequence[str]) -> list[Claim]:
     computed: dict[str, sa.ColumnElement[int] | sa.Null] = {
         "attempt": runs.c.attempt + 1,
         "until_deadline": sa.null(),
-        "claimed_at": db.dialect.now,
+        "attempt_began_at": db.dialect.now,
     }
     columns = (computed[f].label(f) if f in computed else runs.c[f] for f in Claim._fields)
     rows = db.rows(sa.select(*columns).where(runs.c.id.in_(run_ids), _ACTIVE).order_by(runs.c.id))

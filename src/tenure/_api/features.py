@@ -7,12 +7,15 @@ from tenure._features.children import lifetimes, resumes
 from tenure._features.files import files
 from tenure._features.hooks import calling, hook_runs, on_purge
 from tenure._features.keys import lines
+from tenure._features.limits import admission
 from tenure._features.monitoring import failures
 from tenure._features.schedules import firing
 from tenure._features.waits import signals
 from tenure._runs import parts, purging, runtime
+from tenure._runs.claiming import claims
 from tenure._runs.ending import moves
 from tenure._runs.parts import Outside, Part
+from tenure._runs.starting import starts
 
 moves.AFTER_END += [
     moves.AfterEnd(sa.false(), failures.record),
@@ -34,3 +37,5 @@ purging.KEEP_RULES.append(hook_runs.with_final_keeps)
 purging.BEFORE_PURGE.append(purging.BeforePurge(on_purge.owed, on_purge.call_or_queue))
 
 runtime.HIDDEN_JOBS += [calling.hidden_jobs, firing.hidden_jobs]
+claims.new_limiter = admission.Limiter
+starts.LIMITS.append(starts.StartLimit(admission.lock_backlog, admission.require_backlog_room))

@@ -376,14 +376,18 @@ workers = _table(
 
 pauses = _table("pauses", word("queue", primary_key=True), big("at", nullable=False))
 
-# Rows that exist to be locked, so that processes take turns.
-guards = _table("guards", word("name", primary_key=True), big("starts", nullable=False))
+# One row for each limit, which is locked while the limit is counted.
+limit_locks = _table(
+    "limit_locks",
+    word("name", primary_key=True),
+    big("starts", nullable=False),  # How many attempts have ever begun under its rate.
+)
 
-# When the recent attempts of a job with a `rate` began.
-starts = _table(
-    "starts",
-    word("job", primary_key=True),
-    big("earlier", primary_key=True),  # How many attempts began before these.
+# One row for each recent claim under a rate.
+limit_starts = _table(
+    "limit_starts",
+    word("name", primary_key=True),
+    big("earlier", primary_key=True),  # The limit's `starts` before this claim.
     big("at", nullable=False),
 )
 

@@ -31,16 +31,16 @@ class Claim(NamedTuple):
     owner: str | None
     parent: str | None
     # The rest serves only `ctx.run`, which is made of every field that is named after a column.
-    key: str | None = None
-    rerun_of: str | None = None
-    tags: str | None = None
-    stage: str | None = None
-    done: int | None = None
-    total: int | None = None
-    created_at: int | None = None
-    due_at: int | None = None
-    started_at: int | None = None
-    attempt_began_at: int | None = None
+    key: str | None
+    rerun_of: str | None
+    tags: str | None
+    stage: str | None
+    done: int | None
+    total: int | None
+    created_at: int | None
+    due_at: int | None
+    started_at: int | None
+    attempt_began_at: int | None
 
 
 def time_limit(claim: Claim, began: float) -> tuple[float, str]:

@@ -15,7 +15,7 @@ from tenure._api.app import App
 from tenure._api.executor import Executor, ticking
 from tenure._attempt.error_reports import log_failure
 from tenure._attempt.stops import YIELDED
-from tenure._features.limits.limit_locks import Limits
+from tenure._features.limits.usage import Limits
 from tenure._features.waits import sweep, waits
 from tenure._model.attempts import AttemptRecord, Claim, Report
 from tenure._model.hidden_runs import is_hidden

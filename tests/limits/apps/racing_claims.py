@@ -4,7 +4,7 @@ import time
 from tenure._runs.claiming import claims
 from tests.support.harness import HERE, app, signal_test, wait_for_test
 
-take, take_chosen = claims.Claimer._take, claims._take_chosen
+take, take_chosen = claims.Claimer._take, claims.take_chosen
 
 
 def round_under_way():
@@ -26,7 +26,7 @@ def held_take(db, worker, hooks, ids):
     return take_chosen(db, worker, hooks, ids)
 
 
-claims.Claimer._take, claims._take_chosen = announced_take, held_take
+claims.Claimer._take, claims.take_chosen = announced_take, held_take
 
 
 def hold(ctx, n: int, shop: int = 0):

@@ -7,10 +7,10 @@ import shlex
 from dataclasses import dataclass
 
 from tenure._db.connection import StoreConnection
-from tenure._features.limits import limit_usage
+from tenure._features.limits import usage
 from tenure._model.states import HELD
 from tenure._runs import workers
-from tenure._runs.claiming import pauses
+from tenure._runs.claiming import lanes
 from tenure._runs.reading import reads
 from tenure._runs.workers import WorkerStatus
 from tenure._util.units import micros
@@ -57,7 +57,7 @@ class Fleet:
 
 
 def read_fleet(db: StoreConnection) -> Fleet:
-    return Fleet(db.now(), live_workers(db), pauses.paused(db))
+    return Fleet(db.now(), live_workers(db), lanes.paused(db))
 
 
 def live_workers(db: StoreConnection) -> list[WorkerStatus]:
@@ -144,12 +144,12 @@ def at_limit(db: StoreConnection, fleet: Fleet, run_id: str, job: str) -> Diagno
         if not limits["partitioned"]:
             if reads.count(db, HELD, names, cap=most) >= most:
                 return Diagnosis(f"The job is at its concurrency limit of {most:,}.", remedy)
-        elif limit_usage.running_in_partition(db, names, run_id) >= most:
+        elif usage.running_in_partition(db, names, run_id) >= most:
             cause = f"Its partition is at the job's concurrency limit of {most:,}."
             return Diagnosis(cause, remedy)
     if limits["rate"] is not None:
         allowed, period = limits["rate"]
-        if limit_usage.starts_since(db, limits["name"], fleet.now - micros(period)) >= allowed:
+        if usage.starts_since(db, limits["name"], fleet.now - micros(period)) >= allowed:
             cause = f"The job is at its rate limit of {allowed:,} in {span(period)}."
             return Diagnosis(cause, remedy)
     return None

@@ -1,29 +1,28 @@
 """Taking pending runs. Claiming a run is starting it.
 
-A claim serves any number of lanes, and makes no more round trips for that.
+A claim serves any number of lanes, and makes no more round trips for that. Lanes with limits are
+left to a `Limiter`, which chooses their runs and takes them through the functions here.
 """
 
 from __future__ import annotations
 
-import math
 import operator
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from typing import Any, Protocol
 
-from tenure._db.connection import StoreConnection
+import sqlalchemy as sa
+
+from tenure._db.connection import StoreConnection, built_once, number_param, text_param
 from tenure._db.database import Database
 from tenure._db.dialects.base import Dialect
 from tenure._db.dialects.batch_sql import MOST_ROWS, Probe
-from tenure._features.limits import limit_locks
-from tenure._features.limits.limit_locks import Limits, Usage
+from tenure._db.schema import pauses, runs
 from tenure._model.attempts import Claim
-from tenure._runs.claiming import lanes, statements, turns
+from tenure._runs import hidden
+from tenure._runs.claiming import lanes
 from tenure._runs.claiming.lanes import Lane
-from tenure._util.logs import warn_sparingly
-from tenure.errors import Busy
 
-_SKIP_HELD_LOCKS_FOR = 10.0
 _LANE = operator.itemgetter(0)
 _IN_ORDER = operator.itemgetter(1, 2, 3)
 
@@ -31,15 +30,21 @@ Shares = Mapping[Lane, int]
 """How many runs to take from each lane, best lane first."""
 
 
-class _Terms(NamedTuple):
-    """What the lanes of one group have in common."""
+class Limiter(Protocol):
+    """Decides for one worker which runs may begin, in the lanes whose `limits` are set."""
 
-    hooks: int
-    short: bool
+    def caps(self, db: StoreConnection, lanes: Sequence[Lane], slots: int) -> dict[int, int]:
+        """By lane, the most runs that could begin now. It locks nothing, so it is an estimate."""
 
-    @classmethod
-    def of(cls, shares: Shares) -> _Terms:
-        return cls(next(iter(shares)).hooks, False)
+    def take(self, shares: Shares) -> tuple[Sequence[Any], Collection[int]]:
+        """Claims what the limits allow of these shares, through `take_chosen`.
+
+        Returns the rows, and the lanes that may have more to give although they gave too few.
+        """
+
+
+new_limiter: Callable[[Database, str], Limiter] | None = None
+"""Takes the database and the worker's id. It is set in `_api/features.py`."""
 
 
 class Claimer:
@@ -48,11 +53,10 @@ class Claimer:
     def __init__(self, database: Database, worker: str) -> None:
         self._database = database
         self._worker = worker
-        self._turns: dict[int, turns.Memory] = defaultdict(turns.Memory)
+        assert new_limiter is not None
+        self._limiter = new_limiter(database, worker)
         self._spreads: dict[int, lanes.Spread] = {}
-        """Of the last claim that filled its slots, by the lowest of the lanes that it looked at."""
-        self._created: set[str] = set()
-        self._skip_until = -math.inf
+        """For each set of lanes, known by its lowest, the last claim that filled its slots."""
 
     def fill(self, live: dict[int, Lane], slots: int) -> Iterator[list[Claim]]:
         """Claims the next runs by priority and age, and gives each batch as soon as it is ours.
@@ -62,29 +66,30 @@ class Claimer:
         slots = min(slots, MOST_ROWS - 1)
         while slots and live:
             shares, all_there_is = self._shares(live, slots)
-            spent = set(live) if all_there_is else set()
+            drained = set(live) if all_there_is else set()
             for group in _groups(shares):
                 rows, unfinished = self._take(group)
                 taken = Counter(map(_LANE, rows))
                 for lane, share in group.items():
                     if taken[lane.number] and lane.number in unfinished:
-                        spent.discard(lane.number)
+                        drained.discard(lane.number)
                     elif taken[lane.number] < share:
-                        spent.add(lane.number)
+                        drained.add(lane.number)
                 if rows:
                     slots -= len(rows)
                     # RETURNING keeps no order.
-                    yield _as_claims(sorted(rows, key=_IN_ORDER))
-            for number in spent:
+                    yield [tuple.__new__(Claim, row[3:]) for row in sorted(rows, key=_IN_ORDER)]
+            for number in drained:
                 del live[number]
 
     def _shares(self, live: dict[int, Lane], slots: int) -> tuple[Shares, bool]:
+        """How to share the slots among the lanes, and whether that takes all their due runs."""
         if len(live) == 1:
             return dict.fromkeys(live.values(), slots), False
         caps = dict.fromkeys(live, slots + 1)
         if limited := [lane for lane in live.values() if lane.limits and lane.only is None]:
             # Read without a lock, so that a lane at its limit costs no transaction.
-            caps |= self._database.read(self._caps, limited, slots)
+            caps |= self._database.read(self._limiter.caps, limited, slots)
             for number in [number for number, cap in caps.items() if cap <= 0]:
                 del live[number], caps[number]
         group = min(caps, default=0)
@@ -94,171 +99,195 @@ class Claimer:
             self._spreads[group] = lanes.Spread(slots, len(counts), max(counts.values()))
         return {live[number]: count for number, count in counts.items()}, all_there_is
 
-    def _caps(self, db: StoreConnection, limited: Sequence[Lane], slots: int) -> dict[int, int]:
-        usage = limit_locks.usage(db, {lane.limits for lane in limited if lane.limits})
-        caps = {lane.number: usage[lane.limits].room for lane in limited if lane.limits}
-        want = min(slots, max(8, 2 * slots // len(limited)))
-        searches = [
-            self._search(lane, want, usage)
-            for lane in limited
-            if (limits := lane.limits) and limits.partitioned and limits.concurrency
-            if usage[limits].room > 0 and usage[limits].running
-        ]
-        turns.run(db, searches)
-        for search in searches:
-            if search.exhausted:
-                caps[search.lane] = min(caps[search.lane], len(search.chosen))
-        return caps
-
-    def _search(self, lane: Lane, want: int, usage: Mapping[Limits, Usage]) -> turns.Search:
-        assert lane.limits is not None
-        memory, running = self._turns[lane.number], usage[lane.limits].running
-        return turns.Search(lane.number, want, memory, running, lane.limits.concurrency)
-
     def _take(self, shares: Shares) -> tuple[Sequence[Any], Collection[int]]:
-        """The rows that were claimed, and the lanes that may have more despite a short share."""
         database, first = self._database, next(iter(shares))
-        if first.limits is None and first.only is None:
-            write = database.write_one if database.dialect.update_returning else database.write
-            return write(_take_next, self._worker, shares), ()
-        if new := {lane.limits.names[0] for lane in shares if lane.limits} - self._created:
-            database.write(limit_locks.create, new)
-            self._created |= new
-        wait = database.clock.monotonic() >= self._skip_until
-        try:
-            rows, searches = database.write(self._take_within_limits, shares, wait)
-        except Busy:
-            if database.dialect.one_writer or not wait:
-                raise
-            # A frozen worker may hold one job's lock, and other jobs need not wait for that.
-            warn_sparingly("The lock of a job's limit is held for long. Other jobs go first.")
-            self._skip_until = database.clock.monotonic() + _SKIP_HELD_LOCKS_FOR
-            return self._take(shares)
-        for search in searches:
-            search.pass_turns()
-        return rows, {search.lane for search in searches if not search.exhausted}
-
-    def _take_within_limits(
-        self, db: StoreConnection, shares: Shares, wait: bool
-    ) -> tuple[Sequence[Any], list[turns.Search]]:
-        names = {lane.limits.names[0] for lane in shares if lane.limits}
-        locked = limit_locks.take_many(db, names, wait=wait) if names else set()
-        self._created -= names - locked  # In case the row is not held, but gone.
-        jobs = {lane.limits for lane in shares if lane.limits and lane.limits.names[0] in locked}
-        usage = limit_locks.usage(db, jobs)
-        in_order, searches, ids = {}, [], []
-        for lane, share in shares.items():
-            if lane.limits and lane.limits not in usage:
-                continue
-            used = usage[lane.limits] if lane.limits else Usage()
-            if (share := min(share, used.room)) <= 0:
-                continue
-            used.room -= share
-            if lane.only is not None:
-                ids += _named(db, lane, share, used)
-            elif lane.limits and lane.limits.partitioned:
-                searches.append(self._search(lane, share, usage))
-            else:
-                in_order[lane] = share
-        turns.run(db, searches)
-        ids += _within_partitions(searches, shares, usage) + _lock_next(db, in_order)
-        rows = _take_chosen(db, self._worker, _Terms.of(shares), ids)
-        by_number = {lane.number: lane.limits for lane in shares}
-        limit_locks.count_starts(db, Counter(job for row in rows if (job := by_number[row[0]])))
-        return rows, searches
-
-
-def _as_claims(rows: Sequence[Any]) -> list[Claim]:
-    """The fields that a short claim leaves out are `None`."""
-    new, left_out = tuple.__new__, (None,) * (3 + len(Claim._fields) - len(rows[0]))
-    return [new(Claim, row[3:] + left_out) for row in rows]
+        if first.limits is not None:
+            return self._limiter.take(shares)
+        if first.only is not None:
+            return database.write(_take_permitted, self._worker, shares), ()
+        write = database.write_one if database.dialect.update_returning else database.write
+        return write(_take_next, self._worker, shares), ()
 
 
 def _groups(shares: Shares) -> list[Shares]:
-    """Lanes that one statement, or one transaction, can take from. There are only a few kinds."""
-    groups: dict[tuple[int, bool], dict[Lane, int]] = defaultdict(dict)
+    """Splits the lanes into those that one statement, or one transaction, can take from."""
+    groups: dict[tuple[int, bool, bool], dict[Lane, int]] = defaultdict(dict)
     for lane, share in shares.items():
-        groups[lane.hooks, lane.limits is None and lane.only is None][lane] = share
+        groups[lane.hooks, lane.limits is None, lane.only is None][lane] = share
     return list(groups.values())
-
-
-def _within_partitions(
-    searches: Sequence[turns.Search], shares: Shares, usage: Mapping[Limits, Usage]
-) -> list[str]:
-    """A job's lanes are searched side by side, so together they may overfill a partition."""
-    jobs = {lane.number: lane.limits for lane in shares if lane.limits}
-    return [
-        run_id
-        for search in searches
-        for run_id, place in search.chosen
-        if _admit(jobs[search.lane], usage[jobs[search.lane]], place[1] if place else None)
-    ]
-
-
-def _admit(limits: Limits | None, used: Usage, partition: str | None) -> bool:
-    if limits and limits.concurrency and used.running[partition] >= limits.concurrency:
-        return False
-    used.running[partition] += 1
-    return True
-
-
-def _named(db: StoreConnection, lane: Lane, most: int, used: Usage) -> list[str]:
-    """The lane's one permitted run if it is ready, or else its descendants that are."""
-    run = db.row(statements.read_by_id(db.dialect), only=lane.only)
-    ready: Sequence[Any] = ()
-    if run and run.ready and run.lane == lane.number:
-        ready = [run]
-    elif run and run.children and lane.descendants:
-        ready = db.rows(statements.descendants(db.dialect), only=lane.only, in_lane=lane.number)
-    limits = lane.limits if lane.limits and lane.limits.partitioned else None
-    return [row.id for row in ready if _admit(limits, used, row.partition_key)][:most]
 
 
 def _take_next(db: StoreConnection, worker: str, shares: Shares) -> Sequence[Any]:
     dialect, (lane, most) = db.dialect, next(iter(shares.items()))
-    terms = _Terms.of(shares)
     if len(shares) > 1 and not dialect.update_returning:
-        return _take_chosen(db, worker, terms, _lock_next(db, shares))
+        return take_chosen(db, worker, lane.hooks, lock_next(db, shares))
     values = {"by": worker, "new_hooks": lane.hooks}
     if len(shares) > 1:
-        return db.rows(
-            statements.start_in_lanes(dialect, terms.short),
-            probes=_probes(dialect, shares),
-            **values,
-        )
+        return db.rows(_start_in_lanes(dialect), probes=_probes(dialect, shares), **values)
     where = {"in_lane": lane.number, "in_queue": lane.queue if lane.pausable else "", "most": most}
     if dialect.update_returning:
-        return db.rows(statements.start_in_lane(dialect, terms.short), **values, **where)
-    return _start_locked(
-        db, worker, terms, db.rows(statements.lock_in_lane(dialect, terms.short), **where)
-    )
+        return db.rows(_start_in_lane(dialect), **values, **where)
+    return _start_locked(db, worker, lane.hooks, db.rows(_lock_in_lane(dialect), **where))
+
+
+def _take_permitted(db: StoreConnection, worker: str, shares: Shares) -> Sequence[Any]:
+    ids = [run.id for lane, share in shares.items() for run in permitted(db, lane)[:share]]
+    return take_chosen(db, worker, next(iter(shares)).hooks, ids)
+
+
+def permitted(db: StoreConnection, lane: Lane) -> Sequence[Any]:
+    """For a lane with `only`: that run if it is ready, or else its descendants that are."""
+    run = db.row(_read_by_id(db.dialect), only=lane.only)
+    if run and run.ready and run.lane == lane.number:
+        return [run]
+    if run and run.children and lane.descendants:
+        return db.rows(_descendants(db.dialect), only=lane.only, in_lane=lane.number)
+    return ()
+
+
+def lock_next(db: StoreConnection, shares: Shares) -> list[str]:
+    """Locks the first runs of each lane, skipping those that another claim has locked."""
+    if not shares:
+        return []
+    found = db.rows(_lock_in_lanes(db.dialect), probes=_probes(db.dialect, shares))
+    return [run_id for (run_id,) in found]
+
+
+def take_chosen(db: StoreConnection, worker: str, hooks: int, ids: list[str]) -> Sequence[Any]:
+    """Claims those of these runs that are still ready, and not in a paused queue."""
+    rows = db.rows(_lock_by_id(db.dialect), ids=db.dialect.pack(ids)) if ids else ()
+    return _start_locked(db, worker, hooks, rows)
+
+
+def _start_locked(
+    db: StoreConnection, worker: str, hooks: int, rows: Sequence[Any]
+) -> Sequence[Any]:
+    if rows:
+        ids = db.dialect.pack([row.id for row in rows])
+        db.change(_start_by_id(db.dialect), ids=ids, by=worker, new_hooks=hooks)
+    return rows
 
 
 def _probes(dialect: Dialect, shares: Shares) -> object:
     return dialect.probes.pack([Probe(share, lane.number) for lane, share in shares.items()])
 
 
-def _lock_next(db: StoreConnection, shares: Shares) -> list[str]:
-    if not shares:
-        return []
-    found = db.rows(statements.lock_in_lanes(db.dialect), probes=_probes(db.dialect, shares))
-    return [run_id for (run_id,) in found]
+def _claimed(dialect: Dialect, attempt: sa.ColumnElement[int]) -> list[Any]:
+    """The run's lane, what orders it there, and then the fields of a `Claim`."""
+    computed = {"attempt": attempt, "until_deadline": runs.c.deadline_at - dialect.now}
+    computed |= {
+        "attempt_began_at": dialect.now,
+        "started_at": sa.func.coalesce(runs.c.started_at, dialect.now),
+    }
+    fields = (computed[f].label(f) if f in computed else runs.c[f] for f in Claim._fields)
+    return [runs.c.lane, runs.c.rank, runs.c.due_at, *fields]
 
 
-def _take_chosen(db: StoreConnection, worker: str, terms: _Terms, ids: list[str]) -> Sequence[Any]:
-    """Takes those that are still ready, and not in a paused queue."""
-    rows = (
-        db.rows(statements.lock_by_id(db.dialect, terms.short), ids=db.dialect.pack(ids))
-        if ids
-        else ()
+def _start(dialect: Dialect) -> sa.Update:
+    cleared = dict.fromkeys(("wake_at", "report", "reason", "message"), sa.null())
+    return sa.update(runs).values(
+        status=sa.literal_column("'running'"),
+        ready=sa.literal_column("0"),
+        attempt=runs.c.attempt + sa.literal_column("1"),
+        worker=text_param("by"),
+        hooks=number_param("new_hooks"),
+        attempt_began_at=dialect.now,
+        started_at=sa.func.coalesce(runs.c.started_at, dialect.now),
+        **cleared,
     )
-    return _start_locked(db, worker, terms, rows)
 
 
-def _start_locked(
-    db: StoreConnection, worker: str, terms: _Terms, rows: Sequence[Any]
-) -> Sequence[Any]:
-    if rows:
-        ids = db.dialect.pack([row.id for row in rows])
-        db.change(statements.start_by_id(db.dialect), ids=ids, by=worker, new_hooks=terms.hooks)
-    return rows
+def _in_time(dialect: Dialect) -> sa.ColumnElement[bool]:
+    """A run that has missed its `start_by` is about to be timed out, and must not begin."""
+    begun = runs.c.started_at.is_not(None)
+    return runs.c.start_by.is_(None) | begun | (runs.c.start_by > dialect.now)
+
+
+def _unpaused() -> sa.ColumnElement[bool]:
+    """Only for runs that are already chosen: a search with it would read a whole paused lane."""
+    pause = sa.select(pauses.c.at).where(pauses.c.queue == runs.c.queue).scalar_subquery()
+    return pause.is_(None) | ~hidden.is_visible(runs.c.job)
+
+
+def _next_in_lane(dialect: Dialect, *columns: Any) -> Any:
+    query = lanes.first_in_lane(dialect, number_param("in_lane"), *columns)
+    query = query.where(
+        ~sa.exists().where(pauses.c.queue == text_param("in_queue")), _in_time(dialect)
+    )
+    return query.limit(lanes.MOST).with_for_update(skip_locked=True)
+
+
+def _next_in_lanes(dialect: Dialect, column: Any) -> Any:
+    def scan(lane: Any, rank: Any, key: Any) -> Any:
+        query = lanes.first_in_lane(dialect, lane, column.label("id"))
+        return query.with_for_update(skip_locked=True)
+
+    return sa.select(dialect.probes.results(scan).c.id)
+
+
+def _address(dialect: Dialect) -> Any:
+    return sa.literal_column(f"{runs.name}.{dialect.row_address}")
+
+
+@built_once
+def _start_in_lane(dialect: Dialect) -> sa.Executable:
+    address = _address(dialect)
+    picked = dialect.picked(address, _next_in_lane(dialect, address).correlate(None))
+    return _start(dialect).where(picked).returning(*_claimed(dialect, runs.c.attempt))
+
+
+@built_once
+def _start_in_lanes(dialect: Dialect) -> sa.Executable:
+    address = _address(dialect)
+    picked = dialect.picked(address, _next_in_lanes(dialect, address).correlate(None))
+    return (
+        _start(dialect)
+        .where(picked, _unpaused(), _in_time(dialect))
+        .returning(*_claimed(dialect, runs.c.attempt))
+    )
+
+
+@built_once
+def _start_by_id(dialect: Dialect) -> sa.Executable:
+    # Given many ids, MariaDB would otherwise scan a table that is only a few times as long.
+    statement = _start(dialect).where(dialect.among(runs.c.id, "ids"))
+    by_key: sa.Executable = dialect.by_index(statement, runs, "PRIMARY")
+    return by_key
+
+
+@built_once
+def _lock_in_lane(dialect: Dialect) -> sa.Executable:
+    locking: sa.Executable = _next_in_lane(dialect, *_claimed(dialect, runs.c.attempt + 1))
+    return locking
+
+
+@built_once
+def _lock_in_lanes(dialect: Dialect) -> sa.Executable:
+    locking: sa.Executable = _next_in_lanes(dialect, runs.c.id)
+    return locking
+
+
+@built_once
+def _lock_by_id(dialect: Dialect) -> sa.Executable:
+    # Wrapped in CASE, `ready` cannot make the planner prefer its index to the primary key.
+    still_ready = sa.case((lanes.READY, sa.literal_column("1"))) == sa.literal_column("1")
+    query = sa.select(*_claimed(dialect, runs.c.attempt + 1))
+    query = query.where(
+        dialect.among(runs.c.id, "ids"), still_ready, _unpaused(), _in_time(dialect)
+    )
+    query = query.with_for_update(skip_locked=True)
+    locking: sa.Executable = dialect.by_index(query, runs, "PRIMARY")
+    return locking
+
+
+@built_once
+def _read_by_id(dialect: Dialect) -> sa.Executable:
+    columns = (runs.c.id, runs.c.lane, runs.c.ready, runs.c.partition_key, runs.c.children)
+    return sa.select(*columns).where(runs.c.id == text_param("only"))
+
+
+@built_once
+def _descendants(dialect: Dialect) -> sa.Executable:
+    query = lanes.first_in_lane(dialect, number_param("in_lane"), runs.c.id, runs.c.partition_key)
+    found: sa.Executable = query.where(runs.c.root == text_param("only")).limit(MOST_ROWS)
+    return found

@@ -1,4 +1,7 @@
-"""Lanes, the due runs of one job in one queue: which have runs, and whose runs come next."""
+"""Lanes, the due runs of one job in one queue: which have runs, and whose runs come next.
+
+No claim takes a user's run from a paused queue.
+"""
 
 from __future__ import annotations
 
@@ -13,10 +16,9 @@ from tenure._db.connection import StoreConnection, built_once
 from tenure._db.dialects.base import Dialect
 from tenure._db.dialects.batch_sql import Probe
 from tenure._db.schema import pauses, runs
-from tenure._features.limits.limit_locks import Limits
 from tenure._features.waits import waits
 from tenure._model.states import HELD, Status
-from tenure._runs import hidden
+from tenure._runs import hidden, wakeups
 
 INDEX = "tenure_runs_ready"
 # A literal, since a planner cannot match a partial index to a parameter.
@@ -37,13 +39,12 @@ class Lane:
     pausable: bool
     hooks: int
     """What a claim stores in a run's `hooks`."""
-    limits: Limits | None = None
+    limits: Any = None
+    """If its job has any. Only the `Limiter` looks inside."""
     only: str | None = None
     """The one run that may be taken."""
     descendants: bool = False
     """Whether that run's descendants may be taken too."""
-    short_claims: bool = False
-    """Whether its job has no use for the columns behind `ctx.run`."""
 
 
 class ReadyLane(NamedTuple):
@@ -53,7 +54,7 @@ class ReadyLane(NamedTuple):
 
 
 class Spread(NamedTuple):
-    """How the runs of one claim lay in its lanes. The next claim's are likely to lie the same."""
+    """How many lanes one claim took runs from, and the most from one. The next is likely alike."""
 
     slots: int
     lanes: int
@@ -69,7 +70,7 @@ def ready_lanes(db: StoreConnection, expected: Iterable[int] = ()) -> list[Ready
     """Each lane with a due run, found by stepping through the index from one lane to the next."""
     if db.dialect.seeks_in_subqueries:
         return [ReadyLane(*row) for row in db.rows(_every_lane(db.dialect))]
-    # A step needs the result of the one before, so we step from many places at once. With the
+    # A step needs the result of the one before, so we step from many lanes at once. With the
     # `expected` lanes among them, one statement is usually enough.
     found: dict[int, ReadyLane] = {}
     tried: set[int] = set()
@@ -87,7 +88,7 @@ def ready_lanes(db: StoreConnection, expected: Iterable[int] = ()) -> list[Ready
 
 
 def _scattered(start: int, n: int) -> int:
-    """Lanes are hashes, so places that are spread evenly split those that are left to find."""
+    """Lanes are hashes, so evenly spread starting points split those that are left to find."""
     return (start + n * 0x9E3779B97F4A7C15) % 2**64 + _LOWEST
 
 
@@ -111,8 +112,8 @@ def shares(
         best = _merged(db, dict.fromkeys(limits, 1), slots)
         spare = 2 * slots // max(len(best), 1) + 2
         limits = {
-            lane: min(limits[lane], slots // place + spare)
-            for place, lane in enumerate(best[:width], 1)
+            lane: min(limits[lane], slots // nth + spare)
+            for nth, lane in enumerate(best[:width], 1)
         }
         if len(best) > width:
             # The first run of this lane comes before every run of the lanes that are left out.
@@ -128,7 +129,7 @@ def shares(
 
 
 def _merged(db: StoreConnection, limits: Mapping[int, int], most: int) -> list[int]:
-    """The lane of each of the first runs, among so many of each lane."""
+    """Reads up to its limit from each lane, and gives the lane of each of the `most` first runs."""
     if not limits:
         return []
     probes = db.dialect.probes.pack([Probe(limit, lane) for lane, limit in limits.items()])
@@ -179,3 +180,18 @@ def _every_lane(dialect: Dialect) -> sa.Executable:
         for column in (runs.c.job, runs.c.queue)
     ]
     return sa.select(steps.c.lane, *names).where(steps.c.lane.is_not(None))
+
+
+def pause(db: StoreConnection, queue: str) -> None:
+    db.change(db.dialect.upsert(pauses, lambda new: {"at": pauses.c.at}), queue=queue, at=db.now())
+
+
+def unpause(db: StoreConnection, queue: str) -> None:
+    db.change(sa.delete(pauses).where(pauses.c.queue == queue))
+    ready = ready_lanes(db)
+    wakeups.send(db, [(lane.job, queue, True) for lane in ready if lane.queue == queue])
+
+
+def paused(db: StoreConnection) -> dict[str, int]:
+    """Each paused queue, and since when."""
+    return {row.queue: row.at for row in db.rows(sa.select(pauses))}

@@ -5,18 +5,15 @@ from __future__ import annotations
 import contextlib
 import time
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from tenure._db.connection import StoreConnection
 from tenure._db.database import Database, QueryOptions
 from tenure._db.errors import CommitInDoubt, Duplicate, Outage
 from tenure._features.keys import busy_keys, lines
 from tenure._features.keys.lines import KeyHeld as KeyHeld
-from tenure._features.limits import limit_locks
 from tenure._model.start_request import StartRequest
-from tenure._model.states import Status
 from tenure._runs import rows
-from tenure._runs.reading import reads
 from tenure._runs.rows import RunRow
 from tenure._runs.starting import inserts, request_ids
 from tenure._util.logs import warn_sparingly
@@ -30,6 +27,18 @@ from tenure.errors import (
 
 Accepted = int | Sequence[RunRow]
 """The time at which the runs were created, or the run that answers each of the request's items."""
+
+
+class StartLimit(NamedTuple):
+    """A limit on how many runs may be recorded."""
+
+    lock: Callable[[StoreConnection, StartRequest], None]
+    """Called first in the start's transaction."""
+    require_room: Callable[[StoreConnection, StartRequest, int], None]
+    """Raises `QueueFull`. The number is how many of the request's runs are not inserted yet."""
+
+
+LIMITS: list[StartLimit] = []
 
 _QUERY_OPTIONS = QueryOptions(statement_timeout=7.0)
 _IMPATIENT = QueryOptions(statement_timeout=7.0, lock_wait=1)
@@ -105,8 +114,8 @@ def record(db: StoreConnection, request: StartRequest, *, lock: bool = True) -> 
 
     Without `lock`, a start that follows or queues locks no run, and leaves its line to the sweep.
     """
-    if request.max_pending is not None:
-        limit_locks.take(db, f"backlog:{request.names[0]}")
+    for limit in LIMITS:
+        limit.lock(db, request)
     earlier, busy = _check(db, request)
     if earlier:
         return earlier
@@ -214,17 +223,8 @@ def _check_in(db: StoreConnection, request: StartRequest) -> tuple[list[RunRow],
 
 
 def _require_backlog_room(db: StoreConnection, request: StartRequest, adding: int) -> None:
-    if (most := request.max_pending) is None:
-        return
-    if request.if_running == "refuse":
-        backlog = reads.count(db, [Status.PENDING], request.names, cap=most)
-    else:
-        # Runs in line count too, or nothing would bound a line.
-        backlog = reads.backlog(db, request.names, most + 1, request.shared.get("parent"))
-    if backlog + adding > most:
-        raise QueueFull(
-            f"{request.names[0]} has {min(backlog, most):,} pending runs, and allows {most:,}."
-        )
+    for limit in LIMITS:
+        limit.require_room(db, request, adding)
 
 
 def _rows(

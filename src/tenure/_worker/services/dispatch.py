@@ -8,13 +8,13 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from tenure._db.connection import StoreConnection
 from tenure._db.database import Database
-from tenure._features.limits.limit_locks import Limits
+from tenure._features.limits.usage import Limits
 from tenure._model.attempts import AttemptRecord
 from tenure._model.hidden_runs import is_hidden
 from tenure._model.start_request import lane_of
 from tenure._model.states import AT_REST
 from tenure._model.waits import CHILD_NEEDS_REVIEW
-from tenure._runs.claiming import lanes, pauses
+from tenure._runs.claiming import lanes
 from tenure._runs.claiming.claims import Claimer
 from tenure._runs.claiming.lanes import Lane, ReadyLane
 from tenure._runs.reading import reads
@@ -111,7 +111,7 @@ class LiveLanes:
             lane.number if lane else lane_of(*key) for key, lane in self._last_found.items()
         )
         found = lanes.ready_lanes(db, expected)
-        return found, set(pauses.paused(db) if found else ())
+        return found, set(lanes.paused(db) if found else ())
 
     def _lane(self, job: str, queue: str) -> Lane | None:
         return self._last_found.get((job, queue)) or self._describe(job, queue)

@@ -1,4 +1,7 @@
-"""One row to lock for each limit. Counting under its lock makes a limit hold over all workers."""
+"""How much of each limit is in use.
+
+Each limit has a row to lock. Counting under that lock makes the limit hold over all workers.
+"""
 
 from __future__ import annotations
 
@@ -11,7 +14,7 @@ import sqlalchemy as sa
 
 from tenure._db.connection import StoreConnection, built_once, text_param
 from tenure._db.dialects.base import Dialect
-from tenure._db.schema import guards, runs, starts
+from tenure._db.schema import limit_locks, limit_starts, runs
 from tenure._model.states import HELD
 from tenure._util.units import micros
 
@@ -21,10 +24,14 @@ _NAMES = sa.bindparam("names", expanding=True, type_=sa.String)
 @dataclass(frozen=True)
 class Limits:
     names: tuple[str, ...]
-    """The job's name, which is its lock's too, and then its aliases."""
+    """The job's name, and then its aliases."""
     concurrency: int | None
     partitioned: bool
     rate: tuple[int, float] | None
+
+    @property
+    def lock(self) -> str:
+        return self.names[0]
 
 
 @dataclass
@@ -35,26 +42,26 @@ class Usage:
     """By partition. Counted only for a job with `concurrency`."""
 
 
-def take(db: StoreConnection, name: str) -> None:
+def lock(db: StoreConnection, name: str) -> None:
     """Holds the lock until the transaction ends, and creates its row on first use."""
     if db.row(_lock(db.dialect), of=name) is None:
         db.change(_create(db.dialect), name=name, starts=0)
 
 
-def create(db: StoreConnection, names: Collection[str]) -> None:
-    """Makes the rows that `take_many` needs."""
+def create_locks(db: StoreConnection, names: Collection[str]) -> None:
+    """Makes the rows that `lock_many` needs."""
     existing = {name for (name,) in db.rows(_existing(db.dialect), names=list(names))}
     missing = sorted(set(names) - existing)
     db.each(_create(db.dialect), [{"name": name, "starts": 0} for name in missing])
 
 
-def take_many(db: StoreConnection, names: Collection[str], *, wait: bool) -> set[str]:
+def lock_many(db: StoreConnection, names: Collection[str], *, wait: bool) -> set[str]:
     """Returns the locks that were taken. Without `wait`, it skips those that someone holds."""
     return {name for (name,) in db.rows(_lock_many(db.dialect, wait), names=list(names))}
 
 
-def usage(db: StoreConnection, jobs: Collection[Limits]) -> dict[Limits, Usage]:
-    """It stays true only while the jobs' locks are held."""
+def of(db: StoreConnection, jobs: Collection[Limits]) -> dict[Limits, Usage]:
+    """What these limits have in use. That stays true only while the jobs' locks are held."""
     found = {limits: Usage() for limits in jobs}
     if counted := {name: each for each in jobs if each.concurrency for name in each.names}:
         for job, partition in db.rows(_running(db.dialect), names=list(counted)):
@@ -64,37 +71,39 @@ def usage(db: StoreConnection, jobs: Collection[Limits]) -> dict[Limits, Usage]:
         if limits.concurrency and not limits.partitioned:
             used.room = limits.concurrency - used.running.total()
         if limits.rate:
-            used.room = min(used.room, limits.rate[0] - begun.get(limits.names[0], 0))
+            used.room = min(used.room, limits.rate[0] - begun.get(limits.lock, 0))
     return found
 
 
 def count_starts(db: StoreConnection, counts: Mapping[Limits, int]) -> None:
     """Notes how many runs of these jobs begin now. Their locks must be held."""
-    rated = {limits.names[0]: count for limits, count in counts.items() if limits.rate}
+    rated = {limits.lock: count for limits, count in counts.items() if limits.rate}
     if not rated:
         return
-    expired = starts.c.at <= db.dialect.now - _period(counts, starts.c.job)
-    db.change(sa.delete(starts).where(starts.c.job.in_(rated), expired))
+    expired = limit_starts.c.at <= db.dialect.now - _period(counts, limit_starts.c.name)
+    db.change(sa.delete(limit_starts).where(limit_starts.c.name.in_(rated), expired))
     db.change(_log(db.dialect), names=list(rated))
-    total = guards.c.starts + sa.case(rated, value=guards.c.name)
-    db.change(sa.update(guards).where(guards.c.name.in_(rated)).values(starts=total))
+    total = limit_locks.c.starts + sa.case(rated, value=limit_locks.c.name)
+    db.change(sa.update(limit_locks).where(limit_locks.c.name.in_(rated)).values(starts=total))
 
 
 def _begun_within_period(db: StoreConnection, jobs: Collection[Limits]) -> dict[str, int]:
     if not jobs:
         return {}
     # Each claim logs how many starts came before it, so the period's first entry gives its sum.
-    recent = starts.c.at > db.dialect.now - _period(jobs, guards.c.name)
-    first = sa.select(starts.c.earlier).where(starts.c.job == guards.c.name, recent)
-    before = first.order_by(starts.c.earlier).limit(1).scalar_subquery()
-    named = guards.c.name.in_([limits.names[0] for limits in jobs])
-    query = sa.select(guards.c.name, guards.c.starts - before).where(named)
+    recent = limit_starts.c.at > db.dialect.now - _period(jobs, limit_locks.c.name)
+    first = sa.select(limit_starts.c.earlier).where(
+        limit_starts.c.name == limit_locks.c.name, recent
+    )
+    before = first.order_by(limit_starts.c.earlier).limit(1).scalar_subquery()
+    named = limit_locks.c.name.in_([limits.lock for limits in jobs])
+    query = sa.select(limit_locks.c.name, limit_locks.c.starts - before).where(named)
     return {name: int(count or 0) for name, count in db.rows(query)}
 
 
 def _period(jobs: Collection[Limits], name: sa.Column[str]) -> sa.ColumnElement[int]:
     periods = {
-        limits.names[0]: sa.literal(micros(limits.rate[1]), sa.BigInteger)
+        limits.lock: sa.literal(micros(limits.rate[1]), sa.BigInteger)
         for limits in jobs
         if limits.rate
     }
@@ -103,26 +112,34 @@ def _period(jobs: Collection[Limits], name: sa.Column[str]) -> sa.ColumnElement[
 
 @built_once
 def _lock(dialect: Dialect) -> sa.Executable:
-    return sa.select(guards.c.name).where(guards.c.name == text_param("of")).with_for_update()
+    return (
+        sa.select(limit_locks.c.name)
+        .where(limit_locks.c.name == text_param("of"))
+        .with_for_update()
+    )
 
 
 @built_once
 def _existing(dialect: Dialect) -> sa.Executable:
-    return sa.select(guards.c.name).where(guards.c.name.in_(_NAMES))
+    return sa.select(limit_locks.c.name).where(limit_locks.c.name.in_(_NAMES))
 
 
 @built_once
 def _lock_many(dialect: Dialect, wait: bool) -> sa.Executable:
     # In one order, so that two claims cannot each wait for the other.
-    query = sa.select(guards.c.name).where(guards.c.name.in_(_NAMES)).order_by(guards.c.name)
+    query = (
+        sa.select(limit_locks.c.name)
+        .where(limit_locks.c.name.in_(_NAMES))
+        .order_by(limit_locks.c.name)
+    )
     query = query.with_for_update(skip_locked=not wait)
-    locking: sa.Executable = dialect.by_index(query, guards, "PRIMARY")
+    locking: sa.Executable = dialect.by_index(query, limit_locks, "PRIMARY")
     return locking
 
 
 @built_once
 def _create(dialect: Dialect) -> sa.Executable:
-    return dialect.upsert(guards, lambda new: {"starts": guards.c.starts})
+    return dialect.upsert(limit_locks, lambda new: {"starts": limit_locks.c.starts})
 
 
 @built_once
@@ -133,5 +150,25 @@ def _running(dialect: Dialect) -> sa.Executable:
 
 @built_once
 def _log(dialect: Dialect) -> sa.Executable:
-    source = sa.select(guards.c.name, guards.c.starts, dialect.now).where(guards.c.name.in_(_NAMES))
-    return sa.insert(starts).from_select(["job", "earlier", "at"], source)
+    source = sa.select(limit_locks.c.name, limit_locks.c.starts, dialect.now).where(
+        limit_locks.c.name.in_(_NAMES)
+    )
+    return sa.insert(limit_starts).from_select(["name", "earlier", "at"], source)
+
+
+# For explaining why a run has not begun. These take no lock.
+
+
+def running_in_partition(db: StoreConnection, names: Collection[str], run_id: str) -> int:
+    """How many runs of these jobs are running in the partition of this run."""
+    partition = db.value(sa.select(runs.c.partition_key).where(runs.c.id == run_id))
+    held = sa.and_(runs.c.status.in_(HELD), runs.c.job.in_(names))
+    return int(db.value(sa.select(sa.func.count()).where(held, runs.c.partition_key == partition)))
+
+
+def starts_since(db: StoreConnection, job: str, since: int) -> int:
+    recent = sa.and_(limit_starts.c.name == job, limit_starts.c.at > since)
+    before = sa.select(sa.func.min(limit_starts.c.earlier)).where(recent).scalar_subquery()
+    return int(
+        db.value(sa.select(limit_locks.c.starts - before).where(limit_locks.c.name == job)) or 0
+    )

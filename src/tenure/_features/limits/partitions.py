@@ -23,10 +23,10 @@ from tenure._db.dialects.batch_sql import Probe
 from tenure._db.schema import runs
 from tenure._runs.claiming import lanes
 
-Place = tuple[int, str]
-"""A rank and a partition's key."""
+Position = tuple[int, str]
+"""Where a partition stands in the index: a rank, and the partition's key."""
 
-_START: Place = (-(2**31), "")
+_START: Position = (-(2**31), "")
 _STATEMENTS = 8
 """The most steps of one search. It then makes do with the partitions that it has found, if any."""
 _SHORTCUTS_AT_ONCE = 200
@@ -36,13 +36,13 @@ _REST_AFTER_SCAN = 4
 
 
 @dataclass
-class Memory:
+class Turns:
     """What one worker remembers of one lane."""
 
     last: dict[int, str] = field(default_factory=dict)
     """By rank, the partition that had the latest turn. The latest rank comes last."""
     long: set[str] = field(default_factory=set)
-    """Partitions whose end a search did not reach. The next looks behind them from the start."""
+    """Partitions whose end a search did not reach. The next search skips past them at once."""
     scan_after: float = -math.inf
 
 
@@ -50,28 +50,28 @@ class Search:
     """Chooses up to `want` runs of one lane."""
 
     def __init__(
-        self, lane: int, want: int, memory: Memory, running: Counter[str | None], limit: int | None
+        self, lane: int, want: int, turns: Turns, running: Counter[str | None], limit: int | None
     ) -> None:
         self.lane = lane
-        self.chosen: list[tuple[str, Place | None]] = []
-        """Each run's id and place, in turn."""
+        self.chosen: list[tuple[str, Position | None]] = []
+        """Each run's id and position, in turn."""
         self.exhausted = False
         """No other run of the lane could begin now."""
-        self._want = want
-        self._memory = memory
+        self.want = want
+        self._turns = turns
         self._running = running
         self._limit = limit
-        self._full = {key for key in running if key and not self._has_room(running, key)}
-        self._unpartitioned: list[str] = []
-        self._next: dict[Place, Place | None] = {}
-        self._ids: dict[Place, list[str]] = {}
-        self._whole: set[Place] = set()
-        """Those whose runs are all in `_ids`."""
+        self.full = {key for key in running if key and not self._has_room(running, key)}
+        self.unpartitioned: list[str] = []
+        self._next: dict[Position, Position | None] = {}
+        self._ids: dict[Position, list[str]] = {}
+        self._whole: set[Position] = set()
+        """The partitions whose due runs are all in `_ids`."""
 
     def pass_turns(self) -> None:
         """Called once the chosen runs are claimed."""
-        last = self._memory.last
-        for rank, key in [place for _, place in self.chosen if place]:
+        last = self._turns.last
+        for rank, key in [position for _, position in self.chosen if position]:
             last.pop(rank, None)
             last[rank] = key
         for rank in list(last)[:-_REMEMBERED]:
@@ -80,46 +80,49 @@ class Search:
     def _has_room(self, running: Counter[str | None], key: str | None) -> bool:
         return self._limit is None or running[key] < self._limit
 
-    def _first_steps(self) -> list[tuple[Place, int]]:
-        latest = next(reversed(self._memory.last.items()), None)
-        return self._steps_from(_START) + (self._steps_from(latest) if latest else [])
+    def first_steps(self) -> list[tuple[Position, int]]:
+        latest = next(reversed(self._turns.last.items()), None)
+        return self.steps_from(_START) + (self.steps_from(latest) if latest else [])
 
-    def _steps_from(self, place: Place) -> list[tuple[Place, int]]:
+    def steps_from(self, position: Position) -> list[tuple[Position, int]]:
         """Where to read on, and how many rows: here, and behind the long partitions that follow."""
-        rank, key = place
-        keys = [] if place == _START else sorted((self._memory.long | self._full) - {key})
+        rank, key = position
+        keys = [] if position == _START else sorted((self._turns.long | self.full) - {key})
         split = bisect.bisect(keys, key)
-        count = min(self._want + len(self._full), _SHORTCUTS_AT_ONCE)
+        count = min(self.want + len(self.full), _SHORTCUTS_AT_ONCE)
         ahead = [each for each in keys[split:] + keys[:split] if (rank, each) not in self._next]
         ahead = ahead[:count]
-        self._memory.long.difference_update(ahead)
-        rows = min(self._want, self._want // max(len(ahead), 1) + 1) + 1
-        return [(place, self._want + 1), *(((rank, each), rows) for each in ahead)]
+        self._turns.long.difference_update(ahead)
+        rows = min(self.want, self.want // max(len(ahead), 1) + 1) + 1
+        return [(position, self.want + 1), *(((rank, each), rows) for each in ahead)]
 
-    def _learn(self, after: Place, rows: Sequence[Any], limit: int) -> None:
+    def learn(self, after: Position, rows: Sequence[Any], limit: int) -> None:
+        """Notes the partitions in these rows, which follow `after` in the index."""
         previous, seen = after, False
-        for place, group in itertools.groupby(rows, lambda row: (row.rank, row.partition_key)):
-            self._ids[place] = max(self._ids.get(place, []), [row.id for row in group], key=len)
-            self._next[previous] = place
+        for position, group in itertools.groupby(rows, lambda row: (row.rank, row.partition_key)):
+            self._ids[position] = max(
+                self._ids.get(position, []), [row.id for row in group], key=len
+            )
+            self._next[previous] = position
             if seen:
                 self._whole.add(previous)
-            previous, seen = place, True
+            previous, seen = position, True
         if len(rows) < limit:
             self._next[previous] = None
             if seen:
                 self._whole.add(previous)
-        elif len(self._memory.long) < _REMEMBERED:
-            self._memory.long.add(previous[1])
+        elif len(self._turns.long) < _REMEMBERED:
+            self._turns.long.add(previous[1])
 
-    def _choose(self) -> Place | None:
-        """Chooses from what is known. Returns the place after which more should be read."""
+    def choose(self) -> Position | None:
+        """Chooses from what is known. Returns the position after which more should be read."""
         running, self.chosen = self._running.copy(), []
-        for run_id in self._unpartitioned:
+        for run_id in self.unpartitioned:
             if self._has_room(running, None):
                 running[None] += 1
                 self.chosen.append((run_id, None))
         before = _START
-        while len(self.chosen) < self._want:
+        while len(self.chosen) < self.want:
             if before not in self._next:
                 return before
             if (first := self._next[before]) is None:
@@ -131,61 +134,61 @@ class Search:
         return None
 
     def _ring(
-        self, before: Place, rank: int, running: Counter[str | None]
-    ) -> tuple[list[Place], Place, Place | None]:
-        """The rank's partitions with room, in turn; its last place; and where knowledge ends."""
-        last = self._memory.last.get(rank)
+        self, before: Position, rank: int, running: Counter[str | None]
+    ) -> tuple[list[Position], Position, Position | None]:
+        """The rank's partitions with room, in turn, its last position, and the first unread one."""
+        last = self._turns.last.get(rank)
         stopped_at = before if last is None else (rank, last)
-        ring: list[Place] = []
-        place, end, wrapped = stopped_at, before, False
-        while len(ring) < self._want - len(self.chosen):
-            if place not in self._next:
-                return ring, end, place
-            following = self._next[place]
+        ring: list[Position] = []
+        position, end, wrapped = stopped_at, before, False
+        while len(ring) < self.want - len(self.chosen):
+            if position not in self._next:
+                return ring, end, position
+            following = self._next[position]
             if following and following[0] == rank and not (wrapped and following > stopped_at):
-                place = following
-                if self._has_room(running, place[1]):
-                    ring.append(place)
+                position = following
+                if self._has_room(running, position[1]):
+                    ring.append(position)
             elif wrapped:
                 break
             else:
-                place, end, wrapped = before, place, True
+                position, end, wrapped = before, position, True
         return ring, end, None
 
-    def _deal(self, ring: list[Place], running: Counter[str | None]) -> bool:
-        """Takes one run of each in turn. Says whether that used up all that they can give."""
+    def _deal(self, ring: list[Position], running: Counter[str | None]) -> bool:
+        """Takes a run of each partition in turn. Returns whether they have no more to give."""
         for depth in itertools.count():
             remaining = []
-            for place in ring:
-                ids = self._ids[place]
-                if not self._has_room(running, place[1]):
+            for position in ring:
+                ids = self._ids[position]
+                if not self._has_room(running, position[1]):
                     continue
-                if depth == len(ids) and place in self._whole:
+                if depth == len(ids) and position in self._whole:
                     continue
-                if depth == len(ids) or len(self.chosen) >= self._want:
+                if depth == len(ids) or len(self.chosen) >= self.want:
                     return False
-                running[place[1]] += 1
-                self.chosen.append((ids[depth], place))
-                remaining.append(place)
+                running[position[1]] += 1
+                self.chosen.append((ids[depth], position))
+                remaining.append(position)
             if not (ring := remaining):
                 break
         return True
 
-    def _scan(self, db: StoreConnection) -> None:
+    def scan(self, db: StoreConnection) -> None:
         """Reads past the runs of full partitions, which have too many priorities to step over."""
-        if (began := time.monotonic()) < self._memory.scan_after:
+        if (began := time.monotonic()) < self._turns.scan_after:
             return
         running = self._running.copy()
-        full = db.dialect.pack(list(self._full))
-        rows = db.rows(_outside(db.dialect), in_lane=self.lane, full=full, most=self._want)
+        full = db.dialect.pack(list(self.full))
+        rows = db.rows(_outside(db.dialect), in_lane=self.lane, full=full, most=self.want)
         for run_id, rank, key in rows:
             if self._has_room(running, key):
                 running[key] += 1
                 self.chosen.append((run_id, (rank, key)))
-        self.exhausted = len(rows) < self._want
+        self.exhausted = len(rows) < self.want
         if not rows:
             ended = time.monotonic()
-            self._memory.scan_after = ended + _REST_AFTER_SCAN * (ended - began)
+            self._turns.scan_after = ended + _REST_AFTER_SCAN * (ended - began)
 
 
 def run(db: StoreConnection, searches: Sequence[Search]) -> None:
@@ -194,30 +197,30 @@ def run(db: StoreConnection, searches: Sequence[Search]) -> None:
         return
     pack = db.dialect.probes.pack
     # Runs from before the job had a `partition` are not in its index. They go in their old order.
-    fronts = pack([Probe(search._want, search.lane) for search in searches])
+    fronts = pack([Probe(search.want, search.lane) for search in searches])
     for row in db.rows(_unpartitioned(db.dialect), probes=fronts):
-        searches[row.probe]._unpartitioned.append(row.id)
-    steps = [(search, *step) for search in searches for step in search._first_steps()]
+        searches[row.probe].unpartitioned.append(row.id)
+    steps = [(search, *step) for search in searches for step in search.first_steps()]
     for _ in range(_STATEMENTS):
         # Keys are of one length, so a longer one lies between this key and the next.
         probes = [Probe(rows, each.lane, rank, f"{key}0") for each, (rank, key), rows in steps]
         found: list[list[Any]] = [[] for _ in steps]
-        for row in db.rows(_from_places(db.dialect), probes=pack(probes)):
+        for row in db.rows(_from_positions(db.dialect), probes=pack(probes)):
             found[row.probe].append(row)
         for (search, after, limit), rows in zip(steps, found, strict=True):
-            search._learn(after, rows, limit)
-        unknown = {search: search._choose() for search in dict.fromkeys(s for s, _, _ in steps)}
+            search.learn(after, rows, limit)
+        unknown = {search: search.choose() for search in dict.fromkeys(s for s, _, _ in steps)}
         steps = [
             (search, *step)
-            for search, place in unknown.items()
-            if place is not None
-            for step in search._steps_from(place)
+            for search, position in unknown.items()
+            if position is not None
+            for step in search.steps_from(position)
         ]
         if not steps:
             break
     for search in dict.fromkeys(search for search, _, _ in steps):
-        if search._full and not search.chosen:
-            search._scan(db)
+        if search.full and not search.chosen:
+            search.scan(db)
 
 
 @built_once
@@ -238,7 +241,7 @@ def _unpartitioned(dialect: Dialect) -> sa.Executable:
 
 
 @built_once
-def _from_places(dialect: Dialect) -> sa.Executable:
+def _from_positions(dialect: Dialect) -> sa.Executable:
     order = (runs.c.rank, runs.c.partition_key, runs.c.due_at, runs.c.id)
 
     def scan(lane: Any, rank: Any, key: Any) -> Any:
