@@ -13,6 +13,7 @@ from pathlib import Path
 import sqlalchemy as sa
 
 import tenure
+from tenure._api.run import result_json
 from tenure._api.run_json import as_json
 from tenure._db.migrations.plan import Plan
 from tenure._db.schema import VERSION, VERSION_TABLE
@@ -75,7 +76,7 @@ def reading(app):
         # A run in line goes by its id, since the holder has the same key.
         name = run.id if run.key in found else run.key
         found[name] = fields | {
-            "result": json.loads(run._result_json()) if run.status == "completed" else None
+            "result": json.loads(result_json(run)) if run.status == "completed" else None
         }
     return found
 

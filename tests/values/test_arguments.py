@@ -10,6 +10,7 @@ import pytest
 from pydantic import BaseModel, Field, SecretStr
 
 import tenure
+from tenure._api.run import result_json
 from tenure._model.values.arguments import Arguments
 from tests.values.shapes import Charge, Doubled, Patch, Price, Refund, SpecialPatch
 
@@ -38,7 +39,7 @@ def test_a_refund_is_not_taken_for_a_charge(sandbox):
     run = sandbox.run(sandbox.load("carrying.py").settle, Refund(7))
     assert run.result() == Refund(7)
     assert run.args() == {"x": {"order": 7}}
-    assert json.loads(run._result_json()) == {"order": 7}
+    assert json.loads(result_json(run)) == {"order": 7}
 
 
 def test_a_rerun_gets_the_same_value(sandbox):

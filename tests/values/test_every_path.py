@@ -16,6 +16,7 @@ from pydantic import Field, PlainSerializer
 from sqlalchemy import text
 
 import tenure
+from tenure._api.run import result_json
 from tenure._model.values import codec
 from tests.support.site import ROOT
 from tests.values.shapes import PDF, Charge, Document, Patch, Refund, Sealed, document, seal
@@ -260,7 +261,7 @@ def test_a_caller_is_told_of_a_missing_class_and_imports_nothing(sandbox, job):
     with pytest.raises(tenure.NoResult, match="this:Refund"):
         run.result()
     assert "this" not in sys.modules
-    assert json.loads(run._result_json()) == {"order": 7}
+    assert json.loads(result_json(run)) == {"order": 7}
     assert sandbox.run(read).reason == "unreadable_value"
 
 

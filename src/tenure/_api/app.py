@@ -9,8 +9,9 @@ from datetime import datetime
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, TypeVar, Unpack, overload
 
+from tenure._api import on_use
 from tenure._api.job import Job
-from tenure._api.run import Run, read_run, snapshot_of
+from tenure._api.run import Run, snapshot_of
 from tenure._api.schedule import Schedule, schedule_of
 from tenure._model.hidden_runs import ON_FINISH, ON_PURGE
 from tenure._model.job_options import Declaration, JobOptions
@@ -29,7 +30,6 @@ if TYPE_CHECKING:
     from tenure._features.locks.lock import Lock, LockName
     from tenure._features.monitoring.stats import Stats
     from tenure._runs.reading.filters import FilterOptions
-    from tenure._runs.rows import Record
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -77,10 +77,12 @@ class App(Handle):
 
     @property
     def engine(self) -> Engine:
+        """The SQLAlchemy engine of the app's database."""
         return self._runtime.database.engine
 
     @property
     def jobs(self) -> Mapping[str, Job[..., Any]]:
+        """The declared jobs, by name."""
         return MappingProxyType(self._jobs)
 
     @overload
@@ -130,9 +132,12 @@ class App(Handle):
         return hook
 
     def get(self, id: str) -> Run[Any]:
-        return read_run(self._runtime, str(id))
+        """The run of this id, as it is now. Raises `NotFound` if there is none."""
+        run: Run[Any] = self._runtime.get_run(str(id))
+        return run
 
     async def aget(self, id: str) -> Run[Any]:
+        """`get`, under asyncio."""
         return await self._runtime.on_thread(self.get, id)
 
     def runs(
@@ -152,22 +157,19 @@ class App(Handle):
         was_rerun: bool | None = None,
     ) -> list[Run[Any]]:
         """Newest first. For the next page, pass the last run (or its id) as `before`."""
-        from tenure._runs.reading import search
-        from tenure._runs.reading.filters import FilterOptions, parse_filters
-
-        options = FilterOptions(job=job, status=status, owner=owner, key=key, before=before)
-        options |= FilterOptions(tags=tags, queue=queue, reason=reason, parent=parent)
-        options |= FilterOptions(since=since, was_rerun=was_rerun)
-        chosen = parse_filters(self._runtime.registry, options)
-        found = self._runtime.database.read(search.newest, chosen, whole(limit, "limit", 0))
-        return [self._snapshot(record) for record in found]
+        options: FilterOptions = {"job": job, "status": status, "owner": owner, "key": key}
+        options |= {"before": before, "tags": tags, "queue": queue, "reason": reason}
+        options |= {"parent": parent, "since": since, "was_rerun": was_rerun}
+        chosen = on_use.filters.parse_filters(self._runtime.registry, options)
+        found = self._runtime.database.read(on_use.search.newest, chosen, whole(limit, "limit", 0))
+        return [self._runtime.make_run(record) for record in found]
 
     def select(self, **filters: Unpack[FilterOptions]) -> Selection:
         """The runs that pass the filters of `runs` and exist now, to count or to act on."""
         from tenure._api.selection import Selection
-        from tenure._runs.reading.filters import parse_filters
 
-        return Selection(self._runtime, parse_filters(self._runtime.registry, filters))
+        chosen = on_use.filters.parse_filters(self._runtime.registry, filters)
+        return Selection(self._runtime, chosen)
 
     def schedules(
         self,
@@ -178,66 +180,52 @@ class App(Handle):
         after: Schedule | str | None = None,
     ) -> list[Schedule]:
         """By id, those in code included. For the next page, pass the last one as `after`."""
-        from tenure._features.schedules import editing
-        from tenure._runs.reading.filters import job_names
-
         last = after.id if isinstance(after, Schedule) else after
         chosen = (
-            job_names(self._runtime.registry, job),
+            on_use.filters.job_names(self._runtime.registry, job),
             None if owner is None else checked(owner, "owner"),
             "" if last is None else checked(last, "after"),
             whole(limit, "limit", 0),
         )
         runtime = self._runtime
-        rows = runtime.read_in(None, lambda db: editing.page(db, runtime.registry, *chosen))
+        rows = runtime.read_in(None, lambda db: on_use.editing.page(db, runtime.registry, *chosen))
         return [schedule_of(runtime, row) for row in rows]
 
     def get_schedule(self, id: str) -> Schedule:
-        from tenure._features.schedules import editing
-
+        """The schedule of this id. Raises `NotFound` if there is none."""
         runtime, id = self._runtime, checked(id, "A schedule's id")
         # Under Django, a view must find what it has just saved in its own transaction.
-        row = runtime.read_in(None, lambda db: editing.get(db, runtime.registry, id))
+        row = runtime.read_in(None, lambda db: on_use.editing.get(db, runtime.registry, id))
         return schedule_of(runtime, row)
 
     async def aget_schedule(self, id: str) -> Schedule:
         return await self._runtime.on_thread(self.get_schedule, id)
 
     def stats(self) -> dict[str, Stats]:
-        from tenure._features.monitoring import stats
-
-        return self._runtime.database.read(stats.gather, self._runtime.registry.job_names())
+        """For each job, its backlog, its active runs and the workers that take it."""
+        return self._runtime.database.read(on_use.stats.gather, self._runtime.registry.job_names())
 
     def pause(self, queue: str) -> None:
         """Stops runs of this queue from beginning. Those that are running go on."""
-        from tenure._runs.claiming import lanes
-
-        self._runtime.database.write(lanes.pause, checked(queue, "queue"))
+        self._runtime.database.write(on_use.lanes.pause, checked(queue, "queue"))
 
     def unpause(self, queue: str) -> None:
-        from tenure._runs.claiming import lanes
-
-        self._runtime.database.write(lanes.unpause, checked(queue, "queue"))
+        """Lets runs of this queue begin again."""
+        self._runtime.database.write(on_use.lanes.unpause, checked(queue, "queue"))
 
     def lock(self, name: LockName, *, timeout: Duration | None = 0) -> Lock:
         """For a `with` block. Raises `Busy` unless it is free within `timeout` (`None`: waits)."""
-        from tenure._features.locks.lock import Lock
-
-        return Lock(self._runtime, name, timeout)
+        return on_use.lock.Lock(self._runtime, name, timeout)
 
     def lock_transaction(
         self, connection: Connection | Session, name: LockName, *, timeout: Duration | None = 0
     ) -> None:
         """On PostgreSQL, takes the lock until the caller's own transaction ends."""
-        from tenure._features.locks.lock import lock_transaction
-
-        lock_transaction(self._runtime, connection, name, timeout)
+        on_use.lock.lock_transaction(self._runtime, connection, name, timeout)
 
     def purge(self) -> int:
         """Removes all that has expired, as workers do bit by bit. Returns the runs concerned."""
-        from tenure._runs.purging import purge_batch
-
-        return sum(iter(lambda: purge_batch(self._runtime, call_hooks=True), 0))
+        return sum(iter(lambda: on_use.purging.purge_batch(self._runtime, call_hooks=True), 0))
 
     def migrate(self) -> None:
         """Creates or upgrades Tenure's tables. Safe from several processes at once."""
@@ -246,6 +234,3 @@ class App(Handle):
     def close(self) -> None:
         """Closes idle connections. The app opens new ones if it is used again."""
         self._runtime.close()
-
-    def _snapshot(self, record: Record) -> Run[Any]:
-        return snapshot_of(self._runtime, record)

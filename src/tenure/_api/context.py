@@ -12,7 +12,7 @@ from datetime import datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, BinaryIO, ParamSpec, TypeVar, cast, overload
 
-from tenure._api.run import Run, snapshot_of
+from tenure._api.run import Run
 from tenure._attempt import batches
 from tenure._attempt.batches import BIGGEST, Batch
 from tenure._model.labels import meta_of
@@ -68,7 +68,7 @@ class BaseContext:
         attempt = self._attempt
         row = from_dict(attempt.claim._asdict() | {"status": Status.RUNNING})
         record = Record(row, Health.OK, row.attempt_began_at)
-        return snapshot_of(attempt.runtime, record)
+        return cast("Run[Any]", attempt.runtime.make_run(record))
 
     @property
     def counts(self) -> dict[str, int]:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar
 
+from tenure._api import on_use
 from tenure._api.run import Run
 from tenure._api.schedule import Schedule, schedule_of
 from tenure._model import start_options
@@ -91,19 +92,19 @@ class Job(JobHandle, Generic[P, R]):
         self, id: str, *, cron: str, timezone: str = "UTC", args: Mapping[str, Any] | None = None
     ) -> Schedule:
         """Creates or replaces the stored schedule of this id, with the options from `using`."""
-        from tenure._features.schedules import editing
-
-        row = editing.save(self._starter, id, cron, timezone, args, connection=self._connection)
+        row = on_use.editing.save(
+            self._starter, id, cron, timezone, args, connection=self._connection
+        )
         return schedule_of(self._runtime, row)
 
     async def aschedule(
         self, id: str, *, cron: str, timezone: str = "UTC", args: Mapping[str, Any] | None = None
     ) -> Schedule:
-        from tenure._features.schedules import editing
-
         row = await self._runtime.lending(
             self._connection,
-            lambda lent: editing.save(self._starter, id, cron, timezone, args, connection=lent),
+            lambda lent: on_use.editing.save(
+                self._starter, id, cron, timezone, args, connection=lent
+            ),
         )
         return schedule_of(self._runtime, row)
 

@@ -11,7 +11,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import IO, TYPE_CHECKING, Any, Generic, TypeVar, cast
 
-from tenure._db.errors import Outage
+from tenure._api import on_use
+from tenure._db.errors import Outage, WrongSchema
 from tenure._model import labels
 from tenure._model.attempts import current_attempt
 from tenure._model.reports import Diagnostic, Effect, Eta, Event, Progress
@@ -36,9 +37,6 @@ if TYPE_CHECKING:
     from sqlalchemy.orm import Session
 
     from tenure._runs.rows import Record
-
-
-# Polling for a run's end.
 
 
 R = TypeVar("R", covariant=True)
@@ -67,8 +65,6 @@ class EndPoller(Generic[R]):
 
     def poll(self) -> Run[R] | None:
         """The run, if it has ended or needs review."""
-        from tenure._db.errors import WrongSchema
-
         try:
             self._run = self._run.refresh()
         except WrongSchema:
@@ -120,12 +116,15 @@ class Run(Handle, Generic[R]):
         _runtime: Runtime = field(init=False)
         _overdue: bool = field(init=False)
         """Set for `on_purge`, which may read what has expired."""
+        _result: str | None = field(init=False)
+        """The stored result, if it was read together with the row, as a map does."""
 
     def __repr__(self) -> str:
         return f"<Run {self.id} {self.job} {self.status}>"
 
     def refresh(self) -> Run[R]:
-        return read_run(self._runtime, self.id)
+        """The run as it is now."""
+        return self._get(self.id)
 
     def wait(self, timeout: Duration | None = None) -> Run[R]:
         """The snapshot once the run has ended or needs review. Waits through an outage."""
@@ -135,11 +134,9 @@ class Run(Handle, Generic[R]):
         return run
 
     def result(self) -> R:
-        from tenure._runs.reading import reads
-
-        # A map reads its children's small results together with their rows.
-        text = vars(self).get("_result") or self._runtime.database.read(
-            reads.exact_result, self.id, self._overdue
+        """What the job returned. Raises `NoResult` unless the run has completed."""
+        text = self._result or self._runtime.database.read(
+            on_use.reads.exact_result, self.id, self._overdue
         )
         job = self._runtime.registry.declared.get(self.job)
         try:
@@ -147,16 +144,9 @@ class Run(Handle, Generic[R]):
         except codec.Unreadable as error:
             raise NoResult(f"The result of run {self.id} {error}.") from error
 
-    def _result_json(self) -> str:
-        from tenure._runs.reading import reads
-
-        return self._runtime.database.read(reads.result, self.id, self._overdue)
-
     def open(self, name: str) -> IO[bytes]:
         """A file that the job wrote with `ctx.file(name)` or `batch.file(name)`, for reading."""
-        from tenure._features.files import files
-
-        found = self._runtime.database.read(files.visible, self.id, self._overdue).get(name)
+        found = self._runtime.database.read(on_use.files.visible, self.id, self._overdue).get(name)
         if found is None:
             raise NotFound(f"Run {self.id} has no file {name!r:.200}.")
         return self._runtime.files.open(found)
@@ -169,81 +159,63 @@ class Run(Handle, Generic[R]):
         before: Run[Any] | str | datetime | None = None,
     ) -> list[Run[Any]]:
         """A page of the run's children, newest first, as `app.runs` gives it."""
-        from tenure._runs.reading import search
-        from tenure._runs.reading.filters import FilterOptions, parse_filters
-
-        options = FilterOptions(parent=self.id, status=status, before=before)
-        filters = parse_filters(self._runtime.registry, options)
-        found = self._runtime.database.read(search.newest, filters, whole(limit, "limit", 0))
-        return [snapshot_of(self._runtime, record) for record in found]
+        options = on_use.filters.FilterOptions(parent=self.id, status=status, before=before)
+        filters = on_use.filters.parse_filters(self._runtime.registry, options)
+        found = self._runtime.database.read(on_use.search.newest, filters, whole(limit, "limit", 0))
+        return [self._runtime.make_run(record) for record in found]
 
     def history(self) -> list[Event]:
-        from tenure._runs.reading import reads
-
-        return self._runtime.database.read(reads.history, self.id)
+        """What has happened to the run, oldest first."""
+        return self._runtime.database.read(on_use.reads.history, self.id)
 
     def args(self) -> dict[str, Any]:
         """The arguments as plain JSON. For operators."""
-        return dict(json.loads(codec.plain_json(self._args_json())))
-
-    def _args_json(self) -> str:
-        from tenure._runs.reading import reads
-
-        return self._runtime.database.read(reads.arguments, self.id, self._overdue)
+        text = self._runtime.database.read(on_use.reads.arguments, self.id, self._overdue)
+        return dict(json.loads(codec.plain_json(text)))
 
     def meta(self) -> dict[str, Any]:
         """As private as the arguments, and kept as long."""
-        from tenure._runs.reading import reads
-
         try:
-            return labels.meta_of(self._runtime.database.read(reads.meta, self.id, self._overdue))
+            return labels.meta_of(
+                self._runtime.database.read(on_use.reads.meta, self.id, self._overdue)
+            )
         except codec.Unreadable as error:
             raise NoResult(f"The meta of run {self.id} {error}.") from error
 
     def effects(self) -> list[Effect]:
         """For operators."""
-        from tenure._runs import records
-
-        return self._runtime.database.read(records.effects, self.id)
+        return self._runtime.database.read(on_use.records.effects, self.id)
 
     def diagnostics(self) -> list[Diagnostic]:
         """Each attempt's trace and log, with credentials masked. For operators."""
-        from tenure._runs.reading import reads
-
-        return self._runtime.database.read(reads.diagnostics_of, self.id)
+        return self._runtime.database.read(on_use.reads.diagnostics_of, self.id)
 
     def cancel(
         self, *, by: str | None = None, note: str | None = None, force: bool = False
     ) -> Run[R]:
         """Asks the run to stop, and undoes nothing. `force` also kills it after its grace."""
-        from tenure._features.actions import actions
-
         database = self._runtime.database
         return self._act(
-            lambda: database.write(actions.cancel, self.id, _person(by), _note(note), force)
+            lambda: database.write(on_use.actions.cancel, self.id, _person(by), _note(note), force)
         )
 
     def recover(
         self, action: Action, *, by: str, note: str | None = None, force: bool = False
     ) -> Run[R]:
         """Decides for a run that needs review or is lost, if it is still at this attempt."""
-        from tenure._features.actions import actions
-
         if action not in ("resume", "fail", "cancel"):
             raise invalid("action", action, '"resume", "fail" or "cancel"')
         details = (self.id, self.attempt, action, checked(by, "by"), _note(note), force)
-        return self._act(lambda: actions.recover(self._runtime.database, *details))
+        return self._act(lambda: on_use.actions.recover(self._runtime.database, *details))
 
     def resolve(self, effect: str, *, applied: bool, by: str, result: Any = None) -> Run[R]:
         """Says whether an effect in doubt happened. If it did, the job gets `result` from it."""
-        from tenure._features.actions import actions
-
         try:
             text = codec.dump(result) if applied else None
         except stored_json.Unstorable as error:
             raise InvalidArguments(f"The result {error}.") from None
         details = (self.id, checked(effect, "effect", KEY_LIMIT), text, checked(by, "by"))
-        return self._act(lambda: self._runtime.database.write(actions.resolve, *details))
+        return self._act(lambda: self._runtime.database.write(on_use.actions.resolve, *details))
 
     def rerun(
         self, *, by: str | None = None, resume: bool = False, request_id: str | None = None
@@ -252,26 +224,23 @@ class Run(Handle, Generic[R]):
 
         The same `request_id` again returns the run that it made.
         """
-        from tenure._features.actions import reruns
-        from tenure._runs.starting import starts
-
         by, database, columns = _person(by), self._runtime.database, None
         if request_id is not None:
             request_id = checked(request_id, "request_id", KEY_LIMIT)
-            columns = reruns.request_columns(self.id, request_id, resume)
+            columns = on_use.reruns.request_columns(self.id, request_id, resume)
         try:
-            origin = database.read(reruns.origin, self.id, resume)
+            origin = database.read(on_use.reruns.origin, self.id, resume)
         except (InvalidTransition, NotFound):
             # This very request may be what resumed it.
-            if columns and (earlier := database.read(reruns.requested, columns)):
-                return read_run(self._runtime, earlier)
+            if columns and (earlier := database.read(on_use.reruns.requested, columns)):
+                return self._get(earlier)
             raise
         request = requests.for_rerun(self._runtime.registry, *origin, resume=resume)
         try:
-            new_id = reruns.accept(database, request, by, resume, columns)
-        except starts.KeyHeld as held:
+            new_id = on_use.reruns.accept(database, request, by, resume, columns)
+        except on_use.starts.KeyHeld as held:
             raise self._runtime.already_running(held) from None
-        return read_run(self._runtime, new_id)
+        return self._get(new_id)
 
     def signal(
         self,
@@ -285,24 +254,20 @@ class Run(Handle, Generic[R]):
 
         In a caller's transaction, nothing has changed yet, so it returns this snapshot.
         """
-        from tenure._features.waits import waking
-
         try:
             text = codec.dump(value, SIGNAL_SIZE_LIMIT)
         except stored_json.Unstorable as error:
             raise InvalidArguments(f"The signal's value {error}.") from None
         details = (self.id, checked(name, "The signal's name", KEY_LIMIT), text, _person(by))
         if (borrowed := self._runtime.borrow(connection)) is not None:
-            waking.signal_in(self._runtime.database, borrowed, *details)
+            on_use.waking.signal_in(self._runtime.database, borrowed, *details)
             return self
-        waking.signal(self._runtime.database, *details)
+        on_use.waking.signal(self._runtime.database, *details)
         return self.refresh()
 
     def wake(self, *, by: str | None = None) -> Run[R]:
         """Makes a delayed or backing-off run due now, or ends its `wait_until` early."""
-        from tenure._features.waits import waking
-
-        self._runtime.database.write(waking.wake, self.id, _person(by))
+        self._runtime.database.write(on_use.waking.wake, self.id, _person(by))
         return self.refresh()
 
     async def asignal(
@@ -313,15 +278,19 @@ class Run(Handle, Generic[R]):
         by: str | None = None,
         connection: AsyncConnection | AsyncSession | None = None,
     ) -> Run[R]:
+        """`signal`, under asyncio."""
+
         def send(lent: Any) -> Run[R]:
             return self.signal(name, value, by=by, connection=lent)
 
         return await self._runtime.lending(connection, send)
 
     async def awake(self, *, by: str | None = None) -> Run[R]:
+        """`wake`, under asyncio."""
         return await self._runtime.on_thread(lambda: self.wake(by=by))
 
     async def arefresh(self) -> Run[R]:
+        """`refresh`, under asyncio."""
         return await self._runtime.on_thread(self.refresh)
 
     async def await_end(self, timeout: Duration | None = None) -> Run[R]:
@@ -334,12 +303,17 @@ class Run(Handle, Generic[R]):
         return run
 
     async def aresult(self) -> R:
+        """`result`, under asyncio."""
         return await self._runtime.on_thread(self.result)
 
     async def acancel(
         self, *, by: str | None = None, note: str | None = None, force: bool = False
     ) -> Run[R]:
+        """`cancel`, under asyncio."""
         return await self._runtime.on_thread(lambda: self.cancel(by=by, note=note, force=force))
+
+    def _get(self, run_id: str) -> Run[R]:
+        return cast("Run[R]", self._runtime.get_run(run_id))
 
     def _act(self, write: Callable[[], None]) -> Run[R]:
         write()
@@ -357,12 +331,17 @@ def _note(note: str | None) -> str | None:
     return None if note is None else cleaned(note)
 
 
-def read_run(runtime: Runtime, run_id: str) -> Run[Any]:
-    run: Run[Any] = runtime.get_run(run_id)
-    return run
+def result_json(run: Run[Any]) -> str:
+    """The result as plain JSON, for a front end that passes it on without loading it."""
+    return runtime_of(run).database.read(on_use.reads.result, run.id)
 
 
-def snapshot_of(runtime: Runtime, record: Record, overdue: bool = False) -> Run[Any]:
+def stored_arguments(run: Run[Any]) -> str:
+    return runtime_of(run).database.read(on_use.reads.arguments, run.id)
+
+
+def snapshot_of(runtime: Runtime, record: Record, overdue: bool, result: str | None) -> Run[Any]:
+    """What `Runtime.make_run` calls."""
     row, eta = record.row, None
     if record.health == Health.OK and row.eta_low is not None and row.eta_high is not None:
         eta = Eta(row.eta_low / SECOND, row.eta_high / SECOND)
@@ -393,6 +372,7 @@ def snapshot_of(runtime: Runtime, record: Record, overdue: bool = False) -> Run[
         finished_at=_instant(row.finished_at),
         _runtime=runtime,
         _overdue=overdue,
+        _result=result,
     )
     return run
 

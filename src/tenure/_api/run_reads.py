@@ -35,7 +35,7 @@ def get_many(app: App, ids: Sequence[str]) -> dict[str, Run[Any]]:
         for record in runtime_of(app).database.read(
             reads.many, ids[first : first + _IDS_PER_QUERY]
         ):
-            run = app._snapshot(record)
+            run = runtime_of(app).make_run(record)
             found[run.id] = run
     return found
 
@@ -45,7 +45,7 @@ def key_holder(run: Run[Any]) -> str | None:
     if run.status != Status.WAITING or run.key is None:
         return None
     key = digest(run.key)
-    holder = runtime_of(run).database.read(lines.ids, [key]).get(key)
+    holder = runtime_of(run).database.read(lines.holder_ids, [key]).get(key)
     return None if holder == run.id else holder
 
 

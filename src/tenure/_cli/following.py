@@ -11,7 +11,7 @@ from typing import Any
 
 import typer
 
-from tenure._api.run import Run, at_rest
+from tenure._api.run import Run, at_rest, result_json
 from tenure._api.run_json import as_json
 from tenure._cli.common import FAILED, print_json, print_result, safe, warn
 from tenure._db.errors import Outage
@@ -57,7 +57,7 @@ def conclude(run: Run[Any], *, as_data: bool) -> None:
 
     result = None
     with contextlib.suppress(NoResult):
-        result = run._result_json() if run.status == "completed" else None
+        result = result_json(run) if run.status == "completed" else None
     if as_data:
         print_json(as_json(run) | {"result": json.loads(result or "null")})
     else:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from tenure._api.run import Run
+from tenure._api.run import Run, result_json
 from tenure._api.run_json import as_json
 from tenure._cli import following
 from tenure._cli.common import (
@@ -188,6 +188,6 @@ def result(
             shutil.copyfileobj(source, sys.stdout.buffer)
         sys.stdout.buffer.flush()
     elif json:
-        print_json(loads(run._result_json()))
+        print_json(loads(result_json(run)))
     else:
-        print_result(run._result_json(), indent=2)
+        print_result(result_json(run), indent=2)

@@ -67,7 +67,7 @@ class Runtime:
         files_root: str | None,
         schema: str | None,
         *,
-        make_run: Callable[[Runtime, Record, bool], Any],
+        make_run: Callable[[Runtime, Record, bool, str | None], Any],
         attach_features: Callable[[], None],
     ) -> None:
         self.registry = Registry()
@@ -124,9 +124,12 @@ class Runtime:
             found |= hidden_jobs(self.registry)
         return found
 
-    def make_run(self, record: Record, *, overdue: bool = False) -> Any:
-        """A `Run` to hand to a user's code. With `overdue`, it may read what has expired."""
-        return self._make_run(self, record, overdue)
+    def make_run(self, record: Record, *, overdue: bool = False, result: str | None = None) -> Any:
+        """A `Run` to hand to a user's code. With `overdue`, it may read what has expired.
+
+        `result` is the stored result, if that has been read already.
+        """
+        return self._make_run(self, record, overdue, result)
 
     def get_run(self, run_id: str) -> Any:
         """The `Run` of this id, as it is now."""

@@ -7,7 +7,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from tenure._api.run import Run, read_run
+from tenure._api.run import Run
 from tenure._db.database import Database
 from tenure._features.children import children
 from tenure._runs.runtime import runtime_of
@@ -83,7 +83,7 @@ def _run(
 def _in_doubt(run: Run[Any]) -> Run[Any] | None:
     """The run, or a descendant, that needs review for an effect."""
     if below := runtime_of(run).database.read(children.in_review_below, run.id):
-        run = read_run(runtime_of(run), below)
+        run = runtime_of(run).get_run(below)
     return run if run.reason == "effect_uncertain" else None
 
 

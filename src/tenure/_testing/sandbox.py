@@ -10,7 +10,7 @@ from typing import Any, ParamSpec, Self, TypeVar
 
 from tenure._api.app import App
 from tenure._api.job import Job
-from tenure._api.run import Run
+from tenure._api.run import Run, stored_arguments
 from tenure._features.schedules.scheduler import Scheduler
 from tenure._model.attempts import Claim
 from tenure._model.hidden_runs import is_hidden
@@ -78,7 +78,7 @@ class Sandbox:
         self._require_own(job)
         arguments = declaration_of(job).arguments
         runs = reversed(self.app.runs(job=job, limit=1_000_000))
-        return [arguments.with_defaults(arguments.load(run._args_json())) for run in runs]
+        return [arguments.with_defaults(arguments.load(stored_arguments(run))) for run in runs]
 
     def assert_started(self, job: Job[..., Any], /, **arguments: Any) -> None:
         """Asserts that exactly one run of the job has these arguments, among any others."""

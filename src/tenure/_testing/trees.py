@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
-from tenure._api.run import Run, read_run
+from tenure._api.run import Run
 from tenure._db.connection import StoreConnection
 from tenure._features.children import trees
 from tenure._features.waits import waits
@@ -57,7 +57,7 @@ def _send(
     for run_id, every in asked.items():
         for wait in every:
             if wait.kind == "signal" and wait.name in signals:
-                run = read_run(runtime_of(root), run_id)
+                run = runtime_of(root).get_run(run_id)
                 run.signal(wait.name, signals[wait.name], by="test")
                 return True
     return False

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from tenure._api.run import Run, snapshot_of
+from tenure._api.run import Run
 from tenure._db.errors import Duplicate
 from tenure._features.actions import bulk_chunks, reruns
 from tenure._model.ids import BEFORE_ALL_IDS
@@ -148,7 +148,7 @@ class Walk:
             found = read(search.oldest_with_keys, filters, *ends, limit)
         else:
             found = read(search.newest, filters, limit)
-        return [snapshot_of(self._runtime, record) for record in found]
+        return [self._runtime.make_run(record) for record in found]
 
     def advance(self, page: Sequence[Run[Any]], *, more: bool) -> list[Run[Any]]:
         """Moves past these runs, and returns those of them to act on now."""

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tenure._api.job import Job
-from tenure._api.run import Run, snapshot_of
+from tenure._api.run import Run
 from tenure._attempt.attempt import Attempt
 from tenure._features.children import families
 from tenure._features.children.child_starts import ChildStarter
@@ -288,7 +288,7 @@ class Children:
         runtime = self._attempt.runtime
         pages = (ids[first : first + 2 * _PAGE] for first in range(0, len(ids), 2 * _PAGE))
         return {
-            record.row.id: snapshot_of(runtime, record)
+            record.row.id: runtime.make_run(record)
             for page in pages
             for record in self.waiter.read(reads.many, page)
         }

@@ -14,7 +14,7 @@ from itertools import islice
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from tenure._api.job import Job
-from tenure._api.run import Run, snapshot_of
+from tenure._api.run import Run
 from tenure._attempt.attempt import MAP_SOURCE, Attempt, inside
 from tenure._attempt.stops import Stage
 from tenure._db.connection import StoreConnection
@@ -381,7 +381,6 @@ class MappedRuns(Generic[R]):
         )
         runs = []
         for record, result in page:
-            run = snapshot_of(attempt.runtime, record)
-            vars(run)["_result"] = result
+            run = attempt.runtime.make_run(record, result=result)
             runs.append(renamed_if_unknown(attempt, run, self._job.name))
         return runs

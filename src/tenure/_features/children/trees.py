@@ -8,7 +8,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from tenure._api.run import Run, snapshot_of
+from tenure._api.run import Run
 from tenure._db.connection import StoreConnection
 from tenure._db.schema import children as records
 from tenure._db.schema import runs
@@ -86,7 +86,7 @@ def tree(run: Run[Any]) -> Branch:
         rows = database.read(notable, branch.run.id, min(room, _CHILDREN_SHOWN))
         room -= len(rows)
         for record in database.read(reads.records, rows):
-            child = snapshot_of(runtime_of(run), record)
+            child = runtime_of(run).make_run(record)
             branch.children.append(
                 Branch(child, child_counts(child) if record.row.children else {}, [])
             )

@@ -64,12 +64,12 @@ def count_runs(app: App, filters: FilterOptions) -> int:
 
 def running(app: App, limit: int = COUNT_CAP) -> list[Run[Any]]:
     found = runtime_of(app).database.read(overview_queries.in_status, HELD, limit)
-    return [app._snapshot(record) for record in found]
+    return [runtime_of(app).make_run(record) for record in found]
 
 
 def running_on(app: App, worker_id: str) -> list[Run[Any]]:
     found = runtime_of(app).database.read(overview_queries.in_status, HELD)
-    return [app._snapshot(record) for record in found if record.row.worker == worker_id]
+    return [runtime_of(app).make_run(record) for record in found if record.row.worker == worker_id]
 
 
 def count_live_workers(app: App) -> int:

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Depends, Header, Query, Request, Response
 from fastapi.security import HTTPBearer
 from starlette.concurrency import run_in_threadpool
 
-from tenure._api.run import Run
+from tenure._api.run import Run, result_json
 from tenure._api.run_json import as_json
 from tenure._api.schedule import Schedule, ScheduleDetails
 from tenure._features.monitoring import database_state
@@ -102,7 +102,7 @@ async def list_children(
 async def get_result(context: Authenticated, id: str) -> Response:
     """409 before it exists, and 410 once it has expired."""
     run = await context.run(id)
-    return Response(await run_in_threadpool(run._result_json), media_type="application/json")
+    return Response(await run_in_threadpool(result_json, run), media_type="application/json")
 
 
 @router.get(

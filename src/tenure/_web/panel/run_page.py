@@ -12,7 +12,7 @@ from fastapi import APIRouter, Response
 from starlette.concurrency import run_in_threadpool
 
 from tenure._api import run_reads
-from tenure._api.run import Run
+from tenure._api.run import Run, result_json
 from tenure._api.run_reads import EndedStage
 from tenure._features.children import trees
 from tenure._features.monitoring import database_state, failure_groups
@@ -186,7 +186,7 @@ def _details(run: Run[Any], private: bool) -> dict[str, Any]:
         details["files"] = run_reads.file_sizes(run)
         if private:
             details["args"] = formats.pretty(run.args())
-        if run.status == Status.COMPLETED and (text := run._result_json()) != "null":
+        if run.status == Status.COMPLETED and (text := result_json(run)) != "null":
             small = len(text) <= formats.SHOWN
             details["result"] = formats.pretty(json.loads(text)) if small else formats.clipped(text)
     except NoResult:

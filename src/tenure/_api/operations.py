@@ -1,0 +1,32 @@
+"""The modules that do the work behind the methods of `App`, `Job` and `Run`.
+
+They need SQLAlchemy, so those classes reach them through `on_use`, which imports this list.
+"""
+
+from tenure._features.actions import actions, reruns
+from tenure._features.files import files
+from tenure._features.locks import lock
+from tenure._features.monitoring import stats
+from tenure._features.schedules import editing
+from tenure._features.waits import waking
+from tenure._runs import purging, records
+from tenure._runs.claiming import lanes
+from tenure._runs.reading import filters, reads, search
+from tenure._runs.starting import starts
+
+__all__ = [
+    "actions",
+    "editing",
+    "files",
+    "filters",
+    "lanes",
+    "lock",
+    "purging",
+    "reads",
+    "records",
+    "reruns",
+    "search",
+    "starts",
+    "stats",
+    "waking",
+]
