@@ -7,6 +7,7 @@ from decimal import Decimal
 import pytest
 from playwright.sync_api import expect
 
+import tenure
 from tenure._features.monitoring import overview
 from tenure._web import bulk
 from tests.web.browsing import (
@@ -272,6 +273,19 @@ def test_only_those_who_may_see_a_trace_see_a_cause(sandbox, jobs, web):
             assert "supplier.example" in web.olga.get(path).text
             for client in (web.ana, ruled.olga):
                 assert "ConnectionError" not in client.get(path).text
+
+
+def test_one_text_of_a_failure_is_rerun_without_the_others(sandbox, jobs, web, tab):
+    @jobs.app.job
+    def refuse(ctx, text: str):
+        raise tenure.Failure(text)
+
+    first, *_ = [sandbox.run(refuse, text) for text in ("No stock.", "No card.", "No stock.")]
+    visit(tab, web, f"/runs/{first.id}")
+    tab.get_by_role("link", name="Runs that failed in the same way").click()
+    press(tab, "Run 2 runs again")
+    expect(tab.locator("h1")).to_have_text("Done for 2 runs")
+    assert [run.args() for run in jobs.app.runs(status="pending")] == [{"text": "No stock."}] * 2
 
 
 def test_a_group_larger_than_one_share_is_rerun_whole(sandbox, jobs, web, tab, monkeypatch):

@@ -10,7 +10,7 @@ from tenure._model import retry
 from tenure._model.outcome import AttemptOutcome, timed_out
 from tenure._model.values.codec import Unreadable
 from tenure._util.logs import warn_sparingly
-from tenure._util.text import cleaned
+from tenure._util.text import NAME_LIMIT, cleaned
 from tenure.errors import ChildFailed, Failure, Later, Misuse, NotApplied, StageTimeout, WaitTimeout
 
 TRACE_LIMIT = 64_000
@@ -51,7 +51,7 @@ def outcome_of(attempt: Attempt, error: BaseException) -> AttemptOutcome:
         return AttemptOutcome("later", None, message, delay=_asked_delay(longest))
     else:
         outcome, cause = _error_outcome(attempt, error, members)
-    return outcome._replace(trace=trace_of(attempt, error), cause=_cause_of(attempt, cause))
+    return _with_cause(attempt, outcome._replace(trace=trace_of(attempt, error)), cause)
 
 
 def _members(error: BaseException) -> list[BaseException]:
@@ -119,14 +119,15 @@ def trace_of(attempt: Attempt, error: BaseException) -> str:
     return attempt.mask_secrets("".join(parts)[-2 * TRACE_LIMIT :])[-TRACE_LIMIT:]
 
 
-def _cause_of(attempt: Attempt, error: BaseException) -> str:
+def _with_cause(attempt: Attempt, outcome: AttemptOutcome, error: BaseException) -> AttemptOutcome:
     kind = type(error)
     name = f"{kind.__module__}.{kind.__qualname__}".removeprefix("builtins.")
     try:
         text = message_of(attempt, error)
     except Exception:
         text = "(its text could not be made)"
-    return cleaned(f"{name}: {text}" if text else name, _CAUSE_LIMIT)
+    cause = cleaned(f"{name}: {text}" if text else name, _CAUSE_LIMIT)
+    return outcome._replace(cause=cause, error_type=cleaned(name)[:NAME_LIMIT])
 
 
 def _retry_delay(attempt: Attempt, error: BaseException) -> float | None:

@@ -206,7 +206,8 @@ diagnostics = _table(
     big("attempt", primary_key=True),
     payload("trace", nullable=False),
     payload("log", nullable=False),
-    payload("cause"),
+    payload("cause"),  # The type of the exception that the attempt raised, and its masked text.
+    word("error_type"),  # That type alone.
 )
 
 # The failed runs, by job and kind of error.
@@ -214,7 +215,8 @@ failures = _table(
     "failures",
     word("run_id", 32, primary_key=True),
     word("job", nullable=False),
-    word("kind", nullable=False),
+    word("kind", nullable=False),  # The exception's type, or else the run's reason.
+    word("variant", 32),  # The digest of a `Failure`'s text.
     big("at", nullable=False),
 )
 

@@ -39,6 +39,7 @@ class AttemptOutcome(NamedTuple):
     """What a waiting run waits for, as `waits.dump` writes it."""
     cause: str | None = None
     """The type of the exception that the job raised and, after a colon, its masked text."""
+    error_type: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

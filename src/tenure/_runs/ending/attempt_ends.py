@@ -98,7 +98,7 @@ def _lock_and_move(db: StoreConnection, records: Sequence[AttemptRecord]) -> Rec
     advanced = checkpoints.advanced(db, [run.id for run in held if run.deaths])
     pairs = [(run, by_attempt[run.id, run.attempt]) for run in held]
     moves = [_decide(run, each, facts[run.id], each[:2] in advanced) for run, each in pairs]
-    # First, since a run that fails is grouped by the cause that is stored here.
+    # First, since a run that fails is grouped by the error type that is stored here.
     _save_diagnostics(db, [each for _, each in pairs])
     transitions.apply(db, moves, db.now())
     return [(each, move.decision.status) for (_, each), move in zip(pairs, moves, strict=True)]
@@ -135,8 +135,8 @@ def _save_results(db: StoreConnection, recorded: Recorded) -> None:
 
 def _save_diagnostics(db: StoreConnection, records: Sequence[AttemptRecord]) -> None:
     traces = [
-        {"run_id": each.id, "attempt": each.attempt, "log": each.log}
-        | {"trace": each.outcome.trace, "cause": each.outcome.cause}
+        {"run_id": each.id, "attempt": each.attempt, "log": each.log, "trace": each.outcome.trace}
+        | {"cause": each.outcome.cause, "error_type": each.outcome.error_type}
         for each in records
         if each.outcome.trace or each.log
     ]

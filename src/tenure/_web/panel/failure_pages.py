@@ -4,14 +4,15 @@ from datetime import datetime, timedelta
 from typing import Annotated, Any
 from urllib.parse import urlencode
 
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Depends, Query, Response
 from starlette.concurrency import run_in_threadpool
 
 from tenure._api.app import App
 from tenure._api.run import Run
 from tenure._api.run_json import format_before, parse_time
-from tenure._features.monitoring import failure_groups
-from tenure._features.monitoring.failure_groups import Group
+from tenure._features.monitoring import failures
+from tenure._features.monitoring.failures import Group, GroupKey
+from tenure._runs.runtime import runtime_of
 from tenure._web import bulk
 from tenure._web.auth.access import about_run
 from tenure._web.panel import bulk_pages
@@ -27,6 +28,13 @@ Hours = Annotated[int, Query(ge=0, le=24 * 365)]
 router = APIRouter()
 
 
+async def _key(job: str, kind: str, variant: str | None = None) -> GroupKey:
+    return GroupKey(job, kind, variant)
+
+
+Key = Annotated[GroupKey, Depends(_key)]
+
+
 @router.get("/failures")
 async def failures_page(context: Authenticated, hours: Hours = 24) -> Response:
     await context.require("monitor")
@@ -37,21 +45,20 @@ async def failures_page(context: Authenticated, hours: Hours = 24) -> Response:
 
 
 @router.get("/failures/group")
-async def group_page(context: Authenticated, job: str, kind: str, hours: Hours = 24) -> Response:
+async def group_page(context: Authenticated, key: Key, hours: Hours = 24) -> Response:
     await context.require("monitor")
     now = await context.now()
     first = since(now, hours)
-    found = await run_in_threadpool(failure_groups.group, context.app, job, kind, first)
+    found = await run_in_threadpool(failures.group, runtime_of(context.app), key, first)
     group = next(iter(await _visible(context, [found] if found else [])), None)
     runs, _ = await run_in_threadpool(
-        failure_groups.members, context.app, job, kind, first, None, PAGE
+        failures.members, runtime_of(context.app), key, first, None, PAGE
     )
     runs = await context.readable(runs) if group else []
     return await page(
         context,
         "failure_group",
-        job=job,
-        kind=kind,
+        key=key,
         group=group,
         runs=runs,
         causes=await causes(context, runs),
@@ -64,22 +71,23 @@ async def group_page(context: Authenticated, job: str, kind: str, hours: Hours =
 
 
 @router.post("/failures/rerun")
-async def rerun_group(context: Authenticated, job: str, kind: str, fields: Fields) -> Response:
+async def rerun_group(context: Authenticated, key: Key, fields: Fields) -> Response:
     await context.require("bulk")
     first = parse_time(fields["since"], "since") if "since" in fields else None
     until = parse_time(fields.get("until", ""), "until")
     runs, rest = await run_in_threadpool(
-        _next_to_rerun, context.app, job, kind, first, until, fields.get("before", "")
+        _next_to_rerun, context.app, key, first, until, fields.get("before", "")
     )
     choice = bulk_pages.CHOICES["continue" if fields.get("resume") == "yes" else "rerun"]
     runs = await context.readable(runs)
     done = await bulk_pages.act_on(context, choice, runs, until, **choice.options)
-    path = f"/failures/rerun?{urlencode({'job': job, 'kind': kind})}"
+    query = urlencode({name: part for name, part in key._asdict().items() if part})
+    path = f"/failures/rerun?{query}"
     return await bulk_pages.report(context, fields, path, "/failures", done, len(runs) - done, rest)
 
 
 def _next_to_rerun(
-    app: App, job: str, kind: str, first: datetime | None, until: datetime, position: str
+    app: App, key: GroupKey, first: datetime | None, until: datetime, position: str
 ) -> tuple[list[Run[Any]], str | None]:
     """One request's share of a group, and the position from which the next one goes on.
 
@@ -88,8 +96,8 @@ def _next_to_rerun(
     """
     cursor, _, way = position.partition("/")
     upward = way == "up"
-    runs, rest = failure_groups.members(
-        app, job, kind, first, until, bulk.MOST_DONE, cursor or None, earliest_first=upward
+    runs, rest = failures.members(
+        runtime_of(app), key, first, until, bulk.MOST_DONE, cursor or None, earliest_first=upward
     )
     if not position and rest is None:
         return runs, None
@@ -108,7 +116,7 @@ def since(now: datetime, hours: int) -> datetime | None:
 
 async def visible_groups(context: RequestContext, first: datetime | None) -> list[Group]:
     return await _visible(
-        context, await run_in_threadpool(failure_groups.groups, context.app, first)
+        context, await run_in_threadpool(failures.groups, runtime_of(context.app), first)
     )
 
 

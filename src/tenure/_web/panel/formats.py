@@ -7,7 +7,7 @@ import math
 import re
 from typing import Any
 
-from tenure._features.monitoring import diagnoses, failure_groups
+from tenure._features.monitoring import diagnoses, failures
 from tenure._features.monitoring.overview import COUNT_CAP
 
 SHOWN = 20_000
@@ -73,7 +73,7 @@ def brief(message: str) -> str:
 
 
 def failure_count(count: int) -> str:
-    return counted(count, "run", failure_groups.COUNT_CAP)
+    return counted(count, "run", failures.COUNT_CAP)
 
 
 FILTERS = {

@@ -13,10 +13,11 @@ from starlette.concurrency import run_in_threadpool
 from tenure._api import run_reads
 from tenure._api.run import Run
 from tenure._api.run_json import parse_time
-from tenure._features.monitoring import failure_groups
+from tenure._features.monitoring import failures
 from tenure._model.labels import checked_tags
 from tenure._model.states import REASONS, Status
 from tenure._runs.reading.filters import FilterOptions, checked_reason
+from tenure._runs.runtime import runtime_of
 from tenure._util.text import KEY_LIMIT, NAME_LIMIT, checked
 from tenure._web.auth.access import about_run
 from tenure._web.panel.pages import page, redirect
@@ -133,7 +134,12 @@ async def causes(context: RequestContext, shown: Sequence[Run[Any]]) -> dict[str
     questions = [about_run(context.principal, "diagnostics", run) for run in raised]
     answers = await context.authorizer.answers(questions)
     allowed = [run for run, yes in zip(raised, answers, strict=True) if yes]
-    return await run_in_threadpool(failure_groups.causes_of, allowed)
+    read = runtime_of(context.app).database.read
+    return (
+        await run_in_threadpool(read, failures.causes, [run.id for run in allowed])
+        if allowed
+        else {}
+    )
 
 
 async def _by_id(context: RequestContext, run_id: str) -> Response:

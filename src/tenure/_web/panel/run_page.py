@@ -15,7 +15,7 @@ from tenure._api import run_reads
 from tenure._api.run import Run, result_json
 from tenure._api.run_reads import EndedStage
 from tenure._features.children import trees
-from tenure._features.monitoring import database_state, failure_groups
+from tenure._features.monitoring import database_state, failures
 from tenure._features.monitoring.explain import why_waiting
 from tenure._model.reports import Event
 from tenure._model.states import FINAL, HELD, Status
@@ -162,7 +162,8 @@ def _details(run: Run[Any], private: bool) -> dict[str, Any]:
     events, now = run.history(), database_state.now(runtime_of(run))
     stages = run_reads.ended_stages(run)
     effects = run.effects() if private else []
-    cause = failure_groups.cause_of(run) if private and run.reason else None
+    read = runtime_of(run).database.read
+    cause = read(failures.causes, [run.id]).get(run.id) if private and run.reason else None
     details: dict[str, Any] = {
         "now": now,
         "why": why_waiting(run, detailed=private),
@@ -175,7 +176,7 @@ def _details(run: Run[Any], private: bool) -> dict[str, Any]:
         "sleeping": trees.waits_for_a_time(run)
         or (run.status == Status.PENDING and run.due_at > now),
         "cause": cause,
-        "kind": failure_groups.kind_of(run.reason, cause),
+        "group": read(failures.key_of, run.id) if private and run.finished_at else None,
         "diagnostics": run.diagnostics()[-10:] if private else [],
         "expired": False,
         "files": {},

@@ -35,8 +35,9 @@ def plainer(record: AttemptRecord) -> AttemptRecord | None:
     # The database's encoding may lack some characters, as LATIN1 does.
     message, trace = outcome.message and ascii_only(outcome.message), ascii_only(outcome.trace)
     cause = outcome.cause and ascii_only(outcome.cause)
+    error_type = outcome.error_type and ascii_only(outcome.error_type)[:NAME_LIMIT]
     escaped = record._replace(
-        outcome=outcome._replace(message=message, trace=trace, cause=cause),
+        outcome=outcome._replace(message=message, trace=trace, cause=cause, error_type=error_type),
         log=ascii_only(record.log),
         report=report
         and report._replace(stage=report.stage and ascii_only(report.stage)[:NAME_LIMIT]),
