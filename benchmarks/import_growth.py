@@ -58,7 +58,7 @@ def measure(kind: str, rows: int) -> tuple[float, float]:
                 peak = max(peak, resident(process))
                 time.sleep(0.1)
             run = json.load(process.stdout)
-    if run["result"] != {"imported": rows, "skipped": 0}:
+    if run["counts"] != {"created": rows, "updated": 0, "repeated": 0, "skipped": 0}:
         sys.exit(f"The import went wrong: {run}")
     began, ended = (datetime.fromisoformat(run[at]) for at in ("started_at", "finished_at"))
     return peak / 1e6, (ended - began).total_seconds()

@@ -1,4 +1,4 @@
-"""The shop's import, as its job and as a plain loop: both passes, the same batches and upsert."""
+"""The shop's import, as its job and as a plain loop: both passes, the same batches and SQL."""
 
 import importlib
 import os
@@ -12,7 +12,9 @@ from benchmarks.processes import ROOT, running, wait_for
 
 SHOP = ROOT / "examples/shop"
 sys.path.insert(0, str(SHOP))
-catalogue, generate, products = map(importlib.import_module, ("catalogue", "generate", "products"))
+catalogue, generate, products, staging = map(
+    importlib.import_module, ("catalogue", "generate", "products", "staging")
+)
 FEED = "feed.csv"
 
 
@@ -31,7 +33,7 @@ def job(size: int) -> float:
     with running([sys.executable, "-m", "tenure", "-A", str(SHOP / "app.py"), "worker"]):
         wait_for(lambda: run.refresh().finished_at, "the import", every=0.5)
     run = run.refresh()
-    _check(shop.app.engine, size, run.result()["imported"])
+    _check(shop.app.engine, size, run.result()["created"])
     return (run.finished_at - run.started_at).total_seconds()
 
 
@@ -42,15 +44,18 @@ def plain(size: int) -> float:
     with engine.connect() as db:
         if engine.dialect.name == "sqlite":
             db.exec_driver_sql("PRAGMA journal_mode = WAL")  # As Tenure sets it.
-    began, imported = time.monotonic(), 0
-    catalogue.count_products(FEED)
-    products.create_table(engine)
+    began = time.monotonic()
+    catalogue.survey(FEED)
+    for table in (products.table, staging.table):
+        products.create_table(engine, table)
     source = catalogue.read_products(FEED)
-    while items := list(islice(source, 500)):
-        rows = [row for row in items if row["sku"]]
+    while rows := list(islice(source, 500)):
         with engine.begin() as db:
-            products.upsert(db, rows)
-        imported += len(rows)
+            staging.add(db, "plain", rows)
+    with engine.begin() as db:
+        staging.repeats(db, "plain")
+        staging.count(db, "plain")
+        imported, _ = staging.publish(db, "plain")
     seconds = time.monotonic() - began
     _check(engine, size, imported)
     return seconds

@@ -1,10 +1,12 @@
-"""Reads a product CSV from WooCommerce, Magento, PrestaShop, Shopify or a spreadsheet; writes one.
+"""Reads a product CSV from a shop system or a spreadsheet, and writes one.
 
 Nothing here knows about jobs or databases. What cannot be read for certain is refused.
 """
 
 import codecs
 import csv
+import dataclasses
+import io
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
@@ -13,10 +15,12 @@ from decimal import Decimal
 from functools import cache
 from itertools import chain, islice
 from pathlib import Path
-from typing import BinaryIO
 
 import headers
 from headers import CURRENCY
+from shops import Layout
+
+FIELDS = list(headers.SPELLINGS)
 
 # What the products table can hold.
 SKU_LENGTH = 255
@@ -59,34 +63,54 @@ class Unreadable(Exception):
     """The file cannot be imported. The text says why and what to do, and is meant for the user."""
 
 
+@dataclasses.dataclass
+class Survey:
+    """What a file holds, and what an import of it leaves out."""
+
+    rows: int = 0
+    """How many `read_products` yields."""
+    columns: dict[str, str] = dataclasses.field(default_factory=dict)
+    """By field, the header of the column that holds it."""
+    unused_columns: list[str] = dataclasses.field(default_factory=list)
+    skipped: int = 0
+    skipped_lines: dict[str, list[int]] = dataclasses.field(default_factory=dict)
+    """By reason, the first ten."""
+
+    def skip(self, line: int, reason: str) -> None:
+        self.skipped += 1
+        if len(lines := self.skipped_lines.setdefault(reason, [])) < 10:
+            lines.append(line)
+
+
 def read_products(
     path: str | Path,
     encoding: str = "utf-8-sig",
     columns: dict[str, str] | None = None,
-    skipped: Callable[[int, str], None] = lambda line, reason: None,
+    notes: Survey | None = None,
 ) -> Iterator[dict]:
-    """Yield a dict for each row that is not empty, holding only one row in memory.
+    """Yield a dict for each product's row, holding only one row in memory.
 
-    It has "sku", and those of "name", "price" and "stock" that the file has a column for. An empty
-    cell is None, and so is every value of a row that is `skipped`. `columns` gives, by field, the
-    header of any column that is not found by itself.
+    It has "line", "sku", and those of "name", "price" and "stock" that the file has a column for.
+    An empty cell is None. `columns` gives, by field, the header of any column that is not found by
+    itself. `notes` is filled in with the columns, and with the rows that are skipped.
     """
     # Finding the file's decimal mark takes a pass of its own, so wait until a number needs it.
     marks = cache(lambda: _decimal_marks(path, encoding, columns or {}))
-    for line, row in _rows(path, encoding, columns or {}, skipped):
-        if sku := row["sku"]:
-            try:
-                row["sku"] = _text("SKU", sku, SKU_LENGTH)
-                if "E+" in sku and re.fullmatch(r"\d[.,]\d+E\+\d+", sku):
-                    raise ValueError(f"a spreadsheet rounded the SKU to {sku}. Format it as text.")
-                if name := row.get("name"):
-                    row["name"] = _text("name", name, NAME_LENGTH)
-                if price := row.get("price"):
-                    row["price"] = _price(price, marks)
-                if stock := row.get("stock"):
-                    row["stock"] = _stock(stock, marks)
-            except ValueError as error:
-                raise Unreadable(f"Line {line}: {error}") from None
+    for line, row in _rows(path, encoding, columns or {}, notes or Survey()):
+        try:
+            sku = row["sku"] = _text("SKU", row["sku"], SKU_LENGTH)
+            if "E+" in sku and re.fullmatch(r"\d[.,]\d+E\+\d+", sku):
+                raise ValueError(f"a spreadsheet rounded the SKU to {sku}. Format it as text.")
+            if name := row.get("name"):
+                escaped = name[0] == "'" and FORMULA.match(name)
+                row["name"] = _text("name", name[1:].lstrip() if escaped else name, NAME_LENGTH)
+            if price := row.get("price"):
+                row["price"] = _price(price, marks)
+            if stock := row.get("stock"):
+                row["stock"] = _stock(stock, marks)
+        except ValueError as error:
+            raise Unreadable(f"Line {line}: {error}") from None
+        row["line"] = line
         yield row
 
 
@@ -95,38 +119,25 @@ def survey(
     encoding: str = "utf-8-sig",
     columns: dict[str, str] | None = None,
     check: Callable[[], None] = lambda: None,
-) -> tuple[int, dict]:
-    """Check the whole file. Return how many rows `read_products` yields, and what they leave out.
-
-    That is the fields with "no_column", and by reason the first "skipped_lines", if there are any.
-    `check` is called now and then, and may raise to give up.
-    """
-    count, row, skipped = 0, headers.SPELLINGS, {}
-
-    def note(line: int, reason: str) -> None:
-        if len(lines := skipped.setdefault(reason, [])) < 10:
-            lines.append(line)
-
-    for count, row in enumerate(read_products(path, encoding, columns, note), 1):  # noqa: B007
-        if count % 1000 == 0:
+) -> Survey:
+    """Check the whole file. `check` is called now and then, and may raise to give up."""
+    found = Survey()
+    for _ in read_products(path, encoding, columns, found):
+        found.rows += 1
+        if found.rows % 1000 == 0:
             check()
-    missing = [field for field in headers.SPELLINGS if field not in row]
-    left_out = {"no_column": missing, "skipped_lines": skipped}
-    return count, {name: found for name, found in left_out.items() if found}
+    return found
 
 
-def count_products(
-    path: str | Path, encoding: str = "utf-8-sig", check: Callable[[], None] = lambda: None
-) -> int:
-    return survey(path, encoding, check=check)[0]
-
-
-def writer(file: BinaryIO) -> Callable[[Iterable[tuple]], None]:
-    """Write a header, and return a function that writes rows of SKU, name, price and stock."""
+def to_csv(rows: Iterable[tuple], header: bool) -> bytes:
+    """Rows of SKU, name, price and stock: the start of a file if `header`, else a later part."""
+    output = csv.writer(text := io.StringIO(), quoting=csv.QUOTE_NONNUMERIC)
+    if header:
+        output.writerow(["SKU", "Name", "Price", "Stock"])
+    for sku, *others in rows:  # The import takes one apostrophe off any SKU.
+        output.writerow([f"'{sku}" if sku[0] == "'" else _cell(sku), *map(_cell, others)])
     # Excel needs the byte-order mark to see UTF-8.
-    output = csv.writer(codecs.getwriter("utf-8-sig")(file), quoting=csv.QUOTE_NONNUMERIC)
-    output.writerow(["SKU", "Name", "Price", "Stock"])
-    return lambda rows: output.writerows(map(_cell, row) for row in rows)
+    return text.getvalue().encode("utf-8-sig" if header else "utf-8")
 
 
 def _cell(value: object) -> object:
@@ -145,6 +156,8 @@ def _lines(path: str | Path, encoding: str) -> Iterator[str]:
                 raise Unreadable(
                     "The file is a workbook (.xlsx, .xls, .ods) or a zip archive. Save it as CSV."
                 )
+            if not codecs.lookup(encoding).name.startswith("utf-8"):
+                _refuse_utf_8(path, encoding)
             yield file.readline().removeprefix("\ufeff")
             yield from file
     except IsADirectoryError:
@@ -155,6 +168,13 @@ def _lines(path: str | Path, encoding: str) -> Iterator[str]:
         raise Unreadable(f"There is no text encoding {encoding!r}. {ENCODING_ADVICE}") from None
     except UnicodeError:
         raise Unreadable(f"The file is not {encoding} text. {ENCODING_ADVICE}") from None
+
+
+def _refuse_utf_8(path: str | Path, encoding: str) -> None:
+    """UTF-8 can be read as cp1252 without an error, but "é" then becomes "Ã©"."""
+    with suppress(UnicodeError), open(path, encoding="utf-8") as file:
+        if sum(not line.isascii() for line in file):
+            raise Unreadable(f"The file is UTF-8 text, not {encoding}. {ENCODING_ADVICE}")
 
 
 def _find_header(top: list[str], chosen: dict[str, str]) -> tuple[int, str]:
@@ -202,9 +222,9 @@ def _columns(header: list[str], chosen: dict[str, str], line: int) -> dict[str, 
 
 
 def _rows(
-    path: str | Path, encoding: str, chosen: dict[str, str], skipped: Callable[[int, str], None]
+    path: str | Path, encoding: str, chosen: dict[str, str], notes: Survey
 ) -> Iterator[tuple[int, dict]]:
-    """Yield the line on which each row starts, and the text of the cells that are imported."""
+    """Yield the line on which each product starts, and the text of the cells that are imported."""
     for field in chosen.keys() - headers.SPELLINGS.keys():
         raise Unreadable(f"There is no field {field!r:.80}. Choose sku, name, price or stock.")
     with closing(_lines(path, encoding)) as lines:
@@ -217,7 +237,12 @@ def _rows(
         try:
             header = next(reader)
             columns = _columns(header, chosen, start + 1)
-            width = len(header)
+            layout = Layout(header)
+            used = {*columns.values(), *layout.extra_columns()}
+            notes.columns = {field: header[index].strip() for field, index in columns.items()}
+            others = (cell.strip()[:80] for index, cell in enumerate(header) if index not in used)
+            notes.unused_columns = list(islice(filter(None, others), 500))
+            width, needed = len(header), max(used) + 1
             named = max(index for index, cell in enumerate(header, 1) if cell.strip())
             end = start + reader.line_num
             for cells in reader:
@@ -233,11 +258,16 @@ def _rows(
                 row = {}
                 for field, index in columns.items():
                     row[field] = cells[index].strip() or None
-                sku, name = row["sku"], row.get("name")
+                # Shopify and spreadsheets put an apostrophe before a SKU to keep it as text.
+                sku = row["sku"] = (row["sku"] or "").removeprefix("'").lstrip()
+                name = row.get("name")
                 if not sku or (not name and sku.lower().rstrip(":") in TOTALS):
                     if "".join(cells).strip():
-                        skipped(line, "a row of totals" if sku else "no SKU")
-                        yield line, dict.fromkeys(row)
+                        notes.skip(line, "a row of totals" if sku else "no SKU")
+                        layout.fill_in_title(cells, row | {"sku": None})
+                    continue
+                if layout.is_store_view(cells, sku):
+                    notes.skip(line, "a store view")
                     continue
                 if size == 1 < named:
                     raise Unreadable(
@@ -249,12 +279,21 @@ def _rows(
                         f"Line {line} stops after {size} of {named} cells, so the file looks cut "
                         "short. Export it again, or complete the line."
                     )
+                if size < needed:  # Taken as empty, the missing cells would erase what is stored.
+                    raise Unreadable(
+                        f"Line {line} has {size} of {named} cells, and stops before "
+                        f"{header[needed - 1].strip()!r:.80}. Add the rest, even if empty."
+                    )
                 # A stray quote that happens to be closed on a later line is still valid CSV.
                 if end > line and (
                     "\n" in sku or (name and "\n" in name and name.count(separator) >= named - 1)
                 ):
                     raise Unreadable(f"Line {line}: {OPEN_QUOTE}")
+                layout.require_one_sku(sku)
+                layout.fill_in_title(cells, row)
                 yield line, row
+        except ValueError as error:
+            raise Unreadable(f"Line {line}: {error}") from None
         except csv.Error:
             raise Unreadable(f"Line {end + 1}: {OPEN_QUOTE}") from None
 
@@ -263,8 +302,6 @@ def _rows(
 
 
 def _text(field: str, text: str, limit: int) -> str:
-    if text[0] == "'" and FORMULA.match(text):
-        text = text[1:].lstrip()
     if not text.isascii():  # Text that looks the same should be the same.
         text = unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ")
     if len(text) > limit:
@@ -335,7 +372,7 @@ def _readings(field: str, text: str) -> dict[str, Decimal]:
 def _decimal_marks(path: str | Path, encoding: str, chosen: dict[str, str]) -> set[str]:
     """Return the decimal marks of the file's numbers that can be read in only one way."""
     marks: set[str] = set()
-    for _, row in _rows(path, encoding, chosen, lambda line, reason: None):
+    for _, row in _rows(path, encoding, chosen, Survey()):
         for field in ("price", "stock"):
             if (text := row.get(field)) and not text.isdecimal():
                 readings = _readings(field, text)

@@ -9,8 +9,10 @@ CURRENCY = r"(?:(?:US|CA|AU|NZ|[ACR])?\$|[€£¥₹₩₺₽₪]|USD|EUR|GBP|CH
 # "In stock?" are left out, since shop systems use them for a long text and for yes or no.
 SPELLINGS = {
     "sku": [
-        "sku, variant sku, reference",
-        "product sku, item sku, sku code, seller sku, product reference, meta sku",
+        "sku, variant sku",
+        "product sku, item sku, sku code, seller sku, meta sku",
+        "reference",
+        "product reference",
         "product code, item code, stock code, item number, item no, article number, article no, "
         "product number, part number, part no",
     ],

@@ -1,7 +1,5 @@
 """The shop's own table, on PostgreSQL, MySQL, MariaDB or SQLite."""
 
-from collections.abc import Iterator, Sequence
-
 import sqlalchemy as sa
 from catalogue import PRICE_DECIMALS, PRICE_DIGITS, SKU_LENGTH
 from sqlalchemy.dialects import mysql, postgresql, sqlite
@@ -42,12 +40,20 @@ def upsert(db: sa.Connection, rows: list[dict]) -> None:
     db.execute(statement, [last[sku] for sku in sorted(last)])
 
 
+def upsert_from(db: sa.Connection, rows: sa.Select) -> None:
+    """Like `upsert`, in one statement, for rows that are in the database and have distinct SKUs."""
+    fields = rows.selected_columns.keys()
+    if db.dialect.name == "mysql":  # As text, since early SQLAlchemy 2.0 miswrites it for a SELECT.
+        changes = ", ".join(f"{table.name}.{f} = VALUES({f})" for f in fields)
+        rows = rows.suffix_with(f"ON DUPLICATE KEY UPDATE {changes}")
+        statement = sa.insert(table).from_select(fields, rows)
+    else:
+        insert = (sqlite if db.dialect.name == "sqlite" else postgresql).insert(table)
+        statement = insert.from_select(fields, rows).on_conflict_do_update(
+            index_elements=["sku"], set_={f: insert.excluded[f] for f in fields}
+        )
+    db.execute(statement)
+
+
 def count(db: sa.Connection) -> int:
     return db.scalar(sa.select(sa.func.count()).select_from(table))
-
-
-def read(db: sa.Connection) -> Iterator[Sequence[sa.Row]]:
-    """Every product, a thousand at a time."""
-    query = sa.select(table).order_by(table.c.sku).execution_options(yield_per=1000)
-    with db.execute(query) as result:
-        yield from result.partitions()

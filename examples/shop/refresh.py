@@ -5,9 +5,8 @@ tenure -A refresh.py run refresh_catalogue 'urls=["http://127.0.0.1:8001"]'
 
 from datetime import timedelta
 
-import products
 import staging
-from app import app
+from app import app, staging_name
 from sync import supplier_pages
 
 import tenure
@@ -16,11 +15,8 @@ import tenure
 @app.job(key="refresh", on_interrupt="resume")
 def refresh_catalogue(ctx: tenure.Context, urls: list[str]) -> dict[str, int]:
     """Stages the feeds side by side, and publishes them at once. A later feed's product wins."""
-    for table in (products.table, staging.table):
-        products.create_table(app.engine, table)
-    # A step, since a resumed rerun has another id, and must find what the first run staged.
-    refresh = ctx.step("name", lambda: ctx.run_id)
-    ctx.once("clear", staging.clear)
+    refresh = f"refresh:{staging_name(ctx)}"
+    ctx.once("clear", staging.clear_refreshes)
     feeds = ({"refresh": refresh, "feed": feed, "url": url} for feed, url in enumerate(urls))
     staged = sum(run.result() for run in ctx.map("feeds", stage_feed, feeds))
     changed, priced = ctx.once("compare", lambda db: staging.price_changes(db, refresh))
@@ -34,7 +30,7 @@ def refresh_catalogue(ctx: tenure.Context, urls: list[str]) -> dict[str, int]:
 def stage_feed(ctx: tenure.Context, refresh: str, feed: int, url: str) -> int:
     for batch in ctx.batches("stage", supplier_pages(ctx, url), cursor=lambda row: row["sku"]):
         with batch.transaction() as db:
-            staging.add(db, refresh, feed, batch.items)
+            staging.add(db, refresh, [row | {"line": feed} for row in batch.items])
             batch.count(staged=len(batch.items))
     return ctx.counts.get("staged", 0)
 
@@ -46,6 +42,6 @@ def publish(ctx: tenure.Context, refresh: str, staged: int) -> int:
     def copy(db) -> int:
         if staging.count(db, refresh) != staged:
             raise tenure.Failure("A later refresh has replaced these feeds. Start a new one.")
-        return staging.publish(db, refresh)
+        return sum(staging.publish(db, refresh))
 
     return ctx.once("publish", copy)

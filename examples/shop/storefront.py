@@ -1,5 +1,6 @@
 """The shop's site: upload a CSV, watch it, cancel it, download an export. Try: make serve"""
 
+import contextlib
 import hashlib
 import os
 import secrets
@@ -7,10 +8,11 @@ import shutil
 import tempfile
 from pathlib import Path
 from typing import Annotated
+from urllib.parse import parse_qsl, urlencode
 
 from app import app, export_products, import_products
-from cards import cards_of
-from fastapi import Depends, FastAPI, Form, Request, UploadFile
+from cards import cards_of, recent_runs
+from fastapi import Depends, FastAPI, Form, Query, Request, UploadFile
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import RedirectResponse
 from fastapi.templating import Jinja2Templates
@@ -21,6 +23,8 @@ from tenure.web import Principal, create_app
 
 UPLOADS = Path(os.environ.get("SHOP_UPLOADS", "uploads")).resolve()
 UPLOAD_LIMIT = 200_000_000
+# Without `max_age`, a browser drops a cookie when it quits. Browsers allow 400 days at most.
+COOKIE = {"max_age": 400 * 86400, "httponly": True, "samesite": "lax"}
 ENCODINGS = {
     "utf-8-sig": 'UTF-8: most shops, and Excel\'s "CSV UTF-8"',
     "cp1252": 'cp1252: Excel\'s "CSV" in Western languages',
@@ -65,6 +69,16 @@ async def limit_uploads(request: Request, call_next):
     return await call_next(request)
 
 
+@site.middleware("http")
+async def remember_settings(request: Request, call_next):
+    """Keeps the form's settings for the next try, even if this one was refused."""
+    request.state.settings = None
+    response = await call_next(request)
+    if request.state.settings:
+        response.set_cookie("settings", urlencode(request.state.settings), **COOKIE)
+    return response
+
+
 @site.exception_handler(HTTPException)
 def refused(request: Request, error: HTTPException):
     return problem(request, error.status_code, error.detail)
@@ -90,18 +104,25 @@ def unconfirmed(request: Request, error: Exception):
 @site.get("/")
 def home(request: Request):
     principal = shopper(request)
-    values = {"cards": cards_of(principal.name) if principal else [], "encodings": ENCODINGS}
+    values = {
+        "cards": cards_of(principal.name, recent_runs(principal.name)) if principal else [],
+        "encodings": ENCODINGS,
+        "settings": dict(parse_qsl(request.cookies.get("settings", ""))),
+    }
     page = templates.TemplateResponse(request, "shop.html", values)
-    if principal is None:
-        page.set_cookie("shopper", secrets.token_hex(16), httponly=True, samesite="lax")
+    page.set_cookie("shopper", request.cookies.get("shopper") or secrets.token_hex(16), **COOKIE)
     return page
 
 
 @site.get("/cards")
-def cards(request: Request, who: Owner):
+def cards(request: Request, who: Owner, id: Annotated[list[str] | None, Query()] = None):
     """One short request renews every card, so no number of cards or tabs uses up the six
     connections that a browser allows a site, as an event stream for each card would."""
-    values = {"cards": cards_of(who)}
+    watched = []  # The page names its unfinished cards, so that it hears how each one ended.
+    for run_id in (id or [])[:200]:
+        with contextlib.suppress(HTTPException):
+            watched.append(own_run(who, run_id))
+    values = {"cards": cards_of(who, watched)}
     return templates.TemplateResponse(
         request, "cards.html", values, headers={"Cache-Control": "no-store"}
     )
@@ -109,6 +130,7 @@ def cards(request: Request, who: Owner):
 
 @site.post("/imports")
 def start_import(
+    request: Request,
     who: Owner,
     file: UploadFile,
     encoding: Annotated[str, Form()] = "utf-8-sig",
@@ -119,6 +141,7 @@ def start_import(
 ):
     given = {"sku": sku, "name": name, "price": price, "stock": stock}
     columns = {field: header.strip()[:200] for field, header in given.items() if header.strip()}
+    request.state.settings = columns | {"encoding": encoding[:40]}
     # Named by its content, so that sending a file twice meets the first import's key.
     path = UPLOADS / f"{who}-{hashlib.file_digest(file.file, 'sha256').hexdigest()[:32]}.csv"
     UPLOADS.mkdir(parents=True, exist_ok=True)
@@ -137,15 +160,32 @@ def start_export(who: Owner):
 
 @site.post("/runs/{id}/cancel")
 def cancel(who: Owner, id: str):
+    run = own_run(who, id)
     try:
-        if (run := app.get(id)).owner != who:
-            raise tenure.NotFound
-        run.cancel(by=who)
-    except tenure.NotFound:
-        raise HTTPException(404, "It was not cancelled: you have no such run.") from None
+        if run.status == "needs_review":
+            run.recover("cancel", by=who)
+        else:
+            run.cancel(by=who)
     except tenure.InvalidTransition:
         raise HTTPException(409, "It was not cancelled: it had already stopped.") from None
     return RedirectResponse(f"/#{id}", 303)
+
+
+@site.post("/runs/{id}/resume")
+def resume(who: Owner, id: str):
+    """A shopper may decide this, since neither job has an effect that could happen twice."""
+    try:
+        own_run(who, id).recover("resume", by=who)
+    except tenure.InvalidTransition:
+        raise HTTPException(409, "It was not tried again: it no longer needs review.") from None
+    return RedirectResponse(f"/#{id}", 303)
+
+
+def own_run(who: str, id: str) -> tenure.Run:
+    with contextlib.suppress(tenure.NotFound):
+        if (run := app.get(id)).owner == who:
+            return run
+    raise HTTPException(404, "You have no such run.")
 
 
 def start(job: tenure.Job, **arguments: object):

@@ -29,7 +29,8 @@ def stored() -> int:
 
 def test_the_import(sandbox, path):
     def check(run):
-        assert (run.counts, stored()) == ({"imported": 1200, "skipped": 1}, 1200)
+        counts = {"created": 1200, "updated": 0, "repeated": 0, "skipped": 1}
+        assert (run.counts, stored()) == (counts, 1200)
 
     sandbox.assert_interruptible(import_products, {"path": path}, check=check)
 

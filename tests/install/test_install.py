@@ -69,7 +69,7 @@ def test_an_installed_tenure_imports_a_catalogue(package, source, programs, tmp_
     write_catalogue(shop / "feed.csv", 1200)
     with Shell(shop, [programs / "tenure"], PYTHONPATH="") as shell:
         run = shell.json("-A", "app.py", "run", "import_products", "path=feed.csv")
-    assert run["result"] == {"imported": 1200, "skipped": 0}
+    assert run["counts"] == {"created": 1200, "updated": 0, "repeated": 0, "skipped": 0}
     with closing(sqlite3.connect(shop / "tenure.db")) as db:
         assert db.execute("SELECT count(*) FROM products").fetchall() == [(1200,)]
     assert list(programs.parent.glob("lib/*/site-packages/tenure/py.typed"))

@@ -10,8 +10,7 @@ import pytest
 from examples.shop import generate
 from tests.shop.example import catalogue
 
-Unreadable, count_products = catalogue.Unreadable, catalogue.count_products
-read_products, survey = catalogue.read_products, catalogue.survey
+Unreadable, survey = catalogue.Unreadable, catalogue.survey
 
 HEADER = "SKU,Name,Price,Stock\n"
 PLAIN = HEADER + 'K-1,"Kettle, crème",24.50,3\nP-2,Peg,,\n'
@@ -19,6 +18,15 @@ PRODUCTS = [
     {"sku": "K-1", "name": "Kettle, crème", "price": Decimal("24.50"), "stock": 3},
     {"sku": "P-2", "name": "Peg", "price": None, "stock": None},
 ]
+
+
+def read_products(path, **options):
+    rows = catalogue.read_products(path, **options)
+    return [{field: row[field] for field in row if field != "line"} for row in rows]
+
+
+def count_products(path):
+    return survey(path).rows
 
 
 @pytest.fixture
@@ -30,7 +38,7 @@ def path(tmp_path):
 def read(path):
     def read(text, saved_as="utf-8", **options):
         path.write_bytes(text.encode(saved_as))
-        return list(read_products(path, **options))
+        return read_products(path, **options)
 
     return read
 
@@ -56,6 +64,7 @@ def column(read):
         "sku,post_title,regular_price,stock_quantity,sale_price,stock_status",
         "ItemCode,ItemName,RetailPrice,QtyOnHand,ListPrice,QtyAvailable",
         "SKU,Name,Price,Stock,Item number,Item description",
+        "Product SKU,Name,Price,Stock,Reference,Product reference",
     ],
 )
 def test_each_shop_has_its_own_headers(read, header):
@@ -73,7 +82,8 @@ SAVED = {
     "trailing separators": PLAIN.replace("\n", ",\n"),
     "no-break spaces": PLAIN.replace(" ", "\xa0"),
     "decomposed accents": PLAIN.replace("è", "e\u0300"),
-    "short row": PLAIN.replace("Peg,,", "Peg"),
+    "rows without their unused cells": PLAIN.replace("Stock", "Stock,Notes"),
+    "SKUs marked as text": PLAIN.replace("K-1", "'K-1"),
     "spaces": 'SKU , Name, Price, Stock\n K-1 , "Kettle, crème", 24.50\xa0, 3\nP-2, Peg, , \n',
     "semicolons": "sep=;\nSKU;Name;Price;Stock\nK-1;Kettle, crème;24,5;3\nP-2;Peg;;\n",
     "tabs, reordered": "Stock\tPrice\tSKU\tName\n3\t24.5\tK-1\tKettle, crème\n\t\tP-2\tPeg\n",
@@ -97,11 +107,67 @@ def test_absent_columns_are_left_out(read):
 
 
 def test_what_a_file_leaves_out_is_reported(path):
-    path.write_text("SKU,Label,Price\nA,Peg,1\n,Gift card,2\nTotal,,3\n")
-    skipped = {"no SKU": [3], "a row of totals": [4]}
-    assert survey(path) == (3, {"no_column": ["name", "stock"], "skipped_lines": skipped})
-    path.write_text(PLAIN)
-    assert survey(path) == (2, {})
+    path.write_text("SKU,Label,Price,\nA,Peg,1,\n,Gift card,2,\nTotal,,3,\n")
+    assert survey(path) == catalogue.Survey(
+        rows=1,
+        columns={"sku": "SKU", "price": "Price"},
+        unused_columns=["Label"],
+        skipped=2,
+        skipped_lines={"no SKU": [3], "a row of totals": [4]},
+    )
+
+
+MAGENTO = """\
+sku,store_view_code,product_type,name,price,qty
+K-1,,simple,"Kettle, crème",24.500000,3.0000
+K-1,default,simple,,,
+K-1,de,simple,Kessel,22.000000,
+P-2,,simple,Peg,,
+"""
+
+
+def test_magentos_store_views_leave_the_product_alone(read, path):
+    assert read(MAGENTO) == PRODUCTS
+    assert survey(path).skipped_lines == {"a store view": [3, 4]}
+
+
+SHOPIFY = """\
+Handle,Title,Option1 Value,Variant SKU,Variant Inventory Qty,Variant Price,Image Src
+apron,Apron,S,'0041,1,9.00,a.jpg
+apron,,M,'0042,2,9.50,
+apron,,,,,,b.jpg
+tee,'90s tee,S,,0,5.00,
+tee,,M,T-M,4,5.00,
+"""
+
+
+@pytest.mark.parametrize("handle", ["Handle", "URL handle"])
+def test_shopifys_variants_take_their_handles_title(read, path, handle):
+    assert [tuple(row.values()) for row in read(SHOPIFY.replace("Handle", handle))] == [
+        ("Apron", "0041", 1, 9),
+        ("Apron", "0042", 2, Decimal("9.5")),
+        ("'90s tee", "T-M", 4, 5),
+    ]
+    assert survey(path).unused_columns == ["Option1 Value", "Image Src"]
+
+
+@pytest.mark.parametrize("again", ["Crème", "cre\u0300me", " crème "])
+def test_a_handle_that_looks_the_same_is_the_same(read, again):
+    rows = read(f"Handle,Title,Variant SKU\ncrème,Cream,A\n{again},,B\n")
+    assert [row["name"] for row in rows] == ["Cream", "Cream"]
+
+
+ETSY = """\
+TITLE,DESCRIPTION,PRICE,CURRENCY_CODE,QUANTITY,"VARIATION 1 VALUES",SKU
+"Kettle, crème","Enamel.
+Two litres.",24.50,USD,3,,K-1
+Peg,,,USD,,"Oak,Ash",P-2
+"""
+
+
+def test_a_comma_parts_skus_only_in_etsys_files(read):
+    assert read(ETSY) == PRODUCTS
+    assert read('SKU,Price\n"M8x1,25",2\n') == [{"sku": "M8x1,25", "price": 2}]
 
 
 def test_any_header_can_be_named(read):
@@ -126,8 +192,8 @@ def test_a_named_header_must_be_there(read, columns, message):
 
 def test_rows_without_a_sku_are_counted_but_not_checked(read, path):
     rows = read(PLAIN + " ,Gift card,ask us,lots\n,,,\nTotal,,24.50,3\nTOTAL,Engine oil,9,1\n")
-    assert [row["sku"] for row in rows] == ["K-1", "P-2", None, None, "TOTAL"]
-    assert count_products(path) == 5
+    assert [row["sku"] for row in rows] == ["K-1", "P-2", "TOTAL"]
+    assert (survey(path).rows, survey(path).skipped) == (3, 2)
 
 
 @pytest.mark.parametrize(
@@ -227,6 +293,10 @@ REFUSED = {
     "Line 2 has 3 cells, but the header names 2": "SKU,Price,\nA,12,50\n",
     "Line 4 has only 'B;Cup;2;2'": PLAIN + "B;Cup;2;2\n",
     "Line 4 stops after 3 of 4 cells": PLAIN + "B,Cup,2",
+    "Line 3 has 2 of 4 cells, and stops before 'Stock'": PLAIN.replace("Peg,,", "Peg"),
+    "Line 6: the row is for the store view 'fr'": MAGENTO + "K-1,fr,simple,,,\n",
+    "Line 7: the handle 'apron' has no title": SHOPIFY + "apron,,L,'0043,1,9.00,\n",
+    "Line 4: 'P-OAK,P-ASH' is several SKUs": ETSY.replace("P-2", '"P-OAK,P-ASH"'),
     "Line 2: a quote": HEADER + 'A,"Peg,1,1\nB,Cup,2,2\n',
     "Line 3: a quote": HEADER + '\nA,"Peg,1,1\nB,"Cup",2,2\n',
     "Line 4: a quote": PLAIN + 'A,"Peg,1,1\nB,Pipe 12",2,2\n',
@@ -262,6 +332,19 @@ def test_another_encoding_has_to_be_named(read, encoding):
 def test_a_wrong_encoding_that_still_decodes(read, saved_as):
     with pytest.raises(Unreadable, match=f"Set the encoding.* {saved_as} for"):
         read(PLAIN, saved_as=saved_as, encoding="cp1252")
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "cp1250", "latin-1"])
+def test_utf_8_is_never_read_as_another_encoding(read, encoding):
+    ascii_rows = HEADER + "A,Peg,1,1\n" * 2000
+    with pytest.raises(Unreadable, match=f"is UTF-8 text, not {encoding}"):
+        read(ascii_rows + "B,Café,1,1\n", encoding=encoding)
+    assert len(read(ascii_rows, encoding=encoding)) == 2000
+
+
+def test_cp1252_that_looks_like_utf_8_in_one_place(read):
+    rows = read("sku,name\nA,CAFÉ®\nB,Thé\n", saved_as="cp1252", encoding="cp1252")
+    assert [row["name"] for row in rows] == ["CAFÉ®", "Thé"]
 
 
 def test_plain_utf_8_allows_a_bom(read):
@@ -304,6 +387,6 @@ def test_a_generated_catalogue_is_repeatable_and_readable(path, tmp_path):
     subprocess.run([sys.executable, generate.__file__, tmp_path / "again.csv", "500"], check=True)
     assert path.read_bytes() == (tmp_path / "again.csv").read_bytes()
     _, *written = csv.reader(path.read_text(encoding="utf-8").splitlines())
-    rows = list(read_products(path))
+    rows = read_products(path)
     assert [[str(value) for value in row.values()] for row in rows] == written
     assert len({row["sku"] for row in rows}) == 500
