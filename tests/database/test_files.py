@@ -102,7 +102,7 @@ def test_a_file_in_parts_needs_only_the_prefix_and_is_purged_whole(sandbox, refu
                 raise OSError("This leaves a piece that no batch has committed.")
             batch.done()
 
-    sandbox.app._runtime._files_root = "s3://shop/jobs/parts"
+    sandbox.app._runtime.files_root = "s3://shop/jobs/parts"
     with sandbox.run(export).open("rows") as file:
         assert file.read() == b"abc"
     system = fsspec.filesystem("s3")

@@ -18,7 +18,7 @@ def load(sandbox):
 
     def load(flavour="sync", store=None):
         jobs = sandbox.load("exports.py", flavour=flavour)
-        jobs.app._runtime._files_root = store
+        jobs.app._runtime.files_root = store
         return jobs
 
     return load

@@ -179,7 +179,7 @@ def test_a_purge_removes_a_few_chunks_at_a_time_and_locks_no_run(sandbox, load, 
 def test_a_file_in_a_folder_stays_readable_there_and_is_purged(sandbox, load, tmp_path):
     jobs = load(store=str(folder := tmp_path / "tenure-files"))
     run = sandbox.run(jobs.whole, 10)
-    jobs.app._runtime._files_root = None
+    jobs.app._runtime.files_root = None
     assert content(run, "noise.bin") == jobs.noise(10)
     assert len(list(folder.iterdir())) == 1
     sandbox.advance(3601)

@@ -4,7 +4,7 @@ import sqlalchemy as sa
 
 from tenure._db import schema
 from tenure._features.children import lifetimes, resumes
-from tenure._features.files import files
+from tenure._features.files import files, storage
 from tenure._features.hooks import calling, hook_runs, on_purge
 from tenure._features.keys import lines
 from tenure._features.limits import admission
@@ -24,7 +24,7 @@ moves.AFTER_END += [
 ]
 
 parts.PARTS += [
-    Part(schema.files, "result", files.inherit, Outside(files.of_runs, files.remove_content)),
+    Part(schema.files, "result", files.inherit, Outside(files.of_runs, storage.remove_content)),
     Part(schema.signals, "result", signals.inherit),
     Part(schema.children, "result", resumes.inherit),
     Part(schema.waits, "result"),

@@ -4,7 +4,7 @@ They need SQLAlchemy, so those classes reach them through `on_use`, which import
 """
 
 from tenure._features.actions import actions, reruns
-from tenure._features.files import files
+from tenure._features.files import files, storage
 from tenure._features.locks import lock
 from tenure._features.monitoring import stats
 from tenure._features.schedules import editing
@@ -28,5 +28,6 @@ __all__ = [
     "search",
     "starts",
     "stats",
+    "storage",
     "waking",
 ]

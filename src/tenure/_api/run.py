@@ -149,7 +149,7 @@ class Run(Handle, Generic[R]):
         found = self._runtime.database.read(on_use.files.visible, self.id, self._overdue).get(name)
         if found is None:
             raise NotFound(f"Run {self.id} has no file {name!r:.200}.")
-        return self._runtime.files.open(found)
+        return on_use.storage.files_of(self._runtime).open(found)
 
     def children(
         self,

@@ -9,6 +9,7 @@ from typing import IO, Any, NamedTuple
 from tenure._api.app import App
 from tenure._api.run import Run
 from tenure._features.files import files
+from tenure._features.files.storage import files_of
 from tenure._features.keys import lines
 from tenure._model.reports import Effect
 from tenure._model.states import Health, Status
@@ -64,7 +65,7 @@ def open_file(run: Run[Any], name: str) -> tuple[IO[bytes], int] | None:
     """The file and its size, from one read, since a running job may write the file again."""
     runtime = runtime_of(run)
     found = runtime.database.read(files.visible, run.id).get(name)
-    return None if found is None else (runtime.files.open(found), found.size)
+    return None if found is None else (files_of(runtime).open(found), found.size)
 
 
 def ended_stages(run: Run[Any]) -> list[EndedStage]:

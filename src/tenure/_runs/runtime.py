@@ -9,7 +9,6 @@ from collections.abc import Awaitable, Callable, Iterator
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from tenure._db.errors import Outage
-from tenure._features.files.storage import Files
 from tenure._model.job_options import Declaration
 from tenure._model.states import FINAL
 from tenure._runs.registry import Registry
@@ -76,9 +75,9 @@ class Runtime:
         self._make_run = make_run
         self._attach_features = attach_features
         self._source = source
-        self._files_root = files_root
+        self.files_root = files_root
         self._schema = checked_schema(schema, "schema")
-        self._folder = os.getcwd()
+        self.folder = os.getcwd()
         """What relative paths start from. A job may have changed folder by the first use."""
         self._opening = threading.Lock()
         self._opened: Database | None = None
@@ -91,30 +90,22 @@ class Runtime:
             self._attach_features()
             with self._opening:
                 self._opened = self._opened or Database(
-                    self._source or self._default_url(), self.clock, self._schema, self._folder
+                    self._source or self._default_url(), self.clock, self._schema, self.folder
                 )
         return self._opened
 
     def _default_url(self) -> str:
         # An empty database would pass for the app's own, and no worker would see its runs.
-        if not os.path.exists(os.path.join(self._folder, _DEFAULT_FILE)):
+        if not os.path.exists(os.path.join(self.folder, _DEFAULT_FILE)):
             from tenure._util.logs import log
 
             log.warning(
                 "No database was named, so this uses a new, empty %s in %s. To name yours, set "
                 "TENURE_DATABASE_URL, or pass its URL to App and that app to `tenure -A`.",
                 _DEFAULT_FILE,
-                self._folder,
+                self.folder,
             )
         return f"sqlite:///{_DEFAULT_FILE}"
-
-    @property
-    def files(self) -> Files:
-        database = self.database
-        path = getattr(database.dialect, "path", None)
-        # SQLite has one writer, whom a large file would keep from all other work.
-        default = f"{path}-files" if path else None
-        return Files(database, self._files_root or default, self._folder)
 
     def workable(self) -> dict[str, Declaration]:
         """Every stored name that this app's workers answer to, those of hidden runs included."""
@@ -162,14 +153,14 @@ class Runtime:
     @contextlib.contextmanager
     def redirected(self, url: str, clock: Clock, files_root: str) -> Iterator[None]:
         """Uses another database, clock and folder during the block, for a sandbox."""
-        before = self._source, self.clock, self._files_root, self._opened
-        self._source, self.clock, self._files_root = url, clock, files_root
+        before = self._source, self.clock, self.files_root, self._opened
+        self._source, self.clock, self.files_root = url, clock, files_root
         self._opened = None
         try:
             yield
         finally:
             self.close()
-            self._source, self.clock, self._files_root, self._opened = before
+            self._source, self.clock, self.files_root, self._opened = before
 
     def on_thread(self, function: Callable[..., R], /, *args: Any) -> Awaitable[R]:
         """Runs an async caller's work away from its event loop."""

@@ -70,7 +70,7 @@ class ProjectRuntime(Runtime):
         if "LEASE" in given:
             self.lease = seconds(given["LEASE"], 'TENURE["LEASE"]', positive=True)
         if given.get("FILES") is not None:
-            self._files_root = str(given["FILES"])
+            self.files_root = str(given["FILES"])
         self._schema = checked_schema(given.get("SCHEMA"), 'TENURE["SCHEMA"]')
         self._real_name = connections.settings[alias]["NAME"]
         self.alias = alias

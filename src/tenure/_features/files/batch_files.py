@@ -19,7 +19,7 @@ from tenure._attempt.attempt import Attempt, inside
 from tenure._db.connection import StoreConnection
 from tenure._features.files import files
 from tenure._features.files.result_files import require_room
-from tenure._features.files.storage import piece_of
+from tenure._features.files.storage import files_of, piece_of
 from tenure._model.ids import new_ids
 from tenure._model.outcome import AttemptOutcome
 from tenure._util.text import checked, digest
@@ -76,7 +76,7 @@ class LoopFiles:
             else:
                 parts_id = digest(attempt.run_id, name)
                 file = _File(
-                    name, parts_id, attempt.runtime.files.locate(attempt.run_id, parts_id), 0
+                    name, parts_id, files_of(attempt.runtime).locate(attempt.run_id, parts_id), 0
                 )
             self._files.setdefault(name, file)
         return self._files[name]
@@ -228,7 +228,7 @@ class _Part:
                 (piece,) = new_ids(1)
                 self._piece = (
                     piece,
-                    attempt.runtime.files.write(piece_of(file.location, piece), attempt),
+                    files_of(attempt.runtime).write(piece_of(file.location, piece), attempt),
                 )
                 self._open_pieces.add(self._piece[1])
             self._piece[1].write(data)
@@ -238,7 +238,7 @@ class _Part:
         with self._writing():
             if self._piece is not None:
                 piece, target = self._piece
-                size = self._attempt.runtime.files.close(
+                size = files_of(self._attempt.runtime).close(
                     target, piece_of(self.file.location, piece)
                 )
                 self._open_pieces.discard(target)

@@ -18,7 +18,6 @@ from tenure._model.attempts import AttemptId
 from tenure._runs import fence, rows
 from tenure._runs.parts import Resumes
 from tenure._runs.reading import reads
-from tenure._runs.runtime import Runtime
 from tenure._util.text import digest
 
 _PARTS_REMOVED_AT_ONCE = 1000
@@ -88,11 +87,6 @@ def of_runs(db: StoreConnection, run_ids: Sequence[str]) -> Sequence[Any]:
     return db.rows(
         query.where(db.dialect.among(files.c.run_id, "ids")), ids=db.dialect.pack(run_ids)
     )
-
-
-def remove_content(runtime: Runtime, file: Any) -> None:
-    """`file` is a row from `of_runs`."""
-    runtime.files.remove(file.location, file.parts_id)
 
 
 def inherit(db: StoreConnection, resumes: Resumes) -> None:

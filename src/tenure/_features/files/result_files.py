@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 from tenure._attempt.attempt import Attempt, inside
 from tenure._features.files import files
-from tenure._features.files.storage import DATABASE_LIMIT, in_database
+from tenure._features.files.storage import DATABASE_LIMIT, files_of, in_database
 from tenure._model.ids import new_ids
 from tenure._model.outcome import AttemptOutcome
 from tenure._runs import records
@@ -61,10 +61,10 @@ class ResultFile(io.BufferedIOBase):
         self._earlier = attempt.read(files.versions, attempt.run_id, name) if replaying else ()
         self._recorded_steps = self._steps_that_wrote_earlier()
         (self.id,) = new_ids(1)
-        self._location = attempt.runtime.files.locate(attempt.run_id, self.id)
+        self._location = files_of(attempt.runtime).locate(attempt.run_id, self.id)
         row = {"id": self.id, "name": self.name, "location": self._location}
         attempt.write(files.add, False, attempt.id, row)
-        self._file = attempt.blocking(attempt.runtime.files.write, self._location, attempt)
+        self._file = attempt.blocking(files_of(attempt.runtime).write, self._location, attempt)
         attempt.open_files += (self,)
         # The fence has just passed, so no later holder made any of these rows.
         for earlier in self._earlier:
@@ -118,7 +118,9 @@ class ResultFile(io.BufferedIOBase):
                 self._locked(self._file.close)
                 self._remove(self.id, self._location)
             else:
-                size = self._locked(lambda: attempt.runtime.files.close(self._file, self._location))
+                size = self._locked(
+                    lambda: files_of(attempt.runtime).close(self._file, self._location)
+                )
                 attempt.write(files.close, False, attempt.id, self.id, size)
         finally:
             if not self._file.closed:
@@ -139,7 +141,7 @@ class ResultFile(io.BufferedIOBase):
     def _remove(self, file_id: str, location: str, *, keep_row: bool = False) -> None:
         """Otherwise each attempt would leave another unused copy until the purge."""
         attempt = self._attempt
-        attempt.persist(lambda: attempt.runtime.files.remove(location, None))
+        attempt.persist(lambda: files_of(attempt.runtime).remove(location, None))
         if not keep_row:
             attempt.persist(lambda: attempt.database.write_one(files.forget, file_id))
 

@@ -11,7 +11,9 @@ import os
 from functools import partial
 from typing import IO, TYPE_CHECKING, Any, cast
 
+from tenure._features.files import chunks, files
 from tenure._features.files.streams import ChunkWriter, JoinedReader, reader
+from tenure._runs.runtime import Runtime
 from tenure.errors import NotFound
 
 if TYPE_CHECKING:
@@ -32,6 +34,19 @@ def in_database(location: str) -> bool:
 def piece_of(location: str, piece: str) -> str:
     """The location of one piece of a file that is written in parts."""
     return f"{location}/{piece}"
+
+
+def files_of(runtime: Runtime) -> Files:
+    database = runtime.database
+    path = getattr(database.dialect, "path", None)
+    # SQLite has one writer, whom a large file would keep from all other work.
+    default = f"{path}-files" if path else None
+    return Files(database, runtime.files_root or default, runtime.folder)
+
+
+def remove_content(runtime: Runtime, file: Any) -> None:
+    """`file` is a row from `of_runs`."""
+    files_of(runtime).remove(file.location, file.parts_id)
 
 
 class Files:
@@ -81,8 +96,6 @@ class Files:
 
     def remove(self, location: str, parts_id: str | None) -> None:
         """Removes a file's content, in short transactions that lock no run."""
-        from tenure._features.files import chunks, files
-
         if in_database(location):
             while self._database.write(chunks.remove_some, _content(location).file_id):
                 pass
@@ -105,8 +118,6 @@ class Files:
             system.rmdir(location)
 
     def _write_chunks(self, content: Content, holder: Attempt) -> ChunkWriter:
-        from tenure._features.files import chunks
-
         def save(start: int, data: bytes, new: bool) -> None:
             work = chunks.add if new else chunks.replace
             holder.write(work, False, holder.id, content, start, data)
@@ -128,14 +139,10 @@ class Files:
             ) from None
 
     def _chunk_around(self, content: Content, position: int) -> tuple[int, int, IO[bytes]]:
-        from tenure._features.files import chunks
-
         start, data = self._database.read(chunks.around, content, position)
         return start, len(data), io.BytesIO(data)
 
     def _part_around(self, file: Any, position: int) -> tuple[int, int, IO[bytes]] | None:
-        from tenure._features.files import files
-
         if (part := self._database.read(files.part_around, file.parts_id, position)) is None:
             return None
         return part.start, part.size, self._read(piece_of(file.location, part.piece), part.size)
