@@ -2,9 +2,9 @@
 
 import sqlalchemy as sa
 
-from tenure._db.migrations.changes import big, counter, sequence, text, word
 from tenure._db.migrations.formats import Stage
 from tenure._db.schema import VERSION
+from tenure._db.tables import big, counter, sequence, text, word
 
 
 def in_sql(changes):

@@ -13,6 +13,7 @@ from tenure._features.files.storage import files_of
 from tenure._features.keys import lines
 from tenure._model.reports import Effect
 from tenure._model.states import Health, Status
+from tenure._runs import history
 from tenure._runs.reading import reads
 from tenure._runs.runtime import runtime_of
 from tenure._util.text import digest
@@ -20,6 +21,13 @@ from tenure._util.units import instant
 from tenure.errors import NotFound
 
 _IDS_PER_QUERY = 1_000
+
+
+class Recovery(NamedTuple):
+    at: datetime
+    by: str | None
+    attempt: int
+    action: str
 
 
 class EndedStage(NamedTuple):
@@ -66,6 +74,14 @@ def open_file(run: Run[Any], name: str) -> tuple[IO[bytes], int] | None:
     runtime = runtime_of(run)
     found = runtime.database.read(files.visible, run.id).get(name)
     return None if found is None else (files_of(runtime).open(found), found.size)
+
+
+def recoveries(run: Run[Any]) -> list[Recovery]:
+    return [
+        Recovery(instant(event.at), event.actor, event.attempt, event.detail)
+        for event in runtime_of(run).database.read(history.details, run.id)
+        if event.kind == "recovered" and event.detail
+    ]
 
 
 def ended_stages(run: Run[Any]) -> list[EndedStage]:

@@ -17,12 +17,11 @@ from tenure._model.hidden_runs import is_hidden
 from tenure._model.messages import CleanupBegan
 from tenure._model.outcome import AttemptOutcome
 from tenure._model.values import codec, stored_json
-from tenure._runs import tracing
-from tenure._runs.reading import reads
+from tenure._runs import history, tracing
 from tenure._runs.registry import Middleware
 from tenure._util.logs import warn_sparingly
 from tenure._util.text import cleaned
-from tenure._util.units import SECOND, stamp
+from tenure._util.units import SECOND
 from tenure.errors import Failure, InvalidArguments, Later, Misuse
 
 if TYPE_CHECKING:
@@ -108,7 +107,6 @@ class Layer:
 
 
 _GIVE_UP_AFTER = 15 * 60.0
-_LEFT = "Left for a worker whose code has the argument"
 
 
 def leave_for_newer_worker(attempt: Attempt) -> AttemptOutcome | None:
@@ -119,21 +117,22 @@ def leave_for_newer_worker(attempt: Attempt) -> AttemptOutcome | None:
     waited = attempt.persist(lambda: attempt.database.read(_waited, attempt.run_id))
     if waited >= _GIVE_UP_AFTER:
         return None
-    message = cleaned(f"{_LEFT} {', '.join(f'`{name}`' for name in unknown)}.")
+    names = ", ".join(f"`{name}`" for name in unknown)
+    message = cleaned(f"Left for a worker whose code has the argument {names}.")
     warn_sparingly("Run %s of %s: %s", attempt.run_id, attempt.job.name, message)
     # Jittered, so that this worker's polling does not keep in step with the run's return.
     delay = min(max(waited / 4, 1.0), 30.0) * random.uniform(0.75, 1.25)
-    return AttemptOutcome("released", None, message, delay=delay)
+    return AttemptOutcome("released", "invalid_arguments", message, delay=delay)
 
 
 def _waited(db: StoreConnection, run_id: str) -> float:
     """Seconds since the run was first left, with nothing else happening to it since."""
     since = now = db.now()
-    for event in reversed(reads.history(db, run_id)):
+    for event in reversed(history.details(db, run_id)):
         if event.kind not in ("started", "released"):
             break
-        if (event.note or "").startswith(_LEFT):
-            since = stamp(event.at, "at")
+        if event.detail == "invalid_arguments":
+            since = event.at
     return (now - since) / SECOND
 
 

@@ -186,6 +186,8 @@ events = _table(
     word("status", 16, nullable=False),  # The run's status after the event.
     word("actor"),
     payload("note"),
+    # For code, which never reads a note: a recovery's action, or why the run was released.
+    word("detail", 32),
 )
 
 stages = _table(

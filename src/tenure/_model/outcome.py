@@ -66,6 +66,8 @@ class Decision:
     reason: str | None = None
     message: str | None = None
     delay: float = 0.0
+    detail: str | None = None
+    """What code needs to know of the event, when it reads the history."""
     waits: tuple[Wait, ...] = ()
     """For a run that is to wait: what wakes it."""
     outcome: Decision | None = None
@@ -180,7 +182,10 @@ def _ended(outcome: AttemptOutcome) -> Decision:
         if outcome.delay is None:
             return Decision(Status.FAILED, "failed", reason, message)
         return Decision(Status.PENDING, "retry", reason, message, outcome.delay)
-    if kind in ("later", "yielded", "released"):
+    if kind == "released":
+        # The job was never called, so the reason is the event's, and not the run's.
+        return Decision(Status.PENDING, kind, None, message, outcome.delay or 0.0, detail=reason)
+    if kind in ("later", "yielded"):
         return Decision(Status.PENDING, kind, reason, message, outcome.delay or 0.0)
     return Decision(Status(kind), kind, reason, message)
 

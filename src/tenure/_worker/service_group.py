@@ -190,7 +190,7 @@ def _identity(
             "name": name if is_hidden(name) else job.name,
             "concurrency": job.concurrency,
             "partitioned": job.partition is not None,
-            "rate": job.rate,
+            "rate": job.rate and {"count": job.rate[0], "seconds": job.rate[1]},
         }
         for name, job in active.jobs.items()
         if name in pools

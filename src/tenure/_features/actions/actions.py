@@ -9,7 +9,7 @@ from tenure._db.connection import StoreConnection
 from tenure._db.database import Database, QueryOptions
 from tenure._db.errors import Outage
 from tenure._model.attempts import attempt_lock
-from tenure._model.outcome import AttemptOutcome, Decision, decide
+from tenure._model.outcome import AttemptOutcome, decide
 from tenure._model.states import CANCEL_ASKED, CANCEL_FORCED, FINAL, HELD, Action, Health, Status
 from tenure._runs import records, rows, workers
 from tenure._runs.ending import cancels, transitions
@@ -107,7 +107,7 @@ def _recover(
     elif seen.row.status == Status.NEEDS_REVIEW or run.status == Status.NEEDS_REVIEW:
         # The doubt was on show, so ending the run in spite of it is this person's decision.
         facts = replace(facts, in_doubt=False)
-    decision: Decision = replace(decide(_RECOVERIES[action], facts), event="recovered")
+    decision = replace(decide(_RECOVERIES[action], facts), event="recovered", detail=action)
     transitions.move(db, run, decision, by=by, note=note or action, deaths=0)
 
 

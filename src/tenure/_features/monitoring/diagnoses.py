@@ -148,7 +148,7 @@ def at_limit(db: StoreConnection, fleet: Fleet, run_id: str, job: str) -> Diagno
             cause = f"Its partition is at the job's concurrency limit of {most:,}."
             return Diagnosis(cause, remedy)
     if limits["rate"] is not None:
-        allowed, period = limits["rate"]
+        allowed, period = limits["rate"]["count"], limits["rate"]["seconds"]
         if usage.starts_since(db, limits["name"], fleet.now - micros(period)) >= allowed:
             cause = f"The job is at its rate limit of {allowed:,} in {span(period)}."
             return Diagnosis(cause, remedy)

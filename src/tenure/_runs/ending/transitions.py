@@ -164,7 +164,7 @@ def _events(move: Move, now: int) -> list[dict[str, Any]]:
     if decision.status == Status.COMPLETED:
         return []  # `reads.history` reads the last attempt's start and this end from the row.
     note = move.note or decision.message
-    event = history.row(run, now, decision.event, decision.status, move.by, note)
+    event = history.row(run, now, decision.event, decision.status, move.by, note, decision.detail)
     if run.status not in HELD:
         return [event]
     # The row is about to forget this attempt's start, so the history takes it over.

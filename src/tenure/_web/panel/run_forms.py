@@ -9,9 +9,9 @@ from typing import Any, cast
 from fastapi import APIRouter, Response
 from starlette.concurrency import run_in_threadpool
 
+from tenure._api import run_reads
 from tenure._api.run import Run
 from tenure._model.states import Action
-from tenure._web.panel import run_page as history
 from tenure._web.panel.pages import Fields, redirect
 from tenure._web.panel.refusals import FormValues, WrongFields, or_again
 from tenure._web.panel.run_page import run_page
@@ -49,8 +49,8 @@ async def recover(context: RequestContext, id: str, fields: FormValues) -> Run[A
         return await context.recover(id, action, attempt, fields.get("note"), False)
     except InvalidTransition:
         run = await context.run(id)
-        events = await run_in_threadpool(run.history)
-        if (context.name, attempt, action) in history.recoveries(events):
+        done = await run_in_threadpool(run_reads.recoveries, run)
+        if (context.name, attempt, action) in [(r.by, r.attempt, r.action) for r in done]:
             return run
         raise
 

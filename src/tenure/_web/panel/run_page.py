@@ -13,12 +13,12 @@ from starlette.concurrency import run_in_threadpool
 
 from tenure._api import run_reads
 from tenure._api.run import Run, result_json
-from tenure._api.run_reads import EndedStage
+from tenure._api.run_reads import EndedStage, Recovery
 from tenure._features.children import trees
 from tenure._features.monitoring import database_state, failures
 from tenure._features.monitoring.explain import why_waiting
 from tenure._model.reports import Event
-from tenure._model.states import FINAL, HELD, Status
+from tenure._model.states import HELD, Status
 from tenure._runs.runtime import runtime_of
 from tenure._web.api import downloads
 from tenure._web.panel import formats
@@ -30,35 +30,18 @@ from tenure.errors import NoResult
 # A run's events in the panel's words.
 
 
-_DECISIONS = {Status.PENDING: "resume", Status.FAILED: "fail", Status.CANCELLED: "cancel"}
 _WORDS = {"resume": "resumed", "fail": "marked as failed", "cancel": "marked as cancelled"}
 
 
-def worded(events: Sequence[Event]) -> list[Event]:
-    """Each recovery is named by its decision. Without a note, that is also stored as the note."""
+def worded(events: Sequence[Event], recoveries: Sequence[Recovery]) -> list[Event]:
+    """Names each recovery by its action. A note that only repeats the action is left out."""
+    actions = {(each.at, each.attempt): each.action for each in recoveries}
     return [
-        replace(event, kind=_WORDS[decision], note=None if event.note == decision else event.note)
-        if (decision := _decision(events, place))
+        replace(event, kind=_WORDS[action], note=None if event.note == action else event.note)
+        if event.kind == "recovered" and (action := actions.get((event.at, event.attempt)))
         else event
-        for place, event in enumerate(events)
+        for event in events
     ]
-
-
-def recoveries(events: Sequence[Event]) -> list[tuple[str | None, int, str]]:
-    """Who decided, at which attempt, and what."""
-    decided = ((event, _decision(events, place)) for place, event in enumerate(events))
-    return [(event.by, event.attempt, decision) for event, decision in decided if decision]
-
-
-def _decision(events: Sequence[Event], place: int) -> str | None:
-    event = events[place]
-    if event.kind != "recovered":
-        return None
-    if event.status != Status.WAITING:
-        return _DECISIONS.get(event.status)
-    # A parent takes the status that was chosen only once its children have stopped.
-    end = next((later.status for later in events[place:] if later.status in FINAL), None)
-    return _DECISIONS.get(end) if end else event.note if event.note in _WORDS else None
 
 
 # A run's attempts and stages, placed on one axis of time.
@@ -167,7 +150,7 @@ def _details(run: Run[Any], private: bool) -> dict[str, Any]:
     details: dict[str, Any] = {
         "now": now,
         "why": why_waiting(run, detailed=private),
-        "history": worded(events)[-LATEST:],
+        "history": worded(events, run_reads.recoveries(run))[-LATEST:],
         "earlier": max(0, len(events) - LATEST),
         "timeline": timeline(run, events[-LATEST:], stages[-LATEST:], now),
         "effects": effects[-LATEST:],
