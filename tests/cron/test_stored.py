@@ -14,6 +14,7 @@ import tenure
 from tenure._features.monitoring import database_state
 from tenure._features.monitoring.doctor import examine
 from tenure._features.schedules.scheduler import Scheduler
+from tenure._model.hidden_runs import kind_of
 
 HOUR = timedelta(hours=1)
 only_sqlite = pytest.mark.databases("sqlite")
@@ -372,3 +373,13 @@ def test_a_tick_that_would_queue_past_max_pending_leaves_no_run(sandbox):
 def test_if_running_without_a_key_is_refused_when_it_is_saved(jobs):
     with pytest.raises(tenure.InvalidArguments, match="key"):
         hourly(jobs.sync.using(if_running="follow"))
+
+
+def test_a_scheduler_that_is_notified_of_edits_looks_less_often(jobs):
+    runtime, heard = jobs.app._runtime, []
+    intervals = runtime.clock.intervals
+    assert Scheduler(runtime, ()).tick() == intervals.schedules
+    assert Scheduler(runtime, (), lambda: True).tick() == intervals.schedules_when_listening
+    runtime.database.on_wakeups = heard.extend
+    hourly(jobs.sync).pause().unpause()
+    assert [kind_of(job) for job, _, _ in heard] == ["tick", "tick"]

@@ -55,6 +55,7 @@ def test_a_hook_that_failed_on_friday_can_be_rerun_weeks_later(sandbox, down):
         (hook,) = failed_hooks(sandbox)
     down.clear()
     again = sandbox.app.get(hook).rerun()
+    assert again.id not in [run.id for run in sandbox.app.runs()]
     sandbox.work()
     assert (again.refresh().status, failed_hooks(sandbox)) == ("completed", [])
     pass_time(sandbox, 8 * DAY)

@@ -6,6 +6,7 @@ import math
 from contextvars import ContextVar
 from typing import Any, Literal, NamedTuple
 
+from tenure._model.hidden_runs import Kind, kind_of
 from tenure._model.outcome import AttemptOutcome
 from tenure._util.units import SECOND
 
@@ -41,6 +42,10 @@ class Claim(NamedTuple):
     due_at: int | None
     started_at: int | None
     attempt_began_at: int | None
+
+    @property
+    def kind(self) -> Kind:
+        return kind_of(self.job)
 
 
 def time_limit(claim: Claim, began: float) -> tuple[float, str]:

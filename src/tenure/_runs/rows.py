@@ -12,6 +12,7 @@ from tenure._db.connection import StoreConnection, built_once, text_param
 from tenure._db.dialects.base import Dialect
 from tenure._db.schema import RunRow as RunRow
 from tenure._db.schema import runs
+from tenure._model.hidden_runs import HIDDEN_KINDS, HIDDEN_PREFIX
 from tenure._model.states import Health, Status
 from tenure.errors import NotFound
 
@@ -26,6 +27,12 @@ class Record(NamedTuple):
 
 
 COLUMNS = [runs.c[name] for name in RunRow._fields]
+
+# Not `= 'job'`: PostgreSQL, until it has statistics, would expect few such rows and sort them all.
+VISIBLE = sa.and_(*(runs.c.kind != sa.literal_column(f"'{kind}'") for kind in HIDDEN_KINDS))
+"""True of a user's run, and false of a hidden one."""
+HIDDEN_BY_NAME = sa.and_(runs.c.job >= HIDDEN_PREFIX, runs.c.job < f"{HIDDEN_PREFIX}~")
+"""The opposite, as a range that an index on the job can serve."""
 
 _STATUSES = {status.value: status for status in Status}
 

@@ -13,7 +13,6 @@ from tenure._api.job import Job
 from tenure._api.run import Run, stored_arguments
 from tenure._features.schedules.scheduler import Scheduler
 from tenure._model.attempts import Claim
-from tenure._model.hidden_runs import is_hidden
 from tenure._runs.runtime import runtime_of
 from tenure._runs.starting.starter import declaration_of
 from tenure._testing import interruptions, trees
@@ -65,7 +64,7 @@ class Sandbox:
         Scheduler(runtime_of(self.app), ()).tick()
         worked: dict[str, int] = {}
         while claim := self._worker.work_next() or self._after_a_sweep():
-            if not is_hidden(claim.job):
+            if claim.kind == "job":
                 worked[claim.id] = claim.attempt
         return [self.app.get(run_id) for run_id in worked]
 

@@ -17,7 +17,7 @@ from tenure._model.attempts import (
     StopRequest,
     time_limit,
 )
-from tenure._model.hidden_runs import is_hook
+from tenure._model.hidden_runs import HOOK_KINDS
 from tenure._model.job_options import Declaration
 from tenure._model.messages import RequestStack, RequestStop, SupervisorMessage
 from tenure._model.outcome import KILLED, AttemptOutcome, timed_out
@@ -64,7 +64,7 @@ class ActiveAttempt:
         self.job = job
         self.began = began
         self._send = send
-        if is_hook(claim.job):
+        if claim.kind in HOOK_KINDS:
             self.stage_deadline = began + calling.BUDGET
 
     def request_stop(self, request: StopRequest, now: float) -> None:

@@ -15,7 +15,6 @@ from typing import Any
 
 from tenure._model import messages
 from tenure._model.attempts import AttemptId, AttemptRecord, Claim, Report, Span
-from tenure._model.hidden_runs import is_hidden
 from tenure._model.job_options import Declaration
 from tenure._model.outcome import AttemptOutcome
 from tenure._model.states import CANCEL_FORCED
@@ -316,9 +315,9 @@ class ActiveAttempts:
             attempt.cleanup_began(message.outcome, now)
         elif len(self._spans) >= _SPANS_KEPT:
             warn_sparingly("Stages end faster than their times can be saved, so some are lost.")
-        elif not is_hidden(job := attempt.claim.job):
+        elif attempt.claim.kind == "job":
             self._spans.append(
-                Span(message.attempt, job, message.name, message.began, message.ended)
+                Span(message.attempt, attempt.claim.job, message.name, message.began, message.ended)
             )
 
     def _complete(

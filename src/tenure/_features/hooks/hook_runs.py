@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from tenure._db import bulk
 from tenure._db.connection import StoreConnection
 from tenure._db.schema import runs
-from tenure._model.hidden_runs import ON_FINISH, ON_PURGE, hook_job, is_hidden
+from tenure._model.hidden_runs import ON_FINISH, hook_job, hook_kind
 from tenure._model.ids import new_ids
 from tenure._model.start_request import placement, readiness
 from tenure._model.states import Status
@@ -57,11 +57,7 @@ def queue(
     """
     if not subjects:
         return
-    shared = (
-        _SETTINGS
-        | readiness(now, now, None)
-        | {"created_at": now, "kind": "on_finish" if hook == ON_FINISH else "on_purge"}
-    )
+    shared = _SETTINGS | readiness(now, now, None) | {"created_at": now, "kind": hook_kind(hook)}
     lanes = {
         (job, queue): placement(hook_job(hook, job), queue, 0)
         for job, queue in {(run.job, run.queue) for run in subjects}
@@ -95,12 +91,12 @@ def _keeps(hook: int, subject: RunRow, now: int) -> dict[str, int]:
 
 def with_final_keeps(run: RunRow) -> RunRow:
     """For a purge: a hidden run with the keeps that its outcome calls for. Others are unchanged."""
-    if not is_hidden(run.job):
+    if run.kind == "job":
         return run
     if run.status != Status.FAILED:
         least = run.keep_shortest
         return run._replace(keep_status=least, keep_result=least, keep_diagnostics=least)
-    if run.job.startswith(hook_job(ON_PURGE, "")):
+    if run.kind == "on_purge":
         return run
     # Its bare row holds nothing of the subject's, and lets `doctor` report it after a weekend.
     return run._replace(keep_status=max(run.keep_status, _FAILURE_REPORTED_FOR))

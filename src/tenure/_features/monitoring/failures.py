@@ -18,7 +18,6 @@ from tenure._db import bulk
 from tenure._db.connection import StoreConnection, built_once, number_param, text_param
 from tenure._db.dialects.base import Dialect
 from tenure._db.schema import diagnostics, failures, runs
-from tenure._model.hidden_runs import is_hidden
 from tenure._model.states import Status
 from tenure._runs import rows
 from tenure._runs.ending.moves import Move
@@ -57,7 +56,7 @@ class Group:
 
 def record(db: StoreConnection, ended: Sequence[RunRow], now: int) -> Sequence[Move]:
     failing = (Status.FAILED, Status.TIMED_OUT)
-    failed = [run for run in ended if run.status in failing and not is_hidden(run.job)]
+    failed = [run for run in ended if run.status in failing and run.kind == "job"]
     keys = _keys_of(db, failed)
     new = [{"run_id": run.id, "at": now} | keys[run.id]._asdict() for run in failed]
     bulk.insert(db, failures, new)

@@ -10,8 +10,9 @@ import sqlalchemy as sa
 from tenure._db.connection import StoreConnection
 from tenure._db.schema import events, runs
 from tenure._model.states import HELD
-from tenure._runs import hidden, rows
+from tenure._runs import rows
 from tenure._runs.reading import reads
+from tenure._runs.rows import HIDDEN_BY_NAME
 
 _BY_STATUS = "tenure_runs_status"
 _SHOWN = (runs.c.id, runs.c.job, runs.c.queue, runs.c.due_at, runs.c.reason, runs.c.message)
@@ -34,7 +35,7 @@ def failed_hooks(db: StoreConnection, limit: int) -> Sequence[Any]:
     )
     # A run that is itself a rerun begins with one such event.
     untouched = reruns.scalar_subquery() == sa.case((runs.c.rerun_of.is_(None), 0), else_=1)
-    return _first(db, limit, runs.c.status == "failed", hidden.is_hidden(runs.c.job), untouched)
+    return _first(db, limit, runs.c.status == "failed", HIDDEN_BY_NAME, untouched)
 
 
 def oldest_pending(db: StoreConnection, job: str) -> Any:

@@ -19,9 +19,9 @@ from tenure._db.dialects.base import Dialect
 from tenure._db.dialects.batch_sql import MOST_ROWS, Probe
 from tenure._db.schema import pauses, runs
 from tenure._model.attempts import Claim
-from tenure._runs import hidden
 from tenure._runs.claiming import lanes
 from tenure._runs.claiming.lanes import Lane
+from tenure._runs.rows import VISIBLE
 
 _LANE = operator.itemgetter(0)
 _IN_ORDER = operator.itemgetter(1, 2, 3)
@@ -206,7 +206,7 @@ def _in_time(dialect: Dialect) -> sa.ColumnElement[bool]:
 def _unpaused() -> sa.ColumnElement[bool]:
     """Only for runs that are already chosen: a search with it would read a whole paused lane."""
     pause = sa.select(pauses.c.at).where(pauses.c.queue == runs.c.queue).scalar_subquery()
-    return pause.is_(None) | ~hidden.is_visible(runs.c.job)
+    return pause.is_(None) | ~VISIBLE
 
 
 def _next_in_lane(dialect: Dialect, *columns: Any) -> Any:

@@ -21,11 +21,10 @@ from tenure._db.schema import runs
 from tenure._model.hidden_runs import is_hidden
 from tenure._model.ids import first_id_at
 from tenure._model.states import FINAL, Status, statuses_with_reason
-from tenure._runs import hidden
 from tenure._runs import rows as run_rows
 from tenure._runs.reading import reads
 from tenure._runs.reading.filters import Filters
-from tenure._runs.rows import COLUMNS, Record, RunRow
+from tenure._runs.rows import COLUMNS, VISIBLE, Record, RunRow
 from tenure._runs.starting import tags
 from tenure._util.text import digest
 from tenure._util.units import SECOND
@@ -99,7 +98,7 @@ def _query(filters: Filters, after: str, before: str, *columns: Any) -> sa.Selec
 
 
 def _conditions(filters: Filters) -> Iterator[sa.ColumnElement[bool]]:
-    yield hidden.is_visible(runs.c.job) if filters.jobs is None else runs.c.job.in_(filters.jobs)
+    yield VISIBLE if filters.jobs is None else runs.c.job.in_(filters.jobs)
     if filters.statuses is not None:
         yield runs.c.status.in_(filters.statuses)
     for name in ("owner", "queue", "reason", "parent"):

@@ -27,7 +27,7 @@ from tenure._attempt import error_reports
 from tenure._attempt.attempt import Attempt
 from tenure._model import messages
 from tenure._model.attempts import AttemptId, Claim
-from tenure._model.hidden_runs import is_hook
+from tenure._model.hidden_runs import HOOK_KINDS
 from tenure._model.messages import Completed, Ended, RunnerMessage, Success
 from tenure._model.outcome import AttemptOutcome
 from tenure._runs.runtime import runtime_of
@@ -340,7 +340,7 @@ def _take_all(queue: deque[T]) -> list[T]:
 
 def _is_plain_success(attempt: Attempt, outcome: AttemptOutcome) -> bool:
     # A hook has a stage only to limit its time, and nobody reads its progress.
-    has_progress = attempt.stages and not is_hook(attempt.claim.job)
+    has_progress = attempt.stages and attempt.claim.kind not in HOOK_KINDS
     return outcome.kind == "completed" and not (has_progress or outcome.trace or attempt.log)
 
 

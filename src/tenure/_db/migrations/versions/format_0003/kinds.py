@@ -14,5 +14,7 @@ def upgrade(changes: Changes) -> None:
             f"UPDATE tenure_runs SET kind = '{kind}' "
             f"WHERE job >= 'tenure:{kind}:' AND job < 'tenure:{kind};'"
             for kind in ("on_finish", "on_purge", "tick")
-        )
+        ),
+        # No report showed these, and none has to leave them out any more.
+        "DELETE FROM tenure_tallies WHERE job >= 'tenure:' AND job < 'tenure;'",
     )
