@@ -102,7 +102,8 @@ def passes(name, options, scratch):
         options = ["-k", part.only, *options]
     else:
         # MariaDB has MySQL's drivers, and starts sooner. The release needs SQLAlchemy 2.1.
-        options = ["-k", "not (mysql or pgbouncer or frozen or the_release)", *options]
+        only = ["-k", "not (mysql or pgbouncer or frozen or the_release)", "-m", "not slow"]
+        options = [*only, "--spread", *options]
     files = [f"tests/{path}" for path in part.tests.split()]
     command = [install(name, part), "-m", "pytest", "-q", "-n3", *files, *options]
     return subprocess.run(command, cwd=ROOT, env=env).returncode == 0

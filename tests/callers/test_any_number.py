@@ -184,6 +184,7 @@ def test_a_far_run_that_a_release_stored_is_pending_after_the_upgrade(site, at):
     assert app.runs(status="waiting") == []
 
 
+@pytest.mark.slow
 @for_any_value
 def test_a_filter_from_python_the_command_line_and_http(sandbox, job, olga, cli, value):
     (run,) = sandbox.app.runs() or [job.start().refresh()]
@@ -212,6 +213,7 @@ def test_a_filter_from_python_the_command_line_and_http(sandbox, job, olga, cli,
                 assert [each["id"] for each in answer.json()] == expected
 
 
+@pytest.mark.slow
 @pytest.mark.databases("sqlite")
 @for_any_value
 def test_any_other_field_of_a_request_is_answered(sandbox, job, olga, cli, value):

@@ -4,6 +4,8 @@ import pytest
 
 from tests.chaos.run import run
 
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(400)]
+
 ONCE = "a tick or a bulk rerun happens once"
 # For each safeguard: the fault, and the promise and violation that its absence must lead to.
 SEEN_AT_ONCE = {
@@ -19,7 +21,7 @@ SEEN_AT_THE_END = {
     "follower": ("no change is missed", r"was edited \d+ times, and its syncs saw [1-9]"),
     "order": ("a line keeps its order", r"the line \S+ went \["),
 }
-IN_EVERY_SUITE = ("fence", "key", "intent")
+IN_CI = ("fence", "key", "intent")
 TO_THE_END = {"only": ["cut"], "faults": 10, "pause": 3, "seed": 8, "patience": 20}
 
 
@@ -32,7 +34,6 @@ def only_at(full_size):
         pytest.skip("This takes up to a minute, so only make test-all runs it.")
 
 
-@pytest.mark.timeout(400)
 @pytest.mark.databases("sqlite", "postgres", "mysql", "mariadb")
 def test_a_short_fault_run_breaks_no_promise(private_database, tmp_path):
     url, server = private_database.url, private_database.server
@@ -43,12 +44,10 @@ def test_a_short_fault_run_breaks_no_promise(private_database, tmp_path):
     assert verdict.attempts > verdict.runs["completed"]
 
 
-@pytest.mark.slow
-@pytest.mark.timeout(400)
 @pytest.mark.databases("postgres")
 @pytest.mark.parametrize("safeguard", SEEN_AT_ONCE)
 def test_the_checker_reports_a_missing_safeguard(database, tmp_path, full_size, safeguard):
-    only_at(full_size or safeguard in IN_EVERY_SUITE)
+    only_at(full_size or safeguard in IN_CI)
     fault, *violation = SEEN_AT_ONCE[safeguard]
 
     def noticed(violations):
@@ -60,8 +59,6 @@ def test_the_checker_reports_a_missing_safeguard(database, tmp_path, full_size, 
     assert noticed(verdict.violations)
 
 
-@pytest.mark.slow
-@pytest.mark.timeout(400)
 @pytest.mark.databases("postgres")
 def test_with_every_safeguard_the_checker_reports_none_of_that_at_any_moment(
     database, tmp_path, full_size
@@ -78,8 +75,6 @@ def test_with_every_safeguard_the_checker_reports_none_of_that_at_any_moment(
     assert verdict.faults.total() == 120
 
 
-@pytest.mark.slow
-@pytest.mark.timeout(400)
 @pytest.mark.databases("postgres")
 @pytest.mark.parametrize("safeguard", SEEN_AT_THE_END)
 def test_the_checker_reports_a_missing_safeguard_once_all_has_settled(
@@ -92,8 +87,6 @@ def test_the_checker_reports_a_missing_safeguard_once_all_has_settled(
     assert shows(verdict.violations, *SEEN_AT_THE_END[safeguard])
 
 
-@pytest.mark.slow
-@pytest.mark.timeout(400)
 @pytest.mark.databases("postgres")
 def test_with_every_safeguard_the_same_run_settles_and_breaks_no_promise(
     database, tmp_path, full_size

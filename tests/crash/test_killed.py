@@ -13,10 +13,11 @@ from tests.crash.importing import EVERYWHERE, FLAVOURS, assert_every_row_once, e
 from tests.support.site import PATIENCE, is_running, until
 
 
+@pytest.mark.contract
 @EVERYWHERE
 @FLAVOURS
 def test_an_import_killed_at_random_moments_has_every_row_once(site, database, flavour):
-    load = load_import(site, flavour)
+    load = load_import(site, flavour, quick=True)
     moments = random.Random(f"{database.kind} {flavour}")
     run = load.start()
     holder = site.worker("--concurrency", 1)
@@ -41,7 +42,7 @@ def test_an_import_killed_at_random_moments_has_every_row_once(site, database, f
 
 
 def test_each_on_interrupt_and_each_recovery(site):
-    jobs = site.load("on_interrupt.py")
+    jobs = site.load("on_interrupt.py", quick=True)
     resumed, failed = jobs.resume.start("resumed"), jobs.fail.start("failed")
     reviewed = {action: jobs.review.start(action) for action in ("resume", "fail", "cancel")}
     worker = site.worker()
@@ -99,7 +100,7 @@ def test_a_runner_that_holds_the_gil_dies_with_its_parents_and_children(site, vi
 
 
 def test_a_file_changed_before_the_resume_needs_review(site):
-    jobs = site.load("feed.py")
+    jobs = site.load("feed.py", quick=True)
     site.sql("CREATE TABLE seen (sku VARCHAR(9))")
     feed = site.folder / "feed"
     feed.write_text("a b c d e f")

@@ -18,8 +18,18 @@ DOCS = (HERE.parents[1] / "docs/django.md").read_text()
 ENV = {name: value for name, value in os.environ.items() if name != "DJANGO_SETTINGS_MODULE"}
 PRELOAD = (
     "django.contrib.admin",
+    "django.contrib.messages.middleware",
+    "django.contrib.sessions.middleware",
+    "django.contrib.staticfiles.finders",
+    "django.core.asgi",
+    "django.core.management.commands.check",
     "django.core.management.commands.migrate",
+    "django.db.backends.postgresql.base",
+    "django.db.backends.sqlite3.base",
+    "django.tasks",
+    "django.template.backends.django",
     "django.test.runner",
+    "django.views.generic",
 )
 
 
@@ -53,6 +63,8 @@ def make_template(folder):
 
 class Project(Site):
     """`app` is a plain app on the same database, through which a test looks from outside."""
+
+    preload = PRELOAD
 
     def __init__(self, database, folder):
         super().__init__(database.url, folder)

@@ -33,7 +33,9 @@ def serve(project, how):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     command = [sys.executable, *SERVERS[how].format(port=port).split()]
-    server = Worker(command, project.folder / "server.log", cwd=project.folder)
+    server = Worker(
+        command, project.folder / "server.log", cwd=project.folder, preload=project.preload
+    )
     project.workers.append(server)
 
     def listening():

@@ -2,11 +2,11 @@
 
 import os
 import re
-import subprocess
 import sys
 
 import pytest
 
+from tests.support import warm
 from tests.support.shell import ROOT
 
 PAGES = [ROOT / "README.md", *sorted([*ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/README.md")])]
@@ -20,7 +20,7 @@ def blocks(page, language):
 def run(command, folder, **options):
     environment = {name: value for name, value in os.environ.items() if "TENURE" not in name}
     environment["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
-    done = subprocess.run(
+    done = warm.run(
         command, cwd=folder, env=environment, capture_output=True, text=True, timeout=90, **options
     )
     assert done.returncode == 0, done.stdout + done.stderr

@@ -27,7 +27,7 @@ def review(run, supplier, place):
 
 @FLAVOURS
 def test_a_kill_around_an_effect_never_repeats_it_blindly(site, flavour):
-    jobs = site.load("confirming.py", flavour=flavour)
+    jobs = site.load("confirming.py", flavour=flavour, quick=True)
     with Supplier() as supplier:
         cases = list(itertools.product(SHAPES, POLICIES, PLACES))
         runs = {case: jobs.work.start(supplier.url, *case) for case in cases}

@@ -6,6 +6,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
+pytestmark = pytest.mark.slow  # Each checker reads all of SQLAlchemy and pydantic.
+
 USER = (Path(__file__).with_name("apps") / "typed.py").read_text()
 
 

@@ -15,7 +15,6 @@ def after_a_minute(sandbox, run):
     return run.refresh()
 
 
-@pytest.mark.contract
 @pytest.mark.parametrize("kind", ["step", "once", "effect"])
 def test_a_caught_error_is_raised_again_without_a_call(sandbox, jobs, wake, kind):
     run = sandbox.run(jobs.falls_back, kind)

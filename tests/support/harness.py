@@ -33,7 +33,20 @@ nap: Callable[[float], object]
 """`sleep` for a job of both flavours, which awaits it."""
 
 
-def run_files(paths, namespace, *, url, folder, flavour, options):
+_QUICK = {
+    "busy_beat": 0.1,
+    "idle_beat": 0.25,
+    "absent_after": 0.6,
+    "watch_beat": 0.4,
+    "recovery": 0.15,
+    "survey": 0.05,
+    "due": 0.1,
+    "result": 0.05,
+}
+"""Intervals, for a test that would spend its time waiting for them, and does not test them."""
+
+
+def run_files(paths, namespace, *, url, folder, flavour, quick, options):
     """Sets the names above, and runs the files. The flavour "sync" drops `async` and `await`."""
     here = Path(folder)
 
@@ -51,6 +64,9 @@ def run_files(paths, namespace, *, url, folder, flavour, options):
 
     sync = flavour == "sync"
     namespace["app"] = tenure.App(url, **{"files": str(here / "files")} | options)
+    if quick:
+        clock = namespace["app"]._runtime.clock
+        clock.intervals = clock.intervals._replace(**_QUICK)
     globals().update(
         app=namespace["app"],
         URL=url,

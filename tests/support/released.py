@@ -2,6 +2,7 @@
 
 That app's file may use only what the release had. The release cannot use the current format, so
 mark the test `unmigrated`, load with `migrate=False`, and stop its workers before migrating.
+Every such test counts as `slow`, since it installs the release, and its processes start cold.
 """
 
 import compileall
@@ -64,6 +65,11 @@ def unpack(folder, version=LAST):
     subprocess.run(["tar", "-x"], input=archive, cwd=folder, check=True)
     compileall.compile_dir(folder, quiet=1)
     return folder / "src"
+
+
+def pytest_itemcollected(item):
+    if "released_sources" in item.fixturenames:
+        item.add_marker("slow")
 
 
 @pytest.fixture(scope="session")

@@ -37,6 +37,12 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "sampled: has no effect")
 
 
+def pytest_report_header(config):
+    return (
+        None if config.getoption("--slow") else "slow tests: left out, unless their file is named"
+    )
+
+
 @pytest.fixture
 def full_size(pytestconfig):
     """Whether this is `make test-all`, in which a test may take the time for a large case."""

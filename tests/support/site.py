@@ -120,6 +120,9 @@ def _send(processes, number):
 
 
 class Site:
+    preload = ()
+    """More modules that its workers and commands find imported: see `warm`."""
+
     def __init__(self, url, folder, apps=None):
         self.url = url
         self._app_files = apps
@@ -127,17 +130,19 @@ class Site:
         self.workers = []
         self._apps = []
 
-    def load(self, *files, lease=30, url=None, migrate=True, flavour=None, **options):
+    def load(self, *files, lease=30, url=None, migrate=True, flavour=None, quick=False, **options):
         """Imports files of jobs into a new app, which workers and commands then use.
 
         Each is a path, or the name of a file in `apps` beside the test: see `harness`.
         `options` go to `App`. With `migrate=False`, mark the test `unmigrated` too.
+        With `quick`, workers poll often, and take a killed one's runs within a second.
         """
         name = f"app_{uuid.uuid4().hex[:8]}"
         self.path = self.folder / f"{name}.py"
         paths = [str(file if isinstance(file, Path) else self._app_files / file) for file in files]
         assert all(path.endswith(".py") for path in paths), "Jobs go in a file: see harness.py."
         settings = {"url": url or self.url, "folder": str(self.folder), "flavour": flavour}
+        settings["quick"] = quick
         settings["options"] = {"lease": lease, **options}
         self.path.write_text(_ENTRY.format(root=str(ROOT), paths=paths, settings=settings))
         spec = importlib.util.spec_from_file_location(name, self.path)
@@ -156,7 +161,8 @@ class Site:
         """Starts `tenure worker`, and does not wait for it."""
         log = self.folder / f"worker-{len(self.workers)}.log"
         command = [*prefix, *self.command("worker", *args)]
-        self.workers.append(Worker(command, log, cwd=self.folder, env=os.environ | (env or {})))
+        options = {"cwd": self.folder, "env": os.environ | (env or {}), "preload": self.preload}
+        self.workers.append(Worker(command, log, **options))
         return self.workers[-1]
 
     def work(self, *args):
@@ -167,7 +173,7 @@ class Site:
 
     def cli(self, *args, **options):
         options = {"capture_output": True, "text": True, "timeout": PATIENCE} | options
-        return warm.run(self.command(*args), cwd=self.folder, **options)
+        return warm.run(self.command(*args), cwd=self.folder, preload=self.preload, **options)
 
     def sql(self, statement, **params):
         with self.app.engine.begin() as db:

@@ -10,7 +10,11 @@ import tenure
 from tests.support.recycling import Recycler
 from tests.support.test_support import engine_for, run
 
-pytestmark = pytest.mark.databases("postgres", "mysql", "mariadb")
+pytestmark = [
+    pytest.mark.databases("postgres", "mysql", "mariadb"),
+    pytest.mark.contract,
+    pytest.mark.slow,
+]
 
 
 @pytest.fixture
@@ -35,7 +39,6 @@ def use(url, runs):
             note.start().cancel()
 
 
-@pytest.mark.contract
 @pytest.mark.parametrize("runs", [1, 101])
 def test_rows_tables_and_connections_are_gone(recycler, database_servers, database_kind, runs):
     with database_servers.recycler(database_kind).lend() as other:
@@ -52,7 +55,6 @@ def test_rows_tables_and_connections_are_gone(recycler, database_servers, databa
         left.exec_driver_sql("SELECT 1")
 
 
-@pytest.mark.contract
 @pytest.mark.parametrize(
     "change",
     [
@@ -69,7 +71,6 @@ def test_one_whose_schema_has_changed_is_not_used_again(recycler, change):
         assert second != first
 
 
-@pytest.mark.contract
 def test_nor_is_one_that_a_thread_may_still_use(recycler):
     ended = threading.Event()
     with recycler.lend() as first:

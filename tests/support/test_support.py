@@ -76,6 +76,7 @@ def test_commits_survive_a_kill_and_a_restart(private_database):
     assert run(url, "SELECT sum(n) FROM t") == 3
 
 
+@pytest.mark.slow
 @pytest.mark.databases("pgbouncer")
 def test_servers_end_with_a_killed_owner(database_kind):
     script = (
@@ -100,6 +101,7 @@ def test_servers_end_with_a_killed_owner(database_kind):
 @pytest.mark.parametrize(
     ("require", "status", "says"), [("0", 0, "mysql: 1 skipped: no MySQL"), ("1", 4, "no MySQL")]
 )
+@pytest.mark.slow
 def test_a_missing_database_is_reported(tmp_path, require, status, says):
     test = f"{__file__}::test_a_database_starts_empty[mysql]"
     settings = {
