@@ -22,7 +22,7 @@ import psutil
 import tenure
 from benchmarks.databases import Databases
 from benchmarks.processes import environment, megabytes, running, wait_for
-from tenure._web.auth import token_names
+from tenure._web.auth import tokens
 from tests.support.workspace import HOST, default_workspace
 
 TENURE = [sys.executable, "-m", "tenure", "-A", "benchmarks.large_file:app"]
@@ -114,7 +114,7 @@ def measure(url: str, env: dict[str, str], mb: int) -> dict[str, tuple[float, fl
     client = tenure.App(url)
     client.job(name="export", budget=1800)(export)
     client.migrate()
-    token = token_names.create(client, f"reader-{mb}", operator=True)
+    token = tokens.create(client, f"reader-{mb}", operator=True)
     run, *written = write(client, env, mb)
     figures = {"write": written, "command line": by_command(run, env)}
     figures["HTTP"] = by_http(run, env, token)

@@ -104,7 +104,7 @@ def test_any_mix_of_filters_gives_what_a_plain_scan_would(sandbox):
         selection = sandbox.app.select(**filters)
         assert selection.count() == len(expected), filters
         for cap in (7, 10_000):
-            capped = sandbox.app._runtime.database.read(search.count, selection._filters, cap)
+            capped = sandbox.app._runtime.database.read(search.count, selection._bulk.filters, cap)
             assert capped == min(cap, len(expected)), filters
 
 

@@ -44,7 +44,7 @@ def from_the_failures_page(request, app):
 def test_a_line_is_rerun_in_order_and_a_refusing_key_gets_its_latest(
     request, sandbox, monkeypatch, rerun, at_once
 ):
-    for size in ("_client.selection.PAGE", "_client.selection._CHUNK", "_web.bulk.MOST_DONE"):
+    for size in ("_api.selection.PAGE", "_api.selection._CHUNK", "_web.bulk.MOST_DONE"):
         monkeypatch.setattr(f"tenure.{size}", at_once)
     ran = []
 

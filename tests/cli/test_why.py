@@ -3,7 +3,7 @@
 import signal
 
 import tenure
-from tenure._features.monitoring.explain import why_waiting
+from tenure._api.run_reads import why_waiting
 from tests.support.site import until
 
 

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import create_async_engine
 
 import tenure
-from tenure._features.monitoring import database_state
+from tenure._features.monitoring import overview
 from tenure._features.monitoring.doctor import examine
 from tenure._features.schedules.scheduler import Scheduler
 from tenure._model.hidden_runs import kind_of
@@ -24,7 +24,7 @@ only_sqlite = pytest.mark.databases("sqlite")
 def jobs(sandbox):
     """It is ten past one at night, so that no tick comes unless the test moves the clock."""
     jobs = sandbox.load("shops.py")
-    now = database_state.now(jobs.app._runtime)
+    now = overview.now(jobs.app._runtime)
     sandbox.advance(now.replace(hour=1, minute=10, second=0) + 24 * HOUR - now)
     sandbox.work()
     return jobs

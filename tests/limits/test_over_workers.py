@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import tenure
-from tenure._features.monitoring.explain import why_waiting
+from tenure._api.run_reads import why_waiting
 from tests.support.site import PATIENCE, until
 
 QUEUES = ("a", "b", "c", "d")

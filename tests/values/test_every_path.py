@@ -285,5 +285,5 @@ def test_a_frozen_time_is_recorded(sandbox, job):
     def stamp(ctx):
         return (yield ctx.step("now", lambda: (datetime.now(UTC), date.today())))
 
-    with freeze_time("2027-01-02"):
-        assert sandbox.run(stamp).result() == (datetime(2027, 1, 2, tzinfo=UTC), date(2027, 1, 2))
+    with freeze_time("2025-01-02"):
+        assert sandbox.run(stamp).result() == (datetime(2025, 1, 2, tzinfo=UTC), date(2025, 1, 2))

@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 import tenure
-from tenure._features.monitoring import database_state, failures
+from tenure._features.monitoring import failures, overview
 from tenure._features.monitoring.failures import GroupKey
 from tests.compatibility.formats import restore
 
@@ -89,7 +89,7 @@ def test_a_period_counts_only_its_own_failures_and_a_cause_expires(sandbox, sync
     sandbox.advance(3601)
     assert cause_of(old) is None
     sandbox.run(sync, "b")
-    since = database_state.now(sandbox.app._runtime) - timedelta(hours=1)
+    since = overview.now(sandbox.app._runtime) - timedelta(hours=1)
     assert counts(sandbox.app, since) == {("sync", "ConnectionError"): 1}
     assert counts(sandbox.app) == {("sync", "ConnectionError"): 2}
 

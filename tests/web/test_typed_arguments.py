@@ -13,7 +13,7 @@ from pydantic import AfterValidator, BaseModel, Field, NaiveDatetime, PastDate, 
 import tenure
 from tenure._web.panel import typed_arguments
 from tenure._web.panel.controls import controls_of
-from tenure._web.panel.refusals import FormValues, WrongFields
+from tenure._web.panel.pages import FormValues, WrongFields
 
 UUID = uuid.UUID(int=7)
 NO_DEFAULT = object()

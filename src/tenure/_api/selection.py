@@ -3,22 +3,28 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any, Unpack
 
 from tenure._api.run import Run
-from tenure._db.errors import Outage
-from tenure._model.states import Action
-from tenure._runs.reading.filters import Filters, place_of
-from tenure._runs.runtime import Handle, Runtime
-from tenure._util.units import instant
-from tenure.errors import Busy, InvalidArguments
-
-if TYPE_CHECKING:
-    from tenure._features.actions.bulk_actions import BulkAction, BulkActions, Walk
+from tenure._db.errors import Duplicate, Outage
+from tenure._features.actions import bulk_chunks, reruns
+from tenure._model.ids import BEFORE_ALL_IDS
+from tenure._model.start_request import StartRequest
+from tenure._model.states import AT_REST, FINAL, HELD, Action, Status
+from tenure._runs import rows
+from tenure._runs.reading import search
+from tenure._runs.reading.filters import FilterOptions, Filters, parse_filters, position_after
+from tenure._runs.runtime import Handle, Runtime, runtime_of
+from tenure._runs.starting import requests, starts
+from tenure._util.logs import warn_sparingly
+from tenure._util.text import checked, cleaned, masked
+from tenure._util.units import instant, invalid
+from tenure.errors import Busy, InvalidArguments, InvalidTransition, NotFound
 
 PAGE = 1_000
 _CHUNK = 100
@@ -36,14 +42,7 @@ class Selection(Handle):
 
     def __init__(self, runtime: Runtime, filters: Filters) -> None:
         self._runtime = runtime
-        self._unfiltered = filters == Filters()
-        # Whatever `before` says, runs that are started from now on are not selected.
-        present = runtime.database.read(lambda db: db.now()) + 1
-        if filters.before_time is None or filters.before_time > present:
-            filters = replace(filters, before_time=present)
-            # SQLite's clock has only milliseconds, and no later run may share this one.
-            time.sleep(0.001)
-        self._filters = filters
+        self._bulk = Bulk(runtime, filters)
 
     def __repr__(self) -> str:
         return f"<Selection of runs before {self.before}>"
@@ -51,59 +50,86 @@ class Selection(Handle):
     @property
     def before(self) -> datetime | str:
         """Only runs that are older are selected: the id or past time that was given, or now."""
-        run_id, since = self._filters.before_id, self._filters.done_since
-        if run_id is None:
-            return instant(self._filters.before_time or 0)
-        return run_id if since is None else place_of(run_id, since)
+        return self._bulk.before
 
     def count(self) -> int:
         from tenure._runs.reading import search
 
-        return self._runtime.database.read(search.count, self._filters)
+        return self._runtime.database.read(search.count, self._bulk.filters)
 
     def cancel(
         self, *, by: str | None = None, note: str | None = None, force: bool = False
     ) -> BulkResult:
-        return self._do(self._actions().cancel(by=by, note=note, force=force))
+        return self._bulk.run(self._bulk.cancel(by=by, note=note, force=force))
 
     def rerun(self, *, by: str | None = None, resume: bool = False) -> BulkResult:
         """Skips runs that have been rerun, and children unless `parent` is a filter.
 
         Reruns that queue on a key join its line in the order of the runs that they repeat.
         """
-        return self._do(self._actions().rerun(by=by, resume=resume), keep_order=True)
+        return self._bulk.run(self._bulk.rerun(by=by, resume=resume), keep_order=True)
 
     def recover(
         self, action: Action, *, by: str, note: str | None = None, force: bool = False
     ) -> BulkResult:
-        return self._do(self._actions().recover(action, by=by, note=note, force=force))
+        return self._bulk.run(self._bulk.recover(action, by=by, note=note, force=force))
 
     def wake(self, *, by: str | None = None) -> BulkResult:
-        return self._do(self._actions().wake(by=by))
+        return self._bulk.run(self._bulk.wake(by=by))
 
-    def _actions(self) -> BulkActions:
-        from tenure._features.actions.bulk_actions import BulkActions
 
+BulkAction = Callable[[Sequence[Run[Any]]], int]
+"""Acts on those of the runs whose state allows it, and returns their number."""
+
+
+def bulk_of(app: Handle, **filters: Unpack[FilterOptions]) -> Bulk:
+    runtime = runtime_of(app)
+    return Bulk(runtime, parse_filters(runtime.registry, filters))
+
+
+class Bulk:
+    """The actions on many runs, for a selection and for the web layer, which must ask for each run.
+
+    An action's method checks its options, and returns a function to call with chunks of runs.
+    """
+
+    def __init__(self, runtime: Runtime, filters: Filters) -> None:
+        self._runtime = runtime
+        self._registry = runtime.registry
+        self._database = runtime.database
+        self._unfiltered = filters == Filters()
+        # Whatever `before` says, runs that are started from now on are not selected.
+        present = runtime.database.read(lambda db: db.now()) + 1
+        if filters.before_time is None or filters.before_time > present:
+            filters = replace(filters, before_time=present)
+            # SQLite's clock has only milliseconds, and no later run may share this one.
+            time.sleep(0.001)
+        self.filters = filters
+
+    @property
+    def before(self) -> datetime | str:
+        run_id, since = self.filters.before_id, self.filters.done_since
+        if run_id is None:
+            return instant(self.filters.before_time or 0)
+        return run_id if since is None else position_after(run_id, since)
+
+    def walk(self, keep_order: bool) -> Walk:
         if self._unfiltered:
             raise InvalidArguments("A bulk action needs at least one filter.")
-        return BulkActions(self._runtime, self._filters)
+        return Walk(self._runtime, self.filters, keep_order)
 
-    def _walk(self, keep_order: bool) -> Walk:
-        from tenure._features.actions.bulk_actions import Walk
-
-        return Walk(self._runtime, self._filters, keep_order)
-
-    def _do(self, action: BulkAction, *, keep_order: bool = False) -> BulkResult:
-        walk, done, seen = self._walk(keep_order), 0, 0
+    def run(self, action: BulkAction, *, keep_order: bool = False) -> BulkResult:
+        """Does the action to every run that passes the filters."""
+        walk, done, seen = self.walk(keep_order), 0, 0
         while not walk.finished:
             page = walk.read(walk.cursor, PAGE)
             runs = walk.advance(page, more=len(page) == PAGE)
-            done += self._in_chunks(action, runs)
+            done += self.in_chunks(action, runs)
             seen += len(runs)
         return BulkResult(done, seen - done)
 
-    def _in_chunks(self, action: BulkAction, runs: Sequence[Run[Any]]) -> int:
-        database, done = self._runtime.database, 0
+    def in_chunks(self, action: BulkAction, runs: Sequence[Run[Any]]) -> int:
+        database, done = self._database, 0
         for first in range(0, len(runs), _CHUNK):
             began = time.monotonic()
             done += action(runs[first : first + _CHUNK])
@@ -114,3 +140,153 @@ class Selection(Handle):
         with contextlib.suppress(Outage, Busy):
             database.flush_metrics()
         return done
+
+    @functools.cached_property
+    def done_since(self) -> int:
+        """A run that was recovered or woken from this time on is taken to be done already."""
+        filters = self.filters
+        if filters.before_id is None:
+            return filters.before_time or 0
+        return filters.done_since or self._database.read(bulk_chunks.created_at, filters.before_id)
+
+    def cancel(
+        self, *, by: str | None = None, note: str | None = None, force: bool = False
+    ) -> BulkAction:
+        options = _person(by), None if note is None else cleaned(note), force
+
+        def act(runs: Sequence[Run[Any]]) -> int:
+            ids = [run.id for run in runs if run.status not in AT_REST]
+            return self._database.write(bulk_chunks.cancel, ids, *options) if ids else 0
+
+        return act
+
+    def wake(self, *, by: str | None = None) -> BulkAction:
+        options = _person(by), self.done_since
+
+        def act(runs: Sequence[Run[Any]]) -> int:
+            ids = [run.id for run in runs if run.status in (Status.PENDING, Status.WAITING)]
+            return self._database.write(bulk_chunks.wake, ids, *options) if ids else 0
+
+        return act
+
+    def recover(
+        self, action: Action, *, by: str, note: str | None = None, force: bool = False
+    ) -> BulkAction:
+        if action not in ("resume", "fail", "cancel"):
+            raise invalid("action", action, '"resume", "fail" or "cancel"')
+        checked(by, "by")
+        since = self.done_since
+
+        def act(runs: Sequence[Run[Any]]) -> int:
+            stuck = {run.id: run for run in runs if run.status in (Status.NEEDS_REVIEW, *HELD)}
+            done = 0
+            for id in self._database.read(bulk_chunks.without_event, [*stuck], "recovered", since):
+                # One by one, since taking a run from its holder needs more than one transaction.
+                try:
+                    stuck[id].recover(action, by=by, note=note, force=force)
+                except (InvalidTransition, NotFound):
+                    continue  # It is counted as skipped.
+                done += 1
+            return done
+
+        return act
+
+    def rerun(self, *, by: str | None = None, resume: bool = False) -> BulkAction:
+        by, children_too = _person(by), self.filters.parent is not None
+
+        def act(runs: Sequence[Run[Any]]) -> int:
+            ids = [
+                run.id
+                for run in runs
+                if run.status in FINAL and not run.rerun_as and (children_too or not run.parent)
+            ]
+            origins = self._database.read(reruns.origins, ids, resume) if ids else []
+            origins.sort(key=lambda origin: ids.index(origin[0].id))
+            built = [self._rerun_request(origin, resume) for origin in origins]
+            return self._record_reruns([request for request in built if request], by, resume)
+
+        return act
+
+    def _rerun_request(self, origin: reruns.Origin, resume: bool) -> StartRequest | None:
+        try:
+            return requests.for_rerun(self._registry, *origin, resume=resume)
+        except Exception as error:
+            refusal = masked(repr(error))
+            warn_sparingly(
+                "Run %s is skipped: on_start refused its rerun. %s", origin[0].id, refusal
+            )
+            return None
+
+    def _record_reruns(self, batch: list[StartRequest], by: str | None, resume: bool) -> int:
+        if not batch:
+            return 0
+        try:
+            return self._database.write(bulk_chunks.rerun, batch, by, resume)
+        except (starts.KeyHeld, Duplicate, InvalidTransition, NotFound):
+            if len(batch) == 1:
+                return 0  # It is counted as skipped.
+        # One refusal has rolled them all back.
+        return sum(self._record_reruns([request], by, resume) for request in batch)
+
+
+class Walk:
+    """The order in which an action takes a selection's runs: the newest first.
+
+    So of several runs whose key refuses a second one, the latest is rerun. But reruns that queue
+    must keep their order. With `keep_order`, their runs are passed over on the way down, and are
+    taken on a second pass, oldest first.
+    """
+
+    def __init__(self, runtime: Runtime, filters: Filters, keep_order: bool) -> None:
+        self._runtime = runtime
+        self._filters = filters
+        self._keep_order = keep_order
+        self.cursor = filters.before_id
+        """The id of the last run that was read."""
+        self.last_queueing: str | None = None
+        """The id of the newest run that was passed over, at which the second pass ends."""
+        self.upward = False
+        self.finished = False
+
+    def read(self, cursor: str | None, limit: int) -> list[Run[Any]]:
+        """The runs that come next after `cursor`."""
+        filters, read = replace(self._filters, before_id=cursor), self._runtime.database.read
+        if self.upward:
+            ends = cursor or BEFORE_ALL_IDS, self.last_queueing or BEFORE_ALL_IDS
+            found = read(search.oldest_with_keys, filters, *ends, limit)
+        else:
+            found = read(search.newest, filters, limit)
+        return [self._runtime.make_run(record) for record in found]
+
+    def advance(self, page: Sequence[Run[Any]], *, more: bool) -> list[Run[Any]]:
+        """Moves past these runs, and returns those of them to act on now."""
+        queueing = self.queueing(page)
+        chosen = [run for run in page if (run.id in queueing) == self.upward]
+        self.last_queueing = self.last_queueing or max(queueing, default=None)
+        if more:
+            self.cursor = page[-1].id
+        elif self.last_queueing and not self.upward:
+            self.upward, self.cursor = True, BEFORE_ALL_IDS
+        else:
+            self.finished = True
+        return chosen
+
+    def arranged(self, runs: Sequence[Run[Any]]) -> list[Run[Any]]:
+        """Runs that were chosen some other way, in the order in which a walk would take them."""
+        queueing, oldest_first = self.queueing(runs), sorted(runs, key=lambda run: run.id)
+        others = [run for run in reversed(oldest_first) if run.id not in queueing]
+        return others + [run for run in oldest_first if run.id in queueing]
+
+    def queueing(self, runs: Sequence[Run[Any]]) -> set[str]:
+        """The ids of those whose reruns would wait in line for a busy key."""
+        keyed = [run.id for run in runs if run.key is not None and self._keep_order]
+        found = set()
+        for row in self._runtime.database.read(rows.read_many, keyed) if keyed else ():
+            job = self._runtime.registry.declared.get(row.job)
+            if (row.if_running or (job.if_running if job else "refuse")) != "refuse":
+                found.add(row.id)
+        return found
+
+
+def _person(by: str | None) -> str | None:
+    return None if by is None else checked(by, "by")

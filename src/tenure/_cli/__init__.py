@@ -18,7 +18,6 @@ from tenure._cli import (
     locks,
     reporting,
     schedules,
-    web,
     working,
 )
 from tenure.errors import AlreadyRunning, TenureError
@@ -47,7 +46,7 @@ def main(argv: Sequence[str] | None = None, *, name: str = "tenure") -> None:
 def _build() -> typer.Typer:
     cli = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None)
     cli.callback()(_options)
-    for commands in (working, reporting, actions, schedules, locks, health, checking, admin, web):
+    for commands in (working, reporting, actions, schedules, locks, health, checking, admin):
         commands.register(cli)
     return cli
 

@@ -1,20 +1,28 @@
-"""Commands for the database and its queues."""
+"""Commands that look after an installation: its database, its queues, its panel and tokens."""
 
 from __future__ import annotations
 
+import socket
 from typing import Annotated
 
 import typer
 
-from tenure._cli.common import Json, get_app, print_json, say
+from tenure._cli.common import Json, get_app, print_json, require_target, say, warn
+from tenure._features.monitoring.diagnoses import counted
 from tenure._runs.runtime import runtime_of
+from tenure._util.text import checked
+from tenure.errors import InvalidArguments
 
 Queue = Annotated[str, typer.Argument(metavar="QUEUE")]
 
 
 def register(cli: typer.Typer) -> None:
-    for command in (pause, unpause, migrate, purge):
+    for command in (pause, unpause, migrate, purge, serve):
         cli.command()(command)
+    token = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
+    token.command()(create)
+    token.command()(revoke)
+    cli.add_typer(token, name="token", help="Make or revoke a token for the API and the panel.")
 
 
 def pause(ctx: typer.Context, queue: Queue) -> None:
@@ -48,3 +56,57 @@ def purge(ctx: typer.Context, json: Json = False) -> None:
         print_json({"purged": count})
     else:
         say(f"Purged what had expired of {count:,} run{'s' * (count != 1)}.")
+
+
+Name = Annotated[str, typer.Argument(metavar="NAME", help="Whose token it is.")]
+
+
+def serve(
+    ctx: typer.Context,
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8000,
+    expose: Annotated[
+        list[str] | None, typer.Option(metavar="JOB", help="A job that any token may start.")
+    ] = None,
+) -> None:
+    """Serve the HTTP API and the panel. This works no runs."""
+    if expose:
+        require_target(ctx)
+    try:
+        import uvicorn
+
+        from tenure.web import create_app
+
+        web = create_app(get_app(ctx), expose=expose or ())
+    except ImportError:
+        raise InvalidArguments("Serving needs Tenure's `web` extra. Install it.") from None
+    family, shown = (socket.AF_INET6, f"[{host}]") if ":" in host else (socket.AF_INET, host)
+    try:
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        raise InvalidArguments(f"Cannot listen on {shown}:{port}: {error.strerror}.") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    warn(f"Serving at http://{shown}:{listener.getsockname()[1]}/")
+    warn("To sign in, make a token: tenure token create NAME --operator")
+    # An event stream never ends by itself, so a shutdown cannot wait for it.
+    config = uvicorn.Config(web, timeout_graceful_shutdown=3, access_log=False)
+    uvicorn.Server(config).run([listener])
+
+
+def create(
+    ctx: typer.Context,
+    name: Name,
+    operator: Annotated[bool, typer.Option("--operator", help="It may do everything.")] = False,
+) -> None:
+    """Print a new token. Only its hash is stored, so it cannot be shown again."""
+    from tenure._web.auth import tokens
+
+    say(tokens.create(get_app(ctx), checked(name, "NAME"), operator=operator))
+
+
+def revoke(ctx: typer.Context, name: Name) -> None:
+    """Revoke every token of that name."""
+    from tenure._web.auth import tokens
+
+    count = tokens.revoke(get_app(ctx), checked(name, "NAME"))
+    say(f"Revoked {counted(count, 'token')} of {name}.")

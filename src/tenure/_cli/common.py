@@ -21,7 +21,7 @@ from typing import Annotated, Any
 import typer
 
 from tenure import errors
-from tenure._api import typed_names
+from tenure._api import loading
 from tenure._api.app import App
 from tenure._api.job import Job
 from tenure._api.loading import load_app
@@ -83,7 +83,7 @@ def require_target(ctx: typer.Context) -> str:
 def get_job(ctx: typer.Context, name: str) -> Job[..., Any]:
     require_target(ctx)
     app = get_app(ctx)
-    if (job := typed_names.find(app, name)) is None:
+    if (job := loading.find(app, name)) is None:
         known = ", ".join(sorted(app.jobs)) or "none"
         raise errors.NotFound(f"There is no job {name!r:.200}. This app has: {known}.")
     return job
@@ -101,7 +101,7 @@ def parse_arguments(job: Job[..., Any], pairs: list[str] | None) -> dict[str, An
         if name in texts:
             raise errors.InvalidArguments(f"The argument {name!r:.200} is given twice.")
         texts[name] = text
-    return typed_names.arguments_from_text(job, texts)
+    return loading.arguments_from_text(job, texts)
 
 
 def _load(name: str) -> App:

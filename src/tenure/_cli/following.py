@@ -28,8 +28,8 @@ def follow(
     run: Run[Any], pause: Callable[[float], object] = time.sleep, *, own_worker: bool = False
 ) -> Run[Any]:
     """Returns the last snapshot. `pause` waits between reads; if it is true, one more is made."""
-    from tenure._features.monitoring.database_state import is_wrong_schema
-    from tenure._features.monitoring.explain import why_waiting
+    from tenure._api.run_reads import why_waiting
+    from tenure._features.monitoring.overview import is_wrong_schema
 
     why, explained, last = None, time.monotonic(), False
     with _bar() if sys.stderr.isatty() else _lines() as show:
@@ -53,7 +53,7 @@ def follow(
 
 def conclude(run: Run[Any], *, as_data: bool) -> None:
     """Prints how the run stands, with its result, and fails unless it completed."""
-    from tenure._features.monitoring.explain import why_waiting
+    from tenure._api.run_reads import why_waiting
 
     result = None
     with contextlib.suppress(NoResult):

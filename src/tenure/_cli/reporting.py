@@ -7,7 +7,7 @@ import shutil
 import sys
 from collections.abc import Iterator
 from json import dumps, loads
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
@@ -73,7 +73,7 @@ def runs(
     json: Json = False,
 ) -> None:
     """List runs, newest first."""
-    found = get_app(ctx).runs(**filters, limit=limit)
+    found = get_app(ctx).runs(**cast(Any, filters), limit=limit)
     if json:
         print_json(found)
     elif found:
@@ -97,9 +97,8 @@ def show(
     json: Json = False,
 ) -> None:
     """Show a run, its descendants, its history, and why it is not moving."""
-    from tenure._api.run_reads import effects_in_doubt
+    from tenure._api.run_reads import effects_in_doubt, why_waiting
     from tenure._features.children.trees import tree
-    from tenure._features.monitoring.explain import why_waiting
 
     app = get_app(ctx)
     run = app.get(id)

@@ -195,3 +195,10 @@ def _holdings(dialect: Dialect) -> sa.Executable:
 def _dismiss(dialect: Dialect) -> sa.Executable:
     unchanged = workers.c.beat_at == number_param("beat")
     return sa.delete(workers).where(workers.c.id == text_param("worker"), unchanged)
+
+
+def hosts_of(db: StoreConnection, run_ids: Sequence[str]) -> dict[str, str]:
+    """By run, the host of the worker that has it."""
+    query = sa.select(runs.c.id, workers.c.host).join(workers, workers.c.id == runs.c.worker)
+    query = query.where(db.dialect.among(runs.c.id, "ids"))
+    return {row.id: row.host for row in db.rows(query, ids=db.dialect.pack(run_ids))}

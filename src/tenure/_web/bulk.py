@@ -10,9 +10,9 @@ from starlette.concurrency import run_in_threadpool
 
 from tenure._api.run import Run
 from tenure._api.run_json import format_before
-from tenure._features.actions.bulk_actions import Walk
+from tenure._api.selection import Walk, bulk_of
 from tenure._model.ids import ID_PATTERN
-from tenure._runs.reading.filters import FilterOptions, place_of
+from tenure._runs.reading.filters import FilterOptions, position_after
 from tenure._web.auth.access import Action, about_run
 from tenure._web.request_context import RequestContext
 
@@ -43,11 +43,10 @@ async def act(
     position = _POSITION.fullmatch(str(filters.get("before"))) if name == "rerun" else None
     if position:
         filters = filters | {"before": position["cursor"]}
-    selection = await run_in_threadpool(lambda: context.app.select(**filters))
-    actions = selection._actions()
-    action = await run_in_threadpool(getattr(actions, name), by=context.name, **options)
+    bulk = await run_in_threadpool(lambda: bulk_of(context.app, **filters))
+    action = await run_in_threadpool(getattr(bulk, name), by=context.name, **options)
     permission: Action = "force_cancel" if name == "cancel" and options.get("force") else name
-    walk = selection._walk(keep_order=name == "rerun")
+    walk = bulk.walk(keep_order=name == "rerun")
     if position:
         walk.upward, walk.last_queueing = position["way"] == "up", position["last"]
     done = seen = read = 0
@@ -59,16 +58,16 @@ async def act(
             [about_run(context.principal, permission, run) for run in runs]
         )
         allowed = [run for run, yes in zip(runs, answers, strict=True) if yes]
-        done += await run_in_threadpool(selection._in_chunks, action, allowed)
+        done += await run_in_threadpool(bulk.in_chunks, action, allowed)
         seen += len(runs)
         read += len(found[:size])
     if walk.finished:
-        return BulkAnswer(done, seen - done, False, format_before(selection.before))
+        return BulkAnswer(done, seen - done, False, format_before(bulk.before))
     rest = walk.cursor or ""
     if walk.last_queueing:
         rest += f".{'up' if walk.upward else 'down'}.{walk.last_queueing}"
     elif name in ("recover", "wake"):
-        rest = place_of(rest, actions.done_since)
+        rest = position_after(rest, bulk.done_since)
     return BulkAnswer(done, seen - done, True, rest)
 
 

@@ -12,7 +12,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from tenure import errors
-from tenure._features.monitoring.database_state import is_wrong_schema
+from tenure._features.monitoring.overview import is_wrong_schema
 from tenure._util.logs import warn_sparingly
 from tenure._util.text import cleaned
 

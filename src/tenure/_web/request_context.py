@@ -9,12 +9,12 @@ from typing import Annotated, Any
 from fastapi import Depends, Request
 from starlette.concurrency import run_in_threadpool
 
-from tenure._api import typed_names
+from tenure._api import loading
 from tenure._api.job import Job
 from tenure._api.run import Run
 from tenure._api.run_json import as_json
 from tenure._api.run_reads import not_found
-from tenure._features.monitoring import database_state
+from tenure._features.monitoring import overview
 from tenure._model.states import Action as Recovery
 from tenure._runs.runtime import runtime_of
 from tenure._runs.starting.requests import Call, checked_call
@@ -40,7 +40,7 @@ class RequestContext:
         self.name = principal.name
 
     async def now(self) -> datetime:
-        return await run_in_threadpool(database_state.now, runtime_of(self.app))
+        return await run_in_threadpool(overview.now, runtime_of(self.app))
 
     async def allowed(self, run: Run[Any] | None, *actions: Action) -> set[Action]:
         answers = await self.authorizer.answers(
@@ -102,7 +102,7 @@ class RequestContext:
         return found
 
     def job(self, name: str) -> Job[..., Any]:
-        if (job := typed_names.find(self.app, name)) is None:
+        if (job := loading.find(self.app, name)) is None:
             raise NotFound(f"There is no job {name!r:.200}.")
         return job
 

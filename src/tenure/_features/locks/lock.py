@@ -110,12 +110,12 @@ def listing(runtime: Runtime) -> list[LockEntry]:
 
 def _with_runs(runtime: Runtime, entries: list[LockEntry]) -> list[LockEntry]:
     """Takes a job's run out of its `process`, and restores a host's name that was cut short."""
-    from tenure._features.monitoring import overview_queries
+    from tenure._runs import workers
 
     matches = [_IN_A_RUN.fullmatch(entry.process) for entry in entries]
     if not (ids := [match["run"] for match in matches if match]):
         return entries
-    hosts = runtime.database.read(overview_queries.hosts_of, ids)
+    hosts = runtime.database.read(workers.hosts_of, ids)
     return [
         replace(entry, run_id=m["run"], process=f"{m['pid']}@{hosts.get(m['run'], m['host'])}")
         if m

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-from tenure._api.app import App
 from tenure._db.connection import StoreConnection
 from tenure._db.migrations import migrate
 from tenure._db.schema import VERSION
@@ -24,7 +23,7 @@ from tenure._runs.claiming import lanes
 from tenure._runs.parts import PURGED
 from tenure._runs.reading import reads
 from tenure._runs.rows import RunRow
-from tenure._runs.runtime import runtime_of
+from tenure._runs.runtime import Handle, runtime_of
 from tenure._util.units import SECOND
 
 MOST = 50
@@ -44,7 +43,9 @@ class Finding:
     run_id: str | None = None
 
 
-def examine(app: App, *, max_wait: float = MAX_WAIT, max_hold: float = MAX_HOLD) -> list[Finding]:
+def examine(
+    app: Handle, *, max_wait: float = MAX_WAIT, max_hold: float = MAX_HOLD
+) -> list[Finding]:
     """The faults, gravest first. An empty list means that all is well."""
     database = runtime_of(app).database
     # On a replica the workers' locks cannot be seen, so nothing else would be true.

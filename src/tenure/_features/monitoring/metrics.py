@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from tenure._api.app import App
-from tenure._db import metrics
+import sqlalchemy as sa
+
+from tenure._db import metrics, schema
 from tenure._db.connection import StoreConnection
-from tenure._features.monitoring import overview_queries
 from tenure._model.hidden_runs import is_hidden
-from tenure._runs.runtime import runtime_of
+from tenure._runs import hidden
+from tenure._runs.runtime import Handle, runtime_of
 from tenure._util.units import SECOND, instant
 
 BUCKET_BOUNDS = metrics.BOUNDS
+_SUMS = (
+    sa.cast(sa.func.sum(schema.metrics.c.n), sa.BigInteger).label("n"),
+    sa.cast(sa.func.sum(schema.metrics.c.total), sa.BigInteger).label("total"),
+)
 
 
 class Total(NamedTuple):
@@ -39,11 +45,11 @@ class Recent:
     runs: list[Total]
 
 
-def recent(app: App, minutes: int) -> Recent:
+def recent(app: Handle, minutes: int) -> Recent:
     return runtime_of(app).database.read(_recent, minutes)
 
 
-def all_time(app: App) -> tuple[list[Total], list[Total]]:
+def all_time(app: Handle) -> tuple[list[Total], list[Total]]:
     """The totals of runs, and those of stages."""
     rows = runtime_of(app).database.read(metrics.between, metrics.ALL_TIME, metrics.ALL_TIME)
     runs, stages = (
@@ -59,12 +65,23 @@ def all_time(app: App) -> tuple[list[Total], list[Total]]:
 
 def _recent(db: StoreConnection, minutes: int) -> Recent:
     first = metrics.minute_of(db.now()) - minutes + 1
-    ended = overview_queries.sums(db, "run", first, "minute", "label")
-    backlog = overview_queries.sums(db, "backlog", first, "minute")
-    runs = overview_queries.sums(db, "run", first, "job", "label", "bucket")
+    ended = _sums(db, "run", first, "minute", "label")
+    backlog = _sums(db, "backlog", first, "minute")
+    runs = _sums(db, "run", first, "job", "label", "bucket")
     return Recent(
         began_at=instant(first * 60 * SECOND),
         ended=[(row.minute - first, row.label, row.n) for row in ended],
         backlog={row.minute - first: row.n for row in backlog},
         runs=[Total(row.job, row.label, row.bucket, row.n, row.total / SECOND) for row in runs],
     )
+
+
+def _sums(db: StoreConnection, kind: str, since: int, *by: str) -> Sequence[Any]:
+    """The `n` and `total` of the metrics from that minute on, grouped by these columns."""
+    groups = [schema.metrics.c[name] for name in by]
+    chosen = (
+        schema.metrics.c.minute >= since,
+        schema.metrics.c.kind == kind,
+        hidden.is_visible(schema.metrics.c.job),
+    )
+    return db.rows(sa.select(*groups, *_SUMS).where(*chosen).group_by(*groups))

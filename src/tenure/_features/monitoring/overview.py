@@ -1,29 +1,60 @@
-"""How the jobs, workers and queues stand now."""
+"""How the jobs, workers and queues stand now. No query grows with the number of runs."""
 
 from __future__ import annotations
 
 import math
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from tenure._api.app import App
-from tenure._api.run import Run
+import sqlalchemy as sa
+
 from tenure._db.connection import StoreConnection
-from tenure._features.monitoring import overview_queries, stats
+from tenure._db.errors import WrongSchema
+from tenure._db.schema import metrics, runs
+from tenure._features.monitoring import stats
 from tenure._features.monitoring.diagnoses import live_workers, read_fleet
 from tenure._features.monitoring.stats import Stats
 from tenure._model.hidden_runs import is_hidden
 from tenure._model.states import HELD
-from tenure._runs import workers
-from tenure._runs.reading import search
+from tenure._runs import hidden, rows, workers
+from tenure._runs.claiming import lanes
+from tenure._runs.reading import reads, search
 from tenure._runs.reading.filters import FilterOptions, parse_filters
-from tenure._runs.runtime import runtime_of
+from tenure._runs.runtime import Handle, Runtime, runtime_of
 from tenure._util.units import instant
 
-COUNT_CAP = overview_queries.CAP
+COUNT_CAP = 10_000
 """Where the counts on a page stop, so that the page takes a fixed time."""
+
+
+def _in_status(
+    db: StoreConnection, statuses: Collection[str], limit: int = COUNT_CAP
+) -> list[reads.Record]:
+    """Runs in these statuses. They come in the index's order, which needs no sorting."""
+    query = sa.select(*reads.COLUMNS).where(
+        runs.c.status.in_(statuses), hidden.is_visible(runs.c.job)
+    )
+    ordered = query.order_by(runs.c.status, runs.c.job, runs.c.due_at)
+    return reads.records(db, rows.fetch(db, ordered.limit(limit)))
+
+
+def _due_by_queue(db: StoreConnection) -> Counter[str]:
+    """How many runs are due in each queue. Each job's count stops at the cap."""
+    found: Counter[str] = Counter()
+    for lane in lanes.ready_lanes(db):
+        if not is_hidden(lane.job):
+            waiting = sa.select(runs.c.lane).where(
+                runs.c.ready == sa.literal_column("1"), runs.c.lane == lane.lane
+            )
+            capped = waiting.order_by(runs.c.rank, runs.c.due_at).limit(COUNT_CAP).subquery()
+            count = db.value(sa.select(sa.func.count()).select_from(capped))
+            found[lane.queue] += int(count)
+    return found
+
+
 NO_RUNS = Stats(backlog=0, oldest_wait=None, workers=0, running=0, needs_review=0)
 
 
@@ -51,47 +82,47 @@ class QueueSummary:
     paused_at: datetime | None
 
 
-def job_stats(app: App, cap: int | None = None) -> dict[str, Stats]:
+def job_stats(app: Handle, cap: int | None = None) -> dict[str, Stats]:
     """`app.stats()`, with counts that stop at `cap`."""
     return runtime_of(app).database.read(stats.gather, runtime_of(app).registry.job_names(), cap)
 
 
-def count_runs(app: App, filters: FilterOptions) -> int:
+def count_runs(app: Handle, filters: FilterOptions) -> int:
     """How many runs a list with these filters holds, up to `COUNT_CAP`."""
     chosen = parse_filters(runtime_of(app).registry, filters)
     return runtime_of(app).database.read(search.count, chosen, COUNT_CAP)
 
 
-def running(app: App, limit: int = COUNT_CAP) -> list[Run[Any]]:
-    found = runtime_of(app).database.read(overview_queries.in_status, HELD, limit)
+def running(app: Handle, limit: int = COUNT_CAP) -> list[Any]:
+    found = runtime_of(app).database.read(_in_status, HELD, limit)
     return [runtime_of(app).make_run(record) for record in found]
 
 
-def running_on(app: App, worker_id: str) -> list[Run[Any]]:
-    found = runtime_of(app).database.read(overview_queries.in_status, HELD)
+def running_on(app: Handle, worker_id: str) -> list[Any]:
+    found = runtime_of(app).database.read(_in_status, HELD)
     return [runtime_of(app).make_run(record) for record in found if record.row.worker == worker_id]
 
 
-def count_live_workers(app: App) -> int:
+def count_live_workers(app: Handle) -> int:
     return sum(not worker.fault for worker in runtime_of(app).database.read(live_workers))
 
 
-def paused_queues(app: App) -> list[str]:
+def paused_queues(app: Handle) -> list[str]:
     return list(runtime_of(app).database.read(read_fleet).paused)
 
 
-def list_workers(app: App) -> list[WorkerSummary]:
+def list_workers(app: Handle) -> list[WorkerSummary]:
     return runtime_of(app).database.read(_workers)
 
 
-def list_queues(app: App) -> list[QueueSummary]:
+def list_queues(app: Handle) -> list[QueueSummary]:
     """Every queue that a job declares, a worker names, or that is paused or has work."""
     declared = {job.queue for job in runtime_of(app).registry.declared.values()}
     return runtime_of(app).database.read(_queues, declared)
 
 
 def _workers(db: StoreConnection) -> list[WorkerSummary]:
-    held = Counter(run.row.worker for run in overview_queries.in_status(db, HELD))
+    held = Counter(run.row.worker for run in _in_status(db, HELD))
     return [
         WorkerSummary(
             id=worker.id,
@@ -116,8 +147,8 @@ def _state_of(worker: workers.WorkerStatus) -> str:
 
 def _queues(db: StoreConnection, declared: set[str]) -> list[QueueSummary]:
     fleet = read_fleet(db)
-    held = Counter(run.row.queue for run in overview_queries.in_status(db, HELD))
-    due = overview_queries.due_by_queue(db)
+    held = Counter(run.row.queue for run in _in_status(db, HELD))
+    due = _due_by_queue(db)
     names = declared.union(fleet.paused, held, due, *(worker.queues for worker in fleet.live))
     working = [worker for worker in fleet.live if not worker.fault]
     return [
@@ -130,3 +161,18 @@ def _queues(db: StoreConnection, declared: set[str]) -> list[QueueSummary]:
         )
         for name in sorted(names)
     ]
+
+
+def probe(app: Handle) -> None:
+    """Raises unless Tenure's tables can be read."""
+    runtime_of(app).database.read(lambda db: db.row(sa.select(metrics.c.minute).limit(1)))
+
+
+def now(runtime: Runtime) -> datetime:
+    """Stored times are on the database's clock, so ages are measured on it too."""
+    return instant(runtime.database.read(StoreConnection.now))
+
+
+def is_wrong_schema(error: Exception) -> bool:
+    """Unlike an outage, this does not pass by itself, and its message names no host."""
+    return isinstance(error, WrongSchema)

@@ -1,4 +1,4 @@
-"""Checking the filters of `app.runs` and `app.select`."""
+"""Which runs a list or a selection is about: the filters as callers give them, and as checked."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, TypedDict, cast
+from typing import Protocol, TypedDict, cast
 
 from tenure._model.ids import ID_PATTERN
 from tenure._model.labels import checked_tags
@@ -15,12 +15,19 @@ from tenure._runs.registry import Registry
 from tenure._util.text import KEY_LIMIT, checked
 from tenure._util.units import invalid, stamp
 
-if TYPE_CHECKING:
-    from tenure._api.job import Job
-    from tenure._api.run import Run
+
+class _Named(Protocol):
+    """A job."""
+
+    @property
+    def name(self) -> str: ...
 
 
-# Which runs a list or a selection is about, in the form that the store takes it.
+class _Identified(Protocol):
+    """A run."""
+
+    @property
+    def id(self) -> str: ...
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,17 +52,17 @@ class Filters:
 
 
 class FilterOptions(TypedDict, total=False):
-    job: str | Job[..., Any] | None
+    job: str | _Named | None
     status: str | Iterable[str] | None
     owner: str | None
     key: str | None
     tags: str | Iterable[str] | None
     queue: str | None
     reason: str | None
-    parent: Run[Any] | str | None
+    parent: _Identified | str | None
     since: datetime | None
     was_rerun: bool | None
-    before: Run[Any] | str | datetime | None
+    before: _Identified | str | datetime | None
 
 
 def parse_filters(registry: Registry, options: FilterOptions) -> Filters:
@@ -81,7 +88,7 @@ def parse_filters(registry: Registry, options: FilterOptions) -> Filters:
     )
 
 
-def job_names(registry: Registry, job: str | Job[..., Any] | None) -> tuple[str, ...] | None:
+def job_names(registry: Registry, job: str | _Named | None) -> tuple[str, ...] | None:
     """The names under which the job may be stored."""
     if job is None:
         return None
@@ -95,18 +102,18 @@ def checked_reason(reason: str | None) -> str | None:
     return reason
 
 
-def _before(before: Run[Any] | str | datetime | None) -> Filters:
+def _before(before: _Identified | str | datetime | None) -> Filters:
     if isinstance(before, datetime):
         return Filters(before_time=stamp(before, "before"))
     if (text := _run_id(before, "before")) is None:
         return Filters()
     # Compared with ids, text such as "yesterday" would let every run pass.
-    if not (place := re.fullmatch(rf"({ID_PATTERN})(?:\.([0-9]{{1,18}}))?", text)):
+    if not (found := re.fullmatch(rf"({ID_PATTERN})(?:\.([0-9]{{1,18}}))?", text)):
         raise invalid("before", text, "a run's id or a time")
-    return Filters(before_id=place[1], done_since=int(place[2]) if place[2] else None)
+    return Filters(before_id=found[1], done_since=int(found[2]) if found[2] else None)
 
 
-def place_of(run_id: str, done_since: int) -> str:
+def position_after(run_id: str, done_since: int) -> str:
     """A `before` that goes on from a run, and still says when the action was first tried."""
     return f"{run_id}.{done_since}"
 
@@ -132,5 +139,5 @@ def _text(value: str | None, name: str) -> str | None:
     return None if value is None else checked(value, name)
 
 
-def _run_id(run: Run[Any] | str | None, name: str) -> str | None:
+def _run_id(run: _Identified | str | None, name: str) -> str | None:
     return _text(cast(str | None, getattr(run, "id", run)), name)

@@ -11,7 +11,7 @@ from starlette.concurrency import run_in_threadpool
 from tenure._api.run import Run, result_json
 from tenure._api.run_json import as_json
 from tenure._api.schedule import Schedule, ScheduleDetails
-from tenure._features.monitoring import database_state
+from tenure._features.monitoring import overview
 from tenure._model.reports import Diagnostic, Event
 from tenure._util.text import KEY_LIMIT
 from tenure._web import bulk, schedules
@@ -260,5 +260,5 @@ async def get_metrics(context: Authenticated) -> Response:
 @public.get("/healthz")
 def check_health(request: Request) -> Response:
     """200 if the database answers, and 503 if not."""
-    database_state.probe(request.app.state.authorizer.app)
+    overview.probe(request.app.state.authorizer.app)
     return _json({"status": "ok"})

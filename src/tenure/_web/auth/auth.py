@@ -14,11 +14,11 @@ from limits.storage import MemoryStorage
 from limits.strategies import MovingWindowRateLimiter
 from starlette.concurrency import run_in_threadpool
 
-from tenure._api import typed_names
+from tenure._api import loading
 from tenure._api.app import App
 from tenure._api.job import Job
 from tenure._util import units
-from tenure._web.auth import token_names
+from tenure._web.auth import tokens
 from tenure._web.auth.access import Access, Principal
 from tenure._web.auth.security import bearer
 from tenure._web.problems import Problem
@@ -59,7 +59,7 @@ class Authorizer:
         return found
 
     def holder_of(self, token: str) -> Principal | None:
-        holder = token_names.holder_of(self.app, token)
+        holder = tokens.holder_of(self.app, token)
         return None if holder is None else Principal(holder.name, holder.operator)
 
     def count_request(self, principal: Principal) -> None:
@@ -80,7 +80,7 @@ class Authorizer:
 
     def _job_name(self, job: str | Job[..., Any]) -> str:
         name = job.name if isinstance(job, Job) else job
-        if (found := typed_names.find(self.app, name)) is None:
+        if (found := loading.find(self.app, name)) is None:
             known = ", ".join(self.app.jobs) or "none"
             raise InvalidArguments(f"There is no job {name!r} to expose. The app's jobs: {known}.")
         return found.name

@@ -5,35 +5,32 @@ from __future__ import annotations
 import hashlib
 import re
 import secrets
-from typing import Any
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from tenure._api.app import App
 from tenure._db.connection import StoreConnection, built_once, text_param
 from tenure._db.dialects.base import Dialect
 from tenure._db.schema import tokens
+from tenure._runs.runtime import runtime_of
 from tenure.errors import NotFound
 
 SHAPE = re.compile(r"tenure_[0-9a-f]{64}")
 
 
-def create(db: StoreConnection, name: str, operator: bool) -> str:
+def _create(db: StoreConnection, name: str, operator: bool) -> str:
     token = f"tenure_{secrets.token_hex(32)}"
     row = {"token_hash": _hashed(token), "name": name, "operator": int(operator)}
     db.change(sa.insert(tokens), **row, created_at=db.now())
     return token
 
 
-def revoke(db: StoreConnection, name: str) -> int:
+def _revoke(db: StoreConnection, name: str) -> int:
     """Removes every token of that name, and returns how many there were."""
     if removed := db.change(sa.delete(tokens).where(tokens.c.name == name)):
         return removed
     raise NotFound(f"There is no token named {name!r}.")
-
-
-def find(db: StoreConnection, token: str) -> Any:
-    """The token's `name` and `operator`, or `None`."""
-    return db.row(_find(db.dialect), hash=_hashed(token))
 
 
 def _hashed(token: str) -> str:
@@ -44,3 +41,24 @@ def _hashed(token: str) -> str:
 @built_once
 def _find(dialect: Dialect) -> sa.Executable:
     return sa.select(tokens).where(tokens.c.token_hash == text_param("hash"))
+
+
+class TokenHolder(NamedTuple):
+    name: str
+    operator: bool
+
+
+def create(app: App, name: str, *, operator: bool) -> str:
+    return runtime_of(app).database.write(_create, name, operator)
+
+
+def revoke(app: App, name: str) -> int:
+    """Returns how many tokens had that name."""
+    return runtime_of(app).database.write(_revoke, name)
+
+
+def holder_of(app: App, token: str) -> TokenHolder | None:
+    if not SHAPE.fullmatch(token):
+        return None
+    row = runtime_of(app).database.read(lambda db: db.row(_find(db.dialect), hash=_hashed(token)))
+    return None if row is None else TokenHolder(row.name, bool(row.operator))

@@ -10,13 +10,13 @@ from starlette.concurrency import run_in_threadpool
 from tenure._api import run_reads
 from tenure._api.run import Run
 from tenure._api.run_json import format_before, parse_before
+from tenure._api.selection import bulk_of
 from tenure._features.monitoring import overview
 from tenure._model.states import FINAL, HELD, Status
 from tenure._runs.reading.filters import FilterOptions
 from tenure._web import bulk
 from tenure._web.auth.access import about_run
-from tenure._web.panel.pages import Fields, page
-from tenure._web.panel.refusals import FormValues, or_again
+from tenure._web.panel.pages import Fields, FormValues, or_again, page
 from tenure._web.panel.run_list import PAGE, Search, list_page
 from tenure._web.problems import Problem
 from tenure._web.request_context import Authenticated, RequestContext
@@ -173,12 +173,12 @@ async def act_on(
     questions = [about_run(context.principal, choice.action, run) for run in chosen]
     answers = await context.authorizer.answers(questions)
     allowed = [run for run, yes in zip(chosen, answers, strict=True) if yes]
-    selection = await run_in_threadpool(context.app.select, before=before, parent=parent)
-    walk = selection._walk(keep_order=choice.action == "rerun")
+    selection = await run_in_threadpool(bulk_of, context.app, before=before, parent=parent)
+    walk = selection.walk(keep_order=choice.action == "rerun")
     allowed = await run_in_threadpool(walk.arranged, allowed)
-    prepare = getattr(selection._actions(), choice.action)
+    prepare = getattr(selection, choice.action)
     action = await run_in_threadpool(prepare, by=context.name, **options)
-    return await run_in_threadpool(selection._in_chunks, action, allowed)
+    return await run_in_threadpool(selection.in_chunks, action, allowed)
 
 
 async def report(

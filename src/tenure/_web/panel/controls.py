@@ -10,7 +10,7 @@ from typing import Any, Literal
 from pydantic import PydanticUserError, TypeAdapter
 from pydantic_core import to_jsonable_python
 
-from tenure._api import typed_names
+from tenure._api import loading
 from tenure._api.job import Job
 from tenure._util.text import masked
 
@@ -141,7 +141,7 @@ class Control:
 def controls_of(job: Job[..., Any], stored: Mapping[str, Any] | None = None) -> list[Control]:
     """`stored` are arguments that stand in for the defaults, as when a schedule is edited."""
     found = []
-    for parameter in typed_names.parameters(job):
+    for parameter in loading.parameters(job):
         schema = _schema_of(parameter.annotation)
         default = _as_json(parameter.default) if parameter.has_default else BLANK
         default = (stored or {}).get(parameter.name, default)

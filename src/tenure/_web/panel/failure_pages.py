@@ -10,6 +10,7 @@ from starlette.concurrency import run_in_threadpool
 from tenure._api.app import App
 from tenure._api.run import Run
 from tenure._api.run_json import format_before, parse_time
+from tenure._api.selection import bulk_of
 from tenure._features.monitoring import failures
 from tenure._features.monitoring.failures import Group, GroupKey
 from tenure._runs.runtime import runtime_of
@@ -101,7 +102,7 @@ def _next_to_rerun(
     )
     if not position and rest is None:
         return runs, None
-    queueing = app.select(before=until)._walk(keep_order=True).queueing(runs)
+    queueing = bulk_of(app, before=until).walk(keep_order=True).queueing(runs)
     runs = [run for run in runs if (run.id in queueing) == upward]
     if upward:
         return runs, rest and f"{rest}/up"

@@ -17,8 +17,7 @@ from tenure._features.monitoring import doctor, metrics, overview
 from tenure._runs.runtime import runtime_of
 from tenure._web.panel import failure_pages
 from tenure._web.panel.formats import duration
-from tenure._web.panel.pages import page, redirect
-from tenure._web.panel.refusals import FormValues
+from tenure._web.panel.pages import FormValues, page, redirect
 from tenure._web.panel.run_list import Search
 from tenure._web.request_context import Authenticated
 

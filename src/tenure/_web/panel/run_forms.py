@@ -12,8 +12,7 @@ from starlette.concurrency import run_in_threadpool
 from tenure._api import run_reads
 from tenure._api.run import Run
 from tenure._model.states import Action
-from tenure._web.panel.pages import Fields, redirect
-from tenure._web.panel.refusals import FormValues, WrongFields, or_again
+from tenure._web.panel.pages import Fields, FormValues, WrongFields, or_again, redirect
 from tenure._web.panel.run_page import run_page
 from tenure._web.panel.typed_arguments import parse_json
 from tenure._web.request_context import Authenticated, RequestContext

@@ -20,8 +20,7 @@ from tenure._runs.reading.filters import FilterOptions, checked_reason
 from tenure._runs.runtime import runtime_of
 from tenure._util.text import KEY_LIMIT, NAME_LIMIT, checked
 from tenure._web.auth.access import about_run
-from tenure._web.panel.pages import page, redirect
-from tenure._web.panel.refusals import FormValues, WrongFields, or_again
+from tenure._web.panel.pages import FormValues, WrongFields, or_again, page, redirect
 from tenure._web.request_context import Authenticated, RequestContext
 from tenure.errors import InvalidArguments
 

@@ -13,10 +13,9 @@ from starlette.concurrency import run_in_threadpool
 
 from tenure._api import run_reads
 from tenure._api.run import Run, result_json
-from tenure._api.run_reads import EndedStage, Recovery
+from tenure._api.run_reads import EndedStage, Recovery, why_waiting
 from tenure._features.children import trees
-from tenure._features.monitoring import database_state, failures
-from tenure._features.monitoring.explain import why_waiting
+from tenure._features.monitoring import failures, overview
 from tenure._model.reports import Event
 from tenure._model.states import HELD, Status
 from tenure._runs.runtime import runtime_of
@@ -142,7 +141,7 @@ async def _relatives(context: RequestContext, run: Run[Any]) -> dict[str, Any]:
 
 
 def _details(run: Run[Any], private: bool) -> dict[str, Any]:
-    events, now = run.history(), database_state.now(runtime_of(run))
+    events, now = run.history(), overview.now(runtime_of(run))
     stages = run_reads.ended_stages(run)
     effects = run.effects() if private else []
     read = runtime_of(run).database.read

@@ -27,8 +27,15 @@ from tenure._util.units import instant
 from tenure._web import schedules
 from tenure._web.panel import typed_arguments
 from tenure._web.panel.controls import controls_of
-from tenure._web.panel.pages import Fields, page, redirect
-from tenure._web.panel.refusals import FormValues, WrongFields, keep_typed, or_again
+from tenure._web.panel.pages import (
+    Fields,
+    FormValues,
+    WrongFields,
+    keep_typed,
+    or_again,
+    page,
+    redirect,
+)
 from tenure._web.panel.start_page import startable
 from tenure._web.request_context import Authenticated, RequestContext
 from tenure.errors import InvalidArguments, NotFound

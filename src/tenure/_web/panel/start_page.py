@@ -8,8 +8,7 @@ from starlette.concurrency import run_in_threadpool
 from tenure._api.job import Job
 from tenure._web.panel import typed_arguments
 from tenure._web.panel.controls import controls_of
-from tenure._web.panel.pages import Fields, page, redirect
-from tenure._web.panel.refusals import or_again
+from tenure._web.panel.pages import Fields, or_again, page, redirect
 from tenure._web.problems import Problem
 from tenure._web.request_context import Authenticated, RequestContext
 

@@ -16,11 +16,11 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from tenure._api import typed_names
+from tenure._api import loading
 from tenure._api.job import Job
 from tenure._util.text import cleaned
 from tenure._web.panel.controls import BLANK, Control, Schema, alternatives, controls_of, takes_text
-from tenure._web.panel.refusals import FormValues, WrongFields
+from tenure._web.panel.pages import FormValues, WrongFields
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d{1,3})?", re.ASCII | re.IGNORECASE)
 _JSON_TYPES: dict[str, tuple[type, ...]] = {
@@ -45,9 +45,7 @@ def read(
     """The arguments that were typed. Raises `WrongFields`, with every field that is wrong."""
     arguments: dict[str, Any] = {}
     errors: dict[str, str] = {}
-    for parameter, control in zip(
-        typed_names.parameters(job), controls_of(job, stored), strict=True
-    ):
+    for parameter, control in zip(loading.parameters(job), controls_of(job, stored), strict=True):
         reader = _Reader(values)
         value = reader.validated(control, TypeAdapter(parameter.annotation))
         errors |= reader.errors
