@@ -1,7 +1,7 @@
 """Whether one key's long line slows other keys, or itself: python -m benchmarks.lines [DATABASE]
 
 Each operation may take at most twice as long as beside a line of 100. Exits 1 otherwise. The sweep
-is only shown: it reads up to 500 places of a line, so it levels off there.
+is only shown: it reads every line, and a worker rests 100 times as long as that took.
 """
 
 import argparse
@@ -15,7 +15,7 @@ from contextlib import closing
 import tenure
 from benchmarks import report
 from benchmarks.databases import Databases
-from tenure._features.waits.sweep import Sweep
+from tenure._features.children import deadlocks
 from tenure._model.attempts import AttemptRecord
 from tenure._model.outcome import AttemptOutcome
 from tenure._model.start_request import lane_of
@@ -28,7 +28,7 @@ SHORT, REPEATS, LIMIT = 100, 40, 2
 def operations(app: tenure.App) -> dict[str, Callable[[], object]]:
     database, keys = app._runtime.database, map(str, itertools.count())
     long, other = app.jobs["long"], app.jobs["other"]
-    claimer, sweep = claims.Claimer(database, "bench"), Sweep(database)
+    claimer = claims.Claimer(database, "bench")
 
     def work(job: str) -> None:
         """Claims one run and records its end, as a worker does."""
@@ -49,7 +49,7 @@ def operations(app: tenure.App) -> dict[str, Callable[[], object]]:
         "another key: a line of two": lambda: on_another_key("queue", 2),
         "another key: a displaced follower": lambda: on_another_key("follow", 2),
         "the long line: one joins, one ends": lambda: (long.start(), work("long")),
-        "an idle sweep": sweep.run,
+        "the sweep for deadlocks": lambda: deadlocks.break_cycles(database),
     }
 
 

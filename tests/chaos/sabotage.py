@@ -41,18 +41,16 @@ def _no_intent():
 
 
 def _no_wait_for_children():
-    from tenure._runs.ending import facts
+    from tenure._runs.ending import moves
 
-    true_facts = facts.Facts
-    facts.Facts = lambda **known: true_facts(**known | {"live_children": False})
+    true_facts = moves.Facts
+    moves.Facts = lambda **known: true_facts(**known | {"live_children": False})
 
 
 def _no_wake_ups():
-    from tenure._features.waits.revisits import Agenda
-    from tenure._features.waits.sweep import Sweep
+    from tenure._features.children.endings import TreeRevisits
 
-    Agenda.note = lambda self, db, moves: None
-    Sweep.run = lambda self: 0
+    TreeRevisits.after = lambda self, db, moves: None
 
 
 def _no_follower():
@@ -72,7 +70,7 @@ def _no_order():
 
     def tails(db, keys):
         return list(
-            {each.key_hash: each for each in lines._places(db, "key_hash", keys, 99)}.values()
+            {each.key_hash: each for each in lines._entries(db, "key_hash", keys, 99)}.values()
         )
 
     lines.heads = tails

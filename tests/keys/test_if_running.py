@@ -256,13 +256,3 @@ def test_bad_options_are_refused_on_the_job_and_in_using(options, problem):
 def test_if_running_without_a_key_is_refused():
     with pytest.raises(tenure.InvalidArguments, match="need a key"):
         tenure.App().job(lambda ctx: None, debounce=5).start()
-
-
-def test_followers_that_the_first_release_cancelled_hide_no_later_one(sandbox, sync):
-    job = sync.using(if_running="follow")
-    begin(job.start())
-    gone = job.start()
-    sandbox.sql(
-        f"UPDATE tenure_runs SET status = 'cancelled', reason = 'cancelled' WHERE id = '{gone.id}'"
-    )
-    assert job.start().id == job.start().id != gone.id

@@ -2,12 +2,14 @@
 
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
+from operator import attrgetter
 
 import pytest
 import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import create_async_engine
 
 import tenure
+from tenure._features.keys import settling
 from tenure._runs import rows
 from tests.keys.support import begin, end, states
 
@@ -243,3 +245,39 @@ def test_a_key_that_an_open_transaction_has_taken_holds_up_no_other_line(sandbox
         assert ran == [3]
     sandbox.work()
     assert ran == [3, 1, 2]
+
+
+def test_a_line_waits_for_a_run_that_took_its_key_before_the_commit(sandbox, sync):
+    with sandbox.app.engine.begin() as db:
+        waiting = sync.using(if_running="queue", connection=db).start(1)
+    # As a start that checked the key just before that commit leaves it.
+    holder = sync.start(shop="elsewhere")
+    ((key,),) = sandbox.sql("SELECT key_hash FROM tenure_lines")
+    taking = "UPDATE tenure_runs SET key_hash = :key, active_key = :key WHERE id = :id"
+    sandbox.sql(taking, key=key, id=holder.id)
+    holder = begin(holder)
+    sandbox.work()
+    assert (states(waiting), sandbox.sql("SELECT * FROM tenure_revisits")) == (["waiting"], [])
+    end(holder)
+    assert states(waiting) == ["pending"]
+
+
+@on_servers
+def test_locked_holders_hide_no_line_that_is_listed_after_theirs(sandbox, sync, monkeypatch):
+    monkeypatch.setattr(settling, "PAGE", 2)
+    database = sandbox.app._runtime.database
+    holders = sync.start_many({"shop": shop} for shop in "abcde")
+    *first, last = sorted(
+        database.read(rows.read_many, [run.id for run in holders]), key=attrgetter("key_hash")
+    )
+    with sandbox.app.engine.begin() as db:
+        sync.using(if_running="queue", connection=db).start_many({"shop": s} for s in "abcde")
+
+    def while_locked(db):
+        rows.lock_many(db, [run.id for run in first])
+        settler = settling.LineSettler(database)
+        return [settler.attend() == 0 for _ in range(3)]
+
+    assert database.write(while_locked) == [False, False, True]
+    assert sandbox.sql("SELECT id FROM tenure_runs WHERE has_line = 1") == [(last.id,)]
+    assert len(sandbox.sql("SELECT * FROM tenure_revisits")) == 4

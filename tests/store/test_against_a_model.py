@@ -18,7 +18,7 @@ from hypothesis.stateful import (
 
 import tenure
 from tenure._db import schema
-from tenure._features.waits import sweep
+from tenure._features.keys.settling import LineSettler
 from tenure._model.attempts import AttemptRecord
 from tenure._model.outcome import AttemptOutcome
 from tenure._model.start_request import lane_of
@@ -135,7 +135,7 @@ class Store(RuleBasedStateMachine):
         job = self.app.jobs["work"].using(key=key, if_running=if_running)
         with self.app.engine.begin() if in_transaction else nullcontext() as db:
             started = job.using(connection=db).start_many({"n": n} for n in ns)
-        sweep.Sweep(self.database).attend()
+        LineSettler(self.database).attend()
         line, earlier = self.lines[key], list(self.runs)
         for n, run in zip(ns, started, strict=True):
             new = Model(run.id, key, 0, if_running, n)
@@ -157,17 +157,6 @@ class Store(RuleBasedStateMachine):
         holder = line[0]
         if if_running == "replace" and not holder.is_follower and holder.status != "needs_review":
             holder.ask_to_cancel()
-
-    @precondition(lambda self: self.holds)
-    @rule(index=picks)
-    def complete_as_the_first_release_does(self, index):
-        run, _, holds = self.hold(index)
-        if holds and not run.doubts:
-            ended = {"status": "completed", "active_key": None, "finished_at": 2**55}
-            with self.app.engine.begin() as db:
-                db.execute(sa.update(schema.runs).where(schema.runs.c.id == run.id), ended)
-            sweep.Sweep(self.database).run()
-            run.status = "completed"
 
     @rule(most=st.integers(1, 3))
     def claim(self, most):

@@ -6,7 +6,6 @@ from tenure._features.children import children
 from tenure._model.ids import new_ids
 from tenure._runs.ending import attempt_ends
 from tenure._testing.cutter import Cutter
-from tenure._util.text import digest
 from tests.support.round_trips import round_trips
 
 _ROWS_READ = (
@@ -38,9 +37,9 @@ def test_a_call_in_a_row_takes_few_statements(sandbox, jobs, monkeypatch):
 @pytest.mark.parametrize("analysed", [False, True])
 def test_a_look_at_a_large_map_reads_few_of_its_children(sandbox, jobs, analysed):
     database = sandbox.app._runtime.database
-    places = [(run_id, digest("all"), place) for place, run_id in enumerate(new_ids(20_000))]
-    database.write(children.add, "parent", places)
-    database.write(children.change, [place[0] for place in places[:10_000]], state="cancelled")
+    ids = new_ids(20_000)
+    database.write(children.add, "parent", "all", ids, 0, ())
+    database.write(children.change, ids[:10_000], state="cancelled")
     if analysed:
         sandbox.sql("ANALYZE tenure_children")
 
@@ -49,7 +48,7 @@ def test_a_look_at_a_large_map_reads_few_of_its_children(sandbox, jobs, analysed
         found = [
             children.count(db, "parent", "all", children.UNENDED, 1),
             children.count(db, "parent", "all", children.UNSUCCESSFUL, 3),
-            *(len(children.untold(db, "parent", name, 1, 5)) for name in ("all", None)),
+            *(len(children.to_cancel(db, "parent", name, 1, 5)) for name in ("all", None)),
         ]
         return found, db.sql(_ROWS_READ)[0][0] - before
 

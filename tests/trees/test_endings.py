@@ -3,7 +3,8 @@
 import pytest
 
 import tenure
-from tenure._features.waits import revisits, sweep
+from tenure._features.children import endings
+from tenure._runs.ending import transitions
 
 
 def statuses(sandbox):
@@ -48,7 +49,7 @@ def test_cancelling_the_root_stops_every_descendant_and_calls_no_job(sandbox, jo
 
 @pytest.mark.contract
 def test_a_cascade_goes_in_chunks(sandbox, jobs, monkeypatch):
-    monkeypatch.setattr(revisits, "CASCADE_CHUNK", 2)
+    monkeypatch.setattr(endings, "CASCADE_CHUNK", 2)
     run = jobs.maps.start(5)
     sandbox._opened()._worker.work_on(run)
     assert run.cancel().status == "waiting"
@@ -223,7 +224,10 @@ class TestMeaning:
 
         root = sandbox.app.job(name="root", on_interrupt="resume")(lambda c: c.call("m", middle))
         old = root.using(deadline=60).start()
-        sandbox.work(), sandbox.advance(101), sandbox.app._runtime.database.write(sweep.attend)
+        sandbox.work(), sandbox.advance(101)
+        sandbox.app._runtime.database.write(
+            transitions.revisit, [run.id for run in sandbox.app.runs()]
+        )
         assert statuses(sandbox) == ["timed_out", "cancelled", "timed_out"]
         new = old.rerun(resume=True)
         sandbox.work()
@@ -268,5 +272,5 @@ class TestMeaning:
         sandbox.advance(3000), app.purge()
         assert (run.result(), run.children()[0].result()) == ("kept", "kept")
         sandbox.advance(700), app.purge()
-        tables = ("runs", "children", "signals", "waits", "nudges")
+        tables = ("runs", "children", "signals", "waits", "revisits")
         assert [sandbox.sql(f"SELECT * FROM tenure_{table}") for table in tables] == [[]] * 5

@@ -8,8 +8,6 @@ import signal
 import pytest
 
 import tenure
-from tenure._features.waits import sweep
-from tenure._testing.inline import InlineWorker
 from tests.support.site import PATIENCE, until
 
 
@@ -101,38 +99,3 @@ def test_a_forced_cancel_reaches_a_stubborn_descendant_and_then_frees_the_key(si
     run.cancel(force=True).wait(PATIENCE)
     assert [each.status for each in site.app.runs()] == ["cancelled"] * 3
     assert keyed.using(delay=3600).start(1).status == "pending"
-
-
-def parked_parent(site):
-    app = site.load().app
-    child = app.job(name="child")(lambda ctx: None)
-    parent = app.job(name="parent", on_interrupt="resume")(lambda ctx: ctx.call("child", child))
-    run = parent.start()
-    InlineWorker(app).work_on(run)
-    return run
-
-
-def end_and_tell_nobody(site, run, status):
-    """Leaves the rows as the first release did."""
-    ended = "status = :status, ready = 0, waiting = NULL, finished_at = created_at"
-    site.sql(f"UPDATE tenure_runs SET {ended} WHERE id = :id", status=status, id=run.id)
-
-
-def swept(site):
-    return sweep.Sweep(site.app._runtime.database).run()
-
-
-def test_the_sweep_wakes_a_parent_whose_child_ended_unnoticed(site):
-    run = parked_parent(site)
-    end_and_tell_nobody(site, run.children()[0], "completed")
-    assert run.refresh().status == "waiting"
-    assert (swept(site), swept(site)) == (1, 0)
-    InlineWorker(site.app).work_on(run)
-    assert run.refresh().status == "completed"
-
-
-def test_the_sweep_stops_the_children_of_a_parent_that_ended_unnoticed(site):
-    run = parked_parent(site)
-    end_and_tell_nobody(site, run, "cancelled")
-    assert (run.refresh().status, run.children()[0].status) == ("cancelled", "pending")
-    assert (swept(site), swept(site), run.children()[0].status) == (1, 0, "cancelled")

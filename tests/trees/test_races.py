@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tenure._db.errors import CommitInDoubt
-from tenure._features.waits import signals, sweep
-from tenure._features.waits.revisits import Agenda
+from tenure._features.children.endings import TreeRevisits
+from tenure._features.waits import revisits, signals
 from tenure._runs import rows
 from tenure._runs.ending import attempt_ends
 from tests.support.site import PATIENCE
@@ -50,7 +50,7 @@ def uncommitted(sandbox, work, *args):
 
 
 def woken(sandbox, run):
-    """How often the run was woken, once nudges are read. The sweep takes no part."""
+    """How often the run was woken, once the listed runs have been revisited."""
     sandbox._opened()._worker.catch_up()
     return [event.kind for event in run.history()].count("woken")
 
@@ -77,7 +77,7 @@ def test_a_child_ends_while_its_parents_parking_is_uncommitted(sandbox, parent):
     end = executed(sandbox, run.children()[0])
     with uncommitted(sandbox, attempt_ends.record, [parking]):
         record(sandbox, end)
-        sandbox._opened()._worker.catch_up()  # It cannot lock the parent, and must keep the nudge.
+        sandbox._opened()._worker.catch_up()  # It cannot lock the parent, and must keep it listed.
     assert woken(sandbox, run) == 1
 
 
@@ -130,14 +130,14 @@ def test_a_parent_ends_no_earlier_than_a_child_that_ends_while_it_is_looked_at(
     if cancelled:
         record(sandbox, returned)
 
-    def after_the_childs_end(agenda, db, now):
+    def after_the_childs_end(listed, db, now):
         monkeypatch.undo()
         with ThreadPoolExecutor(1) as thread:
             thread.submit(record, sandbox, end).result()
-        agenda.add(run.id, [child.id])
-        return agenda.next_moves(db, now)
+        listed.add(run.id, [child.id])
+        return listed.next_moves(db, now)
 
-    monkeypatch.setattr(Agenda, "next_moves", after_the_childs_end)
+    monkeypatch.setattr(TreeRevisits, "next_moves", after_the_childs_end)
     run.cancel() if cancelled else record(sandbox, returned)
     assert run.refresh().status == ("cancelled" if cancelled else "completed")
     assert run.refresh().finished_at >= child.refresh().finished_at
@@ -244,11 +244,12 @@ def test_an_uncommitted_start_in_a_line_holds_up_no_wake_up(sandbox, jobs):
         assert [woken(sandbox, run) for run in runs] == [1] * 5
 
 
-def test_a_child_that_the_release_purged_before_the_sweep_came_wakes_its_parent(sandbox, jobs):
+def test_a_child_that_is_purged_before_its_parent_is_revisited_wakes_it(sandbox, jobs):
     run, database = jobs.maps.start(1), sandbox.app._runtime.database
     record(sandbox, executed(sandbox, run))
+    database.write(revisits.leave, {run.id: [run.children()[0].id]})
     sandbox.sql("DELETE FROM tenure_runs WHERE parent IS NOT NULL")
-    sweep.Sweep(database).run()
+
     assert woken(sandbox, run) == 1
 
 
@@ -295,3 +296,13 @@ def test_a_start_whose_reply_was_lost_is_not_made_again(sandbox, jobs, monkeypat
     monkeypatch.setattr(database, "write", lose_one_reply)
     run = sandbox.run(jobs.maps, 2)
     assert (len(lost), run.result(), len(run.children())) == (1, [0, 1], 2)
+
+
+def test_a_child_that_falls_due_as_its_parent_times_out_stays_cancelled(sandbox, jobs):
+    parent = sandbox.app.job(name="parent", on_interrupt="resume")(
+        lambda ctx: ctx.call("child", jobs.square.using(delay=30, deadline=3600), 2)
+    )
+    run = parent.using(deadline=60).start()
+    sandbox.work(), sandbox.advance(61), sandbox.work()
+    assert (run.refresh().status, run.children()[0].status) == ("timed_out", "cancelled")
+    assert sandbox.sql("SELECT id FROM tenure_runs WHERE ready = 1 OR wake_at IS NOT NULL") == []

@@ -7,7 +7,7 @@ import pytest
 from sqlalchemy.ext.asyncio import create_async_engine
 
 import tenure
-from tenure._features.waits import waking
+from tenure._features.waits import signals
 
 
 def test_a_signal_before_the_wait_is_kept_for_it(sandbox, either):
@@ -145,7 +145,7 @@ class TestMeaning:
         run = jobs.approval.start()
         with pytest.raises(tenure.InvalidArguments, match="the limit is 1,000,000"):
             run.signal("big", "x" * 1_000_000)
-        monkeypatch.setattr(waking, "SIGNALS_LIMIT", 2)
+        monkeypatch.setattr(signals, "SIGNALS_LIMIT", 2)
         run.signal("1"), run.signal("2"), run.signal("2")
         with pytest.raises(tenure.InvalidArguments, match="limit of 2 signals"):
             run.signal("3")

@@ -6,9 +6,8 @@ import pytest
 
 import tenure
 from tenure._features.monitoring import doctor
-from tenure._model import waits
+from tenure._features.waits import signals, waits
 from tenure._model.attempts import AttemptRecord
-from tenure._model.outcome import AttemptOutcome
 from tenure._runs.ending import attempt_ends
 
 
@@ -20,7 +19,7 @@ def job(sandbox):
 def parked(sandbox, job):
     run = job.start()
     sandbox.sql("UPDATE tenure_runs SET status = 'running', ready = 0, attempt = 1, wake_at = NULL")
-    outcome = AttemptOutcome("waiting", waits=waits.dump([waits.Wait("signal", "go")]))
+    outcome = waits.as_outcome([signals.SignalWait("go")])
     record = AttemptRecord(run.id, 1, "job", outcome, 0.0)
     sandbox.app._runtime.database.write(attempt_ends.record, [record])
     return run.refresh()

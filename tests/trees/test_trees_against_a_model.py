@@ -21,7 +21,8 @@ from hypothesis.stateful import (
 import tenure
 from tenure._db import schema
 from tenure._features.children import families
-from tenure._model import waits
+from tenure._features.children.endings import ChildrenWait
+from tenure._features.waits import signals, waits
 from tenure._model.attempts import AttemptRecord
 from tenure._model.outcome import AttemptOutcome
 from tenure._runs.ending import attempt_ends
@@ -170,8 +171,8 @@ class Trees(RuleBasedStateMachine):
             outcome = AttemptOutcome(kind)
             if kind in ("join", "signal"):
                 ids = [child.id for child in run.children]
-                wait = waits.Wait("children", children=ids) if kind == "join" else None
-                outcome = AttemptOutcome("waiting", waits=waits.dump([wait or SIGNAL]))
+                wait = ChildrenWait(children=ids) if kind == "join" else None
+                outcome = waits.as_outcome([wait or SIGNAL])
             records.append(AttemptRecord(run.id, attempt, "work", outcome, 0.0))
             if not holds:
                 continue
@@ -231,7 +232,7 @@ class Trees(RuleBasedStateMachine):
                 assert self.app.get(run.id).history()[-1].status == run.status
 
 
-SIGNAL = waits.Wait("signal", "go")
+SIGNAL = signals.SignalWait("go")
 
 
 @pytest.mark.contract

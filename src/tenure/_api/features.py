@@ -3,17 +3,17 @@
 import sqlalchemy as sa
 
 from tenure._db import schema
-from tenure._features.children import lifetimes, resumes
+from tenure._features.children import children, endings, lifetimes, resumes
 from tenure._features.files import files, storage
 from tenure._features.hooks import calling, hook_runs, on_purge
-from tenure._features.keys import lines
+from tenure._features.keys import busy_keys, lines
 from tenure._features.limits import admission
 from tenure._features.monitoring import failures
 from tenure._features.schedules import firing
-from tenure._features.waits import signals
+from tenure._features.waits import signals, waits
 from tenure._runs import parts, purging, runtime
 from tenure._runs.claiming import claims
-from tenure._runs.ending import moves
+from tenure._runs.ending import moves, transitions
 from tenure._runs.parts import Outside, Part
 from tenure._runs.starting import starts
 
@@ -30,7 +30,7 @@ parts.PARTS += [
     Part(schema.waits, "result"),
     Part(schema.failures, "status"),
     Part(schema.lines, "while_needed"),
-    Part(schema.nudges, "while_needed"),
+    Part(schema.revisits, "while_needed"),
 ]
 parts.NEEDED_UNTIL.append(lifetimes.needed_until)
 purging.KEEP_RULES.append(hook_runs.with_final_keeps)
@@ -39,3 +39,16 @@ purging.BEFORE_PURGE.append(purging.BeforePurge(on_purge.owed, on_purge.call_or_
 runtime.HIDDEN_JOBS += [calling.hidden_jobs, firing.hidden_jobs]
 claims.new_limiter = admission.Limiter
 starts.LIMITS.append(starts.StartLimit(admission.lock_backlog, admission.require_backlog_room))
+
+moves.FACT_READERS += [children.facts, waits.facts]
+transitions.new_revisits = endings.TreeRevisits
+starts.keys = starts.Keys(
+    lines.busy, busy_keys.join, busy_keys.line_up, busy_keys.line_up_without_locks
+)
+waits.KINDS += [
+    waits.TimeWait,
+    signals.SignalWait,
+    endings.ChildrenWait,
+    endings.MapWait,
+    endings.RoomWait,
+]

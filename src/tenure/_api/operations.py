@@ -8,7 +8,7 @@ from tenure._features.files import files, storage
 from tenure._features.locks import lock
 from tenure._features.monitoring import stats
 from tenure._features.schedules import editing
-from tenure._features.waits import waking
+from tenure._features.waits import signals, waits
 from tenure._runs import purging, records
 from tenure._runs.claiming import lanes
 from tenure._runs.reading import filters, reads, search
@@ -26,8 +26,9 @@ __all__ = [
     "records",
     "reruns",
     "search",
+    "signals",
     "starts",
     "stats",
     "storage",
-    "waking",
+    "waits",
 ]

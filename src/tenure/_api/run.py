@@ -260,14 +260,14 @@ class Run(Handle, Generic[R]):
             raise InvalidArguments(f"The signal's value {error}.") from None
         details = (self.id, checked(name, "The signal's name", KEY_LIMIT), text, _person(by))
         if (borrowed := self._runtime.borrow(connection)) is not None:
-            on_use.waking.signal_in(self._runtime.database, borrowed, *details)
+            on_use.signals.send_in(self._runtime.database, borrowed, *details)
             return self
-        on_use.waking.signal(self._runtime.database, *details)
+        on_use.signals.send(self._runtime.database, *details)
         return self.refresh()
 
     def wake(self, *, by: str | None = None) -> Run[R]:
         """Makes a delayed or backing-off run due now, or ends its `wait_until` early."""
-        self._runtime.database.write(on_use.waking.wake, self.id, _person(by))
+        self._runtime.database.write(on_use.waits.wake, self.id, _person(by))
         return self.refresh()
 
     async def asignal(

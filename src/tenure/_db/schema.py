@@ -87,7 +87,9 @@ class RunRow(NamedTuple):
     due_at: Big  # A waiting run keeps it, and so keeps its turn.
     deadline_at: Big | None
     start_by: Big | None  # It times out unless its first attempt has begun by then.
-    wake_at: Big | None  # When a run that nobody holds next becomes due, or times out.
+    wake_at: (
+        Big | None
+    )  # When a run that nobody holds next becomes due, stops waiting, or times out.
 
     # What was asked for
     owner: Name | None
@@ -289,9 +291,12 @@ file_chunks = _table(
 waits = _table(
     "waits",
     word("run_id", 32, primary_key=True),
-    big("alarm_at"),
-    text("waits"),
-    payload("outcome"),
+    text("waits"),  # A JSON list of `Wait`s, any one of which wakes the run.
+    # The end that is already chosen, and that the run takes once its children have ended.
+    word("end_status", 16),
+    word("end_event", 32),
+    word("end_reason", 32),
+    payload("end_message"),
 )
 
 children = _table(
@@ -299,9 +304,9 @@ children = _table(
     word("run_id", 32, primary_key=True),
     word("parent", 32, nullable=False),
     word("name_hash", 32, nullable=False),
-    counter("place"),
+    counter("position"),  # Its number among the children of a map, in the order of starting.
     word("state", 16, nullable=False),
-    counter("told"),
+    counter("cancel_level"),  # Why its parent has asked it to cancel, if it has.
     payload("item"),
     big("joined"),
 )
@@ -313,7 +318,14 @@ signals = _table(
     payload("value"),
 )
 
-nudges = _table("nudges", sequence(), word("run_id", 32, nullable=False), text("children"))
+# Runs and lines that a worker must look at again.
+revisits = _table(
+    "revisits",
+    sequence(),
+    word("run_id", 32, nullable=False),
+    text("children"),  # The ids of its children whose state has changed, with commas between.
+    word("key_hash", 32),  # Set if the run has joined this key's line, which must be settled.
+)
 
 # The runs that wait for a key. On PostgreSQL the primary key is `run_id`.
 lines = _table(
@@ -322,9 +334,9 @@ lines = _table(
     word("run_id", 32, nullable=False),
     word("key_hash", 32, nullable=False),
     # Each of these two repeats `key_hash` or is null, so that its index finds just those rows.
-    word("unsettled", 32),
+    word("challenger", 32),
     word("follower", 32),
-    payload("terms"),
+    payload("signature"),
     big("latest_due"),
     counter("replaces"),
 )

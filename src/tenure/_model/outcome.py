@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import json
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, TypeGuard
 
 from tenure._model.states import FINAL, Status
-from tenure._model.waits import CHILD_NEEDS_REVIEW, Marker, Wait, describe, earliest, load
+from tenure._model.waits import CHILD_NEEDS_REVIEW, Marker, earliest
 
 DEATHS_LIMIT = 3
 HOOK_DEATHS_LIMIT = 20
@@ -36,7 +37,7 @@ class AttemptOutcome(NamedTuple):
     delay: float | None = None
     trace: str = ""
     waits: str | None = None
-    """What a waiting run waits for, as `waits.dump` writes it."""
+    """What a waiting run waits for: a JSON list of objects, each with a `kind` and an `until`."""
     cause: str | None = None
     """The type of the exception that the job raised and, after a colon, its masked text."""
     error_type: str | None = None
@@ -68,22 +69,22 @@ class Decision:
     delay: float = 0.0
     detail: str | None = None
     """What code needs to know of the event, when it reads the history."""
-    waits: tuple[Wait, ...] = ()
-    """For a run that is to wait: what wakes it."""
+    waits: str | None = None
+    """For a run that is to wait: what wakes it, as in `AttemptOutcome`."""
     outcome: Decision | None = None
     """For a run that is to wait: how it ends once its children have ended."""
-    looked: bool = False
-    """For a run that is to wait: the facts already show that nothing it waits for is there."""
+    child_under_way: str | None = None
+    """For a run that is to wait: a child that was seen, under the run's lock, not to have ended."""
 
     @property
     def marker(self) -> Marker:
-        return self.waits[0].kind if self.waits else "end"
+        return json.loads(self.waits)[0]["kind"] if self.waits else "end"
 
-    def alarm(self, deadline_at: int | None) -> int | None:
+    def wake_at(self, deadline_at: int | None) -> int | None:
         """When a run that waits like this must be looked at, though nothing else has happened."""
         if stops_children(self.outcome):
             return None
-        return earliest([deadline_at, *(wait.until for wait in self.waits)])
+        return earliest([deadline_at, *(wait["until"] for wait in json.loads(self.waits or "[]"))])
 
 
 _GOING_ON = (Status.PENDING, Status.WAITING)
@@ -111,13 +112,13 @@ def decide(outcome: AttemptOutcome, facts: Facts) -> Decision:
     """No run takes a final status while a child of its own has not."""
     # Of the ends that are already chosen, only a completion can be overtaken.
     decision = facts.outcome if stops_children(facts.outcome) else _decide_alone(outcome, facts)
-    if decision.waits and all(facts.child_under_way in wait.children for wait in decision.waits):
-        return replace(decision, looked=True)
+    if decision.waits:
+        return replace(decision, child_under_way=facts.child_under_way)
     if decision.status not in FINAL or not facts.live_children:
         return decision
     if facts.cancel_asked and decision.status == Status.COMPLETED:
         decision = _CANCELLED
-    return waiting((), decision)
+    return ending(decision)
 
 
 def reconsider(facts: Facts, *, late: str | None, satisfied: bool) -> Decision | None:
@@ -132,20 +133,24 @@ def reconsider(facts: Facts, *, late: str | None, satisfied: bool) -> Decision |
     return WOKEN if satisfied else None
 
 
-def waiting(
-    waits: tuple[Wait, ...], outcome: Decision | None, in_review: str | None = None
-) -> Decision:
-    """`in_review` is the id of a descendant that needs review."""
-    if outcome is None:
-        message = describe(waits)
-    elif stops_children(outcome):
-        message = f"Waiting for its children to stop. Then it is {outcome.status}."
-    else:
-        message = "The job has returned. Waiting for its children to end."
-    reason = None
-    if in_review is not None:
-        reason, message = CHILD_NEEDS_REVIEW, f"{message} Its descendant {in_review} needs review."
-    return Decision(Status.WAITING, "waiting", reason, message, waits=waits, outcome=outcome)
+def waiting(outcome: AttemptOutcome) -> Decision:
+    return Decision(Status.WAITING, "waiting", None, outcome.message, waits=outcome.waits)
+
+
+def ending(chosen: Decision) -> Decision:
+    """The run waits until its children have ended, and then takes the `chosen` end."""
+    message = "The job has returned. Waiting for its children to end."
+    if stops_children(chosen):
+        message = f"Waiting for its children to stop. Then it is {chosen.status}."
+    return Decision(Status.WAITING, "waiting", None, message, outcome=chosen)
+
+
+def naming_review(decision: Decision, descendant: str | None) -> Decision:
+    """Has a waiting run say which of its descendants needs review, if one does."""
+    if descendant is None:
+        return decision
+    message = f"{decision.message} Its descendant {descendant} needs review."
+    return replace(decision, reason=CHILD_NEEDS_REVIEW, message=message)
 
 
 def stops_children(outcome: Decision | None) -> TypeGuard[Decision]:
@@ -175,7 +180,7 @@ def _ended(outcome: AttemptOutcome) -> Decision:
     if kind == "cancelled":
         return replace(_CANCELLED, message=f"{_CANCELLED.message} {message or ''}".rstrip())
     if kind == "waiting":
-        return waiting(load(outcome.waits), None)
+        return waiting(outcome)
     if kind == "review":
         return Decision(Status.NEEDS_REVIEW, "needs_review", reason, message)
     if kind == "error":

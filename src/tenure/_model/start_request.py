@@ -78,7 +78,7 @@ class StartRequest:
     if_running: IfRunning = "refuse"
     debounced: bool = False
     """Whether a later start may put the run off by its `delay` again."""
-    terms: dict[str, str] = field(default_factory=dict)
+    signatures: dict[str, str] = field(default_factory=dict)
     """For followers, by id: a digest of what a start must share with one to be answered by it."""
     alias_keys: dict[str, list[str]] = field(default_factory=dict)
     """For each `request_key`, what it would be under each of the job's aliases."""

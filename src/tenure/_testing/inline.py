@@ -15,8 +15,10 @@ from tenure._api.app import App
 from tenure._api.executor import Executor, ticking
 from tenure._attempt.error_reports import log_failure
 from tenure._attempt.stops import YIELDED
+from tenure._features.children import deadlocks
+from tenure._features.keys.settling import LineSettler
 from tenure._features.limits.usage import Limits
-from tenure._features.waits import sweep, waits
+from tenure._features.waits import revisits
 from tenure._model.attempts import AttemptRecord, Claim, Report
 from tenure._model.hidden_runs import is_hidden
 from tenure._model.messages import AttemptMessage
@@ -75,17 +77,18 @@ class InlineWorker:
         return self._work([self._lane(run.job, run.queue, run.id)])
 
     def catch_up(self) -> None:
-        """Acts on the times that have come, and on nudges."""
+        """Acts on the times that have come, and revisits the runs and lines that are listed."""
         database = self._runtime.database
-        while database.write(timer.promote):
+        lines = LineSettler(database)
+        # A task that asks for a pause has met a lock that the test holds.
+        while database.write(timer.fire) or (
+            database.read(timer.read).revisits and 0 in (lines.attend(), revisits.attend(database))
+        ):
             pass
-        while (wait := database.read(waits.next_in)) is not None and wait <= 0:
-            if not sweep.Sweep(database).attend():
-                break  # The test holds a run's lock.
 
     def sweep(self) -> bool:
-        """Whether the sweep found anything to mend."""
-        return sweep.Sweep(self._runtime.database).run() > 0
+        """Whether the sweep broke a deadlock."""
+        return deadlocks.break_cycles(self._runtime.database)
 
     def _lane(self, job: str, queue: str, only: str | None = None) -> Lane:
         """Partitions take turns here too, but no limit holds a run back."""

@@ -7,7 +7,6 @@ from typing import Any, NoReturn
 
 from tenure._attempt.attempt import Attempt
 from tenure._attempt.stops import YIELDED
-from tenure._model import waits
 from tenure._model.outcome import AttemptOutcome
 from tenure._testing.cutter import Cutter
 
@@ -59,7 +58,7 @@ class PathWatcher(Cutter):
             )
         if outcome.kind != "waiting" or self._wait is not None:
             return outcome
-        described = waits.describe(waits.load(outcome.waits))
+        described = outcome.message or ""
         self._proof.due[self._attempt.run_id] = described.replace("W", "w", 1).rstrip(".")
         return YIELDED
 

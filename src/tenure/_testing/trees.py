@@ -9,8 +9,9 @@ from tenure._api.run import Run
 from tenure._db.connection import StoreConnection
 from tenure._features.children import trees
 from tenure._features.waits import waits
+from tenure._features.waits.waits import Wait
 from tenure._model.states import AT_REST, Status
-from tenure._model.waits import Wait, earliest
+from tenure._model.waits import earliest
 from tenure._runs.rows import RunRow
 from tenure._runs.runtime import runtime_of
 from tenure._testing.clock import MovableClock

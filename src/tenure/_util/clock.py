@@ -36,8 +36,8 @@ class Intervals(NamedTuple):
     survey_when_listening: float = 1.0
     due: float = 0.5
     """Between looks for delayed and waiting runs whose time has come."""
-    sweep: float = 1.0
-    """Between looks for wake-ups that were missed."""
+    deadlocks: float = 3.0
+    """Between looks for trees that wait for each other's keys."""
     schedules: float = 1.0
     """Between looks at stored schedules, and so the longest that an edit goes unseen."""
     schedules_when_listening: float = 5.0

@@ -13,8 +13,10 @@ from typing import Any
 
 from tenure._api.app import App
 from tenure._db.database import QueryOptions
+from tenure._features.children import deadlocks
+from tenure._features.keys.settling import LineSettler
 from tenure._features.schedules.scheduler import Scheduler
-from tenure._features.waits.task import Waiting
+from tenure._features.waits import revisits
 from tenure._model.hidden_runs import is_hidden, kind_of
 from tenure._runs import wakeups, workers
 from tenure._runs.runtime import runtime_of
@@ -25,7 +27,7 @@ from tenure._worker.active_attempts import ActiveAttempts
 from tenure._worker.processes.pools import Pool
 from tenure._worker.services.dispatch import Dispatch
 from tenure._worker.services.heartbeat import Heartbeat
-from tenure._worker.services.maintenance import Maintenance, ProgressSaver
+from tenure._worker.services.maintenance import Maintenance, ProgressSaver, Timer
 from tenure._worker.services.recovery import Recovery
 from tenure._worker.services.service import Service, Task
 from tenure._worker.workload import Settings
@@ -54,8 +56,7 @@ class ServiceGroup:
             if any(kind_of(job) == "tick" for job, _, _ in news):
                 schedule_edited.set()
             if not all(due for _, _, due in news):
-                self._timer_service.hurry(maintenance.promote_due_runs)
-                self._waiting_service.hurry(waiting.attend)
+                self._timer_service.hurry(self._timer.tick)
 
         def on_notifications(payloads: list[str]) -> None:
             if not payloads:
@@ -78,6 +79,11 @@ class ServiceGroup:
             options = QueryOptions(lock_name, 1, statement_timeout)
             return Service(name, database, options, tasks, **more)
 
+        def revisit() -> float:
+            wait = min(lines.attend(), revisits.attend(database))
+            dispatch.resurvey()
+            return wait
+
         heartbeat = Heartbeat(
             database,
             active,
@@ -86,13 +92,19 @@ class ServiceGroup:
             on_notifications,
         )
         dispatch = Dispatch(database, active, heartbeat, pools, settings, recorded)
-        maintenance = Maintenance(app, active, dispatch.resurvey)
-        waiting = Waiting(database, dispatch.resurvey)
-        self._waiting_service = service("waiting", [waiting.attend, waiting.sweep])
+        maintenance = Maintenance(app, active)
+        lines = LineSettler(database)
+        self._timer = Timer(
+            database, dispatch.resurvey, lambda: self._waiting_service.hurry(revisit)
+        )
+        # These may meet a caller's lock, which must not delay the timer.
+        self._waiting_service: Service = service(
+            "waiting", [revisit, lambda: deadlocks.sweep(database)]
+        )
         self._heartbeat, self._dispatch, self._maintenance = heartbeat, dispatch, maintenance
         self._presence_service = service("presence", [heartbeat.stay_present])
         # Recovery and the timers have threads of their own, and so never wait for bookkeeping.
-        self._timer_service = service("timers", [maintenance.promote_due_runs])
+        self._timer_service = service("timers", [self._timer.tick])
         # "upkeep" is part of a lock's name, which workers of other versions must know.
         self._maintenance_service = service(
             "upkeep",
@@ -140,7 +152,7 @@ class ServiceGroup:
             self._dispatch_service.trouble(self._dispatch.cycle),
             self._dispatch.blocked_end,
             # A delayed run can be claimed only once it has been marked as due.
-            self._timer_service.trouble(self._maintenance.promote_due_runs),
+            self._timer_service.trouble(self._timer.tick),
         )
         lasting_since = self._database.clock.monotonic() - self._lease
         for trouble in troubles:

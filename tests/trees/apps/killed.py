@@ -58,7 +58,7 @@ def kill_at_writes(step):
     drive(waits.start())  # So that no fork has to compile the statements.
     for number in range(0, 1000, step):
         run = waits.start()
-        InlineWorker(app).catch_up()  # The last fork's nudges must not shift this one's count.
+        InlineWorker(app).catch_up()  # The last fork's revisits must not shift this one's count.
         if (pid := os.fork()) == 0:
             try:
                 die_before_write(number), drive(run)

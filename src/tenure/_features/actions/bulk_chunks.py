@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from tenure._db.connection import StoreConnection
 from tenure._db.schema import events, runs
 from tenure._features.actions import reruns
-from tenure._features.waits import waking
+from tenure._features.waits import waits
 from tenure._model.start_request import StartRequest
 from tenure._model.states import AT_REST, CANCEL_ASKED, CANCEL_FORCED, Status
 from tenure._runs import rows
@@ -38,7 +38,7 @@ def wake(db: StoreConnection, ids: Sequence[str], by: str | None, since: int) ->
     done = 0
     for run_id in without_event(db, locked, "woken", since):
         with contextlib.suppress(InvalidTransition):  # It is counted as skipped.
-            done += waking.wake(db, run_id, by)
+            done += waits.wake(db, run_id, by)
     return done
 
 

@@ -13,12 +13,13 @@ from tenure._api.run import Run
 from tenure._attempt.attempt import Attempt
 from tenure._features.children import families
 from tenure._features.children.child_starts import ChildStarter
+from tenure._features.children.endings import ChildrenWait
 from tenure._features.children.families import Checkpoint
 from tenure._features.waits.waiter import IfUncaught, Waiter
+from tenure._features.waits.waits import Wait
 from tenure._model.states import FINAL, Status
 from tenure._model.values import codec
 from tenure._model.values.stored_json import compact
-from tenure._model.waits import Wait
 from tenure._runs.reading import reads
 from tenure._runs.starting.starter import declaration_of
 from tenure._util.units import invalid
@@ -206,7 +207,7 @@ class Children:
             found[:] = [] if new else [self.waiter.read(families.outcome, run_id)]
             new = False
             ended = found and found[0][0] in FINAL
-            return None if ended else Wait("children", name, children=[run_id])
+            return None if ended else ChildrenWait(name, children=[run_id])
 
         self.waiter.until(look)
         status, text = found[0]
@@ -247,7 +248,7 @@ class Children:
             if not left:
                 return None
             name, watched = self._names.get(left[0], left[0]), _watched(left)
-            return Wait("children", name, children=watched, unwatched=len(left) - len(watched))
+            return ChildrenWait(name, children=watched, unwatched=len(left) - len(watched))
 
         self.waiter.until(look)
         return ended

@@ -1,7 +1,7 @@
-"""Each child as its parent knows it: under which name and at which place, and whether it has ended.
+"""Each child as its parent knows it: under which name, at which position, and whether it has ended.
 
-A child's record changes only under its *parent's* row lock. So whoever holds that lock knows
-which children are left, and a child that ends while the lock is taken leaves a nudge and goes on.
+A child's record changes only under its *parent's* row lock. So whoever holds that lock knows which
+children are left. A child that ends while someone else holds it has a worker revisit the parent.
 """
 
 from __future__ import annotations
@@ -19,7 +19,9 @@ from tenure._db.dialects.base import Dialect
 from tenure._db.schema import checkpoints, children, runs
 from tenure._model.states import FINAL, Status
 from tenure._model.waits import CHILD_NEEDS_REVIEW
-from tenure._runs.ending.moves import Move
+from tenure._runs import records
+from tenure._runs.ending.moves import FactsByRun, Move
+from tenure._runs.rows import RunRow
 from tenure._util.text import digest
 
 LIVE = "live"
@@ -31,8 +33,8 @@ UNENDED = (LIVE, REVIEW, RESUME)
 """The other states are the final statuses."""
 UNSUCCESSFUL = (Status.FAILED, Status.TIMED_OUT, Status.CANCELLED)
 
-TOLD_BY_MAP, TOLD_BY_END, TOLD_BY_FORCE = 1, 2, 3
-"""Values of `told`: why the child was asked to cancel."""
+BY_MAP, BY_END, BY_FORCE = 1, 2, 3
+"""Values of `cancel_level`: why the child was asked to cancel. A higher level asks it again."""
 
 
 def literals(words: Collection[str]) -> list[Any]:
@@ -45,20 +47,13 @@ _NAMED = children.c.name_hash == text_param("hash")
 _MOST = sa.bindparam("most", type_=sa.Integer)
 BY_STATE = "tenure_children_state"
 
-TRUE_STATE = sa.case(
+_TRUE_STATE = sa.case(
     (runs.c.status.in_(literals(FINAL)), runs.c.status),
     (runs.c.status.in_(literals([Status.NEEDS_REVIEW])), literals([REVIEW])[0]),
     (runs.c.reason.in_(literals([CHILD_NEEDS_REVIEW])), literals([REVIEW])[0]),
     else_=literals([LIVE])[0],
 )
 """What a child's state should be, from its own row."""
-
-
-class Left(NamedTuple):
-    """Which kinds of unended children a run has."""
-
-    any: bool = False
-    in_review: bool = False
 
 
 class Ended(NamedTuple):
@@ -75,8 +70,10 @@ def add(
     first: int,
     items: Sequence[str],
 ) -> None:
-    """New children, from the place `first` on. Those of a map have their items' digests."""
-    rows: list[dict[str, Any]] = [{"run_id": id, "place": at} for at, id in enumerate(ids, first)]
+    """New children, from the position `first` on. Those of a map have their items' digests."""
+    rows: list[dict[str, Any]] = [
+        {"run_id": id, "position": at} for at, id in enumerate(ids, first)
+    ]
     for row, item in zip(rows, items, strict=False):
         row["item"] = item
     bulk.insert(db, children, rows, parent=parent, name_hash=digest(name), state=LIVE)
@@ -115,17 +112,38 @@ def replace_by_reruns(db: StoreConnection, ids: Sequence[str]) -> None:
     db.change(statement.values(run_id=rerun, state=LIVE, joined=None), ids=db.dialect.pack(ids))
 
 
-def left(db: StoreConnection, parents: Sequence[str]) -> dict[str, Left]:
-    rows = db.rows(_left(db.dialect), ids=db.dialect.pack(parents)) if parents else ()
-    return {parent: Left(any(found), bool(found[1])) for parent, *found in rows}
+def unended_states(db: StoreConnection, parents: Sequence[str]) -> dict[str, list[str]]:
+    """For each parent, those of the `UNENDED` states that one of its children is in."""
+    rows = db.rows(_one_of_each(db.dialect, False), ids=db.dialect.pack(parents)) if parents else ()
+    return {row.id: [state for state in UNENDED if getattr(row, state)] for row in rows}
 
 
-def one_in(dialect: Dialect, state: str) -> Any:
+def facts(db: StoreConnection, locked: Sequence[RunRow]) -> FactsByRun:
+    ids = [run.id for run in locked if run.children]
+    rows = db.rows(_one_of_each(db.dialect, True), ids=db.dialect.pack(ids)) if ids else ()
+    return {
+        row.id: {
+            "in_doubt": bool(row.in_doubt),
+            "live_children": bool(row.live or row.review or row.resume),
+            "child_under_way": None if row.review else row.live,
+        }
+        for row in rows
+    }
+
+
+@built_once
+def _one_of_each(dialect: Dialect, with_doubt: bool) -> sa.Executable:
+    found = (_one_in(dialect, state).label(state) for state in UNENDED)
+    doubt = [records.HAS_DOUBT.label("in_doubt")] if with_doubt else []
+    return sa.select(runs.c.id, *found, *doubt).where(dialect.among(runs.c.id, "ids"))
+
+
+def _one_in(dialect: Dialect, state: str) -> Any:
     """For a query of runs: the id of one of the run's children in this state, if there is any."""
     query = sa.select(children.c.run_id)
     query = query.where(children.c.parent == runs.c.id, children.c.state == state)
     # Children end roughly in order, so the dead index entries lie at the other end.
-    query = query.order_by(children.c.name_hash.desc(), children.c.place.desc()).limit(1)
+    query = query.order_by(children.c.name_hash.desc(), children.c.position.desc()).limit(1)
     return dialect.by_index(query, children, BY_STATE).scalar_subquery()
 
 
@@ -142,11 +160,13 @@ def count(
     return min(most, int(sum(counts)))
 
 
-def untold(db: StoreConnection, parent: str, name: str | None, told: int, most: int) -> list[Any]:
-    """The `run_id` and `state` of unended children not yet asked to cancel so firmly."""
+def to_cancel(
+    db: StoreConnection, parent: str, name: str | None, level: int, most: int
+) -> list[Any]:
+    """The `run_id` and `state` of unended children whose `cancel_level` is below `level`."""
     named = {} if name is None else {"hash": digest(name)}
-    query = _untold(db.dialect, name is not None)
-    return list(db.rows(query, of=parent, firmness=told, most=most, **named))[:most]
+    query = _to_cancel(db.dialect, name is not None)
+    return list(db.rows(query, of=parent, level=level, most=most, **named))[:most]
 
 
 def mention_unjoined(db: StoreConnection, moves: Sequence[Move]) -> Sequence[Move]:
@@ -180,7 +200,7 @@ def in_review_below(db: StoreConnection, parent: str) -> str | None:
 
 @built_once
 def _states(dialect: Dialect) -> sa.Executable:
-    found = sa.select(TRUE_STATE).where(runs.c.id == children.c.run_id).scalar_subquery()
+    found = sa.select(_TRUE_STATE).where(runs.c.id == children.c.run_id).scalar_subquery()
     # A child whose row is gone counts as failed.
     true_state = sa.func.coalesce(found, *literals([Status.FAILED]))
     query = sa.select(children, true_state.label("true_state"))
@@ -193,12 +213,6 @@ def _change(dialect: Dialect) -> sa.Executable:
 
 
 @built_once
-def _left(dialect: Dialect) -> sa.Executable:
-    found = (one_in(dialect, state) for state in UNENDED)
-    return sa.select(runs.c.id, *found).where(dialect.among(runs.c.id, "ids"))
-
-
-@built_once
 def _unended_among(dialect: Dialect) -> sa.Executable:
     query = sa.select(children.c.run_id, children.c.state)
     return query.where(dialect.among(children.c.run_id, "ids"))
@@ -208,7 +222,7 @@ def _in_state(dialect: Dialect, state: str, columns: Any, where: Any, order: Any
     """Up to `:most` of the parent's children. Asked for several states, a planner reads all."""
     query = sa.select(*columns).where(_OF_PARENT, children.c.state == literals([state])[0], *where)
     # The order is that of the index, which a planner without statistics would pass over.
-    query = query.order_by(order(children.c.name_hash), order(children.c.place)).limit(_MOST)
+    query = query.order_by(order(children.c.name_hash), order(children.c.position)).limit(_MOST)
     found: sa.Subquery = dialect.by_index(query, children, BY_STATE).subquery()
     return found
 
@@ -216,15 +230,15 @@ def _in_state(dialect: Dialect, state: str, columns: Any, where: Any, order: Any
 @built_once
 def _count(dialect: Dialect, states: tuple[str, ...]) -> sa.Executable:
     # From the end, away from the dead index entries.
-    each = (_in_state(dialect, state, [children.c.place], [_NAMED], sa.desc) for state in states)
+    each = (_in_state(dialect, state, [children.c.position], [_NAMED], sa.desc) for state in states)
     count = sa.select(sa.func.count())
     return sa.select(*(count.select_from(found).scalar_subquery() for found in each))
 
 
 @built_once
-def _untold(dialect: Dialect, named: bool) -> sa.Executable:
+def _to_cancel(dialect: Dialect, named: bool) -> sa.Executable:
     columns = children.c.run_id, children.c.state
-    where = [children.c.told < number_param("firmness"), *([_NAMED] if named else [])]
+    where = [children.c.cancel_level < number_param("level"), *([_NAMED] if named else [])]
     each = (_in_state(dialect, state, columns, where, sa.asc) for state in UNENDED)
     return sa.union_all(*map(sa.select, each))
 
@@ -238,7 +252,7 @@ def _unjoined(dialect: Dialect) -> sa.Executable:
     query = sa.select(children.c.parent, sa.func.count(), sa.func.min(children.c.run_id)).where(
         dialect.among(children.c.parent, "ids"),
         children.c.state.in_(literals(UNSUCCESSFUL)),
-        children.c.place == sa.literal_column("0"),
+        children.c.position == sa.literal_column("0"),
         children.c.joined.is_(None),
         kind.scalar_subquery() == sa.literal_column("'child'"),
     )
@@ -250,4 +264,4 @@ def _first_in_review(dialect: Dialect) -> sa.Executable:
     query = sa.select(children.c.run_id, runs.c.status)
     query = query.join_from(children, runs, runs.c.id == children.c.run_id)
     query = query.where(_OF_PARENT, children.c.state == REVIEW)
-    return query.order_by(children.c.name_hash, children.c.place).limit(1)
+    return query.order_by(children.c.name_hash, children.c.position).limit(1)

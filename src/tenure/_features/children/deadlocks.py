@@ -1,4 +1,4 @@
-"""The sweep's step that breaks a cycle of trees that wait for each other's keys."""
+"""The sweep that breaks a cycle of trees that wait for each other's keys."""
 
 from __future__ import annotations
 
@@ -17,12 +17,8 @@ from tenure._db.schema import lines, runs
 from tenure._model.outcome import AttemptOutcome, decide
 from tenure._runs import rows as run_rows
 from tenure._runs.ending import transitions
-from tenure._runs.ending.facts import facts_of
-from tenure._runs.ending.moves import Move
+from tenure._runs.ending.moves import Move, facts_of
 from tenure._util.logs import log
-
-# Trees that wait for each other's keys.
-
 
 DEADLOCK = AttemptOutcome(
     "failed",
@@ -59,26 +55,25 @@ def victims(queued: Iterable[Queued]) -> set[str]:
             return chosen
 
 
-_EVERY = 3.0
 _REST = 100
 """The search reads every line, so it rests this many times as long as it took."""
 
 
-class DeadlockSweep:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-        self._next_at = 0.0
+def break_cycles(database: Database) -> bool:
+    """Fails one child of each cycle. Returns whether there was any."""
+    chosen = victims(database.read(_queued))
+    failed = database.write(_fail, chosen) if chosen else []
+    for run_id in failed:
+        log.warning("Run %s was failed to break a deadlock of keys between trees.", run_id)
+    return bool(failed)
 
-    def run(self) -> int:
-        if (began := time.monotonic()) < self._next_at:
-            return 0
-        chosen = victims(self._database.read(_queued))
-        failed = self._database.write(_fail, chosen) if chosen else []
-        for run_id in failed:
-            log.warning("Run %s was failed to break a deadlock of keys between trees.", run_id)
-        if not failed:
-            self._next_at = began + max(_EVERY, _REST * (time.monotonic() - began))
-        return len(failed)
+
+def sweep(database: Database) -> float:
+    """A worker's task. Returns the seconds until it should be called again."""
+    began = time.monotonic()
+    if break_cycles(database):
+        return 0.0
+    return max(database.clock.intervals.deadlocks, _REST * (time.monotonic() - began))
 
 
 def _queued(db: StoreConnection) -> list[Queued]:

@@ -170,8 +170,8 @@ def tally(db: StoreConnection, parent: str, name: str) -> Tally:
 def first_failed(db: StoreConnection, parent: str, name: str) -> str:
     """The first child of the map that did not complete, other than one that the map cancelled."""
     query = sa.select(records.c.run_id).where(*_NAMED, records.c.state.in_(children.UNSUCCESSFUL))
-    by_the_map = sa.and_(records.c.told > 0, records.c.state == Status.CANCELLED)
-    query = query.order_by(sa.case((by_the_map, 1), else_=0), records.c.place).limit(1)
+    by_the_map = sa.and_(records.c.cancel_level > 0, records.c.state == Status.CANCELLED)
+    query = query.order_by(sa.case((by_the_map, 1), else_=0), records.c.position).limit(1)
     return str(db.value(query, of=parent, hash=digest(name)))
 
 
@@ -192,9 +192,10 @@ def page(
     low, high = min(places), max(places) + 1
     query: Any = _page(db.dialect)
     if high - low > len(places):
-        query = query.where(records.c.place.in_(list(places)))
+        query = query.where(records.c.position.in_(list(places)))
     rows = {
-        row.place: row for row in db.rows(query, of=parent, hash=digest(name), low=low, high=high)
+        row.position: row
+        for row in db.rows(query, of=parent, hash=digest(name), low=low, high=high)
     }
     found = {each.row.id: each for each in reads.many(db, [row.run_id for row in rows.values()])}
     if len(found) < len(places):
@@ -254,7 +255,7 @@ def _page(dialect: Dialect) -> sa.Executable:
         records.c.state,
         small.scalar_subquery(),
         is_none,
-        records.c.place,
+        records.c.position,
     )
 
 
@@ -262,14 +263,16 @@ def _page(dialect: Dialect) -> sa.Executable:
 def _items(dialect: Dialect) -> sa.Executable:
     args = sa.select(runs.c.args).where(runs.c.id == records.c.run_id).scalar_subquery()
     if_needed = sa.case((records.c.item.is_(None), args))
-    return _at_places(dialect, records.c.place, records.c.item, if_needed)
+    return _at_places(dialect, records.c.position, records.c.item, if_needed)
 
 
 def _at_places(dialect: Dialect, *columns: Any) -> sa.Executable:
     query = sa.select(*columns).where(
-        *_NAMED, records.c.place >= number_param("low"), records.c.place < number_param("high")
+        *_NAMED,
+        records.c.position >= number_param("low"),
+        records.c.position < number_param("high"),
     )
     found: sa.Executable = dialect.by_index(
-        query.order_by(records.c.place), records, "tenure_children_place"
+        query.order_by(records.c.position), records, "tenure_children_position"
     )
     return found

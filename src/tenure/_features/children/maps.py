@@ -20,12 +20,14 @@ from tenure._attempt.stops import Stage
 from tenure._db.connection import StoreConnection
 from tenure._features.children import families
 from tenure._features.children.calls import Children, renamed_if_unknown
+from tenure._features.children.endings import MapWait, RoomWait
 from tenure._features.children.families import Checkpoint, Tally
 from tenure._features.waits.waiter import IfUncaught, Waiter
+from tenure._features.waits.waits import Wait
 from tenure._model.outcome import AttemptOutcome
 from tenure._model.values.fingerprints import item_digest, json_digest
 from tenure._model.values.stored_json import compact
-from tenure._model.waits import CHILDREN_LIMIT, Wait
+from tenure._model.waits import CHILDREN_LIMIT
 from tenure._runs.reading import reads
 from tenure._runs.starting.starter import declaration_of
 from tenure._util.text import NAME_LIMIT, cleaned
@@ -237,7 +239,7 @@ class Mapper:
                 return
             if progress.exhausted:
                 stages.progress(0, progress.started, stage)
-            wait = Wait("map", self._name, tolerate=self._tolerate)
+            wait = MapWait(self._name, tolerate=self._tolerate)
             self._waiter.until(lambda: wait if self._look(stage).unended else None)
         if (missing := progress.started - self._tally.ended) > 0:
             raise NotFound(
@@ -309,7 +311,9 @@ class Mapper:
         progress.stalls += 1
         self._waiter.journal.save(self._name, "map", "open", progress.dump())
         until = self._waiter.read(StoreConnection.now) + micros(pause)
-        return Wait("map" if unended else "room", self._name, until, tolerate=self._tolerate)
+        return (
+            MapWait(self._name, until, self._tolerate) if unended else RoomWait(self._name, until)
+        )
 
     def _look(self, stage: Stage) -> Tally:
         began = time.monotonic()

@@ -39,7 +39,7 @@ def _hand_over_children(db: StoreConnection, old: RunRow, new: str) -> None:
     fatal = [name_hash for (name_hash,) in db.rows(names)]
     of_old, state = records.c.parent == old.id, records.c.state
     again: list[sa.ColumnElement[bool]] = [records.c.name_hash.in_(fatal)]
-    again.append((state == Status.CANCELLED) & (records.c.told >= children.TOLD_BY_END))
+    again.append((state == Status.CANCELLED) & (records.c.cancel_level >= children.BY_END))
     if old.deadline_at is not None:
         # A child with its parent's deadline runs out of time before the parent can cancel it.
         # The parent's own reason may be another, if an ancestor's cancel reached it first.
@@ -48,7 +48,7 @@ def _hand_over_children(db: StoreConnection, old: RunRow, new: str) -> None:
         )
         again.append((state == Status.TIMED_OUT) & (deadline.scalar_subquery() == old.deadline_at))
     marking = sa.update(records).where(of_old, state.in_(children.UNSUCCESSFUL), sa.or_(*again))
-    db.change(marking.values(state=children.RESUME, told=0))
+    db.change(marking.values(state=children.RESUME, cancel_level=0))
     own_state = sa.select(state).where(records.c.run_id == runs.c.id).scalar_subquery()
     root = db.value(sa.select(runs.c.root).where(runs.c.id == new)) or new
     kept = sa.update(runs).where(runs.c.parent == old.id, own_state != children.RESUME)
@@ -92,7 +92,7 @@ def unstarted(db: StoreConnection, parent: str, most: int) -> list[Unstarted]:
     )
     query = sa.select(records.c.run_id, records.c.name_hash, record.scalar_subquery())
     query = query.where(records.c.parent == parent, records.c.state == children.RESUME)
-    query = query.order_by(records.c.name_hash, records.c.place).limit(most)
+    query = query.order_by(records.c.name_hash, records.c.position).limit(most)
     if not (found := db.rows(db.dialect.by_index(query, records, children.BY_STATE))):
         return []
     ids = [row.run_id for row in found]

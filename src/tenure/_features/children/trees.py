@@ -14,8 +14,8 @@ from tenure._db.schema import children as records
 from tenure._db.schema import runs
 from tenure._features.children import children
 from tenure._features.waits import waits
+from tenure._features.waits.waits import Wait
 from tenure._model.states import ACTIVE, Status
-from tenure._model.waits import Wait
 from tenure._runs import rows
 from tenure._runs.reading import reads
 from tenure._runs.rows import RunRow
@@ -57,7 +57,7 @@ def notable(db: StoreConnection, parent: str, most: int) -> list[RunRow]:
         query = sa.select(records.c.run_id).where(
             records.c.parent == parent, records.c.state == state
         )
-        query = query.order_by(records.c.name_hash, records.c.place).limit(most - len(ids))
+        query = query.order_by(records.c.name_hash, records.c.position).limit(most - len(ids))
         ids += [run_id for (run_id,) in db.rows(query)] if len(ids) < most else []
     return sorted(rows.read_many(db, ids), key=lambda run: run.id)
 

@@ -1,9 +1,12 @@
-"""The runs that wait for a key, and handing the key to the first of them.
+"""Which run has a key, the runs that wait for it, and handing it to the first of them.
 
-A run has a *place* while it waits. A follower keeps its place while it holds the key, too, so that
-a later start can find it. The row of a key's holder is the lock on its line: whoever adds a place
-under that lock sets `has_line`, and so the holder's end cannot miss it. A place that is added
-without the lock is *unsettled*, until `settling` has dealt with it.
+A run has an *entry* in its key's line while it waits. A *follower*, the run of a start with
+`follow` or `replace`, keeps its entry while it holds the key too, so that a later start can find
+it.
+
+The row of the key's holder is the lock on the line. Whoever adds an entry under that lock sets the
+holder's `has_line`, so the holder's end cannot miss the entry. Whoever adds one without the lock
+lists the line in `revisits`, in the same commit, and a worker then settles it under the lock.
 """
 
 from __future__ import annotations
@@ -27,19 +30,20 @@ BATCH = 500
 HAS_LINE = runs.c.has_line.is_not(None)
 MESSAGE = "Waiting in line for its key."
 
-_MOST = sa.bindparam("most", type_=sa.Integer)
+MOST = sa.bindparam("most", type_=sa.Integer)
 # A write names one row by each database's primary key. A scan, which InnoDB may prefer for a small
-# table, would wait for the places that callers have not committed yet.
-_THIS_PLACE = sa.and_(lines.c.seq == number_param("at"), lines.c.run_id == text_param("of"))
+# table, would wait for the entries that callers have not committed yet.
+_THIS_ENTRY = sa.and_(lines.c.seq == number_param("at"), lines.c.run_id == text_param("of"))
 
 
-class Place(NamedTuple):
+class Entry(NamedTuple):
     run_id: str
     key_hash: str
-    unsettled: str | None = None
+    challenger: str | None = None
+    """Set on a new follower, until `settling` has compared it with the key's present one."""
     follower: str | None = None
     """Set once the run has been settled as its key's follower."""
-    terms: str | None = None
+    signature: str | None = None
     """For a follower: a digest of its job, arguments and options, but for meta and tags."""
     latest_due: int | None = None
     """For a debounced follower: how far later starts may put it off."""
@@ -47,49 +51,46 @@ class Place(NamedTuple):
     seq: int = 0
 
 
-_COLUMNS = [lines.c[name] for name in Place._fields]
+_COLUMNS = [lines.c[name] for name in Entry._fields]
 
 
 def is_in_line(run: RunRow) -> bool:
     return run.status == Status.WAITING and run.waiting == "line"
 
 
-def add(db: StoreConnection, places: Sequence[Place]) -> None:
+def add(db: StoreConnection, entries: Sequence[Entry]) -> None:
     """At the ends of their lines, in this order."""
-    for first in range(0, len(places), 10 * BATCH):
-        bulk.insert(db, lines, [_values(place) for place in places[first : first + 10 * BATCH]])
+    for first in range(0, len(entries), 10 * BATCH):
+        bulk.insert(db, lines, [_values(entry) for entry in entries[first : first + 10 * BATCH]])
 
 
-def rewrite(db: StoreConnection, changes: Sequence[tuple[Place, Place]]) -> None:
+def rewrite(db: StoreConnection, changes: Sequence[tuple[Entry, Entry]]) -> None:
     """Puts the second of each pair where the first stands."""
     rows = [_values(new) | {"at": old.seq, "of": old.run_id} for old, new in changes]
     db.each(_rewrite(db.dialect), rows)
 
 
-def remove(db: StoreConnection, places: Sequence[Place]) -> None:
-    db.each(_remove(db.dialect), [{"at": place.seq, "of": place.run_id} for place in places])
+def remove(db: StoreConnection, entries: Sequence[Entry]) -> None:
+    db.each(_remove(db.dialect), [{"at": entry.seq, "of": entry.run_id} for entry in entries])
 
 
-def followers(db: StoreConnection, keys: Collection[str]) -> list[Place]:
-    """For each key, a holder that was its follower, and the present one.
-
-    There may be others between them, which a process of the first release has cancelled.
-    """
-    return _places(db, "follower", keys, 2 * len(keys) + BATCH)
+def followers(db: StoreConnection, keys: Collection[str]) -> list[Entry]:
+    """For each key, a holder that was its follower, and the present follower."""
+    return _entries(db, "follower", keys, 2 * len(keys) + BATCH)
 
 
-def unsettled(db: StoreConnection, keys: Collection[str]) -> list[Place]:
-    return _places(db, "unsettled", keys, BATCH)
+def challengers(db: StoreConnection, keys: Collection[str]) -> list[Entry]:
+    return _entries(db, "challenger", keys, BATCH)
 
 
-def heads(db: StoreConnection, keys: Collection[str]) -> list[Place]:
-    """The first place of each of these keys that has one. A long line is not read to its end."""
-    first: dict[str, Place] = {}
+def heads(db: StoreConnection, keys: Collection[str]) -> list[Entry]:
+    """The first entry of each of these keys that has one. A long line is not read to its end."""
+    first: dict[str, Entry] = {}
     while keys:
         most = len(keys) + 1
-        page = _places(db, "key_hash", keys, most)
-        for place in page:
-            first.setdefault(place.key_hash, place)
+        page = _entries(db, "key_hash", keys, most)
+        for entry in page:
+            first.setdefault(entry.key_hash, entry)
         keys = [key for key in keys if key > page[-1].key_hash] if len(page) == most else []
     return list(first.values())
 
@@ -100,50 +101,42 @@ def advance(db: StoreConnection, keys: Collection[str]) -> list[Move]:
     while first := heads(db, keys):
         locked = {run.id: run for run in run_rows.lock_many(db, [each.run_id for each in first])}
         keys = []
-        for place in first:
-            run = locked.get(place.run_id)
+        for entry in first:
+            run = locked.get(entry.run_id)
             if run is not None and is_in_line(run):
-                columns = {"active_key": place.key_hash, "has_line": 1}
+                columns = {"active_key": entry.key_hash, "has_line": 1}
                 moves.append(Move(run, WOKEN, columns=columns))
-                served += [] if place.terms else [place]
+                served += [] if entry.signature else [entry]
             elif run is None or run.active_key is None:
-                _prune(db, place.key_hash)
-                keys.append(place.key_hash)
+                remove(db, [entry])  # It ended while we waited for its lock.
+                keys.append(entry.key_hash)
             # Otherwise another transaction has just given it the key.
     remove(db, served)
     return moves
 
 
 def after_end(db: StoreConnection, ended: Sequence[RunRow], now: int) -> list[Move]:
-    """Ended runs give up their places, and the lines of those that held a key move up."""
+    """Ended runs give up their entries, and the lines of those that held a key move up."""
     keyless = [run for run in ended if run.active_key is None]
-    placed = [
+    lined_up = [
         run.id
         for run in keyless
         if run.has_line or (run.if_running not in (None, "refuse", "join") and not run.started_at)
     ]
-    remove(db, _places(db, "run_id", placed, len(placed)))
+    remove(db, _entries(db, "run_id", lined_up, len(lined_up)))
     freed = [run for run in keyless if run.has_line and run.status in FINAL]
     return advance(db, {run.key_hash for run in freed if run.key_hash})
 
 
-def _prune(db: StoreConnection, key: str) -> None:
-    """Removes the places of runs that a process of the first release ended, or purged."""
-    page = _places(db, "key_hash", [key], BATCH)
-    found = run_rows.read_many(db, [place.run_id for place in page])
-    alive = {run.id for run in found if is_in_line(run) or run.active_key}
-    remove(db, [place for place in page if place.run_id not in alive])
+def _values(entry: Entry) -> dict[str, Any]:
+    return dict(zip(Entry._fields[:-1], entry, strict=False))
 
 
-def _values(place: Place) -> dict[str, Any]:
-    return dict(zip(Place._fields[:-1], place, strict=False))
-
-
-def _places(db: StoreConnection, column: str, values: Collection[str], most: int) -> list[Place]:
+def _entries(db: StoreConnection, column: str, values: Collection[str], most: int) -> list[Entry]:
     if not values:
         return []
     rows = db.rows(_select(db.dialect, column), values=db.dialect.pack(list(values)), most=most)
-    return [Place._make(row) for row in rows]
+    return [Entry._make(row) for row in rows]
 
 
 @built_once
@@ -152,31 +145,19 @@ def _select(dialect: Dialect, column: str) -> sa.Executable:
     query = sa.select(*_COLUMNS).where(by.is_not(None), dialect.among(by, "values"))
     index = {"key_hash": "key", "run_id": "run"}.get(column, column)
     found: sa.Executable = dialect.by_index(
-        query.order_by(by, lines.c.seq).limit(_MOST), lines, f"tenure_lines_{index}"
+        query.order_by(by, lines.c.seq).limit(MOST), lines, f"tenure_lines_{index}"
     )
     return found
 
 
 @built_once
 def _rewrite(dialect: Dialect) -> sa.Executable:
-    return sa.update(lines).where(_THIS_PLACE)
+    return sa.update(lines).where(_THIS_ENTRY)
 
 
 @built_once
 def _remove(dialect: Dialect) -> sa.Executable:
-    return sa.delete(lines).where(_THIS_PLACE)
-
-
-# Which run has a key.
-
-
-class KeyHeld(Exception):
-    """A start was turned away because of the run that has its key, or is next to have it."""
-
-    def __init__(self, key: str, holder: RunRow | None) -> None:
-        self.key = key
-        self.holder = holder
-        """That run's row, if it can be seen."""
+    return sa.delete(lines).where(_THIS_ENTRY)
 
 
 def holder_ids(db: StoreConnection, keys: Collection[str]) -> dict[str, str]:
@@ -196,7 +177,7 @@ def busy(db: StoreConnection, keys: Collection[str]) -> dict[str, RunRow]:
     wanted = {key: run_id for key, run_id in found if run_id}
     if len(wanted) < len(found):
         unheld = [key for key in keys if key not in wanted]
-        wanted |= {place.key_hash: place.run_id for place in heads(db, unheld)}
+        wanted |= {entry.key_hash: entry.run_id for entry in heads(db, unheld)}
     rows = run_rows.read_many(db, list(wanted.values()))
     alive = {run.key_hash or "": run for run in rows if run.status not in FINAL}
     # A holder that has ended since the first query may have handed its key on.
@@ -252,6 +233,6 @@ def _holders(dialect: Dialect) -> sa.Executable:
 @built_once
 def _holders_or_a_line(dialect: Dialect) -> sa.Executable:
     """The holders, and one more row, with no id, if any of the keys has a line."""
-    any_place = sa.select(lines.c.key_hash).where(dialect.among(lines.c.key_hash, "keys"))
-    one = any_place.order_by(lines.c.key_hash).limit(sa.literal_column("1")).subquery()
+    any_entry = sa.select(lines.c.key_hash).where(dialect.among(lines.c.key_hash, "keys"))
+    one = any_entry.order_by(lines.c.key_hash).limit(sa.literal_column("1")).subquery()
     return sa.union_all(_select_holders(dialect), sa.select(one.c.key_hash, sa.null()))

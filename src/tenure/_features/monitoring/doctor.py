@@ -15,11 +15,11 @@ from tenure._features.locks import lock
 from tenure._features.monitoring import diagnoses, health_queries
 from tenure._features.monitoring.diagnoses import Fleet, counted, span
 from tenure._features.schedules import findings
-from tenure._features.waits import waits
 from tenure._model.hidden_runs import describe_job
 from tenure._model.states import Health
 from tenure._runs import failed_evictions, records, workers
 from tenure._runs.claiming import lanes
+from tenure._runs.ending import timer
 from tenure._runs.parts import PURGED
 from tenure._runs.reading import reads
 from tenure._runs.rows import RunRow
@@ -162,7 +162,7 @@ def _without_worker(db: StoreConnection, fleet: Fleet, oldest: list[Any]) -> Ite
 
 
 def _unwoken(db: StoreConnection, fleet: Fleet) -> Iterator[Finding]:
-    if not fleet.live and (wait := waits.next_in(db)) is not None and wait <= 0:
+    if not fleet.live and timer.waiting_run_is_due(db):
         problem = "A waiting run is due to go on. No worker is running."
         yield Finding("no_worker", problem, "tenure worker")
 

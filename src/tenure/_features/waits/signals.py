@@ -1,29 +1,67 @@
-"""The signals of a run. The first row of a name wins, and is never changed.
+"""The signals of a run: storing them, waiting for them and sending them.
 
-A wait that times out inserts a row with no value. So the primary key decides between a signal
-and a timeout, even while the sender's transaction is still open.
+The first row of a name wins, and is never changed. A wait that times out inserts a row with no
+value. So the primary key decides between a signal and a timeout, even while the sender's
+transaction is open.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+import contextlib
+import json
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
 
 import sqlalchemy as sa
 
 from tenure._db.connection import StoreConnection, built_once, text_param
+from tenure._db.database import Database
 from tenure._db.dialects.base import Dialect
-from tenure._db.schema import checkpoints, signals
-from tenure._runs import records, rows
+from tenure._db.errors import Duplicate
+from tenure._db.schema import checkpoints, runs, signals
+from tenure._features.waits import revisits
+from tenure._features.waits.waits import Wait
+from tenure._model import outcome
+from tenure._model.states import FINAL, Status
+from tenure._model.values import codec
+from tenure._model.waits import SIGNALS_LIMIT
+from tenure._runs import history, records, rows
+from tenure._runs.ending import transitions
 from tenure._runs.parts import Resumes
+from tenure._runs.rows import RunRow
 from tenure._util.text import digest
+from tenure.errors import InvalidArguments, InvalidTransition, NotFound
 
 _OF_RUN = signals.c.run_id == text_param("run")
+
+
+@dataclass(frozen=True)
+class SignalWait(Wait):
+    kind = "signal"
+
+    signals_seen: int = 0
+    """How many signals the run had. Any new one wakes it, as the wait may have been renamed."""
+
+    def describe(self) -> str:
+        return f"for the signal {self.quoted_name} {self.until_when}".rstrip()
+
+    @classmethod
+    def satisfied(
+        cls, db: StoreConnection, asked: Sequence[tuple[str, Self]], ended: Collection[str]
+    ) -> Iterable[str]:
+        sent = counts(db, [run_id for run_id, _ in asked])
+        return [run_id for run_id, wait in asked if sent.get(run_id, 0) > wait.signals_seen]
 
 
 def find(db: StoreConnection, run_id: str, name: str) -> Any:
     """The row, whose `value` is JSON text, or `None` if the wait timed out."""
     return db.row(_find(db.dialect), run=run_id, hash=digest(name))
+
+
+@built_once
+def _find(dialect: Dialect) -> sa.Executable:
+    return sa.select(signals.c.value).where(_OF_RUN, signals.c.name_hash == text_param("hash"))
 
 
 def counts(db: StoreConnection, run_ids: Sequence[str]) -> dict[str, int]:
@@ -32,13 +70,14 @@ def counts(db: StoreConnection, run_ids: Sequence[str]) -> dict[str, int]:
     return {row[0]: row[1] for row in found}
 
 
+@built_once
+def _counts(dialect: Dialect) -> sa.Executable:
+    sent = dialect.among(signals.c.run_id, "ids"), signals.c.value.is_not(None)
+    return sa.select(signals.c.run_id, sa.func.count()).where(*sent).group_by(signals.c.run_id)
+
+
 def count(db: StoreConnection, run_id: str) -> int:
     return counts(db, [run_id]).get(run_id, 0)
-
-
-def insert(db: StoreConnection, run_id: str, name: str, value: str) -> None:
-    """Raises the driver's error if the name has a row."""
-    db.change(sa.insert(signals), run_id=run_id, name_hash=digest(name), value=value)
 
 
 def close(db: StoreConnection, run_id: str, name: str) -> None:
@@ -58,12 +97,91 @@ def inherit(db: StoreConnection, resumes: Resumes) -> None:
     rows.copy_to_heirs(db, signals, old_ids, timed_out.scalar_subquery().is_(None))
 
 
-@built_once
-def _find(dialect: Dialect) -> sa.Executable:
-    return sa.select(signals.c.value).where(_OF_RUN, signals.c.name_hash == text_param("hash"))
+def send(database: Database, run_id: str, name: str, value: str, by: str | None) -> None:
+    """Stores the signal and wakes the run, in a transaction of Tenure's own."""
+    try:
+        database.write(_send, run_id, name, value, by)
+    except Duplicate:
+        # Another signal or the timeout came first, just now. This time it is seen.
+        database.write(_send, run_id, name, value, by)
 
 
-@built_once
-def _counts(dialect: Dialect) -> sa.Executable:
-    sent = dialect.among(signals.c.run_id, "ids"), signals.c.value.is_not(None)
-    return sa.select(signals.c.run_id, sa.func.count()).where(*sent).group_by(signals.c.run_id)
+def _send(db: StoreConnection, run_id: str, name: str, value: str, by: str | None) -> None:
+    # The lock keeps the run from ending between the look and the commit.
+    run = rows.lock(db, run_id)
+    if _is_new(db, run, name, value):
+        _store(db, run, name, value, by)
+        if run.status == Status.WAITING:
+            transitions.revisit(db, [run_id])
+
+
+def send_in(
+    database: Database, db: StoreConnection, run_id: str, name: str, value: str, by: str | None
+) -> None:
+    """Stores the signal in the caller's transaction. It only inserts, and locks no run."""
+    database.require_schema(db)
+
+    # The caller's snapshot may be old, so a connection of our own looks first. But only the
+    # caller's shows a run or a signal that this very transaction has written.
+    def in_theirs() -> RunRow | None:
+        with db.dialect.borrowed(db):
+            return _unsent(db, run_id, name, value)
+
+    looks: list[Callable[[], RunRow | None]] = [in_theirs]
+    if not db.dialect.one_writer:
+        looks.insert(0, lambda: database.read(_unsent, run_id, name, value))
+    run = None
+    for look in looks:
+        with contextlib.suppress(NotFound):
+            if (found := look()) is None:
+                return
+            run = run or found
+    if run is None:
+        raise rows.no_such_run(run_id)
+    try:
+        with db.dialect.borrowed(db):
+            _store(db, run, name, value, by)
+            revisits.leave(db, {run_id: ()})
+    except Exception as error:
+        fault = database.fault(error)
+        if fault == "lock":
+            raise database.translate(error) from None
+        # A deadlock has ended the caller's transaction, and they must know.
+        if fault != "duplicate" or looks[0]() is not None:
+            raise
+
+
+def _unsent(db: StoreConnection, run_id: str, name: str, value: str) -> RunRow | None:
+    """The run, unless it has this very signal."""
+    found = rows.fetch(db, sa.select(*rows.COLUMNS).where(runs.c.id == run_id))
+    if not found:
+        raise rows.no_such_run(run_id)
+    return found[0] if _is_new(db, found[0], name, value) else None
+
+
+def _is_new(db: StoreConnection, run: RunRow, name: str, value: str) -> bool:
+    """False if the run has this very signal. Raises if it cannot take it."""
+    found = find(db, run.id, name)
+    if found is not None and found.value is not None:
+        if codec.same(found.value, value):
+            return False
+        raise InvalidTransition(
+            f"Run {run.id} already has the signal {name!r:.200}, with another value."
+        )
+    record = records.find(db, run.id, name)
+    waited = record is not None and record.kind == "signal" and record.state == "open"
+    if found is not None or (waited and outcome.is_late(json.loads(record.value), db.now())):
+        raise InvalidTransition(f"The wait of run {run.id} for {name!r:.200} has timed out.")
+    if run.status in FINAL or run.waiting == "end":
+        state = f"has ended: it is {run.status}" if run.status in FINAL else "is ending"
+        raise InvalidTransition(f"Run {run.id} takes no more signals. It {state}.")
+    if count(db, run.id) >= SIGNALS_LIMIT:
+        raise InvalidArguments(f"Run {run.id} is at the limit of {SIGNALS_LIMIT:,} signals.")
+    return True
+
+
+def _store(db: StoreConnection, run: RunRow, name: str, value: str, by: str | None) -> None:
+    db.require_room(value)
+    # Raises the driver's error if the name has a row.
+    db.change(sa.insert(signals), run_id=run.id, name_hash=digest(name), value=value)
+    history.add(db, [history.row(run, db.now(), "signalled", run.status, by, name[:200])])

@@ -15,12 +15,12 @@ from tenure._attempt.attempt import Attempt, inside
 from tenure._attempt.journal.journal import Journal
 from tenure._db.connection import StoreConnection
 from tenure._features.children import families
-from tenure._features.waits import signals
-from tenure._model import replay, waits
-from tenure._model.outcome import AttemptOutcome, is_late
+from tenure._features.waits import signals, waits
+from tenure._features.waits.waits import TimeWait, Wait
+from tenure._model import replay
+from tenure._model.outcome import is_late
 from tenure._model.replay import Kind, State
 from tenure._model.values.stored_json import compact
-from tenure._model.waits import Wait
 from tenure._util.clock import monotonic
 from tenure._util.text import digest
 from tenure._util.units import Duration, micros, seconds, stamp
@@ -167,9 +167,9 @@ class Waiter:
                 if journal.before_wait():
                     continue  # Other tasks had turns while it wrote.
                 with self._lock:
-                    every = waits.dump(list(self._blocked.values()))
+                    every = list(self._blocked.values())
                 attempt.observer.reached("before a wait")
-                raise attempt.abort(AttemptOutcome("waiting", waits=every))
+                raise attempt.abort(waits.as_outcome(every))
             if busy and now - began >= _SETTLE_AT_MOST * (2 + blocked / 100):
                 return
             if first:  # One task watches closely for all of them.
@@ -217,7 +217,7 @@ class Waiter:
                 )
                 row = self.read(signals.find, attempt.run_id, stored)
             if row is None:
-                return Wait("signal", name, until, signals_seen=seen)
+                return signals.SignalWait(name, until, signals_seen=seen)
             found.append(row.value)
             return None
 
@@ -241,7 +241,7 @@ class Waiter:
                 self._save(name, "time", "open", compact(until))
             else:
                 until = json.loads(record.value)
-            wait = Wait("time", self.journal.stored_name(name), until)
+            wait = TimeWait(self.journal.stored_name(name), until)
             self.until(lambda: None if is_late(until, self.read(StoreConnection.now)) else wait)
             self._save(name, "time", "done", None)
 

@@ -1,118 +1,132 @@
-"""What each waiting run waits for, and the reminders to look at a run again.
+"""The kinds of wait, and the table of what each waiting run waits for.
 
-A run's row in `waits` is written only under the run's own row lock. An *alarm* is the time at which
-it must be looked at. A *nudge* asks for a look as soon as possible: it is left by a transaction
-that has news for a run and cannot lock it. It commits with that news, so the look that follows
-always sees the news.
+A run's row in that table is written only under the run's own row lock.
 """
 
 from __future__ import annotations
 
-import dataclasses
 import json
-from collections.abc import Collection, Mapping, Sequence
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Self
 
 import sqlalchemy as sa
 
 from tenure._db import bulk
-from tenure._db.connection import StoreConnection, built_once, number_param
+from tenure._db.connection import StoreConnection, built_once
 from tenure._db.dialects.base import Dialect
-from tenure._db.schema import lines, nudges, waits
-from tenure._model import waits as rules
-from tenure._model.outcome import Decision
+from tenure._db.schema import waits
+from tenure._model.outcome import WOKEN, AttemptOutcome, Decision, is_late
+from tenure._model.start_request import readiness
 from tenure._model.states import Status
 from tenure._model.values.stored_json import compact
-from tenure._model.waits import Wait
-from tenure._runs import wakeups
-from tenure._runs.ending.moves import Move
-from tenure._util.units import SECOND
+from tenure._runs import records, rows, wakeups
+from tenure._runs.ending import transitions
+from tenure._runs.ending.moves import FactsByRun, Move
+from tenure._runs.rows import RunRow
+from tenure._util.text import cleaned
+from tenure._util.units import instant
+from tenure.errors import InvalidTransition
 
-BATCH = 500
 
-_SET = waits.c.alarm_at.is_not(None)
+@dataclass(frozen=True)
+class Wait:
+    """One thing that a job asked for and did not find. Any one of a run's waits wakes the run.
+
+    Each kind of wait is a subclass, listed in `KINDS`. Its fields are stored as JSON, by name.
+    """
+
+    kind: ClassVar[str]
+    """The stored name of the kind, of at most 16 characters."""
+
+    name: str = ""
+    until: int | None = None
+    """The time at which the run is woken, if nothing has woken it sooner."""
+
+    def describe(self) -> str:
+        """Completes the sentence "Waiting …", for the run's message."""
+        raise NotImplementedError
+
+    @classmethod
+    def satisfied(
+        cls, db: StoreConnection, asked: Sequence[tuple[str, Self]], ended: Collection[str]
+    ) -> Iterable[str]:
+        """The ids of the runs whose wait is over. `asked` pairs each locked run's id with a wait.
+
+        It is called when a run begins to wait, and whenever the run is revisited. So whoever
+        brings what a run waits for must have the run revisited. The children in `ended` have just
+        ended, which can save a query.
+        """
+        return ()
+
+    def needs_end_of(self, child: str) -> bool:
+        """Whether the wait cannot be satisfied until this child has ended."""
+        return False
+
+    @classmethod
+    def cut_short(cls, db: StoreConnection, run_id: str, asked: Sequence[Self]) -> bool:
+        """For `run.wake()`: records that these waits are over, or returns false if they are not."""
+        return False
+
+    @property
+    def quoted_name(self) -> str:
+        return repr(cleaned(self.name, 100))
+
+    @property
+    def until_when(self) -> str:
+        return "" if self.until is None else f"until {instant(self.until):%Y-%m-%d %H:%M:%S} UTC"
+
+
+KINDS: list[type[Wait]] = []
+
+
+@dataclass(frozen=True)
+class TimeWait(Wait):
+    kind = "time"
+
+    def describe(self) -> str:
+        return f"{self.until_when} ({self.quoted_name})"
+
+    @classmethod
+    def cut_short(cls, db: StoreConnection, run_id: str, asked: Sequence[Self]) -> bool:
+        records.cut_short(db, run_id, [wait.name for wait in asked])
+        return True
+
+
+def as_outcome(asked: Sequence[Wait]) -> AttemptOutcome:
+    """The end of an attempt that stops in order to wait for any one of these."""
+    parts = [wait.describe() for wait in asked[:3]]
+    if len(asked) > 3:
+        parts.append(f"for {len(asked) - 3:,} more")
+    stored = compact([{"kind": wait.kind, **vars(wait)} for wait in asked])
+    return AttemptOutcome(
+        "waiting", message=cleaned(f"Waiting {', or '.join(parts)}."), waits=stored
+    )
+
+
+def load(stored: str | None) -> tuple[Wait, ...]:
+    kinds = {each.kind: each for each in KINDS}
+    return tuple(kinds[fields.pop("kind")](**fields) for fields in json.loads(stored or "[]"))
 
 
 class Parked(NamedTuple):
+    """A row of the table. A run that waits in line for its key has none."""
+
     waits: tuple[Wait, ...] = ()
     outcome: Decision | None = None
+    """The end that is already chosen, and that the run takes once its children have ended."""
 
 
 def read(db: StoreConnection, ids: Sequence[str]) -> dict[str, Parked]:
-    rows = db.rows(_read(db.dialect), ids=db.dialect.pack(ids)) if ids else ()
-    return {row.run_id: Parked(rules.load(row.waits), _outcome(row.outcome)) for row in rows}
+    found = db.rows(_read(db.dialect), ids=db.dialect.pack(ids)) if ids else ()
+    return {row.run_id: Parked(load(row.waits), _chosen_end(row)) for row in found}
 
 
-def keep_up(db: StoreConnection, moves: Sequence[Move]) -> None:
-    """Brings the table into line with moves into and out of `waiting`."""
-    parking = [move for move in moves if move.decision.status == Status.WAITING]
-    forget(db, [move.run.id for move in moves if move.run.waiting is not None])
-    rows = [
-        {
-            "run_id": run.id,
-            "alarm_at": decision.alarm(run.deadline_at),
-            "waits": rules.dump(decision.waits),
-            "outcome": decision.outcome and compact(dataclasses.astuple(decision.outcome)[:4]),
-        }
-        for run, decision, *_ in parking
-    ]
-    bulk.insert(db, waits, rows)
-    if any(row["alarm_at"] is not None for row in rows):
-        call_a_worker(db)
-
-
-def set_alarms(db: StoreConnection, alarms: Mapping[str, int]) -> None:
-    """For runs, by id, that are inserted as waiting and have a time limit."""
-    bulk.insert(db, waits, [{"run_id": run_id, "alarm_at": at} for run_id, at in alarms.items()])
-
-
-def forget(db: StoreConnection, ids: Sequence[str]) -> None:
-    bulk.delete(db, waits, ids)
-
-
-def next_in(db: StoreConnection) -> float | None:
-    """Seconds until a run must be looked at; zero or less if one must be now."""
-    nudged, unsettled, alarm = db.row(_next(db.dialect))
-    if nudged is not None or unsettled is not None:
-        return 0.0
-    return None if alarm is None else float(alarm / SECOND)
-
-
-def alarms_due(db: StoreConnection) -> list[str]:
-    return [run_id for (run_id,) in db.rows(_alarms_due(db.dialect))]
-
-
-def nudge(db: StoreConnection, news: Mapping[str, Collection[str]]) -> None:
-    """`news` has, for each run, the ids of those of its children whose state has changed."""
-    rows = [{"run_id": run_id, "children": ",".join(ids)} for run_id, ids in news.items()]
-    bulk.insert(db, nudges, rows)
-
-
-def call_a_worker(db: StoreConnection) -> None:
-    """Has listening workers read the alarms and nudges once this transaction commits."""
-    wakeups.send(db, [("", "", False)])
-
-
-def take_nudges(db: StoreConnection) -> dict[str, set[str]]:
-    """Removes the oldest nudges. This transaction must act on them, or leave new ones."""
-    news: dict[str, set[str]] = {}
-    taken, size = [], 0
-    for seq, run_id, children in db.rows(_oldest_nudges(db.dialect)):
-        ids = children.split(",") if children else []
-        news.setdefault(run_id, set()).update(ids)
-        taken.append({"at": seq})
-        if (size := size + len(ids)) > 10 * BATCH:
-            break
-    # One by one: InnoDB may scan a small table, and then waits for callers' uncommitted nudges.
-    db.each(_remove_nudge(db.dialect), taken)
-    return news
-
-
-def _outcome(text: str | None) -> Decision | None:
-    if text is None:
+def _chosen_end(row: Any) -> Decision | None:
+    if row.end_status is None:
         return None
-    status, *rest = json.loads(text)
-    return Decision(Status(status), *rest)
+    return Decision(Status(row.end_status), row.end_event, row.end_reason, row.end_message)
 
 
 @built_once
@@ -120,28 +134,61 @@ def _read(dialect: Dialect) -> sa.Executable:
     return sa.select(waits).where(dialect.among(waits.c.run_id, "ids"))
 
 
-@built_once
-def _next(dialect: Dialect) -> sa.Executable:
-    nudged = sa.select(nudges.c.seq).order_by(nudges.c.seq).limit(1)
-    alarm = sa.select(waits.c.alarm_at).where(_SET).order_by(waits.c.alarm_at).limit(1)
-    unsettled = sa.select(sa.func.min(lines.c.unsettled)).where(lines.c.unsettled.is_not(None))
-    return sa.select(
-        nudged.scalar_subquery(), unsettled.scalar_subquery(), alarm.scalar_subquery() - dialect.now
-    )
+def store(db: StoreConnection, moves: Sequence[Move]) -> None:
+    """Updates the table for the runs that these moves take into or out of `waiting`."""
+    bulk.delete(db, waits, [run.id for run, *_ in moves if run.waiting not in (None, "line")])
+    parking = [(run, to) for run, to, *_ in moves if to.status == Status.WAITING]
+    bulk.insert(db, waits, [_row(run, decision) for run, decision in parking])
 
 
-@built_once
-def _alarms_due(dialect: Dialect) -> sa.Executable:
-    query = sa.select(waits.c.run_id).where(_SET, waits.c.alarm_at <= dialect.now)
-    return query.order_by(waits.c.alarm_at).limit(BATCH)
+def _row(run: RunRow, decision: Decision) -> dict[str, Any]:
+    end = decision.outcome
+    return {
+        "run_id": run.id,
+        "waits": decision.waits,
+        "end_status": end and end.status,
+        "end_event": end and end.event,
+        "end_reason": end and end.reason,
+        "end_message": end and end.message,
+    }
 
 
-@built_once
-def _oldest_nudges(dialect: Dialect) -> sa.Executable:
-    query = sa.select(nudges.c.seq, nudges.c.run_id, nudges.c.children).order_by(nudges.c.seq)
-    return query.limit(BATCH).with_for_update(skip_locked=True)
+def facts(db: StoreConnection, locked: Sequence[RunRow]) -> FactsByRun:
+    ending = read(db, [run.id for run in locked if run.waiting == "end"])
+    return {run_id: {"outcome": parked.outcome} for run_id, parked in ending.items()}
 
 
-@built_once
-def _remove_nudge(dialect: Dialect) -> sa.Executable:
-    return sa.delete(nudges).where(nudges.c.seq == number_param("at"))
+def satisfied(
+    db: StoreConnection, parked: Mapping[str, Parked], ended: Collection[str], now: int
+) -> set[str]:
+    """The ids of the runs that have a wait which is over."""
+    found: set[str] = set()
+    by_kind: dict[type[Wait], list[tuple[str, Wait]]] = defaultdict(list)
+    for run_id, each in parked.items():
+        for wait in each.waits:
+            if is_late(wait.until, now):
+                found.add(run_id)
+            else:
+                by_kind[type(wait)].append((run_id, wait))
+    return found.union(*(kind.satisfied(db, asked, ended) for kind, asked in by_kind.items()))
+
+
+def wake(db: StoreConnection, run_id: str, by: str | None) -> bool:
+    """Has a delayed or waiting run go on now. Returns false if the run was due already."""
+    run, now = rows.lock(db, run_id), db.now()
+    if run.status == Status.PENDING:
+        if run.ready:
+            return False
+        rows.change(db, run, **readiness(now, min(run.due_at, now), run.expires_at))
+        wakeups.send(db, [(run.job, run.queue, True)])
+        transitions.log(db, run, "woken", by=by)
+        return True
+    by_kind: dict[type[Wait], list[Wait]] = defaultdict(list)
+    for wait in read(db, [run_id]).get(run_id, Parked()).waits:
+        by_kind[type(wait)].append(wait)
+    cut = [kind for kind, asked in by_kind.items() if kind.cut_short(db, run_id, asked)]
+    if not cut:
+        state = f"is {run.status}. {run.message or ''}".strip()
+        raise InvalidTransition(f"Only a wait for a time can be cut short. Run {run_id} {state}")
+    transitions.apply(db, [Move(run, WOKEN, by)], now)
+    return True

@@ -16,9 +16,9 @@ from tenure._db.connection import StoreConnection, built_once
 from tenure._db.dialects.base import Dialect
 from tenure._db.dialects.batch_sql import Probe
 from tenure._db.schema import pauses, runs
-from tenure._features.waits import waits
 from tenure._model.states import HELD, Status
 from tenure._runs import hidden, wakeups
+from tenure._runs.ending import timer
 
 INDEX = "tenure_runs_ready"
 # A literal, since a planner cannot match a partial index to a parameter.
@@ -145,7 +145,7 @@ def work_remains(db: StoreConnection, jobs: Sequence[str], queues: Sequence[str]
         runs.c.status == Status.PENDING, runs.c.due_at <= db.dialect.now, ~paused, *among
     )
     # Asked first, since attending to a waiting run is what makes it due.
-    if (wait := waits.next_in(db)) is not None and wait <= 0:
+    if timer.waiting_run_is_due(db):
         return True
     return bool(db.value(sa.select(due | sa.exists().where(runs.c.status.in_(HELD), *among))))
 

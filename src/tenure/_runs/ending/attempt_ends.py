@@ -20,7 +20,7 @@ from tenure._runs import fence
 from tenure._runs import records as checkpoints
 from tenure._runs import rows as run_rows
 from tenure._runs.ending import transitions
-from tenure._runs.ending.moves import Move
+from tenure._runs.ending.moves import Move, facts_of
 from tenure._runs.rows import RunRow
 from tenure._util.units import micros
 
@@ -94,7 +94,7 @@ def _lock_and_move(db: StoreConnection, records: Sequence[AttemptRecord]) -> Rec
     held = [run for run in locked if run.status in HELD and (run.id, run.attempt) in by_attempt]
     if not held:
         return []
-    facts = transitions.facts_of(db, held)
+    facts = facts_of(db, held)
     advanced = checkpoints.advanced(db, [run.id for run in held if run.deaths])
     pairs = [(run, by_attempt[run.id, run.attempt]) for run in held]
     moves = [_decide(run, each, facts[run.id], each[:2] in advanced) for run, each in pairs]

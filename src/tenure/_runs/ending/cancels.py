@@ -9,8 +9,7 @@ from tenure._model.outcome import AttemptOutcome, decide
 from tenure._model.states import HELD, Status
 from tenure._runs import history as events
 from tenure._runs import rows
-from tenure._runs.ending.facts import facts_of
-from tenure._runs.ending.moves import Move
+from tenure._runs.ending.moves import Move, facts_of
 from tenure._runs.rows import RunRow
 
 
@@ -42,6 +41,6 @@ def request(
     events.add(db, history)
     idle = [run for run in locked if run.status == Status.PENDING]
     idle += [run for run in news if run.status == Status.WAITING]
-    known = facts_of(db, idle) if idle else {}
+    known = facts_of(db, idle)
     cancelled = AttemptOutcome("cancelled")
     return [Move(run, decide(cancelled, known[run.id]), by, note, mark(run)) for run in idle]

@@ -1,15 +1,17 @@
-"""A decided change of status, and the lists through which features take part in it."""
+"""A decided change of status, the facts that it is decided by, and where features take part."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import sqlalchemy as sa
 
 from tenure._db.connection import StoreConnection
-from tenure._model.outcome import Decision
+from tenure._model.hidden_runs import is_hidden
+from tenure._model.outcome import Decision, Facts
+from tenure._runs import records
 from tenure._runs.rows import RunRow
 
 
@@ -42,3 +44,52 @@ class AfterEnd(NamedTuple):
 
 
 AFTER_END: list[AfterEnd] = []
+
+
+class Revisits(Protocol):
+    """The runs that one transaction must look at because of its moves, such as a child's parent."""
+
+    blocked: bool
+    """Whether a run had to be left to a worker because someone had it locked."""
+
+    def add(self, run_id: str, changed: Iterable[str] = ()) -> None:
+        """`changed` has the ids of the run's children whose state has changed."""
+
+    def before(self, db: StoreConnection, moves: Sequence[Move]) -> Sequence[Move]:
+        """Is given each batch of moves before it is applied, and may amend them."""
+
+    def after(self, db: StoreConnection, moves: Sequence[Move]) -> None:
+        """Is given each batch of moves once it has been applied."""
+
+    def next_moves(self, db: StoreConnection, now: int) -> list[Move]:
+        """Looks at runs until one must move. Returns no moves only once the list is empty."""
+
+
+FactsByRun = dict[str, dict[str, Any]]
+"""For some runs, by id, some of the fields of `Facts`."""
+
+FACT_READERS: list[Callable[[StoreConnection, Sequence[RunRow]], FactsByRun]] = []
+"""Each is given locked runs, and sends a query only if one of them concerns it."""
+
+
+def facts_of(db: StoreConnection, locked: Sequence[RunRow]) -> dict[str, Facts]:
+    """What `decide` needs to know of locked runs, by each run's id."""
+    if not locked:
+        return {}
+    known: FactsByRun = {run.id: {} for run in locked}
+    for read in FACT_READERS:
+        for run_id, fields in read(db, locked).items():
+            known[run_id] |= fields
+    # A reader may have learned this in its own query, which saves a round trip.
+    unknown = [run_id for run_id, fields in known.items() if "in_doubt" not in fields]
+    doubtful = records.with_doubts(db, unknown)
+    return {
+        run.id: Facts(
+            on_interrupt=run.on_interrupt,
+            cancel_asked=bool(run.cancel),
+            deaths=run.deaths,
+            hook=is_hidden(run.job),
+            **{"in_doubt": run.id in doubtful} | known[run.id],
+        )
+        for run in locked
+    }

@@ -1,50 +1,77 @@
-"""Pending runs whose time has come: those that fall due, and those that reach their deadline."""
+"""The one timer: a run's `wake_at` is the next time at which something becomes of it.
+
+For a pending run, that is when it falls due or times out. For a waiting run, it is when one of its
+waits ends or the run times out.
+"""
 
 from __future__ import annotations
+
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
 from tenure._db.connection import StoreConnection, built_once
 from tenure._db.dialects.base import Dialect
-from tenure._db.schema import runs
-from tenure._model.outcome import decide, timed_out
+from tenure._db.schema import revisits, runs
+from tenure._model.outcome import decide, is_late, timed_out
+from tenure._model.states import Status
 from tenure._runs import rows, wakeups
 from tenure._runs.ending import transitions
-from tenure._runs.ending.moves import Move
+from tenure._runs.ending.moves import Move, facts_of
 from tenure._util.units import SECOND
 
 _BATCH = 500
 _HAS_WAKE_AT = runs.c.wake_at.is_not(None)
 
 
-def next_in(db: StoreConnection) -> float | None:
-    """Seconds until a run's time next comes; zero or less if it has."""
-    wait = db.value(_next(db.dialect))
-    return None if wait is None else float(wait / SECOND)
+class Next(NamedTuple):
+    seconds: float | None
+    """Until the earliest `wake_at`; zero or less if that has passed."""
+    revisits: bool
+    """Whether any run is listed to be looked at again."""
 
 
-def promote(db: StoreConnection) -> int:
-    """Makes one batch of runs ready, or times them out. Returns its size."""
-    found = rows.fetch(db, _time_has_come(db.dialect))
-    now = db.now()
-    expired = [run for run in found if run.expires_at is not None and run.expires_at <= now]
-    facts = transitions.facts_of(db, expired)
-    moves = [Move(run, decide(timed_out(run.expiry_reason), facts[run.id])) for run in expired]
-    transitions.apply(db, moves, now)
-    if due := [run for run in found if run.id not in facts]:
-        db.change(_make_ready(db.dialect), ids=db.dialect.pack([run.id for run in due]))
-        wakeups.send(db, [(run.job, run.queue, True) for run in due])
-    return len(found)
+def read(db: StoreConnection) -> Next:
+    """One query, which is all that an idle worker sends on behalf of delayed and waiting runs."""
+    wait, listed = db.row(_next(db.dialect))
+    return Next(None if wait is None else float(wait / SECOND), listed is not None)
 
 
 @built_once
 def _next(dialect: Dialect) -> sa.Executable:
-    return (
-        sa.select(runs.c.wake_at - dialect.now)
-        .where(_HAS_WAKE_AT)
-        .order_by(runs.c.wake_at)
-        .limit(1)
-    )
+    earliest = sa.select(runs.c.wake_at).where(_HAS_WAKE_AT).order_by(runs.c.wake_at).limit(1)
+    listed = sa.select(revisits.c.seq).order_by(revisits.c.seq).limit(1)
+    return sa.select(earliest.scalar_subquery() - dialect.now, listed.scalar_subquery())
+
+
+def waiting_run_is_due(db: StoreConnection) -> bool:
+    """Whether a waiting run needs a worker's attention now."""
+    due = sa.exists().where(runs.c.wake_at <= db.dialect.now, runs.c.status == Status.WAITING)
+    return bool(db.value(sa.select(due | sa.select(revisits.c.seq).exists())))
+
+
+def fire(db: StoreConnection) -> int:
+    """Acts on one batch of the runs whose time has come, and returns how many there were.
+
+    A run that someone has locked keeps its `wake_at`, so a later call finds it.
+    """
+    found, now = rows.fetch(db, _time_has_come(db.dialect)), db.now()
+    waiting, expired, due = transitions.new_revisits(True), [], []
+    for run in found:
+        if run.status == Status.WAITING:
+            waiting.add(run.id)
+        elif is_late(run.expires_at, now):
+            expired.append(run)
+        else:
+            due.append(run)
+    # These come first, because the end of another run below may cancel one of them.
+    if due:
+        db.change(_make_ready(db.dialect), ids=db.dialect.pack([run.id for run in due]))
+        wakeups.send(db, [(run.job, run.queue, True) for run in due])
+    facts = facts_of(db, expired)
+    moves = [Move(run, decide(timed_out(run.expiry_reason), facts[run.id])) for run in expired]
+    transitions.apply(db, moves, now, waiting)
+    return len(found)
 
 
 @built_once

@@ -7,7 +7,7 @@ their further work from `AFTER_END`. None makes more round trips for a larger ba
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import sqlalchemy as sa
@@ -15,15 +15,12 @@ import sqlalchemy as sa
 from tenure._db.connection import StoreConnection, built_once
 from tenure._db.dialects.base import Dialect
 from tenure._db.schema import results, runs
-from tenure._features.children import children
-from tenure._features.waits.revisits import Agenda
 from tenure._model.hidden_runs import is_hidden
 from tenure._model.outcome import Decision, Facts
 from tenure._model.start_request import readiness
 from tenure._model.states import AT_REST, FINAL, HELD, TRANSITIONS, Status
 from tenure._runs import fence, history, records, rows, wakeups
-from tenure._runs.ending.facts import facts_of as facts_of
-from tenure._runs.ending.moves import AFTER_END, Move
+from tenure._runs.ending.moves import AFTER_END, Move, Revisits, facts_of
 from tenure._runs.rows import RunRow
 from tenure._util.units import SECOND, micros
 from tenure.errors import InvalidTransition
@@ -31,6 +28,10 @@ from tenure.errors import InvalidTransition
 COMPLETED = Decision(Status.COMPLETED, "completed")
 
 _CLEARED = {"ready": 0, "wake_at": None, "slow_at": None, "eta_low": None, "eta_high": None}
+
+new_revisits: Callable[[bool], Revisits] = NotImplemented
+"""Set by `_api/features.py`. Takes true from a worker's timer and tasks, which need no notification
+of the runs that they leave for later."""
 
 
 def facts(db: StoreConnection, run: RunRow) -> Facts:
@@ -51,23 +52,23 @@ def move(
 
 
 def apply(
-    db: StoreConnection, moves: Sequence[Move], now: int, agenda: Agenda | None = None
+    db: StoreConnection, moves: Sequence[Move], now: int, revisits: Revisits | None = None
 ) -> None:
-    """Moves locked runs, and then any others that their moves, or the `agenda`, call for."""
-    agenda, given = agenda or Agenda(), moves
-    # The agenda reads runs only when no move is outstanding, so that it sees them as they are.
-    while moves := moves or agenda.next_moves(db, now):
+    """Moves locked runs, and then any others that their moves, or `revisits`, call for."""
+    revisits, given = revisits or new_revisits(False), moves
+    # Runs are revisited only when no move is outstanding, so that their rows are up to date.
+    while moves := moves or revisits.next_moves(db, now):
         if moves is not given and any(move.decision.status in FINAL for move in moves):
             # These were locked after `now` was read, so a child may have ended later than that.
             now = db.now()
-        moves = children.mention_unjoined(db, moves)
+        moves = revisits.before(db, moves)
         changes = {move.run.id: _changes(move, now) for move in moves}
         rows.change_each(db, changes)
         history.add(db, [event for move in moves for event in _events(move, now)])
-        agenda.note(db, moves)
+        revisits.after(db, moves)
         moved = [move.run._replace(**changes[move.run.id]) for move in moves]
-        pending = [run for run in moved if run.status == Status.PENDING]
-        wakeups.send(db, [(run.job, run.queue, bool(run.ready)) for run in pending])
+        expected = [run for run in moved if run.ready or run.wake_at is not None]
+        wakeups.send(db, [(run.job, run.queue, bool(run.ready)) for run in expected])
         ended = [run for run in moved if run.status in AT_REST]
         db.metrics += [
             (run.job, "run", label(run.status, run.reason), (run.spent or 0) / SECOND)
@@ -75,6 +76,14 @@ def apply(
             if not is_hidden(run.job)
         ]
         moves = _after_end(db, ended, now)
+
+
+def revisit(db: StoreConnection, run_ids: Sequence[str]) -> None:
+    """Looks at these runs now, or has a worker do so if they are locked by someone else."""
+    revisits = new_revisits(False)
+    for run_id in run_ids:
+        revisits.add(run_id)
+    apply(db, [], db.now(), revisits)
 
 
 def complete(db: StoreConnection, ids: Sequence[str]) -> set[str]:
@@ -145,7 +154,7 @@ def _changes(move: Move, now: int) -> dict[str, Any]:
         raise InvalidTransition(f"Run {run.id} is {run.status}, and cannot become {status}.")
     columns = {**move.columns, **_columns_of(decision, now, run.keep_shortest)}
     if status == Status.WAITING:
-        columns["waiting"] = decision.marker
+        columns |= {"waiting": decision.marker, "wake_at": decision.wake_at(run.deadline_at)}
     elif run.waiting is not None:
         columns["waiting"] = None
     if status == Status.PENDING:

@@ -10,7 +10,6 @@ import sqlalchemy as sa
 from tenure._db.connection import StoreConnection, built_once, text_param
 from tenure._db.dialects.base import Dialect
 from tenure._db.schema import runs
-from tenure._features.waits import waits
 from tenure._model.start_request import StartRequest, readiness
 from tenure._model.waits import earliest
 from tenure._runs import wakeups
@@ -30,13 +29,15 @@ def insert(db: StoreConnection, request: StartRequest, *, in_line: bool = False)
     """Returns the time of creation. Runs `in_line` are inserted as waiting for their key."""
     dialect = db.dialect
     shared = {name: value for name, value in request.shared.items() if value is not None}
-    now, expires_at = 0, None
+    now = 0
     chunks = _chunks(request)
     if in_line or len(chunks) > 1 or not (dialect.writable_ctes and _due_now(request)):
         now = db.now()
         limits = request.limits(now)
         due_at, expires_at = request.due_at(now), earliest(limits.values())
-        timing = _IN_LINE | {"due_at": due_at} if in_line else readiness(now, due_at, expires_at)
+        timing = readiness(now, due_at, expires_at)
+        if in_line:
+            timing |= _IN_LINE | {"wake_at": expires_at}
         shared |= {"created_at": now, **limits, **timing}
     own = tuple(request.items[0])
     payload = wakeups.payload((shared["job"], shared["queue"], bool(shared.get("ready", 1))))
@@ -53,8 +54,6 @@ def insert(db: StoreConnection, request: StartRequest, *, in_line: bool = False)
         now = now or clock
     if tags.any_in(request):
         tags.insert(db, request)
-    if in_line and expires_at is not None:
-        waits.set_alarms(db, dict.fromkeys(request.column("id"), expires_at))
     return now
 
 

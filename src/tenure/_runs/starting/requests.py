@@ -221,7 +221,7 @@ def _choose_if_running(
     for item in request.items:
         args = item["args"]
         values = job.arguments.digest(args) if job and "\t" in args else _canonical(args)
-        request.terms[item["id"]] = digest(*common, values)
+        request.signatures[item["id"]] = digest(*common, values)
 
 
 def _canonical(args: str) -> str:

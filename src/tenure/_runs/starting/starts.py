@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
 from tenure._db.connection import StoreConnection
 from tenure._db.database import Database, QueryOptions
 from tenure._db.errors import CommitInDoubt, Duplicate, Outage
-from tenure._features.keys import busy_keys, lines
-from tenure._features.keys.lines import KeyHeld as KeyHeld
 from tenure._model.start_request import StartRequest
 from tenure._runs import rows
 from tenure._runs.rows import RunRow
@@ -43,6 +41,26 @@ LIMITS: list[StartLimit] = []
 _QUERY_OPTIONS = QueryOptions(statement_timeout=7.0)
 _IMPATIENT = QueryOptions(statement_timeout=7.0, lock_wait=1)
 _TRIES = 20
+
+
+class KeyHeld(Exception):
+    """A start was turned away because of the run that has its key, or is next to have it."""
+
+    def __init__(self, key: str, holder: RunRow | None) -> None:
+        self.key = key
+        self.holder = holder
+        """That run's row, if it can be seen."""
+
+
+class Keys(NamedTuple):
+    busy: Callable[[StoreConnection, Collection[str]], dict[str, RunRow]]
+    join: Callable[[StoreConnection, StartRequest, dict[str, RunRow]], list[str]]
+    line_up: Callable[[StoreConnection, StartRequest], list[str]]
+    line_up_without_locks: Callable[[StoreConnection, StartRequest], list[str]]
+
+
+keys: Keys = NotImplemented
+"""Set by `_api/features.py`."""
 
 
 def accept(database: Database, request: StartRequest) -> Accepted:
@@ -112,7 +130,7 @@ def _confirm(database: Database, request: StartRequest) -> Accepted:
 def record(db: StoreConnection, request: StartRequest, *, lock: bool = True) -> Accepted:
     """Raises the driver's error if another transaction takes a key after the check.
 
-    Without `lock`, a start that follows or queues locks no run, and leaves its line to the sweep.
+    Without `lock`, a start that follows or queues locks no run, and leaves its line to a worker.
     """
     for limit in LIMITS:
         limit.lock(db, request)
@@ -123,7 +141,7 @@ def record(db: StoreConnection, request: StartRequest, *, lock: bool = True) -> 
         _require_backlog_room(db, request, len(request.items))
         return _insert_all(db, request)
     if lock and request.if_running != "join":
-        request.answers = busy_keys.line_up(db, request)
+        request.answers = keys.line_up(db, request)
     else:
         request.answers = _only_insert(db, request, busy)
     request_ids.remember(db, request, request.answers)
@@ -193,8 +211,8 @@ def _insert_all(db: StoreConnection, request: StartRequest) -> int:
 
 def _only_insert(db: StoreConnection, request: StartRequest, busy: dict[str, RunRow]) -> list[str]:
     if request.if_running == "join":
-        return busy_keys.join(db, request, busy)
-    return busy_keys.add_unsettled(db, request)
+        return keys.join(db, request, busy)
+    return keys.line_up_without_locks(db, request)
 
 
 def _check(db: StoreConnection, request: StartRequest) -> tuple[list[RunRow], dict[str, RunRow]]:
@@ -207,7 +225,7 @@ def _check(db: StoreConnection, request: StartRequest) -> tuple[list[RunRow], di
         "join",
     ):
         return earlier, {}
-    busy = lines.busy(db, set(request.column("key_hash")))
+    busy = keys.busy(db, set(request.column("key_hash")))
     if busy and request.if_running == "refuse":
         # The holder may be this very request, committed since the query above.
         if earlier := request_ids.earlier(db, request):

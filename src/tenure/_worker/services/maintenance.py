@@ -22,14 +22,35 @@ BACKLOG_CAP = 100_000
 """The most that a sample of one job's backlog counts."""
 
 
+class Timer:
+    """Acts on the runs whose time has come. Its query also shows if any must be revisited."""
+
+    def __init__(
+        self, database: Database, on_due: Callable[[], None], on_revisits: Callable[[], None]
+    ) -> None:
+        self._database = database
+        self._on_due = on_due
+        self._on_revisits = on_revisits
+
+    def tick(self) -> float:
+        wait, revisits = self._database.read(timer.read)
+        if revisits:
+            self._on_revisits()
+        if wait is None or wait > 0:
+            poll = self._database.clock.intervals.due
+            return min(wait or poll, poll)
+        fired = self._database.write(timer.fire)
+        self._on_due()
+        return 0.0 if fired else 0.05
+
+
 class Maintenance:
-    def __init__(self, app: App, active: ActiveAttempts, resurvey: Callable[[], None]) -> None:
+    def __init__(self, app: App, active: ActiveAttempts) -> None:
         self._app = app
         self._database = runtime_of(app).database
         self._now = runtime_of(app).clock.monotonic
         self._intervals = self._database.clock.intervals
         self._active = active
-        self._resurvey = resurvey
         self._flushed_at = 0.0
 
     @property
@@ -52,14 +73,6 @@ class Maintenance:
             self._database.write(lambda db: attempt_ends.record_stages(db, spans, now=self._now()))
             active.drop_spans(len(spans))
         self._database.flush_metrics()
-
-    def promote_due_runs(self) -> float:
-        wait = self._database.read(timer.next_in)
-        if wait is None or wait > 0:
-            return min(wait or self._intervals.due, self._intervals.due)
-        promoted = self._database.write(timer.promote)
-        self._resurvey()
-        return 0.0 if promoted else 0.05
 
     def purge(self) -> float:
         began = self._now()
