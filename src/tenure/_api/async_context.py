@@ -106,7 +106,7 @@ class AsyncContext(BaseContext):
         source = self._as_iterable(source)
         return _Batches(
             self._attempt,
-            batches.loop(self._live, self._journal, name, source, size, total, cursor),
+            self._loop(name, source, size, total, cursor),
         )
 
     @overload

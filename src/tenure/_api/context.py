@@ -6,7 +6,7 @@ Every app imports this for its annotations, so what only a runner needs is impor
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime
 from functools import cached_property
@@ -107,26 +107,21 @@ class BaseContext:
 
     @cached_property
     def _journal(self) -> Journal:
-        from tenure._attempt.journal.journal import journal_of
+        from tenure._attempt.journal.journal import Journal
 
-        return journal_of(self._attempt)
+        return Journal.of(self._attempt)
 
     @cached_property
     def _steps(self) -> Steps:
         from tenure._attempt.journal.steps import Steps
 
-        # Two of the job's threads may come here at once, and both must get the same object.
-        steps: Steps = vars(self).setdefault("_steps", Steps(self._attempt, self._journal))
-        return steps
+        return Steps.of(self._attempt)
 
     @cached_property
     def _children(self) -> Children:
         from tenure._features.children.calls import Children
-        from tenure._features.waits.waiter import Waiter
 
-        made = Children(Waiter(self._attempt, self._journal))
-        children: Children = vars(self).setdefault("_children", made)
-        return children
+        return Children.of(self._attempt)
 
     def _map(self, name: str, job: Job[..., Any], arguments: Any, tolerate: int | None) -> Any:
         from tenure._features.children.maps import Mapper
@@ -138,14 +133,10 @@ class BaseContext:
         with self._children.waiter.joining(ids, has_own_record=False):
             return self._children.join(runs)
 
-    def _job_ended(self, error: Exception | None) -> None:
-        """Settles the run's records, now that the job has returned or has raised `error`."""
-        if error is not None and "_children" in vars(self):
-            self._children.waiter.note_uncaught(error)
-        if self._attempt.journal is not None:
-            self._attempt.journal.job_ended(error)
-        if "_steps" in vars(self):
-            self._steps.verify_caught(returned=error is None)
+    def _loop(self, name: str, *options: Any) -> Generator[Batch[Any], None, None]:
+        from tenure._features.files.batch_files import LoopFiles
+
+        return batches.loop(self._live, self._journal, LoopFiles.of(self._attempt), name, *options)
 
     @property
     def _live(self) -> Attempt:
@@ -212,7 +203,7 @@ class Context(BaseContext):
         cursor: Callable[[T], object] | None = None,
     ) -> Iterator[Batch[T]]:
         """A loop that a later attempt continues after the last committed batch."""
-        return batches.loop(self._live, self._journal, name, source, size, total, cursor)
+        return self._loop(name, source, size, total, cursor)
 
     def step(self, name: str, fn: Callable[[], T]) -> T:
         """Calls `fn` and records its result. Later attempts get the record."""

@@ -15,6 +15,7 @@ import sqlalchemy as sa
 from tenure._api.app import App
 from tenure._api.executor import Executor, ticking
 from tenure._attempt.attempt import Attempt, Observer
+from tenure._attempt.journal.journal import Journal
 from tenure._attempt.stops import YIELDED
 from tenure._db.connection import StoreConnection
 from tenure._db.schema import checkpoints, runs
@@ -170,13 +171,13 @@ class _DryReplay(Observer):
     def caught_up(self) -> NoReturn:
         attempt = self._attempt
         # An async job's other tasks may have been held back with calls that are new, and stray.
-        while attempt.journal is not None and attempt.journal.order.busy:
+        while (journal := Journal.find(attempt)) and journal.order.busy:
             attempt.pause(0.001)
             attempt.raise_if_due()
         self._stop(None)
 
     def began(self, kind: str, name: str) -> NoReturn:
-        journal = self._attempt.journal
+        journal = Journal.find(self._attempt)
         assert journal is not None
         is_wait = kind in ("signal", "time")
         left_open = (r for r in journal.replay.records.values() if r.state == "open")

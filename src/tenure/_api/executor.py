@@ -31,19 +31,27 @@ class Executor:
     @cached_property
     def event_loop(self) -> EventLoop:
         """Raises `ImportError` without the `async` extra."""
+        from tenure._api.async_context import AsyncContext
         from tenure._attempt.event_loop import EventLoop
 
-        return EventLoop(self._runtime.database)
+        return EventLoop(
+            self._runtime.database, lambda attempt: execute(attempt, AsyncContext(attempt), Context)
+        )
 
     def new_attempt(self, job: Declaration, claim: Claim, began: float) -> Attempt:
         details = (self._runtime, job, claim, began, self._host)
-        return self.event_loop.new_attempt(*details) if job.is_async else Attempt(*details)
+        attempt = self.event_loop.new_attempt(*details) if job.is_async else Attempt(*details)
+        if claim.lineage is not None:
+            from tenure._features.children.calls import Children
+
+            Children.of(attempt)  # A resumed rerun restarts its children before its job begins.
+        return attempt
 
     def execute(self, attempt: Attempt) -> AttemptOutcome:
         """Runs the attempt to its end, on this thread."""
         if attempt.job.is_async:
             return self.event_loop.run(attempt)
-        return execute(attempt, Context(attempt))
+        return execute(attempt, Context(attempt), Context)
 
     def close(self) -> None:
         if "event_loop" in vars(self):

@@ -4,6 +4,7 @@ import sqlalchemy as sa
 
 from tenure._db import schema
 from tenure._features.children import children, endings, lifetimes, resumes
+from tenure._features.children.plain_starts import PlainStarts
 from tenure._features.files import files, storage
 from tenure._features.hooks import calling, hook_runs, on_purge
 from tenure._features.keys import busy_keys, lines
@@ -16,6 +17,7 @@ from tenure._runs.claiming import claims
 from tenure._runs.ending import moves, transitions
 from tenure._runs.parts import Outside, Part
 from tenure._runs.starting import starts
+from tenure._runs.starting.starter import Starter
 
 moves.AFTER_END += [
     moves.AfterEnd(sa.false(), failures.record),
@@ -52,3 +54,4 @@ waits.KINDS += [
     endings.MapWait,
     endings.RoomWait,
 ]
+Starter.remembered_starts = PlainStarts.of

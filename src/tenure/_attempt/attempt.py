@@ -1,4 +1,7 @@
-"""One holder's time with a run: the state that the parts of its context share."""
+"""An attempt: one holder's time with a run, and the state that its context's members share.
+
+A feature adds state and behaviour to an attempt by subclassing `Extension`.
+"""
 
 from __future__ import annotations
 
@@ -7,11 +10,11 @@ import contextvars
 import json
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from functools import cached_property
-from types import CoroutineType
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, TypeVar
+from types import CoroutineType, MappingProxyType
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, Self, TypeVar, cast
 
 from tenure._attempt.journal.order import Order
 from tenure._attempt.stages import Stages
@@ -30,35 +33,24 @@ from tenure._util.text import masked, secrets_in
 from tenure.errors import Busy, Misuse
 
 if TYPE_CHECKING:
-    from tenure._attempt.journal.journal import Journal
     from tenure._db.connection import StoreConnection
     from tenure._db.database import Database
-    from tenure._features.children.plain_starts import PlainStarts
-    from tenure._features.files.batch_files import LoopFiles
-    from tenure._features.files.result_files import ResultFile
 
 
 # Which attempt, and which of its transactions, the calling thread or task belongs to.
 
 
-# Which attempt the calling thread or task belongs to, if any.
-
-
 current: ContextVar[Attempt | None] = current_attempt
-
-
+"""The attempt that the calling thread or task belongs to."""
 current_transaction: ContextVar[object] = ContextVar("tenure_transaction", default=None)
 """The transaction that the caller entered last, or that its task was created in."""
 inside: ContextVar[str | None] = ContextVar("tenure_inside", default=None)
-"""Names the function of the user's that the caller is in, if a wait must not break that off."""
+"""Describes the user's function that is running, such as "a step", if a wait is forbidden there."""
 MAP_SOURCE = "the arguments of a map"
 
 
-# How a sandbox or `tenure check` watches an attempt, and cuts it short.
-
-
 class Observer:
-    """In a worker, nobody watches, and these do nothing."""
+    """Lets a sandbox or `tenure check` watch an attempt. In a worker, these methods do nothing."""
 
     dry_run = False
     """If true, the attempt writes no record, rolls its transactions back, and skips its sleeps."""
@@ -85,7 +77,7 @@ class Observer:
         """Called before the job uses a member of its context that leaves no record."""
 
     def before_transaction(self, label: str, has_record: bool) -> None:
-        """A batch's transaction and a `once`'s commit a record too."""
+        """Called before a transaction opens. That of a batch or a `once` `has_record`."""
 
     def call_function(self, kind: str, name: str, call: Callable[[], Any]) -> Any:
         """Calls the function of a step, a `once` or an effect."""
@@ -107,12 +99,67 @@ QUIET_WAIT = 5.0
 
 
 class Host(Protocol):
-    """What executes attempts. It calls each one's `tick` several times a second."""
+    """A runner or a sandbox. It calls the `tick` of each of its attempts several times a second."""
 
     lease_until: float
     """On the monotonic clock: until when nobody else may take this worker's runs."""
 
     def send(self, message: AttemptMessage) -> None: ...
+
+
+class Extension:
+    """A feature's state for one attempt, and the moments at which the attempt calls the feature.
+
+    An extension is created on first use, so an attempt pays only for the features that it uses.
+    In an async job, its methods wait through `attempt.blocking`, `read` and `write`, never `await`.
+    """
+
+    def __init__(self, attempt: Attempt) -> None:
+        """Must not wait or query, because `of` holds the attempt's lock meanwhile."""
+        self._attempt = attempt
+
+    @classmethod
+    def of(cls, attempt: Attempt) -> Self:
+        """The attempt's one instance. All of the job's threads and tasks get the same."""
+        return cls.find(attempt) or attempt.extend(cls)
+
+    @classmethod
+    def find(cls, attempt: Attempt) -> Self | None:
+        """`None` if the attempt has not used this extension."""
+        return cast("Self | None", attempt.extensions.get(cls))
+
+    @property
+    def only_repeating(self) -> bool:
+        """Whether the attempt has so far only replayed old records. The journal answers this."""
+        return False
+
+    def before_job(self) -> None:
+        """Called inside the middleware, just before the job's function."""
+
+    def before_record(self) -> None:
+        """Called before a record is written outside a transaction, and before the run waits.
+
+        A replay will skip the work up to here, so store what that work has left in memory.
+        """
+
+    def in_commit(self, db: StoreConnection) -> bool:
+        """The same for a job's transaction: writes through `db`, just before the fence and commit.
+
+        Returns false if a fenced write found that the attempt has lost the run.
+        """
+        return True
+
+    def after_commit(self) -> None:
+        """Called once what `in_commit` wrote has been committed."""
+
+    def before_end(self, error: Exception | None) -> None:
+        """Called when the job's function has returned, or has raised `error`.
+
+        A stop skips this. What must happen in every case goes to `attempt.close_at_end`.
+        """
+
+
+E = TypeVar("E", bound=Extension)
 
 
 class Attempt(Stopping):
@@ -123,19 +170,15 @@ class Attempt(Stopping):
     adapter_factory: Callable[[], TransactionAdapter] | None = None
     """Set by a framework whose own connection must carry the attempt's transactions."""
 
-    new_plain_starts: Callable[[Attempt], PlainStarts]
-    """Set by `execute`. A job's `start` reaches the journal this way, since it has no context."""
-
     outcome: AttemptOutcome | None = None
     error: BaseException | None = None
     """The exception behind `outcome`. Middleware may replace both until the attempt is over."""
     variables_at_error: contextvars.Context | None = None
     """The context variables when the first error came, before any middleware had reset them."""
     stages: Stages | None = None
-    journal: Journal | None = None
     open_transaction: object = None
-    open_files: tuple[ResultFile, ...] = ()
-    loop_files: LoopFiles | None = None
+    extensions: Mapping[type[Extension], Extension] = MappingProxyType({})
+    """In order of first use. It is replaced, never changed, so any thread may loop over it."""
     _transaction_lock: threading.Lock | None = None
     _secrets: tuple[object, list[str]] | None = None
     _resources: contextlib.ExitStack | None = None
@@ -179,13 +222,20 @@ class Attempt(Stopping):
 
     def mask_secrets(self, text: str) -> str:
         """Masks credentials, the database's password, and secrets in the arguments and meta."""
-        # Found once, since the arguments may be large and each line of the log comes by here.
+        # Cached, because the arguments may be large and this is called for each line of the log.
         if self._secrets is None or self._secrets[0] is not self.arguments:
             found = [*self.database.secrets, *secrets_in(self.arguments)]
             with contextlib.suppress(Unreadable):
                 found += secrets_in(meta_of(self.claim.meta))
             self._secrets = self.arguments, list(dict.fromkeys(found))
         return masked(text, self._secrets[1])
+
+    def extend(self, kind: type[E]) -> E:
+        with self._lock:
+            if kind not in self.extensions:
+                added = kind(self)  # It may add others that it needs.
+                self.extensions = {**self.extensions, kind: added}
+        return cast(E, self.extensions[kind])
 
     def require_stages(self) -> Stages:
         if self.stages is None:
@@ -194,7 +244,7 @@ class Attempt(Stopping):
         return self.stages
 
     def _only_repeating(self) -> bool:
-        return self.journal is not None and self.journal.only_repeating
+        return any(each.only_repeating for each in self.extensions.values())
 
     def stages_here(self) -> Sequence[Stage]:
         return () if self.stages is None else self.stages.open
@@ -205,14 +255,12 @@ class Attempt(Stopping):
             self.stages.close_all()
 
     @cached_property
-    def plain_starts(self) -> PlainStarts:
-        # Two of the job's threads may come here at once, and both must get the same object.
-        starts: PlainStarts = vars(self).setdefault("plain_starts", self.new_plain_starts(self))
-        return starts
-
-    @cached_property
     def counts(self) -> dict[str, int]:
         return dict(json.loads(self.claim.counts or "{}"))
+
+    def before_record(self) -> None:
+        for extension in self.extensions.values():
+            extension.before_record()
 
     def close_at_end(self, close: Callable[[], object]) -> None:
         """Has `close` called after the job's own deferred functions."""
@@ -261,7 +309,10 @@ class Attempt(Stopping):
             )
 
     def persist(self, call: Callable[[], T], *, must_persist: bool = False) -> T:
-        """Calls the store until it answers. With `must_persist`, a soft stop does not end that."""
+        """Repeats a database call through outages and lock waits, until the attempt must stop.
+
+        With `must_persist`, it gives up only when the worker has lost the run.
+        """
         from tenure._db.database import QueryOptions
 
         self.observer.before_query()

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO, Generic, Protocol, TypeVar, cas
 from tenure._model.outcome import AttemptOutcome
 from tenure._model.values import codec, stored_json
 from tenure._model.values.stored_json import compact
-from tenure._util.text import NAME_LIMIT, checked, cleaned, digest
+from tenure._util.text import NAME_LIMIT, checked, cleaned
 from tenure._util.units import whole
 from tenure.errors import InvalidArguments, Misuse
 
@@ -21,11 +21,10 @@ if TYPE_CHECKING:
     from sqlalchemy.orm import Session
 
     from tenure._attempt.attempt import Attempt
-    from tenure._attempt.journal.journal import Journal
+    from tenure._attempt.journal.journal import BatchNames, Journal
     from tenure._attempt.stops import Stage
     from tenure._attempt.transactions.adapter import TransactionAdapter
     from tenure._db.connection import StoreConnection
-    from tenure._features.files.batch_files import BatchFiles
 
 
 T = TypeVar("T")
@@ -34,16 +33,23 @@ COUNTS_LIMIT = 100
 BIGGEST = 2**62
 
 
-class BatchNames:
-    """The names that the job has asked for in one batch."""
+class BatchOutput(Protocol):
+    """The parts of result files that one batch writes. They commit with the batch."""
 
-    def __init__(self, loop: str, first: int) -> None:
-        self.label = f"{digest(loop)}-{first}"
-        self.finished: list[str] = []
-        self.failed: list[str] = []
-        self.occurrences: Counter[str] = Counter()
-        self.current = True
-        """Until the loop moves on, which may be well after the batch's commit."""
+    def open(self, name: str) -> object: ...
+    def around_transaction(self) -> AbstractContextManager[None]: ...
+    def store(self) -> None: ...
+    def save(self, db: StoreConnection) -> None: ...
+    def committed(self) -> None: ...
+    def end(self) -> None: ...
+
+
+class LoopOutput(Protocol):
+    """The result files that an attempt's loops write."""
+
+    def for_batch(self, loop: str) -> BatchOutput: ...
+    def loop_skips(self, loop: str, *, ended: bool) -> None: ...
+    def publish(self, loop: str) -> None: ...
 
 
 class Batch(Generic[T]):
@@ -58,7 +64,7 @@ class Batch(Generic[T]):
         items: list[T],
         end: int,
         position: Any,
-        files: BatchFiles,
+        files: BatchOutput,
     ) -> None:
         self.items = items
         self._attempt = attempt
@@ -68,7 +74,7 @@ class Batch(Generic[T]):
         self._end = end
         self._checkpoint = codec.dump({"done": end, "place": position})
         self._counts: Counter[str] = Counter()
-        self._names = BatchNames(loop, end - len(items))
+        self._names: BatchNames = journal.begin_batch(loop, end - len(items))
         self._open = True
         self._files = files
 
@@ -157,6 +163,14 @@ class Batch(Generic[T]):
         self._journal.end_batch(self._names)
         attempt.require_stages().committed(self._stage, self._end)
 
+    def _leave(self) -> bool:
+        """Called when the loop moves on. Returns whether the batch was left uncommitted."""
+        unfinished, self._open = self._open, False
+        self._files.end()
+        self._names.current = False
+        self._journal.end_batch(self._names)
+        return unfinished
+
     def _require_open(self) -> None:
         if not self._open or self._attempt.over:
             raise Misuse("This batch has ended. Count and write inside its one transaction.")
@@ -165,13 +179,13 @@ class Batch(Generic[T]):
 def loop(
     attempt: Attempt,
     journal: Journal,
+    output: LoopOutput,
     name: str,
     source: Any,
     size: int,
     total: int | None,
     cursor: Callable[[Any], object] | None,
 ) -> Generator[Batch[Any], None, None]:
-
     whole(size, "size", 1)
     if callable(source) and cursor is not None:
         reader: Source = Cursored(attempt, source, cursor)
@@ -182,14 +196,18 @@ def loop(
     if total is None and isinstance(source, Sized):
         total = len(source)
     total = None if total is None else whole(total, "total", 0, BIGGEST)
-    return _batches(attempt, journal, name, reader, size, total)
+    return _batches(attempt, journal, output, name, reader, size, total)
 
 
 def _batches(
-    attempt: Attempt, journal: Journal, name: str, source: Source, size: int, total: int | None
+    attempt: Attempt,
+    journal: Journal,
+    output: LoopOutput,
+    name: str,
+    source: Source,
+    size: int,
+    total: int | None,
 ) -> Generator[Batch[Any], None, None]:
-    from tenure._features.files import batch_files
-
     stages = attempt.require_stages()
     if not attempt.in_transaction:
         # A batch from an earlier try at this loop may be committing just now.
@@ -201,7 +219,7 @@ def _batches(
         done = saved["done"]
         with stages.stage(label, done=done, total=total) as stage:
             if done:
-                batch_files.loop_skips(attempt, name, ended=record.state == "done")
+                output.loop_skips(name, ended=record.state == "done")
             if record and record.state == "done":
                 return
             if done:
@@ -209,28 +227,20 @@ def _batches(
             while (taken := source.take(size))[0]:
                 items, position = taken
                 done += len(items)
-                files = batch_files.BatchFiles(attempt, name)
+                files = output.for_batch(name)
                 batch = Batch(attempt, journal, name, stage, items, done, position, files)
-                journal.begin_batch(batch._names)
                 try:
                     yield batch
                 finally:
-                    unfinished, batch._open = batch._open, False
-                    files.end()
-                    batch._names.current = False
-                    journal.end_batch(batch._names)
+                    unfinished = batch._leave()
                 if unfinished:
                     raise Misuse(
                         f"A batch of {name!r:.200} was not committed. "
                         "End each with `with batch.transaction()` or with `batch.done()`."
                     )
                 attempt.check()
-            if attempt.loop_files is not None:
-                attempt.loop_files.publish(name)
+            output.publish(name)
             journal.save(name, "loop", "done", compact({"done": done, "place": None}), False)
-
-
-# Where a loop's batches come from, and how it finds its position again.
 
 
 _CHANGED = AttemptOutcome(
@@ -242,6 +252,8 @@ _CHANGED = AttemptOutcome(
 
 
 class Source(Protocol):
+    """Where a loop's batches come from, and how the loop finds its position again."""
+
     def resume(self, done: int, position: Any) -> None: ...
 
     def take(self, size: int) -> tuple[list[Any], Any]:

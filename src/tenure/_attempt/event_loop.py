@@ -14,10 +14,8 @@ from typing import Any, TypeVar, cast
 from sqlalchemy.ext.asyncio import AsyncEngine
 from sqlalchemy.util.concurrency import greenlet_spawn
 
-from tenure._api.async_context import AsyncContext
 from tenure._attempt.async_attempt import AsyncAttempt
 from tenure._attempt.attempt import Attempt, current
-from tenure._attempt.execute import execute
 from tenure._attempt.http import tls
 from tenure._db.database import Database
 from tenure._model.outcome import AttemptOutcome
@@ -33,7 +31,8 @@ ErrorHandler = Callable[[], contextlib.AbstractContextManager[None]]
 
 
 class EventLoop:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, execute: Callable[[Attempt], AttemptOutcome]) -> None:
+        self._execute = execute
         self._database = database
         self.loop = asyncio.new_event_loop()
         # Timers must fire even if an application's test has frozen the time.
@@ -61,7 +60,7 @@ class EventLoop:
 
     def run(self, attempt: Attempt) -> AttemptOutcome:
         """Runs the loop on this thread until the attempt has ended."""
-        task = self.loop.create_task(greenlet_spawn(execute, attempt, AsyncContext(attempt)))
+        task = self.loop.create_task(greenlet_spawn(self._execute, attempt))
         cast(AsyncAttempt, attempt).task = task
         task.add_done_callback(lambda _: self.loop.stop())
         self._run_until(task.done)
@@ -75,7 +74,7 @@ class EventLoop:
             attempt.task = asyncio.current_task()
             self._tasks.add(attempt.task)
             try:
-                end(attempt, await self._greenlets.spawn(execute, attempt, AsyncContext(attempt)))
+                end(attempt, await self._greenlets.spawn(self._execute, attempt))
             except BaseException:
                 with handling_errors():
                     raise

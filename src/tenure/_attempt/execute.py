@@ -6,10 +6,11 @@ import contextvars
 import inspect
 import random
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from tenure._api.context import BaseContext, Context
 from tenure._attempt.attempt import Attempt, current
+from tenure._attempt.journal.journal import Journal
+from tenure._attempt.journal.steps import Steps
 from tenure._attempt.outcomes import message_of, outcome_of, stop_outcome, with_later_error
 from tenure._attempt.stops import AttemptStopped
 from tenure._db.connection import StoreConnection
@@ -23,13 +24,6 @@ from tenure._util.logs import warn_sparingly
 from tenure._util.text import cleaned
 from tenure._util.units import SECOND
 from tenure.errors import Failure, InvalidArguments, Later, Misuse
-
-if TYPE_CHECKING:
-    from tenure._features.children.plain_starts import PlainStarts
-
-
-# Driving the middleware around one attempt.
-
 
 _TRACING = Middleware(tracing.around_attempt, built_in=True)
 
@@ -47,7 +41,7 @@ def middleware_for(attempt: Attempt) -> list[Middleware]:
 class Layer:
     """One middleware, which has been run up to its `yield`."""
 
-    def __init__(self, attempt: Attempt, context: BaseContext, middleware: Middleware) -> None:
+    def __init__(self, attempt: Attempt, context: object, middleware: Middleware) -> None:
         self.middleware = middleware
         self._attempt = attempt
         self._generator: Any = middleware.function(context)
@@ -103,14 +97,14 @@ class Layer:
             function(*args)
 
 
-# A run with an argument that this code does not know: during a deploy, a newer worker does.
-
-
 _GIVE_UP_AFTER = 15 * 60.0
 
 
 def leave_for_newer_worker(attempt: Attempt) -> AttemptOutcome | None:
-    """`None` if all the arguments are known, or no worker has known them for 15 minutes."""
+    """Puts back a run with an argument that this code lacks: in a deploy, newer workers have it.
+
+    Returns `None` if all the arguments are known, or if no worker has known them for 15 minutes.
+    """
     unknown = attempt.job.arguments.unknown_names(attempt.claim.args or "{}")
     if not unknown:
         return None
@@ -139,16 +133,18 @@ def _waited(db: StoreConnection, run_id: str) -> float:
 _COMPLETED = AttemptOutcome("completed")
 
 
-def execute(attempt: Attempt, context: BaseContext) -> AttemptOutcome:
-    """Runs the attempt to its end. For an async job, it is called in a greenlet that can await."""
-    attempt.new_plain_starts = _new_plain_starts
+def execute(attempt: Attempt, context: object, sync_context: type) -> AttemptOutcome:
+    """Runs the attempt to its end. For an async job, it is called in a greenlet that can await.
+
+    `context` is the job's first argument, and `sync_context` is its class in a synchronous job.
+    """
     current.set(attempt)
     layers: list[Layer] = []
     try:
         try:
             for middleware in middleware_for(attempt):
                 layers.append(Layer(attempt, context, middleware))
-            outcome = _call(attempt, context)
+            outcome = _call(attempt, context, sync_context)
         except BaseException as error:
             outcome = _failed(attempt, error)
         outcome = _conclude(attempt, outcome)
@@ -162,13 +158,7 @@ def execute(attempt: Attempt, context: BaseContext) -> AttemptOutcome:
         current.set(None)
 
 
-def _new_plain_starts(attempt: Attempt) -> PlainStarts:
-    from tenure._features.children.plain_starts import PlainStarts
-
-    return PlainStarts(attempt)
-
-
-def _call(attempt: Attempt, context: BaseContext) -> AttemptOutcome:
+def _call(attempt: Attempt, context: object, sync_context: type) -> AttemptOutcome:
     job = attempt.job
     try:
         attempt.arguments = job.arguments.load(attempt.claim.args or "{}")
@@ -183,23 +173,21 @@ def _call(attempt: Attempt, context: BaseContext) -> AttemptOutcome:
         return AttemptOutcome("failed", "invalid_arguments", message)
     args, kwargs = job.arguments.spread(attempt.arguments)
     attempt.raise_if_due()
-    if attempt.claim.lineage is not None:
-        context._children.starter.restart_resumed()
+    for extension in attempt.extensions.values():
+        extension.before_job()
     try:
         if job.may_run_own_loop:
-            value = _call_decorated(attempt, context, args, kwargs)
+            value = _call_decorated(attempt, context, sync_context, args, kwargs)
         else:
             value = attempt.call(job.function, context, *args, **kwargs)
     except Exception as error:
-        context._job_ended(error)
+        _job_ended(attempt, error)
         raise
     if stopped := stop_outcome(attempt):
         attempt.error = AttemptStopped(stopped)
         return stopped
-    if attempt.loop_files is not None:
-        attempt.loop_files.publish_all()
-    if attempt.journal is not None:
-        context._job_ended(None)
+    if attempt.extensions:
+        _job_ended(attempt, None)
     if value is None:
         return _COMPLETED
     try:
@@ -210,8 +198,22 @@ def _call(attempt: Attempt, context: BaseContext) -> AttemptOutcome:
         return AttemptOutcome("failed", "invalid_result", message)
 
 
+def _job_ended(attempt: Attempt, error: Exception | None) -> None:
+    """The journal comes after the features, since they may still write records."""
+    for extension in attempt.extensions.values():
+        extension.before_end(error)
+    if journal := Journal.find(attempt):
+        journal.job_ended(error)
+    if steps := Steps.find(attempt):
+        steps.verify_caught(returned=error is None)
+
+
 def _call_decorated(
-    attempt: Attempt, context: BaseContext, args: Sequence[Any], kwargs: Mapping[str, Any]
+    attempt: Attempt,
+    context: object,
+    sync_context: type,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
 ) -> Any:
     """Calls an async job whose plain decorator may run the coroutine, or may return it.
 
@@ -220,7 +222,7 @@ def _call_decorated(
     """
     variables = contextvars.copy_context()
     on_thread, async_attempt, async_context = attempt.blocking, type(attempt), type(context)
-    attempt.__class__, context.__class__ = Attempt, Context
+    attempt.__class__, context.__class__ = Attempt, sync_context
     try:
         value = on_thread(lambda: variables.run(attempt.job.function, context, *args, **kwargs))
     finally:
@@ -254,7 +256,7 @@ def _leave(attempt: Attempt, layer: Layer, outcome: AttemptOutcome) -> AttemptOu
 
 
 def _conclude(attempt: Attempt, outcome: AttemptOutcome) -> AttemptOutcome:
-    """Follows the job, and each middleware: the next one out may read `attempt.outcome`."""
+    """Runs after the job and after each middleware, so that the next can read `attempt.outcome`."""
     if attempt.error is not None and attempt.variables_at_error is None:
         attempt.variables_at_error = contextvars.copy_context()
     attempt.outcome = _clean_up(attempt, outcome) if attempt.deferred else outcome

@@ -20,13 +20,12 @@ from tenure._model.reports import Pace
 from tenure._util.logs import warn_sparingly
 from tenure.errors import Misuse, Stop
 
-# Breaking off a wait (a statement, a request, a subprocess) from another thread.
-
-
 _AGAIN_AFTER = 0.25
 
 
 class Interrupt:
+    """Breaks off a wait, such as a statement, a request or a subprocess, from another thread."""
+
     def __init__(self, end: Callable[[], None], soft: bool) -> None:
         self.soft = soft
         self.caller_context = contextvars.copy_context()
@@ -52,7 +51,7 @@ class Interrupt:
             warn_sparingly("Breaking off a job's wait failed (%s).", type(error).__name__)
 
     def retire(self, wait: bool) -> bool:
-        """Once this is true, no call is under way that could hit the connection's next user."""
+        """Prevents more calls. True once none is under way to hit the connection's next user."""
         self._retired = True
         if not self._busy.acquire(blocking=wait):
             return False
@@ -60,10 +59,9 @@ class Interrupt:
         return True
 
 
-# One named phase of a job: its time limit and its progress.
-
-
 class Stage:
+    """One named phase of a job, with its time limit and its progress."""
+
     def __init__(self, name: str | None, began: float, deadline: float) -> None:
         self.name = name
         self.began = began
@@ -75,14 +73,11 @@ class Stage:
         self.total: int | None = None
         self.pace: Pace | None = None
         self.paced = 0
-        """The last `done` that the pace was told of."""
+        """The value of `done` that `pace` last measured."""
 
     def expire(self, now: float) -> None:
         """Has the stage time out at its next safe point."""
         self.deadline = min(self.deadline, now)
-
-
-# The kinds of `Stop`.
 
 
 LOST = AttemptOutcome("interrupted", "worker_lost", "The holder lost the run.")
@@ -118,6 +113,8 @@ _postponing: ContextVar[Stopping | None] = ContextVar("tenure_postponing", defau
 
 
 class Stopping:
+    """The part of an attempt that decides when its job must stop."""
+
     # Class attributes, so that creating an attempt need not set each of them.
     stop_request: StopRequest | None = None
     first_stop: AttemptOutcome | None = None
@@ -135,7 +132,7 @@ class Stopping:
         self.began = began
         self.now = now
         self.deadline, self.limit = time_limit(claim, began)
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
 
     def request_stop(self, request: StopRequest) -> None:
         """Passes on what the supervisor asks for. Called from another thread."""

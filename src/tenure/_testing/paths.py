@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from tenure._attempt.attempt import Attempt
+from tenure._attempt.journal.journal import Journal
 from tenure._attempt.stops import YIELDED
 from tenure._model.outcome import AttemptOutcome
 from tenure._testing.cutter import Cutter
@@ -64,7 +65,7 @@ class PathWatcher(Cutter):
 
     @property
     def _replaying(self) -> bool:
-        journal = self._attempt.journal
+        journal = Journal.find(self._attempt)
         return self._wait is not None and not (journal is not None and journal.caught_up)
 
     def _fail(self, fault: str) -> NoReturn:

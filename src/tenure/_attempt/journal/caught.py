@@ -80,7 +80,7 @@ class Caught:
         vars(error)[_MARK] = _Mark(self._attempt.id, each.asked, (*inner, each))
 
     def handling(self, error: BaseException | None) -> None:
-        """Told of the error that the job is handling as it asks for a name, whatever raised it."""
+        """Marks the error that the job is handling while it asks for a name, whatever raised it."""
         if isinstance(error, Exception) and self._mark_of(error) is None:
             vars(error)[_MARK] = _Mark(self._attempt.id, self._asked())
 
@@ -105,7 +105,7 @@ class Caught:
         return list(self._unwritten.values())
 
     def save(self, db: StoreConnection, errors: Sequence[Unwritten]) -> bool:
-        """Is a fence, as each save is. Call `written` after the commit."""
+        """Returns false if the attempt has lost the run. Call `written` after the commit."""
         hold = self._attempt.id
         return all(
             records.save(db, hold, name, kind, state, text, place, hash)

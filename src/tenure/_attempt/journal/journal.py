@@ -7,21 +7,19 @@ import sys
 from collections import Counter
 from collections.abc import Iterator
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from tenure._attempt.attempt import Attempt, current, inside
+from tenure._attempt.attempt import Attempt, Extension, current, inside
 from tenure._attempt.journal.caught import Caught, Unwritten, missing_attribute
 from tenure._attempt.journal.replay import Replay
 from tenure._attempt.stops import Stage
+from tenure._db.connection import StoreConnection
 from tenure._model.outcome import AttemptOutcome
 from tenure._model.replay import ACTIONS, UNFINISHED, WAITS, Kind, Place, Record, State
 from tenure._model.values import codec
 from tenure._runs import records as checkpoints
 from tenure._util.text import KEY_LIMIT, checked, digest
 from tenure.errors import InvalidArguments, Misuse, StageTimeout
-
-if TYPE_CHECKING:
-    from tenure._attempt.batches import BatchNames
 
 _batches_here: ContextVar[tuple[BatchNames, ...]] = ContextVar("tenure_batches", default=())
 _inner_names: ContextVar[list[str] | None] = ContextVar("tenure_inner_names", default=None)
@@ -31,9 +29,22 @@ _FUNCTIONS = {"step": "a step", "once": "a step", "effect": "an effect or its ve
 _CHILDREN = ("child", "map")
 
 
-class Journal:
+class BatchNames:
+    """The names that the job has asked for in one batch."""
+
+    def __init__(self, loop: str, first: int) -> None:
+        self.label = f"{digest(loop)}-{first}"
+        self.finished: list[str] = []
+        self.failed: list[str] = []
+        self.occurrences: Counter[str] = Counter()
+        self.current = True
+        """Until the loop moves on, which may be well after the batch's commit."""
+
+
+class Journal(Extension):
     def __init__(self, attempt: Attempt) -> None:
-        self._attempt = attempt
+        super().__init__(attempt)
+        self._committing: list[Unwritten] = []
         self.replay = Replay(attempt)
         self.order = self.replay.order
         self.caught = Caught(attempt, lambda: self.names_asked)
@@ -277,6 +288,17 @@ class Journal:
         place, stored = self.place(name, kind, state), self.stored_name(name)
         attempt.write(checkpoints.save, must_persist, attempt.id, stored, kind, state, value, place)
 
+    def before_record(self) -> None:
+        self.caught.write()
+
+    def in_commit(self, db: StoreConnection) -> bool:
+        """The job has gone on from the errors that it caught, so they commit with its next work."""
+        self._committing = self.caught.unwritten()
+        return self.caught.save(db, self._committing)
+
+    def after_commit(self) -> None:
+        self.caught.written(self._committing)
+
     def save_later(self, name: str, kind: Kind, value: str) -> None:
         """Has the record written with the job's next commit, or before its next wait."""
         place = self.new_place(name, kind, "done")
@@ -285,7 +307,7 @@ class Journal:
     def place(self, name: str, kind: Kind, state: State = "open") -> Place:
         """For a record that is about to be written. The errors before it are written now."""
         place = self.new_place(self.stored_name(name), kind, state)
-        self.caught.write()
+        self._attempt.before_record()
         return place
 
     def new_place(self, stored: str, kind: Kind, state: State) -> Place:
@@ -304,7 +326,7 @@ class Journal:
         position = self.order.new_position(of_result=is_result)
         if is_result:
             self._results[stored] = position
-        # A replay does not come by a cleanup, or by a patch's other branch, on its way.
+        # A replay must not expect these records: it skips cleanups, and may skip a patch.
         aside = self._job_has_ended or self._attempt.cleaning or kind == "patch"
         place = Place(position, self._attempt.job.source, "aside" if aside else None)
         if kind in (*_CHILDREN, "signal"):
@@ -340,9 +362,11 @@ class Journal:
         if open_around := [names for names in around if names in self._open_batches]:
             (open_around[-1].finished if finished else open_around[-1].failed).append(stored)
 
-    def begin_batch(self, names: BatchNames) -> None:
+    def begin_batch(self, loop: str, first: int) -> BatchNames:
+        names = BatchNames(loop, first)
         self._open_batches.append(names)
         _batches_here.set((*(each for each in _batches_here.get() if each.current), names))
+        return names
 
     def end_batch(self, names: BatchNames) -> None:
         with contextlib.suppress(ValueError):
@@ -422,7 +446,7 @@ class Journal:
     def before_wait(self) -> bool:
         """Writes what must not be lost when the attempt ends. Returns whether there was any."""
         had_errors = bool(self.caught.unwritten())
-        self.caught.write()
+        self._attempt.before_record()
         behind = self._has_recorded and not self.order.caught_up
         return (behind and self.replay.leave_the_rest()) or had_errors
 
@@ -440,12 +464,6 @@ class Journal:
                 # The next attempt may not meet the error, and then does not enter its handler.
                 names = [name for name, asked in list(self._used.items()) if asked > since]
                 self.replay.mark([*map(digest, names), *errors], "aside")
-
-
-def journal_of(attempt: Attempt) -> Journal:
-    """Made on first use. Two of the job's threads may come here at once, and get the same one."""
-    journal: Journal = attempt.journal or vars(attempt).setdefault("journal", Journal(attempt))
-    return journal
 
 
 def _reused(name: str) -> Misuse:

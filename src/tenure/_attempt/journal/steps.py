@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from tenure._attempt.attempt import Attempt
+from tenure._attempt.attempt import Attempt, Extension
 from tenure._attempt.journal.journal import Journal
 from tenure._attempt.transactions.fenced import fenced
 from tenure._db.connection import StoreConnection
@@ -20,10 +20,10 @@ Outside = Callable[[str], object]
 """An effect's function or its `verify`. It is given the effect's key."""
 
 
-class Steps:
-    def __init__(self, attempt: Attempt, journal: Journal) -> None:
-        self._attempt = attempt
-        self._journal = journal
+class Steps(Extension):
+    def __init__(self, attempt: Attempt) -> None:
+        super().__init__(attempt)
+        self._journal = Journal.of(attempt)
         self._unverified: dict[str, Outside] = {}
         """The `verify` of each effect that did not return, by its stored name."""
 

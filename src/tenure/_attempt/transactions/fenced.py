@@ -107,17 +107,15 @@ def _commit(attempt: Attempt, adapter: TransactionAdapter, seal: Seal | None, la
 
     if not adapter.intact():
         raise Misuse(ALREADY_ENDED)
-    # The job has gone on from the errors that it caught, so they commit with what it did next.
-    caught = attempt.journal.caught if attempt.journal else None
-    errors = caught.unwritten() if caught else []
-    if caught and not caught.save(adapter.db, errors):
+    extensions = attempt.extensions.values()
+    if not all(each.in_commit(adapter.db) for each in extensions):
         raise attempt.abort(LOST)
     if not (fence.check(adapter.db, attempt.id) if seal is None else seal(adapter.db)):
         raise attempt.abort(LOST)
     attempt.observer.reached(f"before the commit of {label}")
     adapter.commit()
-    if caught:
-        caught.written(errors)
+    for extension in extensions:
+        extension.after_commit()
 
 
 @contextlib.contextmanager

@@ -14,15 +14,14 @@ from sqlalchemy.orm import InstanceState, Session, SessionTransaction
 from tenure._db import guards
 from tenure.errors import Misuse
 
-# Defers a session's `after_commit` listeners until its job's transaction has really committed.
-#
-# On a job's connection, a session's `commit()` only flushes, and the rows may yet be rolled back. But
-# these listeners often tell the outside world. This holds for `ctx.session()`, and for a
-# `Session(bind=db)` that the job makes by itself.
-
 
 class Deferred:
-    """Takes the place of one session's collection of listeners, since none can cancel the event."""
+    """Holds back a session's `after_commit` listeners until the job's transaction has committed.
+
+    On a job's connection, `session.commit()` only flushes, and the rows may yet be rolled back. But
+    these listeners often tell the outside world. No listener can cancel the event, so this object
+    replaces the session's collection of listeners.
+    """
 
     def __init__(self, session: Session) -> None:
         self._session = session
@@ -95,7 +94,7 @@ def in_session(transaction: AbstractContextManager[Any], maker: Any) -> Iterator
             watch.require_nothing_dropped()
             session.dispatch.before_commit(session)
             session.flush()
-            session.dispatch.after_commit(session)  # `commit_listeners` defers it
+            session.dispatch.after_commit(session)  # `Deferred` holds it back
         finally:
             watch.close()
 

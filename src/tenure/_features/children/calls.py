@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 from tenure._api.job import Job
 from tenure._api.run import Run
-from tenure._attempt.attempt import Attempt
+from tenure._attempt.attempt import Attempt, Extension
+from tenure._attempt.journal.journal import Journal
 from tenure._features.children import families
 from tenure._features.children.child_starts import ChildStarter
 from tenure._features.children.endings import ChildrenWait
@@ -62,10 +63,10 @@ class _Child(NamedTuple):
         return cls(run, job, result="\t".join(filter(None, rest)) or None)
 
 
-class Children:
-    def __init__(self, waiter: Waiter) -> None:
-        self.waiter = waiter
-        self._attempt = waiter.attempt
+class Children(Extension):
+    def __init__(self, attempt: Attempt) -> None:
+        super().__init__(attempt)
+        waiter = self.waiter = Waiter(attempt, Journal.of(attempt))
         self._journal = waiter.journal
         self.starter = ChildStarter(waiter.attempt)
         self._names: dict[str, str] = {}
@@ -74,6 +75,14 @@ class Children:
         """The ids of the children that earlier attempts started, in order."""
         self._ahead: dict[str, tuple[Run[Any], float]] = {}
         self._noted = False
+
+    def before_job(self) -> None:
+        if self._attempt.claim.lineage is not None:
+            self.starter.restart_resumed()
+
+    def before_end(self, error: Exception | None) -> None:
+        if error is not None:
+            self.waiter.note_uncaught(error)
 
     def start(
         self, name: str, job: Job[..., Any], args: tuple[Any, ...], kwargs: Mapping[str, Any]

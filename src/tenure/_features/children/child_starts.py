@@ -9,7 +9,7 @@ from typing import Any
 
 from tenure._api.job import Job
 from tenure._attempt.attempt import Attempt
-from tenure._attempt.journal.journal import journal_of
+from tenure._attempt.journal.journal import Journal
 from tenure._attempt.stops import LOST
 from tenure._db.connection import StoreConnection
 from tenure._db.database import QueryOptions
@@ -100,7 +100,7 @@ class ChildStarter:
         self._started += len(request.items)
 
     def _placed(self, checkpoint: Checkpoint) -> Checkpoint:
-        journal = journal_of(self._attempt)
+        journal = Journal.of(self._attempt)
         place = journal.place(checkpoint.name, checkpoint.kind)
         return checkpoint._replace(name=journal.stored_name(checkpoint.name), place=place)
 

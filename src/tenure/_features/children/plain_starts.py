@@ -16,8 +16,8 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from tenure._attempt.attempt import MAP_SOURCE, Attempt, inside
-from tenure._attempt.journal.journal import journal_of
+from tenure._attempt.attempt import MAP_SOURCE, Attempt, Extension, inside
+from tenure._attempt.journal.journal import Journal
 from tenure._model.values.stored_json import compact
 from tenure._runs.reading import reads
 from tenure._runs.starting.requests import Call, checked_call
@@ -32,10 +32,10 @@ _PAGE = 1_000
 Start = Callable[[list[Call]], list[Any]]
 
 
-class PlainStarts:
+class PlainStarts(Extension):
     def __init__(self, attempt: Attempt) -> None:
-        self._attempt = attempt
-        self._journal = journal_of(attempt)
+        super().__init__(attempt)
+        self._journal = Journal.of(attempt)
         self._answered: Counter[str] = Counter()
         self._lock = threading.Lock()
         self._tokens = itertools.count()

@@ -15,10 +15,10 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import IO, TYPE_CHECKING, Any
 
-from tenure._attempt.attempt import Attempt, inside
+from tenure._attempt.attempt import Attempt, Extension, inside
 from tenure._db.connection import StoreConnection
 from tenure._features.files import files
-from tenure._features.files.result_files import require_room
+from tenure._features.files.result_files import OpenFiles, require_room
 from tenure._features.files.storage import files_of, piece_of
 from tenure._model.ids import new_ids
 from tenure._model.outcome import AttemptOutcome
@@ -49,23 +49,31 @@ class _File:
         }
 
 
-class LoopFiles:
+class LoopFiles(Extension):
     """What one attempt knows of the files of all its loops."""
 
     def __init__(self, attempt: Attempt) -> None:
-        self._attempt = attempt
+        super().__init__(attempt)
         self._files: dict[str, _File] = {}
         self.unpublished: set[str] = set()
         """The loops that may have parts which are not visible yet."""
         self.open_pieces: set[IO[bytes]] = set()
         attempt.close_at_end(self._give_up_pieces)
 
-    @classmethod
-    def of(cls, attempt: Attempt) -> LoopFiles:
-        attempt.loop_files = attempt.loop_files or cls(attempt)
-        return attempt.loop_files
+    def for_batch(self, loop: str) -> BatchFiles:
+        return BatchFiles(self._attempt, loop)
 
-    def find(self, name: str) -> _File:
+    def loop_skips(self, loop: str, *, ended: bool) -> None:
+        """Called when a loop passes over the batches that were committed earlier."""
+        attempt = self._attempt
+        for file in OpenFiles.of(attempt).files:
+            file.loop_skips(loop)
+        if not ended:
+            self.unpublished.add(loop)
+        elif attempt.claim.lineage is not None:
+            _require_complete(attempt.read(files.of_loop, attempt.run_id, loop))
+
+    def file(self, name: str) -> _File:
         attempt = self._attempt
         if name not in self._files:
             earlier = attempt.read(files.versions, attempt.run_id, name)
@@ -91,24 +99,14 @@ class LoopFiles:
                 attempt.write(files.close_parts, False, attempt.id, row)
             self.unpublished.discard(loop)
 
-    def publish_all(self) -> None:
+    def before_end(self, error: Exception | None) -> None:
         """When the job returns, the loops that it left early have ended too."""
-        for loop in sorted(self.unpublished):
+        for loop in sorted(self.unpublished) if error is None else ():
             self.publish(loop)
 
     def _give_up_pieces(self) -> None:
         while self.open_pieces:
             self._attempt.blocking(self.open_pieces.pop().close)
-
-
-def loop_skips(attempt: Attempt, loop: str, *, ended: bool) -> None:
-    """Called when a loop passes over the batches that were committed earlier."""
-    for file in attempt.open_files:
-        file.loop_skips(loop)
-    if not ended:
-        LoopFiles.of(attempt).unpublished.add(loop)
-    elif attempt.claim.lineage is not None:
-        _require_complete(attempt.read(files.of_loop, attempt.run_id, loop))
 
 
 class BatchFiles:
@@ -127,7 +125,7 @@ class BatchFiles:
         if name not in self._parts:
             known = LoopFiles.of(attempt)
             known.unpublished.add(self._loop)
-            file = known.find(name)
+            file = known.file(name)
             self._record(file)
             self._parts.setdefault(name, _Part(attempt, file, known.open_pieces))
         return BatchFile(self, self._parts[name])

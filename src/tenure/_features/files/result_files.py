@@ -13,7 +13,7 @@ import threading
 from collections.abc import Callable, Generator
 from typing import TYPE_CHECKING, Any
 
-from tenure._attempt.attempt import Attempt, inside
+from tenure._attempt.attempt import Attempt, Extension, inside
 from tenure._features.files import files
 from tenure._features.files.storage import DATABASE_LIMIT, files_of, in_database
 from tenure._model.ids import new_ids
@@ -38,6 +38,10 @@ def require_room(name: str, location: str, size: int) -> None:
         )
 
 
+class OpenFiles(Extension):
+    files: tuple[ResultFile, ...] = ()
+
+
 class ResultFile(io.BufferedIOBase):
     id: str
 
@@ -57,7 +61,7 @@ class ResultFile(io.BufferedIOBase):
         self._first_step_saved = False
         self._skipped_loops: list[str] = []
         replaying = attempt.claim.attempt > 1 or attempt.claim.lineage is not None
-        open_here = {file.id for file in attempt.open_files}
+        open_here = {file.id for file in OpenFiles.of(attempt).files}
         self._earlier = attempt.read(files.versions, attempt.run_id, name) if replaying else ()
         self._recorded_steps = self._steps_that_wrote_earlier()
         (self.id,) = new_ids(1)
@@ -65,7 +69,7 @@ class ResultFile(io.BufferedIOBase):
         row = {"id": self.id, "name": self.name, "location": self._location}
         attempt.write(files.add, False, attempt.id, row)
         self._file = attempt.blocking(files_of(attempt.runtime).write, self._location, attempt)
-        attempt.open_files += (self,)
+        OpenFiles.of(attempt).files += (self,)
         # The fence has just passed, so no later holder made any of these rows.
         for earlier in self._earlier:
             unfinished = earlier.closed_at is None and earlier.parts_id is None
@@ -106,7 +110,9 @@ class ResultFile(io.BufferedIOBase):
             return
         super().close()
         attempt = self._attempt
-        attempt.open_files = tuple(file for file in attempt.open_files if file is not self)
+        OpenFiles.of(attempt).files = tuple(
+            file for file in OpenFiles.of(attempt).files if file is not self
+        )
         try:
             if not whole or attempt.over:
                 return

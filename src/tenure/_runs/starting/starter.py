@@ -7,9 +7,9 @@ accept it (`starts.py`, which inserts through `inserts.py`), and answers with a 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 from tenure._db.errors import Outage
 from tenure._model import labels
@@ -30,7 +30,20 @@ if TYPE_CHECKING:
     from tenure._runs.rows import RunRow
 
 
+class RememberedStarts(Protocol):
+    """The starts that one attempt has made, which its replay must not repeat."""
+
+    def under_way(self) -> contextlib.AbstractContextManager[None]: ...
+
+    def start(
+        self, starter: Starter, calls: list[Call], start: Callable[[list[Call]], list[Any]], /
+    ) -> list[Any]: ...
+
+
 class Starter:
+    remembered_starts: ClassVar[Callable[[Any], RememberedStarts]]
+    """Takes the calling attempt. `_api/features.py` sets it."""
+
     def __init__(self, runtime: Runtime, declaration: Declaration, options: StartOptions) -> None:
         self.runtime = runtime
         self.declaration = declaration
@@ -71,15 +84,19 @@ class Starter:
         # caller's transaction may yet be rolled back.
         if (attempt := current_attempt.get()) is None or self.runtime.borrow(connection):
             return self._traced(calls, connection)
-        runs: list[Any] = attempt.plain_starts.start(
+        runs: list[Any] = self._starts_of(attempt).start(
             self, calls, lambda checked: self._traced(checked, None)
         )
         return runs
 
     async def astart(self, calls: list[Call], connection: object = None) -> list[Any]:
         attempt = current_attempt.get()
-        with contextlib.nullcontext() if attempt is None else attempt.plain_starts.under_way():
+        with contextlib.nullcontext() if attempt is None else self._starts_of(attempt).under_way():
             return await self.runtime.lending(connection, lambda lent: self.start(calls, lent))
+
+    def _starts_of(self, attempt: object) -> RememberedStarts:
+        _ = self.runtime.database  # Features attach when the database is first opened.
+        return Starter.remembered_starts(attempt)
 
     def purged_run(self, run_id: str) -> Any:
         """A `Run` as its start returned it, for a run of which nothing is left but its id."""
