@@ -5,9 +5,9 @@ import contextvars
 
 import pytest
 from greenlet import getcurrent
-from sqlalchemy.util.concurrency import await_only
 
-from tenure._util.greenlets import Greenlets
+from tenure._util.greenlets import Greenlets, await_only
+from tenure._worker import stacks
 
 tenant = contextvars.ContextVar("tenant", default=None)
 
@@ -62,3 +62,15 @@ def test_a_burst_leaves_few_greenlets_alive():
     used = asyncio.run(main())
     assert len(set(used)) == 300
     assert sum(not each.dead for each in used) == 100
+
+
+def test_a_task_s_stack_reaches_what_its_greenlet_awaits():
+    async def deep_inside():
+        await asyncio.Event().wait()
+
+    async def main():
+        task = asyncio.create_task(Greenlets().spawn(lambda: await_only(deep_inside())))
+        await asyncio.sleep(0)
+        return stacks.of_coroutine(task.get_coro())
+
+    assert "in deep_inside" in asyncio.run(main())

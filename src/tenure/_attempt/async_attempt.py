@@ -12,7 +12,6 @@ from typing import Any, TypeVar
 
 import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
-from sqlalchemy.util.concurrency import await_only, greenlet_spawn, in_greenlet
 
 from tenure._attempt.attempt import Attempt, current
 from tenure._attempt.journal.async_order import AsyncOrder
@@ -24,7 +23,9 @@ from tenure._model.messages import CleanupBegan
 from tenure._model.outcome import AttemptOutcome
 from tenure._runs import workers
 from tenure._util.awaiting import on_thread, shield
+from tenure._util.greenlets import await_only, greenlet_spawn, in_greenlet
 from tenure._util.logs import warn_sparingly
+from tenure._util.python_insides import running_loop
 from tenure.errors import Stop, TenureError
 
 # A fenced transaction on an `AsyncConnection`.
@@ -121,7 +122,7 @@ class AsyncAttempt(Attempt):
     def deliver(self, stop: Stop) -> Stop:
         """When a subtask or a thread meets a stop first, the job's own task hears of it at once."""
         loop = self._loop
-        if asyncio._get_running_loop() is not loop:
+        if running_loop() is not loop:
             loop.call_soon_threadsafe(self._cancel)
         elif asyncio.current_task() is self._target(stop):
             self._delivered.add(self._identity(stop))

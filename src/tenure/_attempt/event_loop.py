@@ -12,7 +12,6 @@ from functools import cached_property
 from typing import Any, TypeVar, cast
 
 from sqlalchemy.ext.asyncio import AsyncEngine
-from sqlalchemy.util.concurrency import greenlet_spawn
 
 from tenure._attempt.async_attempt import AsyncAttempt
 from tenure._attempt.attempt import Attempt, current
@@ -20,7 +19,7 @@ from tenure._attempt.http import tls
 from tenure._db.database import Database
 from tenure._model.outcome import AttemptOutcome
 from tenure._util.clock import monotonic
-from tenure._util.greenlets import Greenlets
+from tenure._util.greenlets import Greenlets, greenlet_spawn
 from tenure.errors import Stop
 
 T = TypeVar("T")

@@ -15,10 +15,10 @@ from collections.abc import Iterator
 from typing import Any
 
 import httpx
-from sqlalchemy.util.concurrency import await_only
 
 from tenure._attempt.attempt import Attempt
 from tenure._util.awaiting import shield
+from tenure._util.greenlets import await_only
 
 TIMEOUT = 30.0
 """For each connect, read and write, unless a request names its own."""

@@ -17,11 +17,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import sqlalchemy as sa
 from sqlalchemy.exc import DisconnectionError
-from sqlalchemy.util.concurrency import await_only
 
 from tenure._db import guards
 from tenure._db.dialects.base import CONNECT_WAIT, Connections, Dialect, readable
 from tenure._db.watchdog import watchdog
+from tenure._util.greenlets import await_only
 from tenure._util.logs import warn_sparingly
 from tenure.errors import DatabaseUnavailable, InvalidArguments
 

@@ -1,58 +1,95 @@
-"""SQLAlchemy's `greenlet_spawn`, with greenlets that are used again.
+"""Running synchronous code that can await, through SQLAlchemy's greenlets.
 
-Making a greenlet costs more than all the rest of a short attempt.
+The three functions that this takes from SQLAlchemy are not in its manual, so Tenure imports them
+only from here. `tests/unit/test_insides.py` fails if they change.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Coroutine, Generator
 from typing import Any, TypeVar
 
-from greenlet import getcurrent, greenlet  # type: ignore[import-untyped]
+from sqlalchemy.util.concurrency import await_only, greenlet_spawn, in_greenlet
+
+__all__ = ["Greenlets", "await_only", "greenlet_spawn", "in_greenlet"]
 
 T = TypeVar("T")
 
 _KEPT = 100
 
 
-class _Caller(greenlet):  # type: ignore[misc]
-    # SQLAlchemy's `await_only` then switches to this greenlet's parent, with what is to be awaited.
-    __sqlalchemy_greenlet_provider__ = True
-
-    def run(self) -> None:
-        while True:
-            self._serve(*self.parent.switch())
-
-    def _serve(self, function: Callable[..., Any], args: tuple[Any, ...], out: list[Any]) -> None:
-        out.append(function(*args))
-
-
 class Greenlets:
-    """For one event loop that always runs on the same thread."""
+    """`greenlet_spawn` with greenlets that are reused, for an event loop that keeps its thread.
+
+    Making a greenlet costs more than all the rest of a short attempt (`benchmarks/greenlets.py`).
+    Each one here is a `greenlet_spawn` that never returns. One task after another drives it.
+    """
 
     def __init__(self) -> None:
-        self._idle: list[_Caller] = []
+        from greenlet import getcurrent  # type: ignore[import-untyped]
+
+        self._current = getcurrent
+        self._idle: list[Coroutine[Any, Any, None]] = []
 
     async def spawn(self, function: Callable[..., T], /, *args: Any) -> T:
         """If `function` raises, the error ends its greenlet and is raised here."""
         if self._idle:
-            caller = self._idle.pop()
+            server = self._idle.pop()
         else:
-            caller = _Caller()
-            caller.switch()
-        caller.gr_context = getcurrent().gr_context
-        result: list[T] = []
-        awaitable = caller.switch(function, args, result)
-        while not result:
-            try:
-                value = await awaitable
-            except BaseException as error:
-                awaitable = caller.throw(type(error), error, error.__traceback__)
-            else:
-                awaitable = caller.switch(value)
-        caller.gr_context = None
+            server = greenlet_spawn(self._serve)
+            server.send(None)
+        result: T = await _Call(server, (function, args, self._current().gr_context))
         if len(self._idle) < _KEPT:
-            self._idle.append(caller)
+            self._idle.append(server)
         else:
-            caller.throw()  # The collector cannot free a greenlet that is suspended.
-        return result[0]
+            with contextlib.suppress(StopIteration):
+                server.send(None)  # The garbage collector cannot free a suspended greenlet.
+        return result
+
+    def _serve(self) -> None:
+        returned, greenlet = _Returned(), self._current()
+        while call := await_only(returned):
+            greenlet.gr_context = call[2]
+            returned.values.append(call[0](*call[1]))
+            call = greenlet.gr_context = None
+
+
+class _Returned:
+    """A greenlet awaits this to pass its result to `spawn`, and to receive its next call."""
+
+    def __init__(self) -> None:
+        self.values: list[Any] = []
+
+    def __await__(self) -> Generator[Any, Any, Any]:
+        return (yield self)
+
+
+class _Call:
+    """Drives a greenlet's coroutine as `await` would, but only until its call has returned."""
+
+    def __init__(self, server: Any, call: object) -> None:
+        self._server = server
+        self._unsent = call
+
+    def __await__(self) -> Any:
+        return self
+
+    def __next__(self) -> object:
+        call, self._unsent = self._unsent, None
+        return self.send(call)
+
+    def send(self, value: object) -> object:
+        return self._unless_returned(self._server.send(value))
+
+    def throw(self, *error: Any) -> object:
+        return self._unless_returned(self._server.throw(*error))
+
+    def _unless_returned(self, awaited: object) -> object:
+        if type(awaited) is _Returned:
+            raise StopIteration(awaited.values.pop())
+        return awaited
+
+    def __getattr__(self, name: str) -> Any:
+        """Code that follows a task's awaits, as for a stack, reads `cr_frame` and `cr_await`."""
+        return getattr(self._server, name)

@@ -11,7 +11,6 @@ import inspect
 import os
 import re
 import signal
-import sys
 import threading
 import traceback
 from collections.abc import Callable, Iterable
@@ -19,6 +18,7 @@ from types import FrameType
 from typing import Any
 
 from tenure import errors
+from tenure._util.python_insides import thread_frames
 from tenure._util.text import cleaned, masked
 
 DUMP_SIGNAL: int = getattr(signal, "SIGRTMAX", signal.SIGUSR2)
@@ -40,14 +40,14 @@ def dump_on_death(descriptor: int) -> None:
 
 
 def of_thread(thread_id: int | None) -> str:
-    frame = sys._current_frames().get(thread_id or 0)
+    frame = thread_frames().get(thread_id or 0)
     return "" if frame is None else _describe([traceback.extract_stack(frame)])
 
 
 def of_coroutine(coroutine: Any) -> str:
     """Follows what it awaits. If it is running, and so blocks its loop, follows that thread."""
     if coroutine.cr_running:
-        for thread_id, top in sys._current_frames().items():
+        for thread_id, top in thread_frames().items():
             if any(frame is coroutine.cr_frame for frame, _ in traceback.walk_stack(top)):
                 return of_thread(thread_id)
     frames: list[tuple[FrameType, int]] = []
@@ -84,8 +84,8 @@ def _from_users_code(stack: Stack) -> Stack:
     library = (_TENURE, os.path.dirname(threading.__file__) + os.sep, "<")
     # A runner's stack begins with that of the command which it was forked from.
     served = [n for n, frame in enumerate(stack) if frame.filename.startswith(f"{_TENURE}_worker")]
-    for place in range(served[-1] if served else 0, len(stack)):
-        file = stack[place].filename
+    for index in range(served[-1] if served else 0, len(stack)):
+        file = stack[index].filename
         if not file.startswith(library) or ("-packages" in file and not file.startswith(_TENURE)):
-            return stack[place:]
+            return stack[index:]
     return []

@@ -35,9 +35,8 @@ def _on_this_thread() -> Iterator[None]:
 @contextlib.contextmanager
 def _on_a_thread_of_its_own() -> Iterator[None]:
     """Without one, the ORM calls of all async runs would queue for one thread and connection."""
-    from sqlalchemy.util.concurrency import await_only
-
     from tenure._util.awaiting import shield
+    from tenure._util.greenlets import await_only
 
     thread: Any = ThreadSensitiveContext()  # Not every release of asgiref annotates its methods.
     await_only(thread.__aenter__())

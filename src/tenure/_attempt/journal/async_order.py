@@ -13,11 +13,11 @@ from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from sqlalchemy.util.concurrency import await_only, in_greenlet
-
 from tenure._attempt.attempt import Attempt, current
 from tenure._attempt.journal.order import Order
 from tenure._util.clock import monotonic
+from tenure._util.greenlets import await_only, in_greenlet
+from tenure._util.python_insides import awaits_other_tasks, running_loop
 
 PATIENCE = 5.0
 """Seconds for which a replay waits for a task that is busy elsewhere to ask for its record."""
@@ -26,8 +26,6 @@ _TURNS = 12
 """Turns of the event loop between two results. News takes up to three to pass through each level
 of `gather`, `wait` or `as_completed`."""
 _LOOK_EVERY = 0.02
-_WAITS_FOR_TASKS = ("_wait_for_one", "__aexit__", "acquire")
-"""The coroutines in which `as_completed`, a task group, and a lock or semaphore wait."""
 
 Turn = asyncio.Future[None]
 
@@ -134,7 +132,7 @@ class AsyncOrder(Order):
 
     def _wake(self) -> None:
         """Has `_release` called soon. Without this, it is called now and then while tasks wait."""
-        if not self._waiting or asyncio._get_running_loop() is not self._loop:
+        if not self._waiting or running_loop() is not self._loop:
             return
         self._seemed_stuck = False
         if isinstance(self._timer, asyncio.TimerHandle):
@@ -195,7 +193,7 @@ class AsyncOrder(Order):
         return [
             task
             for task in asyncio.all_tasks(self._loop) - self._blocked - self._elsewhere
-            if self._is_the_jobs(task) and not _awaits_other_tasks(task)
+            if self._is_the_jobs(task) and not awaits_other_tasks(task)
         ]
 
     def _is_the_jobs(self, task: asyncio.Task[Any]) -> bool:
@@ -204,21 +202,3 @@ class AsyncOrder(Order):
         return task.get_context().get(current) is self._attempt
 
 
-def _awaits_other_tasks(task: asyncio.Task[Any]) -> bool:
-    """False when in doubt, which costs only time.
-
-    asyncio has no public way to ask what a task awaits, so this knows its usual ways to wait.
-    """
-    future = getattr(task, "_fut_waiter", None)
-    if future is None or future.done():
-        return False
-    awaited = getattr(future, "_children", [future])  # A `gather` has children.
-    coroutine = task.get_coro()
-    while frame := getattr(coroutine, "cr_frame", None):
-        if frame.f_globals.get("__name__", "").startswith("asyncio."):
-            if frame.f_code.co_name in _WAITS_FOR_TASKS:
-                return True
-            if frame.f_code.co_name == "_wait":
-                awaited = frame.f_locals.get("fs", awaited)
-        coroutine = getattr(coroutine, "cr_await", None)
-    return all(isinstance(each, asyncio.Task) or each.done() for each in awaited)

@@ -18,7 +18,6 @@ from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.dialects.sqlite import insert
-from sqlalchemy.util.concurrency import await_only, in_greenlet
 
 from tenure._db.connection import StoreConnection, text_param
 from tenure._db.dialects.base import (
@@ -35,6 +34,7 @@ from tenure._db.dialects.base import (
 )
 from tenure._db.dialects.batch_sql import JsonProbes
 from tenure._util.clock import Clock
+from tenure._util.greenlets import await_only, in_greenlet
 from tenure._util.logs import log, warn_sparingly
 from tenure._util.text import digest
 from tenure.errors import Busy, InvalidArguments

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
 import contextlib
 import gc
 import importlib
@@ -24,6 +23,7 @@ from typing import NamedTuple, NoReturn
 import psutil
 
 from tenure._util import processes
+from tenure._util.python_insides import run_exit_handlers
 from tenure._worker import stacks
 from tenure._worker.processes import runner
 
@@ -191,7 +191,7 @@ class _Server:
             if os.getppid() == parent:
                 stacks.dump_on_death(stack_pipe)
                 runner.serve(_blocking_socket(link), self._target, shared)
-                atexit._run_exitfuncs()
+                run_exit_handlers()
                 runner.flush_output()
                 code = 0
         except BaseException:

@@ -14,6 +14,8 @@ from typing import NamedTuple
 
 import psutil
 
+from tenure._util.python_insides import is_idle_in_pool
+
 _MANY_ZOMBIES = 10
 _REAP_EVERY = 0.5
 
@@ -43,7 +45,7 @@ class Leftovers:
         earlier = self._earlier_threads
         self._earlier_threads = set(threading.enumerate()) - self._own_threads
         for thread in self._earlier_threads:
-            if thread.name.startswith("tenure-") or _is_idle_in_pool(thread):
+            if thread.name.startswith("tenure-") or is_idle_in_pool(thread):
                 continue
             if stopped or not thread.daemon:
                 # An earlier run's daemon may be working for this one, or sending error reports.
@@ -61,15 +63,6 @@ class Leftovers:
         before = set(threading.enumerate())
         yield
         self._own_threads |= set(threading.enumerate()) - before
-
-
-def _is_idle_in_pool(thread: threading.Thread) -> bool:
-    frame = sys._current_frames().get(thread.ident or 0)
-    return (
-        frame is not None
-        and frame.f_code.co_name == "_worker"
-        and frame.f_globals.get("__name__") == "concurrent.futures.thread"
-    )
 
 
 def _has_children() -> bool:

@@ -5,12 +5,12 @@ Modules and their globals are not among them: keeping those is why a runner is r
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import decimal
 import faulthandler
 import functools
 import gc
-import importlib
 import itertools
 import locale
 import logging
@@ -24,8 +24,10 @@ import tempfile
 import threading
 import time
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
+
+from tenure._util.python_insides import wrap_imports
 
 _TIMERS = (signal.ITIMER_REAL, signal.ITIMER_VIRTUAL, signal.ITIMER_PROF)
 _STREAMS = (0, 1, 2)
@@ -57,7 +59,7 @@ class ProcessState:
         os.umask(self._umask)
         self._wakeup = signal.set_wakeup_fd(-1)
         signal.set_wakeup_fd(self._wakeup)
-        self._keep_what_imports_set()
+        wrap_imports(self._keeping_changes)
 
     def stop_timers(self) -> None:
         for timer in self._idle_timers:
@@ -90,30 +92,17 @@ class ProcessState:
     def _read(self) -> list[dict[Any, Any]]:
         return [setting.read() for setting in self._settings]
 
-    def _keep_what_imports_set(self) -> None:
-        """A module is imported only once, so later runs need what it set, as from a `.env` file.
-
-        Python has no hook for the end of an import. Every import of a new module calls this one
-        function, whether by a statement or through `importlib`.
-        """
-        machinery: Any = importlib.import_module("importlib._bootstrap")
-        find_and_load = machinery._find_and_load
-
-        def watched(name: str, *rest: Any) -> Any:
-            if name in sys.modules:
-                return find_and_load(name, *rest)
-            before = self._try_to_read()
-            machinery._find_and_load = find_and_load  # The module's own imports count as its.
-            try:
-                return find_and_load(name, *rest)
-            finally:
-                # Even a failed import may have imported other modules.
-                for saved, old, new in zip(self._saved, before, self._try_to_read(), strict=False):
-                    for key in _differing(old, new):
-                        saved[key] = _with_import(saved.get(key), old.get(key), new.get(key))
-                machinery._find_and_load = watched
-
-        machinery._find_and_load = watched
+    @contextlib.contextmanager
+    def _keeping_changes(self) -> Iterator[None]:
+        """Wraps an import. It happens only once, so later runs need what it set, as from `.env`."""
+        before = self._try_to_read()
+        try:
+            yield
+        finally:
+            # Even a failed import may have imported other modules.
+            for saved, old, new in zip(self._saved, before, self._try_to_read(), strict=False):
+                for key in _differing(old, new):
+                    saved[key] = _with_import(saved.get(key), old.get(key), new.get(key))
 
     def _try_to_read(self) -> list[dict[Any, Any]]:
         try:
