@@ -104,7 +104,7 @@ def main() -> None:
         local = tenure.App(url)
         local.migrate()
         job = local.job(advance._starter.declaration.function)
-        users = [local._runtime.database.write(tokens.create, str(n), False) for n in range(USERS)]
+        users = [tokens.create(local, str(n), operator=False) for n in range(USERS)]
         ids = [job.using(owner=str(n % USERS)).start().id for n in range(options.streams)]
         with command("worker", "--drain", "0"), command("serve", "--port", "0") as server:
             root = re.search(r"http://\S+", server.stderr.readline())[0]

@@ -43,7 +43,7 @@ class Served:
         self.origin = stack.enter_context(serving(host))
         self.url = self.origin + PREFIX
         names = ("ana", "bob", "olga")
-        self.tokens = {n: app._runtime.database.write(tokens.create, n, n == "olga") for n in names}
+        self.tokens = {n: tokens.create(app, n, operator=n == "olga") for n in names}
         self.nobody = self.client()
         self.ana, self.bob, self.olga = (
             self.client(Authorization=f"Bearer {self.tokens[name]}") for name in names

@@ -166,7 +166,7 @@ def test_streams_are_limited_and_end_with_their_token(site, serve, monkeypatch):
         assert web.ana.get(url).status_code == 429
     until(lambda: not web.asgi.state.poller.open, what="the closed stream to be forgotten")
     with web.ana.stream("GET", url) as stream:
-        site.app._runtime.database.write(tokens.revoke, "ana")
+        tokens.revoke(site.app, "ana")
         assert [run["status"] for run in runs_in(stream)] == ["pending"]
 
 
