@@ -16,8 +16,7 @@ from hypothesis import strategies as st
 from pydantic import BaseModel
 
 from tenure._model.values import codec
-from tenure._model.values.arguments import Arguments
-from tenure._model.values.results import Results
+from tenure._model.values.arguments import Arguments, Results
 from tests.values import shapes as s
 
 SEEDED = settings(

@@ -8,8 +8,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from tenure._model.values import codec
-from tenure._model.values.arguments import Arguments
-from tenure._model.values.results import Results
+from tenure._model.values.arguments import Arguments, Results
 from tests.values.shapes import Charge, Pair, Patch, Price, Refund
 from tests.values.test_any_value import job_with, picture
 

@@ -17,8 +17,7 @@ from tenure._model.hidden_runs import HIDDEN_PREFIX, is_hidden
 from tenure._model.reports import Keep
 from tenure._model.retry import Backoff, RetryOn, checked_retry_on
 from tenure._model.states import FOLLOWING, IfRunning, OnInterrupt
-from tenure._model.values.arguments import Arguments, signature_of
-from tenure._model.values.results import Results
+from tenure._model.values.arguments import Arguments, Results, signature_of
 from tenure._util import units
 from tenure._util.text import KEY_LIMIT, checked, digest
 from tenure._util.units import Duration, invalid, seconds, whole

@@ -62,6 +62,9 @@ class PlainStarts(Extension):
         options = compact([job.options.get(name) for name in _IDENTIFYING])
         values = digest(options, *sorted(digests))
         keys = [digest(name, values) for name in declaration.names]
+        if (dialect := self._attempt.database.dialect).cipher is not None:
+            # A record from before there was a cipher has the plain digest in its name.
+            keys = [*(dialect.digest(name, values) for name in declaration.names), *keys]
         with self.under_way():
             if (answer := self._recall(keys)) is not None:
                 runs = dict(zip(order, self._again(job, answer), strict=True))

@@ -1,6 +1,6 @@
-"""A job's arguments: checked against its annotations, stored, and rebuilt for the run.
+"""A job's arguments and its result: checked against its annotations, stored, and rebuilt.
 
-They are stored as the codec stores a dict, but with each parameter's note under its name.
+Arguments are stored as the codec stores a dict, but with each parameter's note under its name.
 """
 
 from __future__ import annotations
@@ -16,11 +16,16 @@ from functools import cached_property
 from typing import Annotated, Any
 
 from tenure._model.values import codec
-from tenure._model.values.stored_json import ARGUMENTS_LIMIT, JsonForm, Unstorable, bounded, compact
+from tenure._model.values.stored_json import (
+    ARGUMENTS_LIMIT,
+    PLAIN,
+    JsonForm,
+    Unstorable,
+    bounded,
+    compact,
+)
 from tenure._util.text import cleaned, digest
 from tenure.errors import InvalidArguments
-
-# Reading a function's annotations.
 
 
 def signature_of(function: Callable[..., Any]) -> inspect.Signature:
@@ -172,14 +177,10 @@ class Arguments:
 
     def from_text(self, name: str, text: str) -> Any:
         """A command line's value: text where the parameter takes that, and otherwise JSON."""
-        from pydantic import TypeAdapter
-
         annotation = self._annotation(name) if name in self.parameters else Any
-        try:
+        with contextlib.suppress(ValueError):
             if annotation is not Any:
-                return TypeAdapter(annotation).validate_python(text)
-        except ValueError:
-            pass
+                return JsonForm(annotation).adapter.validate_python(text)
         try:
             return json.loads(text)
         except (ValueError, RecursionError):
@@ -192,12 +193,9 @@ class Arguments:
         from typing_extensions import TypedDict
 
         try:
-            fields = {
-                name: form.annotation
-                if name in self._required
-                else typing.NotRequired[form.annotation]
-                for name, form in self._forms.items()
-            }
+            fields = {name: form.annotation for name, form in self._forms.items()}
+            for name in fields.keys() - self._required:
+                fields[name] = typing.NotRequired[fields[name]]
             shape = TypedDict("Arguments", fields)  # type: ignore[misc]
             config = ConfigDict(extra="forbid", ser_json_inf_nan="constants")
             form = JsonForm(with_config(config)(shape))
@@ -243,3 +241,35 @@ class Arguments:
 
     def _error(self, problem: str) -> InvalidArguments:
         return InvalidArguments(cleaned(f"Bad arguments for {self._job}: {problem}.", 1000))
+
+
+class Results:
+    """A job's result is converted by its return annotation, if pydantic knows that."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+
+    def dump(self, value: Any) -> str:
+        """Raises `Unstorable`. The job has done its work, so a result that does not fit is kept."""
+        if self._form is not PLAIN:
+            with contextlib.suppress(Exception):  # An application's validator may raise anything.
+                value = self._form.adapter.validator.validate_python(value)
+        return codec.dump(value, form=self._form)
+
+    def load(self, stored: str) -> Any:
+        """Raises `Unreadable`. A result that no longer fits its annotation comes without it."""
+        try:
+            return codec.rebuild(*codec.halves(stored), self._form)
+        except Exception as error:
+            if type(error) is codec.Unreadable:
+                raise
+            return codec.load(stored)
+
+    @cached_property
+    def _form(self) -> JsonForm:
+        # An annotation that cannot be resolved, or that pydantic does not know, says nothing.
+        with contextlib.suppress(Exception):
+            form = JsonForm(resolve(signature_of(self._function).return_annotation, self._function))
+            if form.annotation is not Any and form.serializer:
+                return form
+        return PLAIN

@@ -11,7 +11,7 @@ from typing import Any
 
 import pydantic_core
 
-from tenure._model.values import codec
+from tenure._model.values import codec, type_notes
 from tenure._model.values.stored_json import Unstorable, compact
 
 REBUILT = "_tenure_rebuilt"
@@ -156,15 +156,9 @@ def _with_text(kind: type, text: str) -> type:
 
 
 def _loaded_class(module: str, qualname: str) -> type | None:
-    found: Any = sys.modules.get(module)
-    for name in qualname.split("."):
-        found = getattr(found, "__dict__", {}).get(name)  # `getattr` could import it lazily
+    found = type_notes.attribute(module, qualname)
     if isinstance(found, type) and issubclass(found, BaseException):
         return found
     # A class that a function made has no such path. Of several with its name, the newest is taken.
-    found, classes = None, [BaseException]
-    for kind in classes:
-        classes += type.__subclasses__(kind)
-        if (kind.__module__, kind.__qualname__) == (module, qualname) and REBUILT not in vars(kind):
-            found = kind
-    return found if isinstance(found, type) else None
+    named = reversed([*type_notes.subclasses(BaseException, qualname)])
+    return next((k for k in named if k.__module__ == module and REBUILT not in vars(k)), None)

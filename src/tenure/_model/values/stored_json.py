@@ -80,21 +80,18 @@ class JsonForm:
         except Unstorable:
             raise
         except (ValueError, TypeError, RecursionError) as error:
-            if (
-                isinstance(error, RecursionError)
-                or "Circular" in str(error)
-                or "depth" in str(error)
-            ):
+            text = str(error)
+            if isinstance(error, RecursionError) or "Circular" in text or "depth" in text:
                 raise Unstorable(_TOO_DEEP) from None
             raise Unstorable("holds a value or a key that JSON cannot store") from None
 
     def read(self, text: str, binary: bool = False) -> Any:
-        if binary or "\\ud" in text or self.annotation is Any:
-            value = from_data_urls(parsed(text)) if binary else parsed(text)
-            if self.annotation is Any:
-                return value
-            return self.adapter.validator.validate_python(value, strict=False)
-        return self.adapter.validator.validate_json(text)
+        if not (binary or "\\ud" in text or self.annotation is Any):
+            return self.adapter.validator.validate_json(text)
+        value = from_data_urls(parsed(text)) if binary else parsed(text)
+        if self.annotation is Any:
+            return value
+        return self.adapter.validator.validate_python(value, strict=False)
 
 
 form_of = functools.lru_cache(maxsize=1000)(JsonForm)

@@ -16,28 +16,33 @@ import dataclasses
 import functools
 import itertools
 import json
-from collections import OrderedDict, defaultdict
+import sys
+from collections import OrderedDict, defaultdict, deque
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import datetime, time, timedelta
+from decimal import Decimal
 from enum import Enum
+from pathlib import Path, PosixPath, PurePath, PurePosixPath
 from typing import Any
+from uuid import UUID
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from tenure._model.values import class_names
 from tenure._model.values.stored_json import PLAIN, JsonForm, Unstorable, compact, form_of, refuse
+from tenure._util import value_parts
 from tenure._util.logs import warn_sparingly
-from tenure._util.value_parts import (
-    CONTAINERS,
-    SETS,
-    assemble,
-    fields_of,
-    identical,
-    is_model,
-    parts_of,
-    with_parts,
-)
+from tenure._util.value_parts import CONTAINERS, SETS, fields_of, identical, is_model, parts_of
 
 Note = dict[str, Any]
+
+_USUAL = {
+    kind.__name__: kind
+    for kind in (
+        *(type(None), bool, int, float, str, bytes, list, tuple, deque, dict, set, frozenset),
+        *(Decimal, UUID, time, timedelta, Path, PosixPath, PurePath, PurePosixPath),
+        *datetime.__mro__[-3:-1],  # `datetime` and `date`, even while freezegun replaces them
+    )
+}
+"""The classes that a note names without their module."""
 
 
 class Notes:
@@ -45,7 +50,7 @@ class Notes:
 
     def __init__(self, form: JsonForm, written: str) -> None:
         schema = None if form.annotation is Any else form.adapter.core_schema
-        self._find = functools.cache(lambda name: class_names.find(name, schema))
+        self._find = functools.cache(lambda name: _find_class(name, schema))
         self._written = [written]
 
     def make(self, value: Any, read: Any) -> Note:
@@ -64,9 +69,8 @@ class Notes:
             note["factory"] = self._name(value.default_factory)
         elif zone := _zone_of(value):
             note["zone"] = zone
-        found = list(
-            map(self.make, parts_of(value), [] if isinstance(read, SETS) else parts_of(read))
-        )
+        read_parts = [] if isinstance(read, SETS) else parts_of(read)
+        found = list(map(self.make, parts_of(value), read_parts))
         first = found[: 2 if isinstance(value, dict) else 1]
         if isinstance(value, CONTAINERS) and any(first) and found == first * len(value):
             note["each"] = first
@@ -82,12 +86,11 @@ class Notes:
             refuse(value)
         if isinstance(value, CONTAINERS):
             try:
-                assemble(kind, parts_of(value))
+                value_parts.assemble(kind, parts_of(value))
             except Exception:
                 refuse(value)
-            if type(read) is (dict if isinstance(value, dict) else list) and len(read) == len(
-                value
-            ):
+            as_json = dict if isinstance(value, dict) else list
+            if type(read) is as_json and len(read) == len(value):
                 return {"kind": self._name(kind)}, read
             entry, (text, binary) = "items", PLAIN.write(parts_of(value))
             built = PLAIN.read(text, binary)
@@ -113,7 +116,7 @@ class Notes:
 
     def _name(self, kind: type) -> str:
         try:
-            found = class_names.name_of(self._find(name := class_names.name_of(kind)))
+            found = _name_of(self._find(name := _name_of(kind)))
         except LookupError as error:
             raise Unstorable(str(error)) from None
         if found != name:
@@ -138,9 +141,9 @@ class Notes:
             if own := note["parts"].get(label) or note["parts"].get(str(index)):
                 parts[index] = self.apply(own, parts[index])
         if kind:
-            read = assemble(kind, parts)
+            read = value_parts.assemble(kind, parts)
         elif parts and ("each" in note or "parts" in note):
-            read = with_parts(read, parts)
+            read = value_parts.with_parts(read, parts)
         if "unset" in note and is_model(read):
             read.model_fields_set.difference_update(note["unset"])
         if "factory" in note and isinstance(read, defaultdict):
@@ -153,7 +156,7 @@ def outline(value: Any) -> Any:
     kind = type(value)
     if value is None or kind in (str, int, float, bool):
         return value
-    name = class_names.name_of(kind)
+    name = _name_of(kind)
     if (fields := fields_of(value)) is not None:
         return [name, outline(fields), sorted(value.model_fields_set) if is_model(value) else []]
     if isinstance(value, Iterator):
@@ -254,3 +257,59 @@ def _in_zone(moment: Any, key: str) -> Any:
     # `astimezone` would move a time that the clocks skip.
     same = moment.replace(tzinfo=zone)
     return same if same.utcoffset() == moment.utcoffset() else moment.astimezone(zone)
+
+
+def _name_of(kind: type) -> str:
+    if _USUAL.get(kind.__name__) is kind:
+        return kind.__name__
+    module = kind.__module__
+    if module == "__main__":  # Another process imports this script by its name.
+        main = sys.modules[module]
+        module = main.__spec__.name if main.__spec__ else Path(getattr(main, "__file__", "")).stem
+    return f"{module}:{kind.__qualname__}"
+
+
+def _find_class(name: str, schema: Any) -> type:
+    """Raises `LookupError`. The classes in an annotation's schema are found even if they moved."""
+    if name in _USUAL:
+        return _USUAL[name]
+    module, _, qualname = name.rpartition(":")  # Format 0002 stored no module.
+    annotated = [kind for kind in _classes_in(schema) if kind.__qualname__ == qualname]
+    for kind in (
+        *(kind for kind in annotated if _name_of(kind) == name),
+        attribute(module, qualname),
+    ):
+        if isinstance(kind, type):
+            return kind
+    # No attribute of a module leads to a class that was made in a function.
+    found = [kind for kind in subclasses(object, qualname) if _name_of(kind) == name] or annotated
+    if not found:
+        raise LookupError(f"holds a {name}, a class that this process has not loaded")
+    if len({(*getattr(kind, "_fields", ()), kind.__module__) for kind in found}) > 1:
+        raise LookupError(f"holds a {name}, and several classes have that name")
+    return found[-1]
+
+
+def attribute(module: str, qualname: str) -> Any:
+    """What a module that is loaded has under this name, or `None`. Nothing is imported."""
+    found: Any = sys.modules.get(module)
+    for name in qualname.split("."):
+        found = getattr(found, "__dict__", {}).get(name)  # `getattr` could import it lazily
+    return found
+
+
+def _classes_in(schema: Any) -> Iterator[type]:
+    if isinstance(schema, type | Enum):
+        yield schema if isinstance(schema, type) else type(schema)
+    elif isinstance(schema, dict | list | tuple):
+        for part in schema.values() if isinstance(schema, dict) else schema:
+            yield from _classes_in(part)
+
+
+def subclasses(base: type, qualname: str) -> Iterator[type]:
+    """Those with this name, oldest first."""
+    kind: type
+    for kind in type.__subclasses__(base):
+        if kind.__base__ is base:
+            yield from [kind] if kind.__qualname__ == qualname else []
+            yield from subclasses(kind, qualname)
