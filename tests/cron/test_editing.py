@@ -63,12 +63,22 @@ def test_a_start_by_hand_is_the_last_run_only_if_its_transaction_commits(sandbox
     assert yearly().last_run == kept.id
 
 
+@pytest.mark.databases("postgres", "mysql", "mariadb")
+def test_a_start_by_hand_succeeds_while_an_edit_holds_the_schedule(sandbox, yearly, caplog):
+    schedule = yearly()
+    with sandbox.app.engine.begin() as db:
+        schedule.pause(connection=db)
+        run = schedule.start()
+    assert [each.id for each in sandbox.app.runs()] == [run.id]
+    assert f"Run {run.id} is not noted" in caplog.text
+
+
 def test_a_start_that_is_sent_again_does_not_displace_a_later_run(sandbox, yearly):
     first = yearly().start()
     sandbox.advance(YEAR)
     sandbox.work()
     later, runtime = yearly().last_run, sandbox.app._runtime
-    runtime.database.write(editing.note_start, runtime.registry, row_of(yearly()), first.id, "ana")
+    editing.note_start(runtime, row_of(yearly()), first.id, "ana")
     assert yearly().last_run == later != first.id
 
 

@@ -117,9 +117,7 @@ def start(schedule: Schedule, by: str | None, connection: object = None) -> Run[
     runtime, seen = runtime_of(schedule), row_of(schedule)
     starter, call = editing.what_to_start(runtime, seen, connection)
     run: Run[Any] = starter.start([call], connection)[0]
-    runtime.write_in(
-        connection, lambda db: editing.note_start(db, runtime.registry, seen, run.id, by)
-    )
+    editing.note_start(runtime, seen, run.id, by, connection)
     return run
 
 

@@ -97,8 +97,7 @@ async def start(context: RequestContext, id: str, request_id: str | None = None)
     # The run has the schedule's owner, whose own requests this one must not be taken for.
     request_id = request_id and digest("schedule", id, context.name, request_id)
     run = await context.start_permitted(job.using(request_id=request_id), call)
-    started = runtime.registry, row_of(schedule), run.id, context.name
-    await run_in_threadpool(lambda: runtime.database.write(editing.note_start, *started))
+    await run_in_threadpool(editing.note_start, runtime, row_of(schedule), run.id, context.name)
     return run if await context.readable([run]) else None
 
 

@@ -22,9 +22,10 @@ from tenure._runs.registry import Registry
 from tenure._runs.runtime import Runtime
 from tenure._runs.starting import requests
 from tenure._runs.starting.starter import Starter
+from tenure._util.logs import log
 from tenure._util.text import KEY_LIMIT, checked
 from tenure._util.units import instant
-from tenure.errors import InvalidArguments, InvalidTransition, NotFound
+from tenure.errors import Busy, DatabaseUnavailable, InvalidArguments, InvalidTransition, NotFound
 
 ABSENT = ""
 """The revision of a schedule that does not exist."""
@@ -281,20 +282,35 @@ def what_to_start(
 
 
 def note_start(
-    db: StoreConnection, registry: Registry, seen: ScheduleRow, run_id: str, by: str | None
+    runtime: Runtime, seen: ScheduleRow, run_id: str, by: str | None, connection: object = None
 ) -> None:
-    """Makes a run that was started by hand the schedule's last run, and signs it with `by`."""
-    row, ids = _lock(db, registry, seen)
-    if row is not None:
+    """Signs a run that was started by hand with `by`, and makes it the schedule's last run."""
+    if by is not None:
+        # The run's owner is the schedule's, so only its history can say who started it.
+        note = f"From the schedule {seen.id}"
+        runtime.write_in(connection, lambda db: firing.log_once(db, run_id, "started_by", by, note))
+
+    def set_last_run(db: StoreConnection) -> None:
+        row, ids = _lock(db, runtime.registry, seen)
+        if row is None:
+            return
         found = {run.id: run for run in rows.read_many(db, [run_id, row.last_run or run_id])}
         run, last = found.get(run_id), found.get(row.last_run or "")
         # A request that is sent again returns its first run, which a later tick has superseded.
         if run and (last is None or (last.created_at, last.id) < (run.created_at, run.id)):
             row.note_run(run_id, last.status if last else None)
             table.write_one(db, row, ids)
-    if by is not None:
-        # The run's owner is the schedule's, so only its history can say who started it.
-        firing.log_once(db, run_id, "started_by", by, f"From the schedule {seen.id}")
+
+    if runtime.borrow(connection) is not None:
+        runtime.write_in(connection, set_last_run)
+        return
+    database = runtime.database
+    try:
+        with database.using_options(replace(database.query_options, lock_wait=1)):
+            database.write(set_last_run)
+    except (Busy, DatabaseUnavailable) as error:
+        # The run is committed. An error now would make the caller start a second one.
+        log.warning("Run %s is not noted as the last of schedule %r. %s", run_id, seen.id, error)
 
 
 def _lock(
