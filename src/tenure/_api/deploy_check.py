@@ -21,12 +21,12 @@ from tenure._db.connection import StoreConnection
 from tenure._db.schema import checkpoints, runs
 from tenure._features.waits import waits
 from tenure._model.attempts import Claim
-from tenure._model.hidden_runs import is_hidden
 from tenure._model.messages import AttemptMessage
 from tenure._model.outcome import AttemptOutcome
 from tenure._model.states import FINAL, HELD, Status
 from tenure._model.values.arguments import resolve, signature_of
 from tenure._runs.reading import reads
+from tenure._runs.rows import VISIBLE
 from tenure._runs.runtime import runtime_of
 from tenure._util.units import micros
 from tenure.errors import NotFound
@@ -40,11 +40,11 @@ _ACTIVE = runs.c.status.in_([status.value for status in Status if status not in 
 def _replayable_ids(db: StoreConnection, jobs: Collection[str] | None) -> list[str]:
     """The active `"resume"` runs that have records, oldest first."""
     record = sa.select(checkpoints.c.run_id).where(checkpoints.c.run_id == runs.c.id).limit(1)
-    query = sa.select(runs.c.id, runs.c.job).where(
-        _ACTIVE, runs.c.on_interrupt == "resume", record.scalar_subquery().is_not(None)
+    query = sa.select(runs.c.id).where(
+        _ACTIVE, VISIBLE, runs.c.on_interrupt == "resume", record.scalar_subquery().is_not(None)
     )
     found = db.rows(query if jobs is None else query.where(runs.c.job.in_(jobs)))
-    return sorted(row.id for row in found if not is_hidden(row.job))
+    return sorted(row.id for row in found)
 
 
 def _claims(db: StoreConnection, run_ids: Sequence[str]) -> list[Claim]:

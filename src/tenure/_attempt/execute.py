@@ -14,7 +14,6 @@ from tenure._attempt.journal.steps import Steps
 from tenure._attempt.outcomes import message_of, outcome_of, stop_outcome, with_later_error
 from tenure._attempt.stops import AttemptStopped
 from tenure._db.connection import StoreConnection
-from tenure._model.hidden_runs import is_hidden
 from tenure._model.messages import CleanupBegan
 from tenure._model.outcome import AttemptOutcome
 from tenure._model.values import codec, stored_json
@@ -33,7 +32,7 @@ def middleware_for(attempt: Attempt) -> list[Middleware]:
     found = [_TRACING] if tracing.is_on() else []
     for each in attempt.runtime.registry.middleware:
         fits = attempt.job.is_async or not each.is_async
-        if fits and (each.built_in or not is_hidden(attempt.claim.job)):
+        if fits and (each.built_in or attempt.claim.kind == "job"):
             found.append(each)
     return found
 

@@ -11,7 +11,6 @@ import sqlalchemy as sa
 
 from tenure._db import metrics, schema
 from tenure._db.connection import StoreConnection
-from tenure._model.hidden_runs import is_hidden
 from tenure._runs import hidden
 from tenure._runs.runtime import Handle, runtime_of
 from tenure._util.units import SECOND, instant
@@ -56,7 +55,7 @@ def all_time(app: Handle) -> tuple[list[Total], list[Total]]:
         [
             Total(row.job, row.label, row.bucket, row.n, row.total / SECOND)
             for row in rows
-            if row.kind == kind and not is_hidden(row.job)
+            if row.kind == kind
         ]
         for kind in ("run", "stage")
     )

@@ -19,10 +19,11 @@ from tenure._features.monitoring.diagnoses import live_workers, read_fleet
 from tenure._features.monitoring.stats import Stats
 from tenure._model.hidden_runs import is_hidden
 from tenure._model.states import HELD
-from tenure._runs import hidden, rows, workers
+from tenure._runs import rows, workers
 from tenure._runs.claiming import lanes
 from tenure._runs.reading import reads, search
 from tenure._runs.reading.filters import FilterOptions, parse_filters
+from tenure._runs.rows import VISIBLE
 from tenure._runs.runtime import Handle, Runtime, runtime_of
 from tenure._util.units import instant
 
@@ -34,9 +35,7 @@ def _in_status(
     db: StoreConnection, statuses: Collection[str], limit: int = COUNT_CAP
 ) -> list[reads.Record]:
     """Runs in these statuses. They come in the index's order, which needs no sorting."""
-    query = sa.select(*reads.COLUMNS).where(
-        runs.c.status.in_(statuses), hidden.is_visible(runs.c.job)
-    )
+    query = sa.select(*reads.COLUMNS).where(runs.c.status.in_(statuses), VISIBLE)
     ordered = query.order_by(runs.c.status, runs.c.job, runs.c.due_at)
     return reads.records(db, rows.fetch(db, ordered.limit(limit)))
 

@@ -17,8 +17,9 @@ from tenure._db.dialects.base import Dialect
 from tenure._db.dialects.batch_sql import Probe
 from tenure._db.schema import pauses, runs
 from tenure._model.states import HELD, Status
-from tenure._runs import hidden, wakeups
+from tenure._runs import wakeups
 from tenure._runs.ending import timer
+from tenure._runs.rows import VISIBLE
 
 INDEX = "tenure_runs_ready"
 # A literal, since a planner cannot match a partial index to a parameter.
@@ -140,7 +141,7 @@ def _merged(db: StoreConnection, limits: Mapping[int, int], most: int) -> list[i
 def work_remains(db: StoreConnection, jobs: Sequence[str], queues: Sequence[str]) -> bool:
     """Whether a run of these jobs is due or running, in one statement so that none slips by."""
     among = [runs.c.job.in_(jobs), *([runs.c.queue.in_(queues)] if queues else [])]
-    paused = sa.exists().where(pauses.c.queue == runs.c.queue, hidden.is_visible(runs.c.job))
+    paused = sa.exists().where(pauses.c.queue == runs.c.queue, VISIBLE)
     due = sa.exists().where(
         runs.c.status == Status.PENDING, runs.c.due_at <= db.dialect.now, ~paused, *among
     )

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple, Protocol
 import sqlalchemy as sa
 
 from tenure._db.connection import StoreConnection
-from tenure._model.hidden_runs import is_hidden
 from tenure._model.outcome import Decision, Facts
 from tenure._runs import records
 from tenure._runs.rows import RunRow
@@ -88,7 +87,7 @@ def facts_of(db: StoreConnection, locked: Sequence[RunRow]) -> dict[str, Facts]:
             on_interrupt=run.on_interrupt,
             cancel_asked=bool(run.cancel),
             deaths=run.deaths,
-            hook=is_hidden(run.job),
+            hook=run.kind != "job",
             **{"in_doubt": run.id in doubtful} | known[run.id],
         )
         for run in locked

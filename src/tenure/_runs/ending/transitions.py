@@ -15,7 +15,6 @@ import sqlalchemy as sa
 from tenure._db.connection import StoreConnection, built_once
 from tenure._db.dialects.base import Dialect
 from tenure._db.schema import results, runs
-from tenure._model.hidden_runs import is_hidden
 from tenure._model.outcome import Decision, Facts
 from tenure._model.start_request import readiness
 from tenure._model.states import AT_REST, FINAL, HELD, TRANSITIONS, Status
@@ -73,7 +72,7 @@ def apply(
         db.metrics += [
             (run.job, "run", label(run.status, run.reason), (run.spent or 0) / SECOND)
             for run in ended
-            if not is_hidden(run.job)
+            if run.kind == "job"
         ]
         moves = _after_end(db, ended, now)
 
