@@ -18,6 +18,7 @@ PARTS = {
     "footprint": (footprint.measure, KINDS),
     "map": (trees.measure_map, ["postgres"]),
     "calls": (trees.measure_calls, ["postgres"]),
+    "idle": (trees.measure_idle, ["postgres"]),
     "waiting": (trees.measure_waiting, ["postgres"]),
 }
 """Each with the databases that it uses unless told."""
@@ -33,7 +34,7 @@ def parse() -> argparse.Namespace:
     add("--minutes", type=float, default=10, help="steady: PostgreSQL then takes 30%% more")
     add("--rate", type=float, default=0, help="steady: runs a second; 0 is all that it can take")
     add("--workers", type=int, default=32, help="fleet")
-    add("--children", type=int, default=100_000, help="map: and a tenth as many")
+    add("--children", type=int, default=100_000, help="map: and a tenth as many; idle: live")
     add("--calls", type=int, default=1000, help="calls: and a tenth as many")
     add("--waiting", type=int, default=100_000, help="waiting: runs that wait for a signal")
     options = parser.parse_args()

@@ -46,6 +46,11 @@ def make_app(url: str | None = None) -> tenure.App:
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
         return round(peak / (1e6 if sys.platform == "darwin" else 1e3), 1)
 
+    @app.job(on_interrupt="resume")
+    def postponing(ctx: tenure.Context, size: int) -> None:
+        """Its children stay live, since none is due for a day."""
+        ctx.map("children", empty.using(delay=86_400), [{}] * size)
+
     @app.job(isolate=False, on_interrupt="resume")
     def calling(ctx: tenure.Context, size: int) -> None:
         if [ctx.call(f"child:{n}", echo, n) for n in range(size)] != list(range(size)):

@@ -55,20 +55,36 @@ def measure_waiting(site: Site, options: Namespace) -> object:
     return rows
 
 
+def measure_idle(site: Site, options: Namespace) -> object:
+    rows = [(0, _idle_statements(site))]
+    parent = site.app.jobs["postponing"].start(options.children)
+    with site.worker():
+        wait_for(lambda: parent.refresh().status == "waiting", "the map to wait", every=0.2)
+    rows.append((site.app.stats()["empty"].pending, _idle_statements(site)))
+    print(report.table(("Live children", "Idle statements/s"), rows))
+    return rows
+
+
+def _idle_statements(site: Site) -> float:
+    """How many a worker with nothing to do sends in a second."""
+    log = site.folder / "statements"
+    with site.worker(log=log):
+        site.app.jobs["empty"].start().wait(120)
+        time.sleep(1)
+        before = log.read_bytes().count(b"\n")
+        time.sleep(_IDLE_FOR)
+        return (log.read_bytes().count(b"\n") - before) / _IDLE_FOR
+
+
 def _seconds(run: tenure.Run[Any]) -> float:
     run.result()  # Raises unless it completed.
     return round((run.finished_at - run.started_at).total_seconds(), 2)
 
 
 def _costs(site: Site, options: Namespace) -> tuple[float, int, float]:
-    size, log = max(options.waiting // 5, _SIGNALS), site.folder / "statements"
+    size = max(options.waiting // 5, _SIGNALS)
     marks = Marks.create(site.folder, size)
-    with site.worker(log=log):
-        site.app.jobs["empty"].start().wait(120)
-        time.sleep(1)
-        before = log.read_bytes().count(b"\n")
-        time.sleep(_IDLE_FOR)
-        idle = (log.read_bytes().count(b"\n") - before) / _IDLE_FOR
+    idle = _idle_statements(site)
     for batch in timing.batches(size):
         site.app.jobs["empty"].start_many({"number": number} for number in batch)
     with site.worker("--shared", "1000"):

@@ -6,8 +6,7 @@ import pytest
 from pydantic import BaseModel
 
 import tenure
-from tenure._features.children import calls, child_starts, maps
-from tenure._features.children import children as records
+from tenure._features.children import calls, child_starts, children, maps
 
 
 def resumable(sandbox, **options):
@@ -29,9 +28,9 @@ def test_join_returns_children_however_they_ended(sandbox, either):
 def test_a_childs_end_costs_no_more_in_a_larger_join(sandbox, jobs, monkeypatch, order):
     monkeypatch.setattr(calls, "_WATCHED", 4)
     worker, looked_at = sandbox._opened()._worker, []
-    unended_among = records.unended_among
+    unended_among = children.unended_among
     monkeypatch.setattr(
-        records,
+        children,
         "unended_among",
         lambda db, ids: looked_at.append(len(ids)) or unended_among(db, ids),
     )

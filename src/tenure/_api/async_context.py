@@ -182,10 +182,10 @@ class AsyncContext(BaseContext):
         arguments: Iterable[Mapping[str, Any]] | AsyncIterable[Mapping[str, Any]],
         *,
         tolerate: int | None = 0,
-    ) -> MappedRuns[T]:
+    ) -> MappedRuns[Run[T]]:
         """What it returns can be read with `async for` too."""
         source = self._as_iterable(arguments)
-        runs: MappedRuns[T] = await self._recorded(
+        runs: MappedRuns[Run[T]] = await self._recorded(
             self._joining(self._map), name, job, source, tolerate
         )
         return runs

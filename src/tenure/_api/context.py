@@ -129,7 +129,10 @@ class BaseContext:
         return Mapper(self._children.waiter, self._children, name, job, tolerate).run(arguments)
 
     def _join(self, runs: Sequence[Run[T]]) -> list[Run[T]]:
-        ids = [run.id for run in runs if isinstance(run, Run)]
+        for run in runs:
+            if not isinstance(run, Run):
+                raise invalid("What is joined", run, "a run that ctx.start returned")
+        ids = [run.id for run in runs]
         with self._children.waiter.joining(ids, has_own_record=False):
             return self._children.join(runs)
 
@@ -248,9 +251,9 @@ class Context(BaseContext):
         arguments: Iterable[Mapping[str, Any]],
         *,
         tolerate: int | None = 0,
-    ) -> MappedRuns[T]:
+    ) -> MappedRuns[Run[T]]:
         """Starts a child for each dict, and waits for all. Past `tolerate` failures, it raises."""
-        runs: MappedRuns[T] = self._map(name, job, arguments, tolerate)
+        runs: MappedRuns[Run[T]] = self._map(name, job, arguments, tolerate)
         return runs
 
     @overload

@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 
 from tenure._db import schema
-from tenure._features.children import children, endings, lifetimes, resumes
+from tenure._features.children import children, endings, resumes
 from tenure._features.children.plain_starts import PlainStarts
 from tenure._features.files import files, storage
 from tenure._features.hooks import calling, hook_runs, on_purge
@@ -16,6 +16,7 @@ from tenure._runs import parts, purging, runtime
 from tenure._runs.claiming import claims
 from tenure._runs.ending import moves, transitions
 from tenure._runs.parts import Outside, Part
+from tenure._runs.reading import reads
 from tenure._runs.starting import starts
 from tenure._runs.starting.starter import Starter
 
@@ -34,7 +35,7 @@ parts.PARTS += [
     Part(schema.lines, "while_needed"),
     Part(schema.revisits, "while_needed"),
 ]
-parts.NEEDED_UNTIL.append(lifetimes.needed_until)
+parts.NEEDED_UNTIL.append(children.needed_until)
 purging.KEEP_RULES.append(hook_runs.with_final_keeps)
 purging.BEFORE_PURGE.append(purging.BeforePurge(on_purge.owed, on_purge.call_or_queue))
 
@@ -47,6 +48,7 @@ transitions.new_revisits = endings.TreeRevisits
 starts.keys = starts.Keys(
     lines.busy, busy_keys.join, busy_keys.line_up, busy_keys.line_up_without_locks
 )
+reads.DESCRIBERS.append(lines.with_messages)
 waits.KINDS += [
     waits.TimeWait,
     signals.SignalWait,

@@ -8,8 +8,6 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from tenure._api.job import Job
-from tenure._api.run import Run
 from tenure._attempt.attempt import Attempt, Extension
 from tenure._attempt.journal.journal import Journal
 from tenure._features.children import families
@@ -22,9 +20,11 @@ from tenure._model.states import FINAL, Status
 from tenure._model.values import codec
 from tenure._model.values.stored_json import compact
 from tenure._runs.reading import reads
-from tenure._runs.starting.starter import declaration_of
-from tenure._util.units import invalid
-from tenure.errors import AlreadyRunning, ChildFailed, Misuse, QueueFull
+from tenure._runs.starting.starter import JobHandle, Starter
+from tenure.errors import AlreadyRunning, ChildFailed, Misuse, NoResult, QueueFull
+
+Run = Any
+"""The `Run` of a child, whose class is in a layer above this one."""
 
 _PAGE = 500
 _FRESH = 0.5
@@ -73,7 +73,7 @@ class Children(Extension):
         """The names of the children that `start` has returned, by id."""
         self._earlier: list[str] | None = None
         """The ids of the children that earlier attempts started, in order."""
-        self._ahead: dict[str, tuple[Run[Any], float]] = {}
+        self._ahead: dict[str, tuple[Run, float]] = {}
         self._noted = False
 
     def before_job(self) -> None:
@@ -82,12 +82,12 @@ class Children(Extension):
 
     def before_end(self, error: Exception | None) -> None:
         if error is not None:
-            self.waiter.note_uncaught(error)
+            self.waiter.note_uncaught(error, self._if_no_result)
 
     def start(
-        self, name: str, job: Job[..., Any], args: tuple[Any, ...], kwargs: Mapping[str, Any]
-    ) -> Run[Any]:
-        self.starter.require_job(job)
+        self, name: str, given: JobHandle, args: tuple[Any, ...], kwargs: Mapping[str, Any]
+    ) -> Run:
+        job = self.starter.require_job(given)
         with self.waiter.calling("start"), self._journal.using(name, "child") as record:
             child = self._child(name, job, args, kwargs, record)
             run = child if isinstance(child, Exception) else self.present(child.run or "")
@@ -99,10 +99,7 @@ class Children(Extension):
         self._names[run.id] = name
         return renamed_if_unknown(self._attempt, run, job.name)
 
-    def join(self, runs: Sequence[Run[Any]]) -> list[Run[Any]]:
-        for run in runs:
-            if not isinstance(run, Run):
-                raise invalid("What is joined", run, "a run that ctx.start returned")
+    def join(self, runs: Sequence[Run]) -> list[Run]:
         with self.waiter.calling("join"):
             self._attempt.check()
             self._require_joinable([run.id for run in runs])
@@ -112,9 +109,9 @@ class Children(Extension):
             return [renamed_if_unknown(self._attempt, ended[run.id], run.job) for run in runs]
 
     def call(
-        self, name: str, job: Job[..., Any], args: tuple[Any, ...], kwargs: Mapping[str, Any]
+        self, name: str, given: JobHandle, args: tuple[Any, ...], kwargs: Mapping[str, Any]
     ) -> Any:
-        self.starter.require_job(job)
+        job = self.starter.require_job(given)
         self.waiter.require_allowed("call")
         # Every wake-up passes through each earlier call again, so this path is kept short.
         if (record := self._journal.finished(name, "child")) is not None:
@@ -127,8 +124,8 @@ class Children(Extension):
             raise child
         return self._result(name, job, child)
 
-    def _result(self, name: str, job: Job[..., Any], child: _Child) -> Any:
-        declaration = self._attempt.runtime.registry.declared.get(child.job, declaration_of(job))
+    def _result(self, name: str, job: Starter, child: _Child) -> Any:
+        declaration = self._attempt.runtime.registry.declared.get(child.job, job.declaration)
         try:
             return declaration.results.load(child.result or "null")
         except codec.Unreadable as error:
@@ -137,7 +134,7 @@ class Children(Extension):
     def _child(
         self,
         name: str,
-        job: Job[..., Any],
+        job: Starter,
         args: tuple[Any, ...],
         kwargs: Mapping[str, Any],
         record: Any,
@@ -153,7 +150,7 @@ class Children(Extension):
         else:
             request = self.starter.request(job, [(args, kwargs)])
             (new,) = request.items
-            child = _Child(new["id"], job.name, declaration_of(job).arguments.digest(new["args"]))
+            child = _Child(new["id"], job.name, job.declaration.arguments.digest(new["args"]))
             checkpoint = Checkpoint(name, "child", child.dump())
             try:
                 self.starter.commit(request, checkpoint, f"the start of child {name!r}")
@@ -170,7 +167,7 @@ class Children(Extension):
     def _recorded(
         self,
         name: str,
-        job: Job[..., Any],
+        job: Starter,
         args: tuple[Any, ...],
         kwargs: Mapping[str, Any],
         record: Any,
@@ -185,7 +182,7 @@ class Children(Extension):
             self.note_kept(f"The arguments of the child {name!r:.200} have changed")
         return child
 
-    def is_another_job(self, recorded: str, job: Job[..., Any]) -> bool:
+    def is_another_job(self, recorded: str, job: Starter) -> bool:
         """A name that this code does not know is the same job's, before or after a rename."""
         declared = self._attempt.runtime.registry.declared.get(recorded)
         return declared is not None and declared.name != job.name
@@ -195,6 +192,17 @@ class Children(Extension):
             self._noted = True
             note = f"{difference}. The run keeps the children that it has started."
             self._attempt.write(families.note_kept, False, self._attempt.id, note)
+
+    def _if_no_result(self, error: BaseException) -> IfUncaught | None:
+        """What to record if this error left the job, and came from a child's `result()`."""
+        run_id = error.run_id if isinstance(error, NoResult) else None
+        if run_id is None:
+            return None
+        found = self.waiter.read(families.checkpoint_of, self._attempt.run_id, run_id)
+        # A retry does no more work on a `fatal` map, so one that is not done stays as it is.
+        if found and (found.kind == "child" or found.state == "done"):
+            return IfUncaught(found.name, found.kind, "fatal", found.value)
+        return None
 
     def _mark_joined(self, unsuccessful: list[str]) -> None:
         """The run's message will name any other child that did not complete."""
@@ -207,7 +215,7 @@ class Children(Extension):
         return AlreadyRunning(message, found.get(holder or ""))
 
     def _wait(self, name: str, child: _Child, *, new: bool) -> _Child | Exception:
-        """A `new` child is not looked at: if it has ended already, the parking sees that."""
+        """A `new` child is not looked at: if it has ended already, the revisit sees that."""
         run_id = child.run or ""
         found: list[tuple[Status, str]] = []
 
@@ -232,15 +240,15 @@ class Children(Extension):
                 self._journal.save(earlier.name, earlier.kind, earlier.state, earlier.value)
         return child
 
-    def failure(self, subject: str, run: Run[Any]) -> ChildFailed:
+    def failure(self, subject: str, run: Run) -> ChildFailed:
         # A run's message is for its own owner.
         detail = run.message if run.owner == self._attempt.claim.owner else None
         state = "failed" if run.status == Status.FAILED else f"is {run.status}"
         return ChildFailed(f"{subject}, run {run.id}, {state}. {detail or ''}".strip(), run)
 
-    def _ended(self, ids: list[str]) -> dict[str, Run[Any]]:
+    def _ended(self, ids: list[str]) -> dict[str, Run]:
         """Waits for these children's ends."""
-        ended: dict[str, Run[Any]] = {}
+        ended: dict[str, Run] = {}
         for run_id in ids:
             if run_id in self._ahead and self._ahead[run_id][0].status in FINAL:
                 ended[run_id] = self._ahead.pop(run_id)[0]
@@ -276,7 +284,7 @@ class Children(Extension):
                     "skips that batch, and could not join it. Join it sooner, or use ctx.map."
                 )
 
-    def present(self, run_id: str) -> Run[Any]:
+    def present(self, run_id: str) -> Run:
         """The child's snapshot. A replay asks for them in order, so it reads a page ahead."""
         run, read_at = self._ahead.pop(run_id, (None, 0.0))
         if run is not None and (run.status in FINAL or time.monotonic() - read_at < _FRESH):
@@ -286,15 +294,15 @@ class Children(Extension):
             self._earlier = sorted(
                 filter(None, (_Child.load(value, "open").run for value in values))
             )
-        place = bisect.bisect_right(self._earlier, run_id)
-        found, now = self._read([run_id, *self._earlier[place : place + _PAGE]]), time.monotonic()
+        after = bisect.bisect_right(self._earlier, run_id)
+        found, now = self._read([run_id, *self._earlier[after : after + _PAGE]]), time.monotonic()
         if run_id not in found:
             raise reads.no_such_run(run_id)
         run = found.pop(run_id)
         self._ahead = {id: (other, now) for id, other in found.items()}
         return run
 
-    def _read(self, ids: list[str]) -> dict[str, Run[Any]]:
+    def _read(self, ids: list[str]) -> dict[str, Run]:
         runtime = self._attempt.runtime
         pages = (ids[first : first + 2 * _PAGE] for first in range(0, len(ids), 2 * _PAGE))
         return {
@@ -312,15 +320,15 @@ def _watched(ids: list[str]) -> list[str]:
     return [ids[n * (len(ids) - half) // half] for n in range(half)] + ids[-half:]
 
 
-def _digest(job: Job[..., Any], args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> str | None:
-    arguments = declaration_of(job).arguments
+def _digest(job: Starter, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> str | None:
+    arguments = job.declaration.arguments
     try:
         return arguments.digest(arguments.check(args, kwargs)[1])
     except Exception:  # An application's validator may raise anything.
         return None
 
 
-def renamed_if_unknown(attempt: Attempt, run: Run[Any], job: str) -> Run[Any]:
+def renamed_if_unknown(attempt: Attempt, run: Run, job: str) -> Run:
     """A child of a job that has been renamed is read with the present job's return annotation."""
     if run.job not in attempt.runtime.registry.declared:
         vars(run)["job"] = job

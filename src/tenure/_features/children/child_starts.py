@@ -5,9 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
-from tenure._api.job import Job
 from tenure._attempt.attempt import Attempt
 from tenure._attempt.journal.journal import Journal
 from tenure._attempt.stops import LOST
@@ -18,10 +16,9 @@ from tenure._features.children import families, resumes
 from tenure._features.children.families import Checkpoint, Family, FenceFailed
 from tenure._model.start_request import StartRequest
 from tenure._model.waits import CHILDREN_LIMIT, LEVELS_LIMIT
-from tenure._runs.runtime import runtime_of
 from tenure._runs.starting import requests, starts
 from tenure._runs.starting.requests import Call, Origin
-from tenure._runs.starting.starter import starter_of
+from tenure._runs.starting.starter import JobHandle, Starter, starter_of
 from tenure._util.units import invalid
 from tenure.errors import Misuse
 
@@ -34,17 +31,19 @@ class ChildStarter:
         self._family: Family | None = None
         self._started = 0
         self.unsaved: Checkpoint | None = None
-        """One that only saves later attempts a query, and so can wait for the next start."""
+        """A record that only saves later attempts a query, so it is written with the next start."""
 
-    def require_job(self, job: object) -> None:
-        if not isinstance(job, Job):
-            raise invalid("A child's job", job, "a job, as @app.job makes it")
-        if runtime_of(job) is not self._attempt.runtime:
+    def require_job(self, given: object) -> Starter:
+        if not isinstance(given, JobHandle):
+            raise invalid("A child's job", given, "a job, as @app.job makes it")
+        job = starter_of(given)
+        if job.runtime is not self._attempt.runtime:
             raise Misuse(f"The job {job.name} belongs to another app, so it cannot be a child.")
-        if given := starter_of(job).options.keys() & {"connection", "request_id"}:
+        if refused := job.options.keys() & {"connection", "request_id"}:
             raise Misuse(
-                f"A child takes no {min(given)}: its name alone has it started exactly once."
+                f"A child takes no {min(refused)}: its name alone has it started exactly once."
             )
+        return job
 
     def require_room(self, more: int) -> Family:
         """Refuses children past a limit."""
@@ -58,17 +57,12 @@ class ChildStarter:
             raise Misuse(f"A run may have at most {CHILDREN_LIMIT:,} children.")
         return self._family
 
-    def request(self, job: Job[..., Any], calls: list[Call]) -> StartRequest:
+    def request(self, job: Starter, calls: list[Call]) -> StartRequest:
         family, claim = self.require_room(len(calls)), self._attempt.claim
-        request = starter_of(job).request(
+        request = job.request(
             calls, "child", Origin(claim.meta, family.tags, claim.context), family.options
         )
-        shared = request.shared
-        shared |= {"parent": claim.id, "root": family.root}
-        # A worker of the first release purges a child by its own row, whatever its parent needs.
-        for keep in ("keep_status", "keep_result"):
-            shared[keep] = max(shared[keep], family.keep_result)
-        shared["keep_shortest"] = min(shared["keep_result"], shared["keep_diagnostics"])
+        request.shared |= {"parent": claim.id, "root": family.root}
         for key in family.keys.intersection(request.column("key")):
             raise Misuse(
                 f"The key {key!r:.200} is held by this run or an ancestor, which ends only after "
@@ -86,7 +80,7 @@ class ChildStarter:
     ) -> None:
         """Starts all or none. A busy key may raise `AlreadyRunning`, and a backlog `QueueFull`.
 
-        A map gives the place of the `first` child, and the digests of the `items`.
+        A map gives the position of the `first` child, and the digests of the `items`.
         """
         attempt = self._attempt
         saved = [checkpoint] if self.unsaved is None else [self.unsaved, checkpoint]

@@ -23,6 +23,7 @@ from tenure._runs import records
 from tenure._runs.ending.moves import FactsByRun, Move
 from tenure._runs.rows import RunRow
 from tenure._util.text import digest
+from tenure._util.units import SECOND
 
 LIVE = "live"
 REVIEW = "review"
@@ -45,6 +46,8 @@ def literals(words: Collection[str]) -> list[Any]:
 _OF_PARENT = children.c.parent == text_param("of")
 _NAMED = children.c.name_hash == text_param("hash")
 _MOST = sa.bindparam("most", type_=sa.Integer)
+_LOOK_AGAIN = 60 * SECOND
+"""The least for which the children of a run that has not ended are kept."""
 BY_STATE = "tenure_children_state"
 
 _TRUE_STATE = sa.case(
@@ -265,3 +268,45 @@ def _first_in_review(dialect: Dialect) -> sa.Executable:
     query = query.join_from(children, runs, runs.c.id == children.c.run_id)
     query = query.where(_OF_PARENT, children.c.state == REVIEW)
     return query.order_by(children.c.name_hash, children.c.position).limit(1)
+
+
+def needed_until(db: StoreConnection, ids: Collection[str], now: int) -> dict[str, int]:
+    """For each of these children, a time before which no ancestor's result expires.
+
+    A child's row and result are kept that long.
+    A run that resumed an ancestor counts too, since it has yet to start some children again.
+    """
+    rows: dict[str, Any] = {}
+    wanted = set(ids)
+    while wanted:
+        found = {row.id: row for row in db.rows(_keeps(db.dialect), ids=db.dialect.pack([*wanted]))}
+        rows |= dict.fromkeys(wanted) | found
+        wanted = {id for row in found.values() for id in _above(row)} - rows.keys()
+
+    def until(child: str) -> int:
+        latest, seen, left = 0, set(), _above(rows[child]) if rows[child] else []
+        while left:
+            if (row := rows.get(left.pop())) is None or row.id in seen:
+                continue
+            seen.add(row.id)
+            left += _above(row)
+            if row.finished_at is None:
+                latest = max(latest, now + max(row.keep_result, _LOOK_AGAIN))
+            else:
+                latest = max(latest, row.finished_at + row.keep_result)
+        return latest
+
+    return {child: until(child) for child in ids}
+
+
+def _above(row: Any) -> list[str]:
+    # `taken_over_by` still leads to the resumed run once the old parent has been purged.
+    return [id for id in (row.parent, row.resumed_by, row.taken_over_by) if id]
+
+
+@built_once
+def _keeps(dialect: Dialect) -> sa.Executable:
+    names = ("id", "parent", "resumed_by", "finished_at", "keep_result")
+    parent = sa.select(children.c.parent).where(children.c.run_id == runs.c.id).scalar_subquery()
+    query = sa.select(*(runs.c[name] for name in names), parent.label("taken_over_by"))
+    return query.where(dialect.among(runs.c.id, "ids"))

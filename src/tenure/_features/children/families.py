@@ -53,7 +53,6 @@ class Family(NamedTuple):
     children: int
     options: StartOptions
     tags: str | None
-    keep_result: int
 
 
 class Checkpoint(NamedTuple):
@@ -64,7 +63,7 @@ class Checkpoint(NamedTuple):
     place: Place = Place()
 
 
-class Tally(NamedTuple):
+class MapCounts(NamedTuple):
     """The children of one map."""
 
     unended: int = 0
@@ -81,7 +80,7 @@ def read(db: StoreConnection, run_id: str) -> Family:
     while line[-1].parent and (parent := db.row(_member(db.dialect), run=line[-1].parent)):
         line.append(parent)
     run, keys = line[0], frozenset(row.key for row in line if row.key is not None)
-    handed_down = (start_options.for_child(run), run.tags, run.keep_result)
+    handed_down = (start_options.for_child(run), run.tags)
     return Family(line[-1].id, len(line), keys, run.children or 0, *handed_down)
 
 
@@ -94,7 +93,7 @@ def start(
     db: StoreConnection,
     again: bool,
 ) -> None:
-    """Inserts children from the place `first` on, named by the last of the checkpoints."""
+    """Inserts children from the position `first` on, named by the last of the checkpoints."""
     ids = request.column("id")
     if again:
         # The lock outwaits an earlier commit whose reply was lost.
@@ -161,10 +160,10 @@ def sealed(db: StoreConnection, parent: str, ids: Sequence[str]) -> dict[str, bo
     return {row.run_id: bool(row.sealed) for row in rows if row.parent == parent}
 
 
-def tally(db: StoreConnection, parent: str, name: str) -> Tally:
+def map_counts(db: StoreConnection, parent: str, name: str) -> MapCounts:
     # The unended come first: if there are none, the other two counts are final.
     groups = (children.UNENDED, (Status.COMPLETED,), children.UNSUCCESSFUL)
-    return Tally(*(children.count(db, parent, name, states) for states in groups))
+    return MapCounts(*(children.count(db, parent, name, states) for states in groups))
 
 
 def first_failed(db: StoreConnection, parent: str, name: str) -> str:
@@ -176,42 +175,42 @@ def first_failed(db: StoreConnection, parent: str, name: str) -> str:
 
 
 def items(
-    db: StoreConnection, parent: str, name: str, places: range
+    db: StoreConnection, parent: str, name: str, positions: range
 ) -> dict[int, tuple[str | None, str | None]]:
-    """By place: the digest of each child's item or, if format 0002 stored none, its arguments."""
+    """By position: each child's item's digest or, if format 0002 stored none, its arguments."""
     rows = db.rows(
-        _items(db.dialect), of=parent, hash=digest(name), low=places.start, high=places.stop
+        _items(db.dialect), of=parent, hash=digest(name), low=positions.start, high=positions.stop
     )
-    return {place: (item, args) for place, item, args in rows}
+    return {position: (item, args) for position, item, args in rows}
 
 
 def page(
-    db: StoreConnection, parent: str, name: str, places: Sequence[int]
+    db: StoreConnection, parent: str, name: str, positions: Sequence[int]
 ) -> list[tuple[Record, str | None]]:
-    """The map's children at these places, each with its result if that is small."""
-    low, high = min(places), max(places) + 1
+    """The map's children at these positions, each with its result if that is small."""
+    low, high = min(positions), max(positions) + 1
     query: Any = _page(db.dialect)
-    if high - low > len(places):
-        query = query.where(records.c.position.in_(list(places)))
+    if high - low > len(positions):
+        query = query.where(records.c.position.in_(list(positions)))
     rows = {
         row.position: row
         for row in db.rows(query, of=parent, hash=digest(name), low=low, high=high)
     }
     found = {each.row.id: each for each in reads.many(db, [row.run_id for row in rows.values()])}
-    if len(found) < len(places):
+    if len(found) < len(positions):
         raise NotFound(f"Children of the map {name!r:.200} have been purged.")
     return [
         (
             found[run_id],
             ("null" if is_none else small) if state == Status.COMPLETED else None,
         )
-        for run_id, state, small, is_none, _ in (rows[place] for place in places)
+        for run_id, state, small, is_none, _ in (rows[position] for position in positions)
     ]
 
 
 @built_once
 def _member(dialect: Dialect) -> sa.Executable:
-    names = ("id", "parent", "key", "children", "tags", "keep_result", *start_options.CHILD_COLUMNS)
+    names = ("id", "parent", "key", "children", "tags", *start_options.CHILD_COLUMNS)
     return sa.select(*(runs.c[name] for name in names)).where(runs.c.id == text_param("run"))
 
 
@@ -249,7 +248,7 @@ def _page(dialect: Dialect) -> sa.Executable:
     small = sa.select(payloads.if_short(results.c.value, _SMALL_RESULT)).where(of_child)
     # A result of `None` has no row.
     is_none = sa.select(results.c.run_id).where(of_child).scalar_subquery().is_(None)
-    return _at_places(
+    return _at_positions(
         dialect,
         records.c.run_id,
         records.c.state,
@@ -263,10 +262,10 @@ def _page(dialect: Dialect) -> sa.Executable:
 def _items(dialect: Dialect) -> sa.Executable:
     args = sa.select(runs.c.args).where(runs.c.id == records.c.run_id).scalar_subquery()
     if_needed = sa.case((records.c.item.is_(None), args))
-    return _at_places(dialect, records.c.position, records.c.item, if_needed)
+    return _at_positions(dialect, records.c.position, records.c.item, if_needed)
 
 
-def _at_places(dialect: Dialect, *columns: Any) -> sa.Executable:
+def _at_positions(dialect: Dialect, *columns: Any) -> sa.Executable:
     query = sa.select(*columns).where(
         *_NAMED,
         records.c.position >= number_param("low"),

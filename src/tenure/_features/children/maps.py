@@ -13,15 +13,13 @@ from functools import partial
 from itertools import islice
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from tenure._api.job import Job
-from tenure._api.run import Run
 from tenure._attempt.attempt import MAP_SOURCE, Attempt, inside
 from tenure._attempt.stops import Stage
 from tenure._db.connection import StoreConnection
 from tenure._features.children import families
 from tenure._features.children.calls import Children, renamed_if_unknown
 from tenure._features.children.endings import MapWait, RoomWait
-from tenure._features.children.families import Checkpoint, Tally
+from tenure._features.children.families import Checkpoint, MapCounts
 from tenure._features.waits.waiter import IfUncaught, Waiter
 from tenure._features.waits.waits import Wait
 from tenure._model.outcome import AttemptOutcome
@@ -29,17 +27,24 @@ from tenure._model.values.fingerprints import item_digest, json_digest
 from tenure._model.values.stored_json import compact
 from tenure._model.waits import CHILDREN_LIMIT
 from tenure._runs.reading import reads
-from tenure._runs.starting.starter import declaration_of
+from tenure._runs.starting.starter import JobHandle, Starter
 from tenure._util.text import NAME_LIMIT, cleaned
 from tenure._util.units import invalid, micros, whole
 from tenure.errors import AlreadyRunning, InvalidArguments, NotFound, QueueFull
 
-# Pairing the items of a map's source with the children that the map has started.
-#
-# A source is read again by each replay, and may then give its items in another order, as a set does
-# in another process. So each child is stored with the digest of its item, and is found by that.
+R = TypeVar("R")
+"""The `Run` of a map's children."""
 
-
+CHUNK = 500
+_DIGESTS_AT_ONCE = 2_000
+_LONGEST_STALL = 60
+"""The most seconds between two looks for room in a full backlog."""
+_SOURCE_CHANGED = AttemptOutcome(
+    "review",
+    "source_changed",
+    "A map has more children to start, and its source has lost an item whose child has begun. "
+    "Restore the source and resume, or end this run and start another.",
+)
 _CHECK_EVERY = 500
 
 
@@ -49,7 +54,11 @@ class Item(NamedTuple):
 
 
 class MapItems:
-    """One pass through a source. A child's *place* is its number in the order of starting."""
+    """One pass through a source. A child's *position* is its number in the order of starting.
+
+    Each replay reads the source again, and may get its items in another order, as a set gives them
+    in another process. So each child is stored with the digest of its item, and is found by that.
+    """
 
     def __init__(
         self,
@@ -57,8 +66,8 @@ class MapItems:
         digest_of: Callable[[Mapping[str, Any]], str],
         check: Callable[[], None],
     ) -> None:
-        self.places = array("I")
-        """For each item that has been read, the place that its child has or will have."""
+        self.positions = array("I")
+        """For each item that has been read, the position that its child has or will have."""
         self._items = (_item(arguments, digest_of) for arguments in source)
         self._check = check
         self._unstarted: deque[Item] = deque()
@@ -67,25 +76,25 @@ class MapItems:
     def match(self, started: int, digests: Iterator[str | None], *, allow_new: bool) -> bool:
         """Reads until each started child has its item. Returns false if one has none.
 
-        `digests` are the children's, by place. Without `allow_new`, any further item is a mismatch
-        too. While the source keeps its order, neither items nor digests are held in memory.
+        `digests` are the children's, by position. Without `allow_new`, any further item is a
+        mismatch too. While the source keeps its order, no items or digests are held in memory.
         """
         passed_over: dict[str | None, list[int]] = {}
         children, unmatched = enumerate(digests), started
         while unmatched:
-            if len(self.places) % _CHECK_EVERY == 0:
+            if len(self.positions) % _CHECK_EVERY == 0:
                 self._check()
             if (item := self._next(may_fail=allow_new)) is None:
                 return False
             while item.digest not in passed_over and (child := next(children, None)):
                 passed_over.setdefault(child[1], []).append(child[0])
-            if places := passed_over.get(item.digest):
-                self.places.append(places.pop(0))
+            if positions := passed_over.get(item.digest):
+                self.positions.append(positions.pop(0))
                 unmatched -= 1
-                if not places:
+                if not positions:
                     del passed_over[item.digest]
             elif allow_new and started + len(self._unstarted) < CHILDREN_LIMIT:
-                self.places.append(started + len(self._unstarted))
+                self.positions.append(started + len(self._unstarted))
                 self._unstarted.append(item)
             else:
                 return False
@@ -103,7 +112,7 @@ class MapItems:
         """The next items that have no child. They must be started in this order."""
         items = [self._unstarted.popleft() for _ in range(min(size, len(self._unstarted)))]
         more = list(islice(self._items, size - len(items)))
-        self.places.extend(range(len(self.places), len(self.places) + len(more)))
+        self.positions.extend(range(len(self.positions), len(self.positions) + len(more)))
         return items + more
 
 
@@ -114,20 +123,6 @@ def _item(arguments: object, digest_of: Callable[[Mapping[str, Any]], str]) -> I
     return Item(copy, digest_of(copy))
 
 
-R = TypeVar("R")
-
-CHUNK = 500
-_DIGESTS_AT_ONCE = 2_000
-_LONGEST_STALL = 60
-"""The most seconds between two looks for room in a full backlog."""
-_SOURCE_CHANGED = AttemptOutcome(
-    "review",
-    "source_changed",
-    "A map has more children to start, and its source has lost an item whose child has begun. "
-    "Restore the source and resume, or end this run and start another.",
-)
-
-
 @dataclasses.dataclass
 class _Progress:
     """A map's checkpoint."""
@@ -135,7 +130,7 @@ class _Progress:
     job: str
     started: int = 0
     place: str | None = None
-    """Is set if the map began under format 0002, which stored no digests of items."""
+    """Set only if the map began under format 0002, which stored no digests of items."""
     exhausted: bool = False
     failed: str | None = None
     """The child to blame, once more have failed than the map tolerates."""
@@ -156,18 +151,17 @@ class Mapper:
         waiter: Waiter,
         children: Children,
         name: str,
-        job: Job[..., Any],
+        job: JobHandle,
         tolerate: int | None,
     ) -> None:
-        children.starter.require_job(job)
         self._waiter = waiter
         self._attempt = waiter.attempt
         self._children = children
         self._name = name
-        self._job = job
+        self._job = children.starter.require_job(job)
         self._tolerate = None if tolerate is None else whole(tolerate, "tolerate", 0, 2**31 - 2)
-        self._progress = _Progress(job.name)
-        self._tally = Tally()
+        self._progress = _Progress(self._job.name)
+        self._counts = MapCounts()
         self._next_look = 0.0
         self._items: MapItems | None = None
 
@@ -188,12 +182,12 @@ class Mapper:
         raise error
 
     def _order(self, arguments: Iterable[Mapping[str, Any]]) -> Sequence[int]:
-        """The places of the children, in the order in which the source has their items now."""
+        """The positions of the children, in the order in which the source has their items now."""
         if self._items is not None:
-            return self._items.places
+            return self._items.positions
         with _reading_the_source():
             if (items := self._matched(arguments, allow_new=False)) is not None:
-                return items.places
+                return items.positions
         self._children.note_kept(f"The source of the map {self._name!r:.200} has changed")
         return range(self._progress.started)
 
@@ -208,16 +202,16 @@ class Mapper:
         if self._progress.place is None:
             return item_digest(item)
         # All that is left of the earlier items is the children's arguments, as they were stored.
-        return json_digest(declaration_of(self._job).arguments.check((), item)[0])
+        return json_digest(self._job.declaration.arguments.check((), item)[0])
 
     def _digests(self) -> Iterator[str | None]:
-        """Those of the started children, by place. `None` matches no item."""
-        started, load = self._progress.started, declaration_of(self._job).arguments.load
+        """Those of the started children, by position. `None` matches no item."""
+        started, load = self._progress.started, self._job.declaration.arguments.load
         for first in range(0, started, _DIGESTS_AT_ONCE):
-            places = range(first, min(first + _DIGESTS_AT_ONCE, started))
-            found = self._waiter.read(families.items, self._attempt.run_id, self._name, places)
-            for place in places:
-                digest, args = found.get(place, (None, None))
+            positions = range(first, min(first + _DIGESTS_AT_ONCE, started))
+            found = self._waiter.read(families.items, self._attempt.run_id, self._name, positions)
+            for position in positions:
+                digest, args = found.get(position, (None, None))
                 if args is not None:
                     with contextlib.suppress(InvalidArguments):
                         digest = json_digest(load(args))
@@ -241,7 +235,7 @@ class Mapper:
                 stages.progress(0, progress.started, stage)
             wait = MapWait(self._name, tolerate=self._tolerate)
             self._waiter.until(lambda: wait if self._look(stage).unended else None)
-        if (missing := progress.started - self._tally.ended) > 0:
+        if (missing := progress.started - self._counts.ended) > 0:
             raise NotFound(
                 f"{missing:,} of the {progress.started:,} children of the map {self._name!r:.200} "
                 "have been purged, so nobody knows whether they did their work."
@@ -288,8 +282,8 @@ class Mapper:
             vars(progress).update(vars(after))
 
     def _chunk_size(self) -> int:
-        """As many as fit. It is never none, since only taking one shows that any are left."""
-        job = declaration_of(self._job)
+        """As many as fit in the backlog, but at least one: only a read shows if items are left."""
+        job = self._job.declaration
         if job.max_pending is None:
             return CHUNK
         backlog = self._waiter.read(reads.backlog, job.names, job.max_pending, self._attempt.run_id)
@@ -305,7 +299,7 @@ class Mapper:
             return None
         if self._past_tolerance:
             return None
-        # Nothing tells of a claim, which is what makes room, so the wait has a time too.
+        # A claim makes room but wakes nobody, so the map looks again after a pause.
         progress = self._progress
         pause = min(2 ** min(progress.stalls, _LONGEST_STALL), _LONGEST_STALL)
         progress.stalls += 1
@@ -315,17 +309,17 @@ class Mapper:
             MapWait(self._name, until, self._tolerate) if unended else RoomWait(self._name, until)
         )
 
-    def _look(self, stage: Stage) -> Tally:
+    def _look(self, stage: Stage) -> MapCounts:
         began = time.monotonic()
-        self._tally = self._waiter.read(families.tally, self._attempt.run_id, self._name)
+        self._counts = self._waiter.read(families.map_counts, self._attempt.run_id, self._name)
         # Counting takes longer as the map grows, and must stay a small share of starting it.
         self._next_look = began + max(0.5, 50 * (time.monotonic() - began))
-        self._attempt.require_stages().progress(self._tally.ended, None, stage)
-        return self._tally
+        self._attempt.require_stages().progress(self._counts.ended, None, stage)
+        return self._counts
 
     @property
     def _past_tolerance(self) -> bool:
-        return self._tolerate is not None and self._tally.unsuccessful > self._tolerate
+        return self._tolerate is not None and self._counts.unsuccessful > self._tolerate
 
     def _error(self) -> Exception | None:
         progress, name = self._progress, self._name
@@ -355,33 +349,31 @@ def _reading_the_source() -> Iterator[None]:
 class MappedRuns(Generic[R]):
     """A map's ended children, in the order of its arguments. Each pass reads a page at a time."""
 
-    def __init__(
-        self, attempt: Attempt, name: str, job: Job[..., Any], places: Sequence[int]
-    ) -> None:
+    def __init__(self, attempt: Attempt, name: str, job: Starter, positions: Sequence[int]) -> None:
         self._attempt = attempt
         self._name = name
         self._job = job
-        self._places = places
+        self._positions = positions
 
     def __len__(self) -> int:
-        return len(self._places)
+        return len(self._positions)
 
     def __repr__(self) -> str:
         return f"<{len(self):,} runs of the map {self._name!r}>"
 
-    def __iter__(self) -> Iterator[Run[R]]:
+    def __iter__(self) -> Iterator[R]:
         for first in range(0, len(self), CHUNK):
             yield from self._page(first)
 
-    async def __aiter__(self) -> AsyncIterator[Run[R]]:
+    async def __aiter__(self) -> AsyncIterator[R]:
         for first in range(0, len(self), CHUNK):
             for run in await self._attempt.runtime.on_thread(self._page, first):
                 yield run
 
-    def _page(self, first: int) -> list[Run[R]]:
-        attempt, places = self._attempt, self._places[first : first + CHUNK]
+    def _page(self, first: int) -> list[R]:
+        attempt, positions = self._attempt, self._positions[first : first + CHUNK]
         page = attempt.persist(
-            lambda: attempt.database.read(families.page, attempt.run_id, self._name, places)
+            lambda: attempt.database.read(families.page, attempt.run_id, self._name, positions)
         )
         runs = []
         for record, result in page:

@@ -8,7 +8,6 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from tenure._api.run import Run
 from tenure._db.connection import StoreConnection
 from tenure._db.schema import children as records
 from tenure._db.schema import runs
@@ -21,8 +20,8 @@ from tenure._runs.reading import reads
 from tenure._runs.rows import RunRow
 from tenure._runs.runtime import runtime_of
 
-# Reading a tree of runs from outside.
-
+Run = Any
+"""A user's `Run`, whose class is in a layer above this one."""
 
 _BY_INTEREST = (
     *(children.REVIEW, Status.FAILED, Status.TIMED_OUT),
@@ -68,14 +67,14 @@ _RUNS_SHOWN = 60
 
 @dataclass(frozen=True)
 class Branch:
-    run: Run[Any]
+    run: Run
     counts: dict[Status, int]
     """All of its children, by status."""
     children: list[Branch]
     """Some of them. Those in trouble are chosen first."""
 
 
-def tree(run: Run[Any]) -> Branch:
+def tree(run: Run) -> Branch:
     """A bounded part of the run's descendants, filled level by level."""
     database = runtime_of(run).database
     root = Branch(run, child_counts(run), [])
@@ -94,22 +93,22 @@ def tree(run: Run[Any]) -> Branch:
     return root
 
 
-def child_counts(run: Run[Any]) -> dict[Status, int]:
+def child_counts(run: Run) -> dict[Status, int]:
     """Statuses that no child has are left out."""
     return runtime_of(run).database.read(counts, run.id)
 
 
-def waited_signals(run: Run[Any]) -> list[str]:
+def waited_signals(run: Run) -> list[str]:
     """The names of the signals that would wake the run."""
     return [wait.name for wait in _waits(run) if wait.kind == "signal"]
 
 
-def waits_for_a_time(run: Run[Any]) -> bool:
+def waits_for_a_time(run: Run) -> bool:
     """Whether `wake` would end a `wait_until`."""
     return any(wait.kind == "time" for wait in _waits(run))
 
 
-def _waits(run: Run[Any]) -> tuple[Wait, ...]:
+def _waits(run: Run) -> tuple[Wait, ...]:
     if run.status != Status.WAITING:
         return ()
     return runtime_of(run).database.read(waits.read, [run.id]).get(run.id, waits.Parked()).waits

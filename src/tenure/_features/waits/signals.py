@@ -15,6 +15,7 @@ from typing import Any, Self
 
 import sqlalchemy as sa
 
+from tenure._db import callers
 from tenure._db.connection import StoreConnection, built_once, text_param
 from tenure._db.database import Database
 from tenure._db.dialects.base import Dialect
@@ -139,16 +140,13 @@ def send_in(
     if run is None:
         raise rows.no_such_run(run_id)
     try:
-        with db.dialect.borrowed(db):
+        with callers.joining(database, db):
             _store(db, run, name, value, by)
             revisits.leave(db, {run_id: ()})
-    except Exception as error:
-        fault = database.fault(error)
-        if fault == "lock":
-            raise database.translate(error) from None
-        # A deadlock has ended the caller's transaction, and they must know.
-        if fault != "duplicate" or looks[0]() is not None:
-            raise
+    except Duplicate:
+        # Another signal or the timeout came first, just now. Unless it is this signal, this raises.
+        if looks[0]() is not None:
+            raise InvalidTransition(f"Run {run_id} already has the signal {name!r:.200}.") from None
 
 
 def _unsent(db: StoreConnection, run_id: str, name: str, value: str) -> RunRow | None:

@@ -14,7 +14,6 @@ from weakref import WeakKeyDictionary
 from tenure._attempt.attempt import Attempt, inside
 from tenure._attempt.journal.journal import Journal
 from tenure._db.connection import StoreConnection
-from tenure._features.children import families
 from tenure._features.waits import signals, waits
 from tenure._features.waits.waits import TimeWait, Wait
 from tenure._model import replay
@@ -24,17 +23,17 @@ from tenure._model.values.stored_json import compact
 from tenure._util.clock import monotonic
 from tenure._util.text import digest
 from tenure._util.units import Duration, micros, seconds, stamp
-from tenure.errors import ChildFailed, Misuse, NoResult, WaitTimeout
+from tenure.errors import ChildFailed, Misuse, WaitTimeout
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 _SETTLE = 0.02
 """How long a job's other tasks get to make their next call, once none has a call under way."""
-_SETTLE_LOOKS = 8
-"""And how many looks, since time also passes while the event loop is stalled and gives no turns."""
+_SETTLE_TURNS = 8
+"""Also count turns of the event loop: while it is blocked, time passes but no other task runs."""
 _SETTLE_AT_MOST = 1.0
-"""After this, the looks alone are enough, each a turn of the event loop after the last."""
+"""After this many seconds, those turns alone are enough."""
 
 _on_block: ContextVar[Callable[[], None] | None] = ContextVar("tenure_on_block", default=None)
 """Called when the caller's join finds that it must wait."""
@@ -68,10 +67,10 @@ class Waiter:
                 f'ctx.{what} needs on_interrupt="resume": a run that has waited is called again '
                 "from its first line."
             )
-        place = "a transaction" if attempt.in_transaction else inside.get()
-        if place := place or ("a deferred function" if attempt.cleaning else None):
+        within = "a transaction" if attempt.in_transaction else inside.get()
+        if within := within or ("a deferred function" if attempt.cleaning else None):
             raise Misuse(
-                f"ctx.{what} cannot be used inside {place}, which a wait would break off. "
+                f"ctx.{what} cannot be used inside {within}, which a wait would break off. "
                 "Move it before or after."
             )
 
@@ -150,7 +149,7 @@ class Waiter:
         attempt, journal = self.attempt, self.journal
         began = active_at = monotonic()
         settle, asked = 0.0 if attempt.on_own_task() else _SETTLE, journal.names_asked
-        idle_looks = 0
+        idle_turns = 0
         while True:
             attempt.raise_if_due()
             now = monotonic()
@@ -159,10 +158,10 @@ class Waiter:
                 busy = busy or journal.order.busy
                 first, blocked = next(iter(self._blocked)) is ticket, len(self._blocked)
             if busy or asked != journal.names_asked:
-                active_at, asked, idle_looks = now, journal.names_asked, 0
-            idle_looks += 1
+                active_at, asked, idle_turns = now, journal.names_asked, 0
+            idle_turns += 1
             overdue = now - began >= _SETTLE_AT_MOST
-            settled = idle_looks > _SETTLE_LOOKS and (overdue or now - active_at >= settle)
+            settled = idle_turns > _SETTLE_TURNS and (overdue or now - active_at >= settle)
             if not busy and (settled or not settle):
                 if journal.before_wait():
                     continue  # Other tasks had turns while it wrote.
@@ -256,8 +255,13 @@ class Waiter:
         self._if_uncaught[error] = record
         return error
 
-    def note_uncaught(self, error: BaseException) -> None:
-        """Records which name's error left the job, so that it is not given again for ever."""
+    def note_uncaught(
+        self, error: BaseException, otherwise: Callable[[BaseException], IfUncaught | None]
+    ) -> None:
+        """Records which name's error left the job, so that it is not given again for ever.
+
+        `otherwise` is asked about each error that was not passed to `blamed`.
+        """
         left, seen = [(error, False)], set()
         while left:
             each, caught = left.pop()
@@ -268,7 +272,7 @@ class Waiter:
                 left.append((each.__cause__, True))
             if isinstance(each, BaseExceptionGroup):
                 left += [(member, caught) for member in each.exceptions]
-            record = self._blame_for(each) or self._if_child_has_no_result(each)
+            record = self._blame_for(each) or otherwise(each)
             # The cause of the job's own error ended the run too, but a retry must meet it again.
             if record is not None and (record.state == "fatal" or not caught):
                 self.journal.save(*record)
@@ -276,11 +280,3 @@ class Waiter:
     def _blame_for(self, error: BaseException) -> IfUncaught | None:
         # By identity, since a job's own error may be unhashable.
         return next((record for each, record in self._if_uncaught.items() if each is error), None)
-
-    def _if_child_has_no_result(self, error: BaseException) -> IfUncaught | None:
-        run_id = error.run_id if isinstance(error, NoResult) else None
-        found = self.read(families.checkpoint_of, self.attempt.run_id, run_id) if run_id else None
-        # A retry does no more work on a `fatal` map, so one that is not done stays as it is.
-        if found and (found.kind == "child" or found.state == "done"):
-            return IfUncaught(found.name, found.kind, "fatal", found.value)
-        return None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import sqlalchemy as sa
@@ -11,7 +11,6 @@ import sqlalchemy as sa
 from tenure._db.connection import StoreConnection, built_once, text_param
 from tenure._db.dialects.base import Dialect
 from tenure._db.schema import diagnostics, events, results, runs, stages
-from tenure._features.keys.lines import with_messages
 from tenure._model.reports import Diagnostic, Event
 from tenure._model.states import FINAL, HELD, Health, Status
 from tenure._model.values import codec
@@ -24,6 +23,9 @@ from tenure._runs.rows import RunRow
 from tenure._runs.rows import no_such_run as no_such_run
 from tenure._util.units import instant
 from tenure.errors import NoResult
+
+DESCRIBERS: list[Callable[[StoreConnection, Sequence[RunRow]], Sequence[RunRow]]] = []
+"""Each gives some of the runs a message that is worked out on reading, and returns them all."""
 
 
 def get(db: StoreConnection, run_id: str) -> Record:
@@ -44,7 +46,8 @@ def _many(dialect: Dialect) -> sa.Executable:
 
 def records(db: StoreConnection, rows: Sequence[RunRow]) -> list[Record]:
     reruns = latest_reruns(db, [row.id for row in rows if row.status in FINAL])
-    rows = with_messages(db, rows)
+    for describe in DESCRIBERS:
+        rows = describe(db, rows)
     if not any(row.status in HELD for row in rows):
         return [Record(row, rerun_as=reruns.get(row.id)) for row in rows]
     now = db.now()

@@ -1,0 +1,66 @@
+"""What each shortcut to completing a run saves: python -m benchmarks.ends [DATABASE]
+
+A plain run is completed by one UPDATE. A run with an `on_finish` hook is completed by an UPDATE that
+returns its row. Each is timed against the general way, which locks, decides and then writes.
+"""
+
+import argparse
+import statistics
+import time
+from contextlib import closing
+
+import tenure
+from benchmarks import report
+from benchmarks.databases import Databases
+from tenure._model.attempts import AttemptRecord
+from tenure._model.outcome import AttemptOutcome
+from tenure._model.start_request import lane_of
+from tenure._runs.claiming import claims, lanes
+from tenure._runs.ending import attempt_ends
+
+REPEATS = 15
+
+
+def median_ms(app: tenure.App, job: str, size: int, *, general: bool) -> float:
+    database, times = app._runtime.database, []
+    hooks = app._runtime.registry.hooks.bits_of(job)
+    lane = lanes.Lane(lane_of(job, "default"), job, "default", True, hooks)
+    for _ in range(REPEATS):
+        app.jobs[job].start_many([{}] * size)
+        ends = [
+            AttemptRecord(claim.id, claim.attempt, job, AttemptOutcome("completed"), 0.0)
+            for batch in claims.Claimer(database, "bench").fill({lane.number: lane}, size)
+            for claim in batch
+        ]
+        assert len(ends) == size
+        began = time.perf_counter()
+        if general:
+            database.write(attempt_ends._lock_and_move, ends)
+        else:
+            attempt_ends.commit(database, ends)
+        times.append(time.perf_counter() - began)
+    return 1000 * statistics.median(times)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    kinds = ["sqlite", "postgres", "mysql", "mariadb"]
+    parser.add_argument("database", nargs="?", default="postgres", choices=kinds)
+    rows = []
+    with (
+        Databases() as databases,
+        databases.empty(parser.parse_args().database) as (url, _),
+        closing(tenure.App(url)) as app,
+    ):
+        app.job(lambda ctx: None, name="plain")
+        app.job(lambda ctx: None, name="with a hook").on_finish(lambda run: None)
+        app.migrate()
+        for job in ("plain", "with a hook"):
+            for size in (1, 200):
+                short, long = (median_ms(app, job, size, general=way) for way in (False, True))
+                rows.append([job, size, f"{short:.2f}", f"{long:.2f}", f"{long / short:.1f}"])
+    print(report.table(["Run", "Batch", "Shortcut, ms", "General way, ms", "Ratio"], rows))
+
+
+if __name__ == "__main__":
+    main()
