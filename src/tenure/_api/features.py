@@ -9,8 +9,8 @@ from tenure._features.files import files, storage
 from tenure._features.hooks import calling, hook_runs, on_purge
 from tenure._features.keys import busy_keys, lines
 from tenure._features.limits import admission
-from tenure._features.monitoring import failures
-from tenure._features.schedules import firing
+from tenure._features.monitoring import diagnoses, failures
+from tenure._features.schedules import findings, firing
 from tenure._features.waits import signals, waits
 from tenure._runs import parts, purging, runtime
 from tenure._runs.claiming import claims
@@ -40,6 +40,7 @@ purging.KEEP_RULES.append(hook_runs.with_final_keeps)
 purging.BEFORE_PURGE.append(purging.BeforePurge(on_purge.owed, on_purge.call_or_queue))
 
 runtime.HIDDEN_JOBS += [calling.hidden_jobs, firing.hidden_jobs]
+diagnoses.FAULT_FINDERS["schedule"] = findings.faults
 claims.new_limiter = admission.Limiter
 starts.LIMITS.append(starts.StartLimit(admission.lock_backlog, admission.require_backlog_room))
 

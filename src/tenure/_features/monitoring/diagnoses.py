@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import shlex
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from tenure._db.connection import StoreConnection
@@ -54,6 +55,10 @@ class Fleet:
     live: list[WorkerStatus]
     paused: dict[str, int]
     """Each paused queue, and since when."""
+
+
+FAULT_FINDERS: dict[str, Callable[[StoreConnection, Fleet, int], Iterable[Diagnosis]]] = {}
+"""What features add to `doctor`, by the kind of finding. Each is told how many are wanted."""
 
 
 def read_fleet(db: StoreConnection) -> Fleet:

@@ -14,7 +14,6 @@ from tenure._db.schema import VERSION
 from tenure._features.locks import lock
 from tenure._features.monitoring import diagnoses, health_queries
 from tenure._features.monitoring.diagnoses import Fleet, counted, span
-from tenure._features.schedules import findings
 from tenure._model.hidden_runs import describe_job
 from tenure._model.states import Health
 from tenure._runs import failed_evictions, records, workers
@@ -85,7 +84,7 @@ def _work(db: StoreConnection, max_wait: float) -> list[Finding]:
         (_slow(run.row, fleet.now) for run in held if run.health == Health.SLOW),
         _long_waits(db, fleet, overdue),
         (_failed_hook(run) for run in health_queries.failed_hooks(db, MOST)),
-        _schedules(db, fleet),
+        *(_of_feature(db, fleet, kind) for kind in diagnoses.FAULT_FINDERS),
     )
     return [finding for kind in kinds for finding in islice(kind, MOST)]
 
@@ -195,9 +194,9 @@ def _failed_hook(run: Any) -> Finding:
     return Finding("hook_failed", problem, remedy, run.id)
 
 
-def _schedules(db: StoreConnection, fleet: Fleet) -> Iterator[Finding]:
-    for fault in findings.faults(db, fleet, MOST):
-        yield Finding("schedule", fault.cause, fault.remedy)
+def _of_feature(db: StoreConnection, fleet: Fleet, kind: str) -> Iterator[Finding]:
+    for fault in diagnoses.FAULT_FINDERS[kind](db, fleet, MOST):
+        yield Finding(kind, fault.cause, fault.remedy)
 
 
 def _long_locks(

@@ -11,7 +11,6 @@ import sqlalchemy as sa
 
 from tenure._db import metrics, schema
 from tenure._db.connection import StoreConnection
-from tenure._runs import hidden
 from tenure._runs.runtime import Handle, runtime_of
 from tenure._util.units import SECOND, instant
 
@@ -81,6 +80,5 @@ def _sums(db: StoreConnection, kind: str, since: int, *by: str) -> Sequence[Any]
     chosen = (
         schema.metrics.c.minute >= since,
         schema.metrics.c.kind == kind,
-        hidden.is_visible(schema.metrics.c.job),
     )
     return db.rows(sa.select(*groups, *_SUMS).where(*chosen).group_by(*groups))
