@@ -1,13 +1,13 @@
 """What each shortcut to completing a run saves: python -m benchmarks.ends [DATABASE]
 
-A plain run is completed by one UPDATE. A run with an `on_finish` hook is completed by an UPDATE that
-returns its row. Each is timed against the general way, which locks, decides and then writes.
+A plain run is completed by one UPDATE, and a run with an `on_finish` hook by an UPDATE that returns
+its row. Without its shortcut, a run is locked, decided on and then written.
 """
 
 import argparse
-import statistics
 import time
-from contextlib import closing
+from contextlib import closing, nullcontext
+from unittest.mock import patch
 
 import tenure
 from benchmarks import report
@@ -16,12 +16,16 @@ from tenure._model.attempts import AttemptRecord
 from tenure._model.outcome import AttemptOutcome
 from tenure._model.start_request import lane_of
 from tenure._runs.claiming import claims, lanes
-from tenure._runs.ending import attempt_ends
+from tenure._runs.ending import attempt_ends, transitions
 
 REPEATS = 15
+_WITHOUT = {
+    "plain": patch.object(attempt_ends, "is_bare_success", lambda record: False),
+    "with a hook": patch.object(transitions, "complete_with_steps", lambda db, ids: set()),
+}
 
 
-def median_ms(app: tenure.App, job: str, size: int, *, general: bool) -> float:
+def best_ms(app: tenure.App, job: str, size: int, *, general: bool) -> float:
     database, times = app._runtime.database, []
     hooks = app._runtime.registry.hooks.bits_of(job)
     lane = lanes.Lane(lane_of(job, "default"), job, "default", True, hooks)
@@ -33,13 +37,11 @@ def median_ms(app: tenure.App, job: str, size: int, *, general: bool) -> float:
             for claim in batch
         ]
         assert len(ends) == size
-        began = time.perf_counter()
-        if general:
-            database.write(attempt_ends._lock_and_move, ends)
-        else:
+        with _WITHOUT[job] if general else nullcontext():
+            began = time.perf_counter()
             attempt_ends.commit(database, ends)
-        times.append(time.perf_counter() - began)
-    return 1000 * statistics.median(times)
+            times.append(time.perf_counter() - began)
+    return 1000 * min(times)
 
 
 def main() -> None:
@@ -57,9 +59,9 @@ def main() -> None:
         app.migrate()
         for job in ("plain", "with a hook"):
             for size in (1, 200):
-                short, long = (median_ms(app, job, size, general=way) for way in (False, True))
+                short, long = (best_ms(app, job, size, general=way) for way in (False, True))
                 rows.append([job, size, f"{short:.2f}", f"{long:.2f}", f"{long / short:.1f}"])
-    print(report.table(["Run", "Batch", "Shortcut, ms", "General way, ms", "Ratio"], rows))
+    print(report.table(["Run", "Batch", "Shortcut, ms", "Without it, ms", "Ratio"], rows))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """What an async attempt pays for its greenlet, when that is new and when it is reused.
 
-    python -m benchmarks.greenlets
+python -m benchmarks.greenlets
 """
 
 import asyncio

@@ -233,7 +233,8 @@ class Context(BaseContext):
 
     def start(self, name: str, job: Job[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Run[T]:
         """Starts a child exactly once. A later attempt gets that child as it is then."""
-        return self._children.start(name, job, args, kwargs)
+        run: Run[T] = self._children.start(name, job, args, kwargs)
+        return run
 
     def join(self, *runs: Run[T]) -> list[Run[T]]:
         """Waits, holding nothing, until these children have ended in any way."""

@@ -200,5 +200,3 @@ class AsyncOrder(Order):
         if sys.version_info < (3, 12):
             return True  # There is no telling, so a shared runner waits out its patience.
         return task.get_context().get(current) is self._attempt
-
-

@@ -331,5 +331,5 @@ def _digest(job: Starter, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> s
 def renamed_if_unknown(attempt: Attempt, run: Run, job: str) -> Run:
     """A child of a job that has been renamed is read with the present job's return annotation."""
     if run.job not in attempt.runtime.registry.declared:
-        vars(run)["job"] = job
+        object.__setattr__(run, "job", job)
     return run

@@ -81,14 +81,15 @@ def facts_of(db: StoreConnection, locked: Sequence[RunRow]) -> dict[str, Facts]:
             known[run_id] |= fields
     # A reader may have learned this in its own query, which saves a round trip.
     unknown = [run_id for run_id, fields in known.items() if "in_doubt" not in fields]
-    doubtful = records.with_doubts(db, unknown)
+    for run_id in records.with_doubts(db, unknown):
+        known[run_id]["in_doubt"] = True
     return {
         run.id: Facts(
             on_interrupt=run.on_interrupt,
             cancel_asked=bool(run.cancel),
             deaths=run.deaths,
             hook=run.kind != "job",
-            **{"in_doubt": run.id in doubtful} | known[run.id],
+            **known[run.id],
         )
         for run in locked
     }

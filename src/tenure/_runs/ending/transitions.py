@@ -3,6 +3,7 @@
 `apply` moves a batch of locked runs. `complete` and `complete_with_steps` are the same move, for
 runs whose rows show that there is nothing to decide. All take their columns from `_columns_of` and
 their further work from `AFTER_END`. None makes more round trips for a larger batch.
+`benchmarks/ends.py` shows what the two shortcuts save.
 """
 
 from __future__ import annotations
