@@ -31,7 +31,7 @@ class Fleet:
         self.apps.append(app)
         app.migrate()
         dialect = app._runtime.database.dialect
-        dialect.read_clock = lambda db: stamp(self.now, "now")
+        dialect.local_time = lambda: stamp(self.now, "now")
         now = sa.bindparam("now", callable_=lambda: stamp(self.now, "now"), type_=sa.BigInteger)
         dialect.now = sa.cast(now, sa.BigInteger)
         app.job(lambda ctx, shop=1: None, name=name, cron=cron, on_interrupt="fail", **options)

@@ -10,7 +10,7 @@ import tenure
 from tenure._db.connection import StoreConnection
 from tenure._db.database import QueryOptions
 from tenure._features.monitoring import doctor
-from tenure._model.attempts import SERVICES, attempt_lock
+from tenure._model.attempts import SERVICES, attempt_lock, service_lock
 from tenure._runs import workers
 from tests.support.site import PATIENCE, until
 
@@ -67,15 +67,13 @@ def test_an_eviction_that_fails_is_logged_and_shown_while_it_matters(
 
 
 @pytest.mark.contract
-@pytest.mark.databases("sqlite", "postgres")
-def test_the_first_release_finds_the_transaction_of_every_service(migrated_database):
-    known = [f"{name}:lost" for name in ("dispatch", "record", "heartbeat", "upkeep", "purge")]
+def test_recovery_finds_the_transaction_of_every_service(migrated_database):
+    known = workers.service_locks("lost")
     with contextlib.closing(tenure.App(migrated_database.url)) as app:
         database = app._runtime.database
 
-        def is_found(service):
-            lock_name = workers.lock_for_service(database.dialect, "lost", service)
-            with database.using_options(QueryOptions(lock_name)):
+        def found(service):
+            with database.using_options(QueryOptions(service_lock("lost", service))):
                 return database.write(lambda _: database.read(database.dialect.held, known))
 
-        assert [service for service in SERVICES if not is_found(service)] == []
+        assert [found(service) for service in SERVICES] == [{name} for name in known]

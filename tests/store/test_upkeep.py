@@ -194,8 +194,8 @@ def test_an_end_that_waits_for_another_row_holds_up_no_other_end(app):
 
 
 def recover(app, worker):
-    heartbeat = SimpleNamespace(calm=1000.0, identity={"id": "heir"})
-    Recovery(app._runtime.database, heartbeat).look()
+    heartbeat = SimpleNamespace(healthy_for=1000.0, identity={"id": "heir"})
+    Recovery(app._runtime.database, heartbeat).recover_lost_workers()
     with app.engine.begin() as db:
         held = (schema.runs.c.worker == worker) & (schema.runs.c.status == "running")
         return db.scalars(sa.select(schema.runs.c.id).where(held)).all()

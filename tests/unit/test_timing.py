@@ -30,7 +30,7 @@ def test_backoff_doubles_with_jitter():
 
 
 @pytest.mark.parametrize(
-    ("silent", "present", "calm", "lost"),
+    ("silent", "present", "healthy_for", "lost"),
     [
         (1, False, 999, False),
         (3, False, 999, True),
@@ -41,13 +41,13 @@ def test_backoff_doubles_with_jitter():
         (3, False, 10, True),
     ],
 )
-def test_liveness(silent, present, calm, lost):
+def test_liveness(silent, present, healthy_for, lost):
     assert (
         is_lost(
             silent=silent,
             present=present,
             lease=30,
-            calm=calm,
+            healthy_for=healthy_for,
             absent_after=Clock.intervals.absent_after,
         )
         is lost

@@ -28,10 +28,10 @@ from tenure._util.logs import warn_sparingly
 from tenure._util.python_insides import running_loop
 from tenure.errors import Stop, TenureError
 
-# A fenced transaction on an `AsyncConnection`.
-
 
 class AsyncAdapter(EngineAdapter):
+    """A fenced transaction on an `AsyncConnection`."""
+
     _cancelled = False
 
     def __init__(

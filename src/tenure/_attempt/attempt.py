@@ -37,9 +37,6 @@ if TYPE_CHECKING:
     from tenure._db.database import Database
 
 
-# Which attempt, and which of its transactions, the calling thread or task belongs to.
-
-
 current: ContextVar[Attempt | None] = current_attempt
 """The attempt that the calling thread or task belongs to."""
 current_transaction: ContextVar[object] = ContextVar("tenure_transaction", default=None)

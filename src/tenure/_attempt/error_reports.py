@@ -17,10 +17,10 @@ from tenure._model.outcome import AttemptOutcome, Facts, decide
 from tenure._model.states import Status
 from tenure._util.text import masked
 
-# Reports failed attempts to Sentry, whose SDK has not read the log by default since version 3.
-
 
 class _ToSentry(logging.Handler):
+    """Reports failed attempts to Sentry, whose SDK by default ignores the log since version 3."""
+
     def emit(self, record: logging.LogRecord) -> None:
         client = sys.modules["sentry_sdk"].get_client()
         # With that integration, the application has chosen which records become events.

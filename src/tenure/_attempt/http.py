@@ -121,10 +121,9 @@ class _BoundedBody(httpx.SyncByteStream):
         self._body.close()
 
 
-# An async job's HTTP client. A stop cancels the job's task, and with it any request.
-
-
 class BoundedAsyncClient(httpx.AsyncClient):
+    """An async job's client. A stop cancels the job's task, and with it any request."""
+
     def __init__(self, attempt: Attempt) -> None:
         attempt.observer.before_outside("ctx.http")
         super().__init__(timeout=TIMEOUT, verify=tls())

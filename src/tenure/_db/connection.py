@@ -6,7 +6,7 @@ import contextlib
 import functools
 from collections import namedtuple
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Concatenate, Literal, ParamSpec, TypeVar, cast
 
 import sqlalchemy as sa
 from sqlalchemy import Connection, Executable, bindparam
@@ -22,21 +22,23 @@ if TYPE_CHECKING:
     from sqlalchemy import BindParameter
 
     from tenure._db.dialects.base import Dialect
-    from tenure._db.metrics import Sample
-
-
-# A statement compiled once, to be run on a driver's cursor with nothing in between.
-#
-# The store's columns are plain text and integers, so no value needs SQLAlchemy's conversions, which
-# cost more than a short statement does.
 
 
 Params = dict[str, Any] | list[dict[str, Any]]
 Outcome = tuple[Sequence[Any], int]
 """The rows that a statement returned, and how many a write matched."""
+MetricKind = Literal["run", "stage", "backlog"]
+Sample = tuple[str, MetricKind, str, float]
+"""Job, kind, label and seconds. A run's label is `status:reason`; a stage's is its name."""
 
 
 class Compiled:
+    """A statement that is compiled once, and then run straight on a driver's cursor.
+
+    The store's columns are plain text and integers, so no value needs SQLAlchemy's conversions,
+    which cost more than a short statement does.
+    """
+
     def __init__(
         self, statement: Any, dialect: sa.Dialect, names: Sequence[str], schema: str | None
     ) -> None:
@@ -108,6 +110,11 @@ def built_once(
     return cached
 
 
+@built_once
+def _clock(dialect: Dialect) -> Executable:
+    return sa.select(dialect.now)
+
+
 def text_param(name: str) -> BindParameter[str]:
     return bindparam(name, type_=TEXT)
 
@@ -134,7 +141,7 @@ class StoreConnection:
         self.metrics: list[Sample] = []
         """What to count if this transaction commits."""
         self.wakeups: set[tuple[str, str, bool]] = set()
-        """What to tell a worker in this same process then."""
+        """The new runs that a worker in this process is to hear of, if it commits."""
 
     @property
     def driver(self) -> Any:
@@ -168,7 +175,7 @@ class StoreConnection:
         return self._run(text, {})[0]
 
     def now(self) -> int:
-        return self.dialect.read_clock(self)
+        return self.dialect.local_time() or int(self.value(_clock(self.dialect)))
 
     def close(self) -> None:
         self.connection.close()
@@ -243,7 +250,7 @@ class DirectConnection(StoreConnection):
         known = variants is not None or isinstance(statement, str)
         if not known or connection.invalidated or connection.dialect.is_async:
             return super()._execute(statement, params)
-        compiled = None
+        compiled: Compiled | None = None
         if variants is not None:
             names = tuple(params[0] if isinstance(params, list) else params)
             if (compiled := variants.get(names)) is None:

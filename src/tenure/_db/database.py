@@ -7,7 +7,7 @@ import os
 import random
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Concatenate, NoReturn, ParamSpec, TypeVar
 
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 
 P = ParamSpec("P")
 T = TypeVar("T")
+R = TypeVar("R")
 
 _DEADLOCK_TRIES = 20
 
@@ -72,7 +73,7 @@ class Database:
         self.on_wakeups: Callable[[set[tuple[str, str, bool]]], None] | None = None
         """Called after a commit that made runs pending."""
         self.refuse_write: Callable[[str], NoReturn] | None = None
-        """Set by `tenure check`. It is told what was about to be done, and raises."""
+        """Set by `tenure check`. It takes a description of the write, and raises."""
         self._own = engines.own_engine(self.dialect, given)
         self.lock_engine = engines.lock_engine(self.dialect, given)
         # Not a subclass: that would be older than the app's gevent, and shared by all greenlets.
@@ -304,6 +305,35 @@ class Database:
                 raise CommitInDoubt(
                     f"The connection broke during the commit: {self._describe(error)}"
                 ) from None
+
+
+def split_on_error(
+    database: Database,
+    batch: Sequence[T],
+    write: Callable[[Sequence[T]], R],
+    errors: type[Exception] | tuple[type[Exception], ...],
+    give_up: Callable[[T, Exception], R],
+    *,
+    one_by_one: bool = False,
+) -> list[R]:
+    """Writes a batch so that an item which causes one of the `errors` holds up no other item.
+
+    A batch that fails is halved until the cause is alone, and that item goes to `give_up`.
+    `one_by_one` skips the halving, which suits a small batch whose every failure is a long wait.
+    Returns what the calls of `write` and `give_up` returned.
+    """
+    try:
+        return [write(batch)]
+    except errors as error:
+        if not batch or (isinstance(error, Busy) and database.dialect.one_writer):
+            raise  # The whole database is locked, so no part of the batch would do better.
+        if len(batch) == 1:
+            return [give_up(batch[0], error)]
+    size = 1 if one_by_one else (len(batch) + 1) // 2
+    parts = (batch[start : start + size] for start in range(0, len(batch), size))
+    return [
+        each for part in parts for each in split_on_error(database, part, write, errors, give_up)
+    ]
 
 
 def _engine_in(source: object) -> sa.Engine | None:

@@ -183,9 +183,6 @@ def _after_fork() -> None:
 os.register_at_fork(before=_before_fork, after_in_child=_after_fork)
 
 
-# Lets async jobs connect as `def` jobs do: with the same credentials, TLS and listeners.
-
-
 _FOR_ONE_DRIVER = ("context", "client_flag", "autocommit")
 """SQLAlchemy makes the first two for one driver alone, and a job's transaction needs its commit."""
 
@@ -199,7 +196,7 @@ class _Answer(Exception):
 def connect_like(
     engine: sa.Engine, model: sa.Engine, dialect: Dialect, database: Connections
 ) -> None:
-    """Makes the async `engine` connect as the synchronous `model` does."""
+    """Makes the async `engine` connect with the credentials, TLS and listeners of `model`."""
     if not sa.event.contains(model, "do_connect", _answer):
         sa.event.listen(model, "do_connect", _answer)
     accepted = dialect.accepted_arguments(engine)

@@ -81,9 +81,6 @@ def _before_commit(connection: sa.Connection) -> None:
         guard.before_commit()
 
 
-# SQL that would end a fenced transaction without passing the fence.
-
-
 _START = r"(?:\s|--[^\n]*\n|/\*.*?\*/)*+"
 _ENDS = re.compile(
     rf"{_START}(commit|end|abort|begin|start\s+transaction|prepare\s+transaction"
@@ -98,6 +95,7 @@ _DDL = re.compile(
 
 
 def refuse_if_it_commits(sql: str, dialect: Dialect) -> None:
+    """Refuses SQL that would end a job's transaction without passing the fence."""
     if found := _ENDS.match(sql):
         raise Misuse(
             f"{found[1].upper()} would bypass the fence. "
@@ -110,9 +108,6 @@ def refuse_if_it_commits(sql: str, dialect: Dialect) -> None:
         )
 
 
-# Notices the settings that a job changes in its transaction, so that they end with it.
-
-
 _EACH_START = r"(?:^|;)(?:\s|--[^\n]*\n|/\*.*?\*/)*+"
 _SETS = re.compile(
     rf"{_EACH_START}(?:set|reset|use|attach|pragma(?=[^;]*=))\b\s*+"
@@ -121,15 +116,17 @@ _SETS = re.compile(
     re.IGNORECASE | re.DOTALL,
 )
 _SEARCHED = 4000
-"""Characters of each statement. A long one is a bulk insert, and searching it all would show."""
+"""Characters of each statement to search. A longer one is a bulk insert, and slow to search."""
 
 
 class SessionSettings:
+    """Notices the settings that a job changes in its transaction, so that they end with it."""
+
     def __init__(self, dialect: Dialect) -> None:
         self._dialect = dialect
         self._changed = False
         self.would_leak = False
-        """Whether the connection must be closed, lest the next run inherit a setting."""
+        """Whether the connection must be closed, so that the next run inherits no setting."""
 
     def note(self, sql: str) -> None:
         for found in _SETS.finditer(sql, 0, _SEARCHED):

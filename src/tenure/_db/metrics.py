@@ -10,11 +10,11 @@ import bisect
 import threading
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Any, Literal
+from typing import Any
 
 import sqlalchemy as sa
 
-from tenure._db.connection import StoreConnection, built_once
+from tenure._db.connection import MetricKind, Sample, StoreConnection, built_once
 from tenure._db.dialects.base import Dialect
 from tenure._db.schema import metrics
 from tenure._util.text import digest
@@ -26,10 +26,7 @@ ALL_TIME = 0
 """The `minute` of the rows that hold totals since the beginning."""
 KEPT_MINUTES = 24 * 60
 
-Kind = Literal["run", "stage", "backlog"]
-Sample = tuple[str, Kind, str, float]
-"""Job, kind, label and seconds. A run's label is `status:reason`; a stage's is its name."""
-Sums = dict[tuple[str, Kind, str, int], list[float]]
+Sums = dict[tuple[str, MetricKind, str, int], list[float]]
 
 _STAGE_NAMES = 50
 """Per job and process. Names made from data would otherwise grow the table without end."""

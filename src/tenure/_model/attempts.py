@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from contextvars import ContextVar
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 from tenure._model.hidden_runs import Kind, kind_of
 from tenure._model.outcome import AttemptOutcome
@@ -111,15 +111,24 @@ def presence_lock(worker: str) -> str:
     return f"presence:{worker}"
 
 
-FIRST_SERVICES = ("dispatch", "record", "heartbeat", "upkeep", "purge")
-"""Those whose transactions a worker of the first release knows how to end."""
+ServiceName = Literal[
+    "presence",
+    "heartbeat",
+    "dispatch",
+    "record",
+    "timers",
+    "recovery",
+    "upkeep",
+    "waiting",
+    "schedules",
+    "purge",
+]
+SERVICES: tuple[ServiceName, ...] = get_args(ServiceName)
+"""The supervisor's threads. Recovery ends a lost worker's transactions by these names."""
 
-SERVICES = (*FIRST_SERVICES, "waiting", "recovery", "timers", "schedules")
-"""The supervisor's threads that open transactions."""
 
-
-def service_lock(worker: str, service: str) -> str:
-    return f"{service}:{worker}"
+def service_lock(worker: str, service: ServiceName) -> str:
+    return f"service:{service}:{worker}"
 
 
 # The calling thread's or task's attempt, as the store needs it to name a lock's holder.

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 
 def is_lost(
-    *, silent: float, present: bool, lease: float, calm: float, absent_after: float
+    *, silent: float, present: bool, lease: float, healthy_for: float, absent_after: float
 ) -> bool:
-    """`silent` is the age of its last beat; `calm`, the time since the last database outage."""
-    if silent > calm:
+    """`silent` is the age of its last beat, and `healthy_for` the time since the last outage."""
+    if silent > healthy_for:
         # An outage takes the locks and the beats of live workers too.
-        return calm > lease
+        return healthy_for > lease
     return silent > lease or (not present and silent > absent_after)

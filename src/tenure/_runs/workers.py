@@ -14,7 +14,7 @@ import sqlalchemy as sa
 from tenure._db.connection import StoreConnection, built_once, number_param, text_param
 from tenure._db.dialects.base import Dialect
 from tenure._db.schema import runs, workers
-from tenure._model.attempts import FIRST_SERVICES, SERVICES, presence_lock, service_lock
+from tenure._model.attempts import SERVICES, presence_lock, service_lock
 from tenure._model.liveness import is_lost
 from tenure._model.states import HELD
 from tenure._runs import failed_evictions
@@ -75,8 +75,8 @@ def remove(db: StoreConnection, worker: str) -> None:
     db.change(sa.delete(workers).where(workers.c.id == worker))
 
 
-def statuses(db: StoreConnection, *, calm: float) -> list[WorkerStatus]:
-    """`calm` is how long ago the observer last saw the database in trouble."""
+def statuses(db: StoreConnection, *, healthy_for: float) -> list[WorkerStatus]:
+    """`healthy_for` is how long ago the observer last saw the database in trouble."""
     rows = db.rows(_all(db.dialect))
     beats, faults = {}, {}
     for row in rows:
@@ -88,7 +88,7 @@ def statuses(db: StoreConnection, *, calm: float) -> list[WorkerStatus]:
     present: Collection[str] = ()
     if suspects:
         present = db.dialect.held(db, [presence_lock(worker) for worker in suspects])
-        calm = min(calm, db.dialect.uptime(db))
+        healthy_for = min(healthy_for, db.dialect.uptime(db))
     found = []
     for row in rows:
         connected = presence_lock(row.id) in present
@@ -96,7 +96,7 @@ def statuses(db: StoreConnection, *, calm: float) -> list[WorkerStatus]:
             silent=silence[row.id],
             present=connected,
             lease=row.lease / SECOND,
-            calm=calm,
+            healthy_for=healthy_for,
             absent_after=absent_after,
         )
         fault = faults[row.id] or row.fault
@@ -150,12 +150,6 @@ def evict_holder(
     """Runners first: on SQLite, a supervisor that only waited for one of them is then spared."""
     for lock_names in filter(None, (attempts, supervisor)):
         evict(db, lock_names)
-
-
-def lock_for_service(dialect: Dialect, worker: str, service: str) -> str:
-    """Where it can be, it is one that a worker of the first release would look for too."""
-    shared = dialect.shares_locks and service not in FIRST_SERVICES
-    return service_lock(worker, "upkeep" if shared else service)
 
 
 def service_locks(worker: str) -> list[str]:

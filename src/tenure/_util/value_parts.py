@@ -30,7 +30,7 @@ def is_model(value: object) -> bool:
 
 
 def fields_of(value: Any) -> dict[str, Any] | None:
-    """Those of a pydantic model or a dataclass. Any other value has none."""
+    """The fields of a pydantic model or a dataclass, or `None` for any other value."""
     kind: Any = type(value)
     if is_model(value):
         own = {name: getattr(value, name, None) for name in kind.model_fields}
@@ -41,7 +41,7 @@ def fields_of(value: Any) -> dict[str, Any] | None:
 
 
 def parts_of(value: Any) -> list[Any]:
-    """A dict's keys and values take turns."""
+    """A value's items or fields. For a dict: first key, first value, second key, and so on."""
     if isinstance(value, dict):
         return [half for pair in value.items() for half in pair]
     return list(value if isinstance(value, CONTAINERS) else (fields_of(value) or {}).values())

@@ -106,7 +106,7 @@ class ActiveAttempt:
         self._stack, self._stack_answered, self._stack_is_fresh = stack, True, True
 
     def before_kill(self, otherwise: AttemptOutcome, now: float) -> None:
-        """Fixes the outcome. `otherwise` applies if the attempt had no reason to stop."""
+        """Settles the outcome. `otherwise` applies if the attempt had no reason to stop."""
         self._ignored_stop = not self.returned and self.overdue(now) is not None
         self.known_outcome = self.known_outcome or self._reason_to_stop(now) or otherwise
 

@@ -30,7 +30,7 @@ _CHECK_TIME_EVERY = 0.05
 _CHECK_MEMORY_EVERY = 0.1
 _SPANS_KEPT = 10_000
 _ID = operator.itemgetter(0, 1)
-"""Of a claim or a record."""
+"""Gives the `AttemptId` of a claim or a record."""
 _COMPLETED = AttemptOutcome("completed")
 _RELEASED = AttemptOutcome("released", None, "Put back before it began.")
 
@@ -144,7 +144,7 @@ class ActiveAttempts:
             self._unrecorded.difference_update(map(_ID, records))
 
     def put_back(self, records: Iterable[AttemptRecord]) -> None:
-        """Those that are not marked as recorded will be taken again."""
+        """Has `take_ended` give these again, except those that are marked as recorded."""
         with self._lock:
             self._ended += [record for record in records if record[:2] in self._unrecorded]
 

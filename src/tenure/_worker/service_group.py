@@ -11,15 +11,15 @@ import time
 from collections.abc import Collection
 from typing import Any
 
-from tenure._api.app import App
 from tenure._db.database import QueryOptions
 from tenure._features.children import deadlocks
 from tenure._features.keys.settling import LineSettler
 from tenure._features.schedules.scheduler import Scheduler
 from tenure._features.waits import revisits
+from tenure._model.attempts import ServiceName, service_lock
 from tenure._model.hidden_runs import is_hidden, kind_of
 from tenure._runs import wakeups, workers
-from tenure._runs.runtime import runtime_of
+from tenure._runs.runtime import Runtime
 from tenure._util.logs import log
 from tenure._util.text import NAME_LIMIT, ascii_only, cleaned
 from tenure._util.units import micros
@@ -39,120 +39,108 @@ _FAULT_LIMIT = 600
 class ServiceGroup:
     def __init__(
         self,
-        app: App,
+        runtime: Runtime,
         worker: str,
         active: ActiveAttempts,
         pools: dict[str, Pool],
         settings: Settings,
     ) -> None:
-        database = self._database = runtime_of(app).database
+        database = self._database = runtime.database
         self._worker = worker
-        self._lease = runtime_of(app).lease
-
-        schedule_edited = threading.Event()
-
-        def hear(news: Collection[wakeups.Wakeup]) -> None:
-            dispatch.hear(news)
-            if any(kind_of(job) == "tick" for job, _, _ in news):
-                schedule_edited.set()
-            if not all(due for _, _, due in news):
-                self._timer_service.hurry(self._timer.tick)
-
-        def on_notifications(payloads: list[str]) -> None:
-            if not payloads:
-                dispatch.resurvey()  # notifications may have been missed
-                schedule_edited.set()
-            hear([wakeup for text in payloads if (wakeup := wakeups.parse(text))])
-
-        def on_own_commit(news: Collection[wakeups.Wakeup]) -> None:
-            if not heartbeat.listening:
-                hear(news)
-
-        def recorded() -> None:
-            if maintenance.wants_metrics_flush:
-                self._maintenance_service.hurry(maintenance.flush_metrics)
-
-        def service(
-            name: str, tasks: list[Task], statement_timeout: float = 10.0, **more: Any
-        ) -> Service:
-            lock_name = workers.lock_for_service(database.dialect, worker, name)
-            options = QueryOptions(lock_name, 1, statement_timeout)
-            return Service(name, database, options, tasks, **more)
-
-        def revisit() -> float:
-            wait = min(lines.attend(), revisits.attend(database))
-            dispatch.resurvey()
-            return wait
-
-        heartbeat = Heartbeat(
-            database,
-            active,
-            _identity(worker, active, pools, settings, runtime_of(app).lease),
-            runtime_of(app).lease,
-            on_notifications,
-        )
-        dispatch = Dispatch(database, active, heartbeat, pools, settings, recorded)
-        maintenance = Maintenance(app, active)
-        lines = LineSettler(database)
-        self._timer = Timer(
-            database, dispatch.resurvey, lambda: self._waiting_service.hurry(revisit)
-        )
-        # These may meet a caller's lock, which must not delay the timer.
-        self._waiting_service: Service = service(
-            "waiting", [revisit, lambda: deadlocks.sweep(database)]
-        )
-        self._heartbeat, self._dispatch, self._maintenance = heartbeat, dispatch, maintenance
-        self._presence_service = service("presence", [heartbeat.stay_present])
-        # Recovery and the timers have threads of their own, and so never wait for bookkeeping.
-        self._timer_service = service("timers", [self._timer.tick])
-        # "upkeep" is part of a lock's name, which workers of other versions must know.
-        self._maintenance_service = service(
-            "upkeep",
-            [ProgressSaver(database, active).save, maintenance.flush_metrics, self._write_draining],
-        )
-        self._dispatch_service = service("dispatch", [dispatch.cycle], wakeup=active.changed)
+        self._lease = runtime.lease
         self._draining_unwritten = False
-        database.on_wakeups = on_own_commit
-        self._services = [
-            service(
-                "heartbeat",
-                [heartbeat.beat],
-                statement_timeout=min(max(runtime_of(app).lease / 3, 2), 10),
-            ),
-            self._dispatch_service,
-            self._maintenance_service,
-            self._waiting_service,
-            self._timer_service,
-            service("recovery", [Recovery(database, heartbeat).look]),
-        ]
-        self._cron_services = [self._timer_service]
+        self._schedule_edited = threading.Event()
+        identity = _identity(worker, active, pools, settings, runtime.lease)
+        heartbeat = self._heartbeat = Heartbeat(
+            database, active, identity, runtime.lease, self._on_notifications
+        )
+        dispatch = self._dispatch = Dispatch(
+            database, active, heartbeat, pools, settings, self._on_recorded
+        )
+        maintenance = self._maintenance = Maintenance(runtime, active)
+        progress = ProgressSaver(database, active)
+        self._timer = Timer(database, dispatch.resurvey, lambda: self._hurry(self._revisit))
+        self._lines = LineSettler(database)
+        database.on_wakeups = self._on_own_commit
+
+        # Each line is one thread. A slow task delays only the other tasks on its line.
+        self._services: dict[ServiceName, Service] = {}
+        add = self._add
+        add("presence", heartbeat.stay_present)
+        add("heartbeat", heartbeat.beat, statement_timeout=min(max(runtime.lease / 3, 2), 10))
+        add("dispatch", dispatch.cycle, wakeup=active.changed)
+        add("timers", self._timer.tick)
+        add("recovery", Recovery(database, heartbeat).recover_lost_workers)
+        add("upkeep", progress.save, maintenance.flush_metrics, self._write_draining)
+        add("waiting", self._revisit, lambda: deadlocks.sweep(database))
         if settings.only is None:
-            # Thousands of schedules may be due at once, which must not delay the timers.
-            scheduler = Scheduler(runtime_of(app), settings.queues, lambda: heartbeat.listening)
-            cron = service("schedules", [scheduler.tick], wakeup=schedule_edited)
-            self._cron_services.append(cron)
-            self._services.append(cron)
-            self._services.append(
-                service("purge", [maintenance.purge, maintenance.sample], statement_timeout=60)
-            )
+            scheduler = Scheduler(runtime, settings.queues, lambda: heartbeat.listening)
+            add("schedules", scheduler.tick, wakeup=self._schedule_edited)
+            add("purge", maintenance.purge, maintenance.sample, statement_timeout=60)
+
+    def _add(
+        self,
+        name: ServiceName,
+        *tasks: Task,
+        statement_timeout: float = 10.0,
+        wakeup: threading.Event | None = None,
+    ) -> None:
+        options = QueryOptions(service_lock(self._worker, name), 1, statement_timeout)
+        self._services[name] = Service(name, self._database, options, list(tasks), wakeup)
+
+    # Who wakes whom
+
+    def _hurry(self, task: Task) -> None:
+        next(each for each in self._services.values() if each.runs(task)).hurry(task)
+
+    def _hear(self, news: Collection[wakeups.Wakeup]) -> None:
+        self._dispatch.hear(news)
+        if any(kind_of(job) == "tick" for job, _, _ in news):
+            self._schedule_edited.set()
+        if not all(due for _, _, due in news):
+            self._hurry(self._timer.tick)
+
+    def _on_notifications(self, payloads: list[str]) -> None:
+        """An empty list says that the listener has reconnected, and may have missed some."""
+        if not payloads:
+            self._dispatch.resurvey()
+            self._schedule_edited.set()
+        self._hear([wakeup for text in payloads if (wakeup := wakeups.parse(text))])
+
+    def _on_own_commit(self, news: Collection[wakeups.Wakeup]) -> None:
+        if not self._heartbeat.listening:
+            self._hear(news)
+
+    def _on_recorded(self) -> None:
+        if self._maintenance.wants_metrics_flush:
+            self._hurry(self._maintenance.flush_metrics)
+
+    def _revisit(self) -> float:
+        wait = min(self._lines.attend(), revisits.attend(self._database))
+        self._dispatch.resurvey()
+        return wait
+
+    # For the supervisor
 
     def start(self) -> None:
         self._heartbeat.take_presence_lock()
-        for service in (self._presence_service, *self._services):
+        for service in self._services.values():
             service.start()
 
     def nothing_left(self) -> bool:
-        """Whether nothing is due or running. It is looked into only once this has been asked."""
-        self._dispatch.may_idle = all(service.rounds for service in self._cron_services)
+        """Whether nothing is due or running. Dispatch begins to check that after the first call."""
+        # These two make runs due, so each must have had a turn.
+        makers = (self._services.get("timers"), self._services.get("schedules"))
+        self._dispatch.may_idle = all(service.rounds for service in makers if service)
         return self._dispatch.idle
 
     def stall(self) -> str | None:
         """The cause, once claims or ends have failed for a lease."""
         troubles = (
-            self._dispatch_service.trouble(self._dispatch.cycle),
+            self._services["dispatch"].trouble(self._dispatch.cycle),
             self._dispatch.blocked_end,
             # A delayed run can be claimed only once it has been marked as due.
-            self._timer_service.trouble(self._timer.tick),
+            self._services["timers"].trouble(self._timer.tick),
         )
         lasting_since = self._database.clock.monotonic() - self._lease
         for trouble in troubles:
@@ -165,10 +153,10 @@ class ServiceGroup:
         self._heartbeat.fault = fault and ascii_only(cleaned(fault, _FAULT_LIMIT))
 
     def announce_draining(self) -> None:
-        """Has the worker's row say so, soon."""
+        """Marks the worker's row as draining, without waiting for the database."""
         self._heartbeat.identity["draining"] = 1
         self._draining_unwritten = True
-        self._maintenance_service.hurry(self._write_draining)
+        self._hurry(self._write_draining)
 
     def _write_draining(self) -> float:
         if self._draining_unwritten:
@@ -177,11 +165,13 @@ class ServiceGroup:
         return math.inf
 
     def stop(self) -> None:
-        for service in (self._presence_service, *self._services):
+        presence = self._services["presence"]
+        for service in self._services.values():
             service.stop()
         give_up = time.monotonic() + 3
-        for service in self._services:
-            service.join(max(0.0, give_up - time.monotonic()))
+        for service in self._services.values():
+            if service is not presence:
+                service.join(max(0.0, give_up - time.monotonic()))
         database = self._database
         try:
             with database.using_options(QueryOptions(lock_wait=1, statement_timeout=2)):
@@ -191,7 +181,7 @@ class ServiceGroup:
                     database.write(workers.remove, self._worker)
         except TenureError as error:
             log.warning("The worker could not sign off: %s", error)
-        self._heartbeat.leave(lambda: self._presence_service.join(2))
+        self._heartbeat.leave(lambda: presence.join(2))
 
 
 def _identity(

@@ -29,16 +29,13 @@ from tenure._worker.service_group import ServiceGroup
 from tenure._worker.workload import Settings
 from tenure.errors import Busy, InvalidArguments
 
-# `worker --health`: two routes for a container's probes.
-
-
 Check = Callable[[], str | None]
 """Returns what is wrong, in words that anyone who can reach the port may read."""
 
 
 @contextlib.contextmanager
-def serving(address: tuple[str, int], checks: Mapping[str, Check]) -> Iterator[None]:
-    """Answers each path in `checks` with 200 or 503, during the block."""
+def _serving_probes(address: tuple[str, int], checks: Mapping[str, Check]) -> Iterator[None]:
+    """For `worker --health`: answers each path in `checks` with 200 or 503, during the block."""
 
     class Handler(BaseHTTPRequestHandler):
         timeout = 5
@@ -128,9 +125,9 @@ class Supervisor:
                     "/live": self._why_not_live,
                     "/ready": lambda: self._why_not_ready(active),
                 }
-                stack.enter_context(serving(self._settings.health, checks))
+                stack.enter_context(_serving_probes(self._settings.health, checks))
             active.step()  # runners warm up while we reach the database
-            services = ServiceGroup(app, self._id, active, pools, self._settings)
+            services = ServiceGroup(runtime_of(app), self._id, active, pools, self._settings)
             try:
                 self._prepare(active)
                 services.start()

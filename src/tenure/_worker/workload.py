@@ -13,11 +13,11 @@ from tenure._util.logs import log
 from tenure._worker.processes.pools import Pool
 from tenure.errors import InvalidArguments
 
-# What `tenure worker` and `tenure run` ask of a supervisor.
-
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
+    """What `tenure worker` and `tenure run` ask of a supervisor."""
+
     concurrency: int = 4
     shared: int = 100
     queues: Sequence[str] = ()
@@ -35,7 +35,7 @@ class Settings:
 
 
 _HOOK_SLOTS = 20
-"""The least. Hooks have as many as shared runs do, so that they can keep up with them."""
+"""The fewest slots for hooks. They get as many as shared runs do, so that they can keep up."""
 
 
 def runnable(jobs: dict[str, Declaration], async_driver: str) -> dict[str, Declaration]:
@@ -71,7 +71,7 @@ def pools_for(
     hooks = registry.hooks.bits_of
     isolated = Pool(1 if settings.only else settings.concurrency, False, hooks, settings.max_runs)
     shared = Pool(settings.shared, True, hooks)
-    # Hooks have a runner of their own: they wait for no job, and a hung one takes none along.
+    # Hooks have their own runner, so they wait for no job, and killing a hung hook kills no job.
     for_hooks = Pool(max(_HOOK_SLOTS, settings.shared), True, hooks)
     chosen = {
         name: for_hooks if is_hidden(name) else isolated if job.isolate else shared

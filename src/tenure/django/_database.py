@@ -157,7 +157,7 @@ class DjangoConnection(StoreConnection):
 
     def _compiled(self, statement: sa.Executable, params: Params) -> Compiled:
         names = tuple(params[0] if isinstance(params, list) else params)
-        variants = self.dialect.compiled.get(id(statement), {})
+        variants: dict[tuple[str, ...], Compiled] = self.dialect.compiled.get(id(statement), {})
         if names not in variants:
             if isinstance(statement, sa.Insert):
                 statement = statement.inline()  # or SQLAlchemy expects to fetch a serial id first

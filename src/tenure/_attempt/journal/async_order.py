@@ -25,7 +25,7 @@ PATIENCE = 5.0
 _TURNS = 12
 """Turns of the event loop between two results. News takes up to three to pass through each level
 of `gather`, `wait` or `as_completed`."""
-_LOOK_EVERY = 0.02
+_CHECK_EVERY = 0.02
 
 Turn = asyncio.Future[None]
 
@@ -151,7 +151,7 @@ class AsyncOrder(Order):
         elif self._release():
             self._turns_left = _TURNS
         else:
-            self._timer = self._loop.call_later(_LOOK_EVERY, self._tick)
+            self._timer = self._loop.call_later(_CHECK_EVERY, self._tick)
             return
         self._timer = self._loop.call_soon(self._tick)
 
@@ -198,5 +198,5 @@ class AsyncOrder(Order):
 
     def _is_the_jobs(self, task: asyncio.Task[Any]) -> bool:
         if sys.version_info < (3, 12):
-            return True  # There is no telling, so a shared runner waits out its patience.
+            return True  # 3.11 hides a task's context, so other runs' tasks count too.
         return task.get_context().get(current) is self._attempt

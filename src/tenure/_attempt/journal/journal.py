@@ -55,7 +55,7 @@ class Journal(Extension):
         Each has the value that `names_asked` had when the job asked for it.
         """
         self._places: dict[str, Place] = {}
-        """Of children and signals, whose records may be written again without moving."""
+        """The places of children's and signals' records, which keep them when written again."""
         self._results: dict[str, int] = {}
         """The positions of new results that the job has not been given yet."""
         self._open_batches: list[BatchNames] = []

@@ -15,7 +15,7 @@ from tenure._util.text import digest
 
 
 class Replay:
-    """Its names are the stored ones. `stored_name` finds that of a name that the job uses."""
+    """Names here are as stored. `stored_name` translates a name that the job has since renamed."""
 
     def __init__(self, attempt: Attempt) -> None:
         self._attempt = attempt
@@ -25,7 +25,7 @@ class Replay:
         """If false, a name that is not among `records` must be looked for in the database."""
         self._loading = threading.Lock()
         self.records: dict[str, Record] = {}
-        """Each is handed out once, and so are the errors."""
+        """By name. `take` removes each record, and each error, as it hands it out."""
         self._errors: dict[str, deque[Record]] = {}
         self._old_names: dict[str, str] = {}
         self._positions: list[int] = []

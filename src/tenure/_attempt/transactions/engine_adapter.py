@@ -19,15 +19,12 @@ from tenure._db.database import Database
 from tenure._db.guards import SessionSettings, refuse_if_it_commits
 from tenure.errors import Busy, Misuse
 
-# Taking a connection from a pool, whose own wait nothing could break off.
-
-
 _taking_idle = threading.Lock()
 """Held between seeing room in a pool and taking it, so that no other job takes it first."""
 
 
 def connect(engine: sa.Engine, check: Callable[[], None]) -> sa.Connection:
-    """Calls `check` while it waits, and gives up if that raises."""
+    """Takes a connection, and gives up if `check` raises. A pool's own wait cannot be stopped."""
     if not isinstance(engine.pool, sa.QueuePool):
         return engine.connect()
     if _taking_idle.acquire(timeout=0.05):

@@ -149,7 +149,7 @@ class _Watch:
             )
 
     def close(self) -> None:
-        """What it raises would hide the block's own error, and the fence finds any real harm."""
+        """Ignores errors, which would hide the block's own. The fence finds any real harm."""
         with contextlib.suppress(sa.exc.SQLAlchemyError):
             self._session.close()
 
@@ -167,18 +167,16 @@ class _Watch:
         self._expunge_all()
 
 
-# Keeps the writes of a `Session(bind=db)` that a job makes by itself, inside a savepoint.
-#
-# By default such a session takes a savepoint of its own, and closing it undoes what it flushed.
-# Outside a savepoint, closing it does not. On a job's connection, both behave in the second way.
-
-
 connections: weakref.WeakSet[sa.Connection] = weakref.WeakSet()
-"""Those of jobs' transactions."""
+"""The connections of jobs' transactions in which a savepoint has been taken."""
 
 
 @sa.event.listens_for(Session, "after_transaction_create")
 def _join(session: Session, _: object) -> None:
+    """Keeps the writes of a `Session(bind=db)` that a job makes by itself inside a savepoint.
+
+    By default such a session takes a savepoint of its own, so closing it would undo its flushes.
+    """
     by_default = session.join_transaction_mode == "conditional_savepoint"
     if by_default and getattr(session, "bind", None) in connections:
         session.join_transaction_mode = "rollback_only"

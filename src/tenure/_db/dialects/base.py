@@ -16,18 +16,29 @@ from typing import Any, ClassVar, Literal, NamedTuple, Protocol, TypeVar
 
 import sqlalchemy as sa
 
-from tenure._db.connection import Compiled, StoreConnection, built_once
 from tenure._db.dialects.batch_sql import PerRun, Probes
 from tenure._db.payloads import Cipher, StatementPayloads
 from tenure._db.watchdog import shut_down
 from tenure._util.clock import Clock
 from tenure._util.text import digest
 
-# How a worker shows that it is alive, and hears of new work.
+
+class Link(Protocol):
+    """The part of a `StoreConnection` that a dialect uses."""
+
+    connection: sa.Connection
+    dialect: Dialect
+    statement_timeout: float | None
+
+    @property
+    def driver(self) -> Any: ...
+    def rows(self, statement: sa.Executable, /, **params: Any) -> Sequence[Any]: ...
+    def value(self, statement: sa.Executable, /, **params: Any) -> Any: ...
+    def sql(self, text: str) -> Sequence[Any]: ...
 
 
 class Presence(abc.ABC):
-    """A worker's presence lock, which goes when its process does."""
+    """A lock that shows that a worker lives. On PostgreSQL, it also hears of new work."""
 
     listens = False
 
@@ -44,9 +55,9 @@ class Presence(abc.ABC):
 
 
 class ConnectionPresence(Presence):
-    """A lock on a connection that does nothing else, so that it goes at once with the process."""
+    """Its connection does nothing else, so the server sees at once when the process dies."""
 
-    def __init__(self, db: StoreConnection, lock_name: str) -> None:
+    def __init__(self, db: Link, lock_name: str) -> None:
         self._db = db
         try:
             self._take(lock_name)
@@ -91,9 +102,9 @@ class Home(NamedTuple):
 class Connections(Protocol):
     """Where a dialect gets another connection."""
 
-    def dedicated(self) -> StoreConnection: ...
+    def dedicated(self) -> Link: ...
 
-    def inspect(self, work: Callable[[StoreConnection], T]) -> T: ...
+    def inspect(self, work: Callable[[Link], T]) -> T: ...
 
 
 class Dialect(abc.ABC):
@@ -119,8 +130,6 @@ class Dialect(abc.ABC):
     has_isolation_levels: ClassVar[bool] = True
     locks_end_with_connection: ClassVar[bool] = True
     """Whether presence and transaction locks belong to a connection, and not to its process."""
-    shares_locks: ClassVar[bool] = True
-    """Whether several transactions of one process can carry the same lock at once."""
     migrates_itself: ClassVar[bool] = False
     """Whether the first use migrates, with no `tenure migrate`."""
     fork_safe: ClassVar[bool] = True
@@ -154,7 +163,7 @@ class Dialect(abc.ABC):
         self.qualifying: dict[str, Any] = {"schema_translate_map": None}
         """The option that puts the schema before each table, whatever the session would assume."""
         self.statements: dict[object, object] = {}
-        self.compiled: dict[int, dict[tuple[str, ...], Compiled]] = {}
+        self.compiled: dict[int, dict[tuple[str, ...], Any]] = {}
         """For each of those statements, by its id and then by the parameters that it is given."""
         self.payloads: dict[tuple[int, tuple[str, ...]], StatementPayloads] = {}
         """Likewise, once there is a cipher."""
@@ -207,7 +216,7 @@ class Dialect(abc.ABC):
 
     # Where the tables are
 
-    def locate(self, db: StoreConnection) -> None:
+    def locate(self, db: Link) -> None:
         """Sets `home`, from a connection whose session no job or caller has changed."""
         home = self.find_home(db)
         if home.schema != self.home.schema:
@@ -216,20 +225,21 @@ class Dialect(abc.ABC):
                 variants.clear()
         self.home = home
 
-    def find_home(self, db: StoreConnection) -> Home:
+    def find_home(self, db: Link) -> Home:
         return Home()
 
     @abc.abstractmethod
-    def has_table(self, db: StoreConnection, name: str) -> bool: ...
+    def has_table(self, db: Link, name: str) -> bool: ...
 
     @abc.abstractmethod
-    def identity(self, db: StoreConnection) -> str | None:
+    def identity(self, db: Link) -> str | None:
         """Equal for two connections that reach the same tables. `None` if there is no telling."""
 
     # Statements
 
-    def read_clock(self, db: StoreConnection) -> int:
-        return int(db.value(_clock(self)))
+    def local_time(self) -> int | None:
+        """The database's clock, where that is this machine's and needs no query."""
+        return None
 
     @abc.abstractmethod
     def among(self, column: sa.ColumnElement[str], name: str) -> sa.ColumnElement[bool]:
@@ -268,42 +278,42 @@ class Dialect(abc.ABC):
     # Transactions
 
     @abc.abstractmethod
-    def begin(self, db: StoreConnection, lock_name: str | None, wait: float) -> None:
+    def begin(self, db: Link, lock_name: str | None, wait: float) -> None:
         """Opens a READ COMMITTED transaction on one of Tenure's own, autocommit, connections."""
 
     @abc.abstractmethod
-    def begin_job(self, db: StoreConnection, lock_name: str) -> None:
+    def begin_job(self, db: Link, lock_name: str) -> None:
         """Prepares the transaction that a job is about to use."""
 
-    def end_job(self, db: StoreConnection) -> None:  # noqa: B027
+    def end_job(self, db: Link) -> None:  # noqa: B027
         """Undoes what `begin_job` did to a connection that goes back to its pool."""
 
-    def watch_transaction(self, db: StoreConnection) -> None:
+    def watch_transaction(self, db: Link) -> None:
         # The savepoint goes if a deadlock or an implicit commit ends the transaction unseen.
         db.sql("SAVEPOINT tenure_fence")
 
-    def transaction_intact(self, db: StoreConnection) -> bool:
+    def transaction_intact(self, db: Link) -> bool:
         try:
             db.sql("RELEASE SAVEPOINT tenure_fence")
         except Exception:
             return False
         return True
 
-    def restore_settings(self, db: StoreConnection, *, session: bool) -> None:  # noqa: B027
+    def restore_settings(self, db: Link, *, session: bool) -> None:  # noqa: B027
         """Undoes those of a job's settings that could break the rest of its transaction.
 
         `session` says that some would outlast it. The connection will then be closed.
         """
 
-    def release_lock(self, db: StoreConnection, lock_name: str) -> None:  # noqa: B027
+    def release_lock(self, db: Link, lock_name: str) -> None:  # noqa: B027
         """After the transaction has ended, either way."""
 
     @contextlib.contextmanager
-    def borrowed(self, db: StoreConnection) -> Iterator[None]:
+    def borrowed(self, db: Link) -> Iterator[None]:
         """In a caller's transaction: bounds lock waits, and undoes only the block if it fails."""
         yield
 
-    def try_migration_lock(self, db: StoreConnection) -> bool:
+    def try_migration_lock(self, db: Link) -> bool:
         """Shuts out other migrations. On PostgreSQL, this opens the migration's transaction."""
         return True
 
@@ -323,14 +333,14 @@ class Dialect(abc.ABC):
     def presence(self, database: Connections, lock_name: str) -> Presence: ...
 
     @abc.abstractmethod
-    def held(self, db: StoreConnection, lock_names: Collection[str]) -> set[str]: ...
+    def held(self, db: Link, lock_names: Collection[str]) -> set[str]: ...
 
     @abc.abstractmethod
-    def evict(self, db: StoreConnection, lock_names: Collection[str]) -> None:
+    def evict(self, db: Link, lock_names: Collection[str]) -> None:
         """Ends the connections that hold these locks, and with them their row locks."""
 
     @abc.abstractmethod
-    def uptime(self, db: StoreConnection) -> float: ...
+    def uptime(self, db: Link) -> float: ...
 
     def beat_outside(self, lock_name: str, fault: str | None) -> bool:
         """Beats without a write, where a job's transaction would block one. Says if it did."""
@@ -348,13 +358,8 @@ class Dialect(abc.ABC):
         """A server's database cannot be put back, so the function does nothing."""
         yield lambda: None
 
-    def read_only(self, db: StoreConnection) -> bool:
+    def read_only(self, db: Link) -> bool:
         return False
-
-
-@built_once
-def _clock(dialect: Dialect) -> sa.Executable:
-    return sa.select(dialect.now)
 
 
 def readable(descriptor: int, wait: float = 0.0) -> bool:
@@ -379,11 +384,9 @@ def sourced(insert: Any, source: Any) -> Any:
     return insert.execution_options(preserve_rowcount=True)
 
 
-# Keeping several writes together on a caller's connection, in a transaction or in autocommit.
-
-
 @contextlib.contextmanager
-def all_or_none(db: StoreConnection, begin: str) -> Iterator[None]:
+def all_or_none(db: Link, begin: str) -> Iterator[None]:
+    """Keeps several writes together on a caller's connection that is in autocommit."""
     db.sql(begin)
     with undone_by(db, "ROLLBACK"):
         yield
@@ -391,7 +394,7 @@ def all_or_none(db: StoreConnection, begin: str) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def savepoint(db: StoreConnection) -> Iterator[None]:
+def savepoint(db: Link) -> Iterator[None]:
     """In an open transaction, which an error in the block leaves as it was before the block."""
     release = "RELEASE SAVEPOINT tenure_start"
     db.sql("SAVEPOINT tenure_start")
@@ -401,7 +404,7 @@ def savepoint(db: StoreConnection) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def undone_by(db: StoreConnection, *statements: str) -> Iterator[None]:
+def undone_by(db: Link, *statements: str) -> Iterator[None]:
     try:
         yield
     except BaseException:

@@ -15,7 +15,6 @@ import sqlalchemy as sa
 from sqlalchemy.dialects.mysql import insert
 from sqlalchemy.exc import DBAPIError
 
-from tenure._db.connection import StoreConnection
 from tenure._db.dialects.base import (
     CONNECT_WAIT,
     LOCK_WAIT,
@@ -25,6 +24,7 @@ from tenure._db.dialects.base import (
     Dialect,
     Fault,
     Home,
+    Link,
     Presence,
     all_or_none,
     readable,
@@ -58,7 +58,7 @@ def _name(lock_name: str) -> str:
     return f"'tenure-mark:{digest(lock_name)}'"
 
 
-def _kill(db: StoreConnection, what: str, lock_name: str) -> None:
+def _kill(db: Link, what: str, lock_name: str) -> None:
     # By the lock, in one statement. The id that a driver was told may be a proxy's own, and an
     # id that we stored may be someone else's after a restart.
     try:
@@ -68,7 +68,7 @@ def _kill(db: StoreConnection, what: str, lock_name: str) -> None:
             raise
 
 
-def _in_transaction(db: StoreConnection) -> bool:
+def _in_transaction(db: Link) -> bool:
     """Not every driver can tell. But outside a transaction, a savepoint is gone at once."""
     db.sql("SAVEPOINT tenure_probe")
     try:
@@ -80,7 +80,7 @@ def _in_transaction(db: StoreConnection) -> bool:
     return True
 
 
-def _cluster(db: StoreConnection) -> str | None:
+def _cluster(db: Link) -> str | None:
     """The id of the Galera cluster that the server belongs to."""
     rows = db.sql("SHOW GLOBAL STATUS LIKE 'wsrep_cluster_state_uuid'")
     return rows[0][1] if rows and rows[0][1] else None
@@ -122,7 +122,6 @@ class MySQL(Dialect):
     per_run = CaseLookup()
     probes = UnionProbes()
     ddl_commits = True
-    shares_locks = False
     now = sa.literal_column(
         "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6))", sa.BigInteger
     )
@@ -153,7 +152,7 @@ class MySQL(Dialect):
         The other drivers use TLS where it is offered. So this copies what one of them has done.
         """
 
-        def copy(db: StoreConnection) -> object:
+        def copy(db: Link) -> object:
             if not db.sql(_CIPHER)[0][1]:
                 return None
             return getattr(db.driver, "ctx", None) or _like_mysqlclient(arguments)
@@ -217,11 +216,11 @@ class MySQL(Dialect):
     def fault(self, error: BaseException) -> Fault:
         return _FAULTS.get(error.args[0] if error.args else None, "other")
 
-    def find_home(self, db: StoreConnection) -> Home:
+    def find_home(self, db: Link) -> Home:
         node = db.sql(f"SELECT {_NODE}")[0][0] if _cluster(db) else None
         return Home(db.sql("SELECT DATABASE()")[0][0], node=node)
 
-    def has_table(self, db: StoreConnection, name: str) -> bool:
+    def has_table(self, db: Link, name: str) -> bool:
         ours = "table_schema = DATABASE()"
         return bool(
             db.sql(
@@ -229,7 +228,7 @@ class MySQL(Dialect):
             )
         )
 
-    def identity(self, db: StoreConnection) -> str | None:
+    def identity(self, db: Link) -> str | None:
         """The server's, since statements name the database, whichever the session has chosen."""
         if self.read_only(db):
             return None
@@ -258,7 +257,7 @@ class MySQL(Dialect):
     def encode_bytes(self, data: bytes) -> str:
         return base64.b64encode(data).decode()
 
-    def begin(self, db: StoreConnection, lock_name: str | None, wait: float) -> None:
+    def begin(self, db: Link, lock_name: str | None, wait: float) -> None:
         info = db.connection.info
         if info.get("lock_wait", LOCK_WAIT) != wait:
             db.sql(f"SET SESSION innodb_lock_wait_timeout = {math.ceil(wait)}")
@@ -267,21 +266,21 @@ class MySQL(Dialect):
             self.begin_job(db, lock_name)
         db.sql("BEGIN")
 
-    def begin_job(self, db: StoreConnection, lock_name: str) -> None:
+    def begin_job(self, db: Link, lock_name: str) -> None:
         if db.sql(f"SELECT GET_LOCK({_name(lock_name)}, 0)")[0][0] != 1:
             # Only we take this lock, so its holder is our own connection, broken on our side.
             self.evict(db, [lock_name])
             if db.sql(f"SELECT GET_LOCK({_name(lock_name)}, {LOCK_WAIT})")[0][0] != 1:
                 raise Busy("An earlier transaction is still being rolled back.")
 
-    def restore_settings(self, db: StoreConnection, *, session: bool) -> None:
+    def restore_settings(self, db: Link, *, session: bool) -> None:
         db.sql("SET SESSION sql_select_limit = DEFAULT, timestamp = DEFAULT")
 
-    def release_lock(self, db: StoreConnection, lock_name: str) -> None:
+    def release_lock(self, db: Link, lock_name: str) -> None:
         db.sql(f"DO RELEASE_LOCK({_name(lock_name)})")
 
     @contextlib.contextmanager
-    def borrowed(self, db: StoreConnection) -> Iterator[None]:
+    def borrowed(self, db: Link) -> Iterator[None]:
         if self._snapshot_variable is None:
             found = db.sql("SHOW VARIABLES WHERE variable_name = 'innodb_snapshot_isolation'")
             self._snapshot_variable = "@@innodb_snapshot_isolation" if found else "0"
@@ -306,7 +305,7 @@ class MySQL(Dialect):
             with contextlib.nullcontext() if uncommitted else contextlib.suppress(Exception):
                 db.sql(theirs)
 
-    def try_migration_lock(self, db: StoreConnection) -> bool:
+    def try_migration_lock(self, db: Link) -> bool:
         db.sql("SET SESSION wait_timeout = 86400")
         name = _name(f"migrate:{db.sql('SELECT DATABASE()')[0][0]}")
         return bool(db.sql(f"SELECT GET_LOCK({name}, 0)")[0][0] == 1)
@@ -317,7 +316,7 @@ class MySQL(Dialect):
     def presence(self, database: Connections, lock_name: str) -> Presence:
         return _Presence(database.dedicated(), lock_name)
 
-    def held(self, db: StoreConnection, lock_names: Collection[str]) -> set[str]:
+    def held(self, db: Link, lock_names: Collection[str]) -> set[str]:
         asked = ", ".join(f"IS_USED_LOCK({_name(lock_name)})" for lock_name in lock_names)
         holders = db.sql(f"SELECT {asked}")[0]
         return {
@@ -326,15 +325,15 @@ class MySQL(Dialect):
             if holder is not None
         }
 
-    def evict(self, db: StoreConnection, lock_names: Collection[str]) -> None:
+    def evict(self, db: Link, lock_names: Collection[str]) -> None:
         for lock_name in self.held(db, lock_names):
             _kill(db, "CONNECTION", lock_name)
 
-    def uptime(self, db: StoreConnection) -> float:
+    def uptime(self, db: Link) -> float:
         # Whole seconds, rounded up so that a beat after the start never seems to precede it.
         return float(db.sql("SHOW GLOBAL STATUS LIKE 'Uptime'")[0][1]) + 1
 
-    def read_only(self, db: StoreConnection) -> bool:
+    def read_only(self, db: Link) -> bool:
         return db.sql("SELECT @@read_only")[0][0] not in (0, "OFF")
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import insert
 
-from tenure._db.connection import StoreConnection, text_param
+from tenure._db.connection import text_param
 from tenure._db.dialects.base import (
     CONNECT_WAIT,
     LOCK_WAIT,
@@ -21,6 +21,7 @@ from tenure._db.dialects.base import (
     Dialect,
     Fault,
     Home,
+    Link,
     Presence,
     on_conflict,
     readable,
@@ -90,7 +91,7 @@ def _sqlstate(error: BaseException) -> str | None:
     return getattr(error, "sqlstate", None) or getattr(error, "pgcode", None)
 
 
-def _set_locally(db: StoreConnection, settings: dict[str, str]) -> None:
+def _set_locally(db: Link, settings: dict[str, str]) -> None:
     calls = (f"set_config('{name}', {literal(value)}, true)" for name, value in settings.items())
     db.sql(f"SELECT {', '.join(calls)}")
 
@@ -173,17 +174,17 @@ class Postgres(Dialect):
             return "disconnect"
         return _FAULTS.get(code, "rejected" if code.startswith(("22", "23", "54")) else "other")
 
-    def find_home(self, db: StoreConnection) -> Home:
+    def find_home(self, db: Link) -> Home:
         home = Home(*db.sql(_HOME)[0])
         return home._replace(schema=self._schema or home.schema)
 
-    def has_table(self, db: StoreConnection, name: str) -> bool:
+    def has_table(self, db: Link, name: str) -> bool:
         if self.home.schema is None:
             return False
         table = literal(f"{identifier(self.home.schema)}.{name}")
         return bool(db.sql(f"SELECT to_regclass({table}) IS NOT NULL")[0][0])
 
-    def identity(self, db: StoreConnection) -> str | None:
+    def identity(self, db: Link) -> str | None:
         # A restored copy has its origin's system identifier, but not its time of starting.
         rows = db.sql(
             "SELECT current_database() || ' ' || extract(epoch from pg_postmaster_start_time()) "
@@ -216,23 +217,23 @@ class Postgres(Dialect):
     def notification(self, payload: sa.ColumnElement[str]) -> sa.ColumnElement[Any]:
         return sa.func.pg_notify(sa.text(f"'{self.channel}'"), payload)
 
-    def begin(self, db: StoreConnection, lock_name: str | None, wait: float) -> None:
+    def begin(self, db: Link, lock_name: str | None, wait: float) -> None:
         db.sql(
             f"BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = {round(wait * 1000)};"
             "SET LOCAL idle_in_transaction_session_timeout = '60s'"
             + (f"; SELECT pg_advisory_xact_lock_shared({_key(lock_name)})" if lock_name else "")
         )
 
-    def begin_job(self, db: StoreConnection, lock_name: str) -> None:
+    def begin_job(self, db: Link, lock_name: str) -> None:
         db.sql(f"SELECT pg_advisory_xact_lock_shared({_key(lock_name)})")
 
-    def watch_transaction(self, db: StoreConnection) -> None:
+    def watch_transaction(self, db: Link) -> None:
         pass
 
-    def transaction_intact(self, db: StoreConnection) -> bool:
+    def transaction_intact(self, db: Link) -> bool:
         return bool(db.driver.info.transaction_status.name == "INTRANS")
 
-    def restore_settings(self, db: StoreConnection, *, session: bool) -> None:
+    def restore_settings(self, db: Link, *, session: bool) -> None:
         # Deferred triggers are the job's own, so they fire under its settings. Closing does not
         # reset a pooler's connection to the server, so that is done here.
         db.sql(
@@ -243,7 +244,7 @@ class Postgres(Dialect):
         )
 
     @contextlib.contextmanager
-    def borrowed(self, db: StoreConnection) -> Iterator[None]:
+    def borrowed(self, db: Link) -> Iterator[None]:
         timeout, role, login = db.sql(
             "SELECT current_setting('lock_timeout'), current_setting('role'), session_user::text"
         )[0]
@@ -267,7 +268,7 @@ class Postgres(Dialect):
         _set_locally(db, theirs)
         db.sql("COMMIT" if alone else "RELEASE SAVEPOINT tenure_start")
 
-    def try_migration_lock(self, db: StoreConnection) -> bool:
+    def try_migration_lock(self, db: Link) -> bool:
         db.driver.prepare_threshold = None  # a prepared statement would not survive the changes
         db.sql(_LASTING_TRANSACTION)
         taken = bool(db.sql(f"SELECT pg_try_advisory_xact_lock({_key('migrate')})")[0][0])
@@ -293,24 +294,24 @@ class Postgres(Dialect):
     def presence(self, database: Connections, lock_name: str) -> Presence:
         return _Presence(database.dedicated(), lock_name, self.channel)
 
-    def held(self, db: StoreConnection, lock_names: Collection[str]) -> set[str]:
+    def held(self, db: Link, lock_names: Collection[str]) -> set[str]:
         query = f"SELECT (classid::bigint << 32) | objid::bigint {_holders(lock_names)}"
         keys = {key for (key,) in db.sql(query)}
         return {lock_name for lock_name in lock_names if _key(lock_name) in keys}
 
-    def evict(self, db: StoreConnection, lock_names: Collection[str]) -> None:
+    def evict(self, db: Link, lock_names: Collection[str]) -> None:
         # The server compares our current role with the role that the holder logged in as.
         db.sql(f"SET LOCAL ROLE NONE; SELECT pg_terminate_backend(pid) {_holders(lock_names)}")
 
-    def uptime(self, db: StoreConnection) -> float:
+    def uptime(self, db: Link) -> float:
         return float(db.sql("SELECT extract(epoch from now() - pg_postmaster_start_time())")[0][0])
 
-    def read_only(self, db: StoreConnection) -> bool:
+    def read_only(self, db: Link) -> bool:
         return bool(db.sql("SHOW transaction_read_only")[0][0] == "on")
 
 
 class _Presence(ConnectionPresence):
-    def __init__(self, db: StoreConnection, lock_name: str, channel: str) -> None:
+    def __init__(self, db: Link, lock_name: str, channel: str) -> None:
         self._channel = channel
         super().__init__(db, lock_name)
 

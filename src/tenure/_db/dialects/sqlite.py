@@ -19,13 +19,14 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.dialects.sqlite import insert
 
-from tenure._db.connection import StoreConnection, text_param
+from tenure._db.connection import text_param
 from tenure._db.dialects.base import (
     LOCK_WAIT,
     Changes,
     Connections,
     Dialect,
     Fault,
+    Link,
     Presence,
     all_or_none,
     on_conflict,
@@ -76,7 +77,7 @@ class SQLite(Dialect):
         self.folder = Path(f"{self.path}-tenure")
         url = url if "uri" in url.query else url.set(database=str(self.path))
         super().__init__(url.set(drivername="sqlite+pysqlite"), clock)
-        self._held: dict[str, tuple[int, set[StoreConnection | None]]] = {}
+        self._held: dict[str, tuple[int, set[Link | None]]] = {}
         self._held_lock = threading.Lock()
         self.now = sa.bindparam("wall_clock", callable_=clock.wall, type_=sa.BigInteger)
 
@@ -118,14 +119,14 @@ class SQLite(Dialect):
             return "rejected"
         return "missing" if str(error).startswith("no such table") else "other"
 
-    def has_table(self, db: StoreConnection, name: str) -> bool:
+    def has_table(self, db: Link, name: str) -> bool:
         return bool(db.sql(f"SELECT 1 FROM sqlite_master WHERE name = '{name}'"))
 
-    def identity(self, db: StoreConnection) -> str:
+    def identity(self, db: Link) -> str:
         files = [Path(file).resolve() for _, _, file in db.sql("PRAGMA database_list") if file]
         return "ours" if self.path in files else "another"
 
-    def read_clock(self, db: StoreConnection) -> int:
+    def local_time(self) -> int:
         return self.clock.wall()
 
     def among(self, column: sa.ColumnElement[str], name: str) -> sa.ColumnElement[bool]:
@@ -137,12 +138,12 @@ class SQLite(Dialect):
     def upsert(self, table: sa.Table, changes: Changes, source: Any = None) -> sa.Insert:
         return on_conflict(insert, table, changes, source)
 
-    def begin(self, db: StoreConnection, lock_name: str | None, wait: float) -> None:
+    def begin(self, db: Link, lock_name: str | None, wait: float) -> None:
         if lock_name:
             self._take_lock(db, lock_name)
         self._take_write_lock(db.driver, wait)
 
-    def begin_job(self, db: StoreConnection, lock_name: str) -> None:
+    def begin_job(self, db: Link, lock_name: str) -> None:
         self._take_lock(db, lock_name)
         driver = db.connection.connection.dbapi_connection
         if _has_autocommit_mode(db.driver):
@@ -152,12 +153,12 @@ class SQLite(Dialect):
         driver.rollback()  # type: ignore[union-attr]
         self._take_write_lock(driver, 0.1)
 
-    def end_job(self, db: StoreConnection) -> None:
+    def end_job(self, db: Link) -> None:
         if "autocommit" in db.connection.info:
             db.driver.autocommit = db.connection.info.pop("autocommit")
 
     @contextlib.contextmanager
-    def borrowed(self, db: StoreConnection) -> Iterator[None]:
+    def borrowed(self, db: Link) -> Iterator[None]:
         driver = db.driver
         autocommit = driver.isolation_level is None or getattr(driver, "autocommit", None) is True
         if not driver.in_transaction:
@@ -220,7 +221,7 @@ class SQLite(Dialect):
         finally:
             os.close(descriptor)
 
-    def _take_lock(self, db: StoreConnection | None, lock_name: str) -> None:
+    def _take_lock(self, db: Link | None, lock_name: str) -> None:
         """Several of an attempt's threads may hold its lock at once."""
         with self._held_lock:
             if lock_name not in self._held:
@@ -230,7 +231,7 @@ class SQLite(Dialect):
                 fcntl.flock(descriptor, fcntl.LOCK_EX)
             self._held[lock_name][1].add(db)
 
-    def release_lock(self, db: StoreConnection | None, lock_name: str) -> None:
+    def release_lock(self, db: Link | None, lock_name: str) -> None:
         with self._held_lock:
             descriptor, holders = self._held.get(lock_name, (None, set()))
             holders.discard(db)
@@ -247,7 +248,7 @@ class SQLite(Dialect):
         self._take_lock(None, lock_name)
         return _Presence(self, lock_name)
 
-    def held(self, db: StoreConnection | None, lock_names: Collection[str]) -> set[str]:
+    def held(self, db: Link | None, lock_names: Collection[str]) -> set[str]:
         found = set()
         for lock_name in lock_names:
             with contextlib.suppress(FileNotFoundError), self._file(lock_name).open("rb") as file:
@@ -255,7 +256,7 @@ class SQLite(Dialect):
                     found.add(lock_name)
         return found
 
-    def evict(self, db: StoreConnection, lock_names: Collection[str]) -> None:
+    def evict(self, db: Link, lock_names: Collection[str]) -> None:
         """Only its death ends a process's transaction, so this kills one that blocks writers."""
         if writers := self.held(db, lock_names):
             try:
@@ -270,7 +271,7 @@ class SQLite(Dialect):
         for lock_name in set(lock_names) - self.held(None, lock_names):
             self._file(lock_name).unlink(missing_ok=True)
 
-    def uptime(self, db: StoreConnection) -> float:
+    def uptime(self, db: Link) -> float:
         return math.inf
 
     def beat_outside(self, lock_name: str, fault: str | None) -> bool:
@@ -302,7 +303,7 @@ class SQLite(Dialect):
             live.backup(copy)
             yield lambda: copy.backup(live)
 
-    def read_only(self, db: StoreConnection) -> bool:
+    def read_only(self, db: Link) -> bool:
         return not os.access(self.path, os.W_OK)
 
 

@@ -227,7 +227,7 @@ def _live_workers(db: StoreConnection) -> dict[str, bool]:
             silent=silent,
             present=False,
             lease=lease,
-            calm=uptime,
+            healthy_for=uptime,
             absent_after=dialect.clock.intervals.absent_after,
         ):
             alive[name] = False

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from tenure._db.connection import StoreConnection, built_once, text_param
-from tenure._db.database import Database, QueryOptions
+from tenure._db.database import Database, QueryOptions, split_on_error
 from tenure._db.dialects.base import Dialect
 from tenure._db.errors import Duplicate
 from tenure._db.schema import revisits as listed
@@ -214,26 +214,26 @@ class LineSettler:
         # A key that met a lock goes by itself, since it may well meet it again.
         batches += [[key] for key in page if self._resting.get(key, math.inf) <= now]
         self._resting = {key: until for key, until in self._resting.items() if until > now - _REST}
-        settled = sum(self._settle({key: page[key] for key in batch}) for batch in batches)
+        settled = sum(self._settle(page, batch) for batch in batches)
         return 0.0 if settled or not rows else revisits.WHEN_LOCKED
 
-    def _settle(self, batch: Listed) -> bool:
+    def _settle(self, page: Listed, keys: Sequence[str]) -> bool:
         database = self._database
-        try:
-            if database.dialect.one_writer:
-                return database.write(_settle_listed, batch)
-            with database.using_options(_IMPATIENT):
-                return database.write(_settle_listed, batch)
-        except Duplicate:
-            return False  # A start took one of the keys just now. They all stay listed.
-        except Busy:
-            if database.dialect.one_writer:
-                raise  # The whole database is locked, so no other key would fare better.
-        # A caller's open transaction has taken one of the keys, which must not hold up the others.
-        if len(batch) > 1:
-            return sum(self._settle({key: seqs}) for key, seqs in batch.items()) > 0
+
+        def write(part: Sequence[str]) -> bool:
+            options = database.query_options if database.dialect.one_writer else _IMPATIENT
+            try:
+                with database.using_options(options):
+                    return database.write(_settle_listed, {key: page[key] for key in part})
+            except Duplicate:
+                return False  # A start took one of the keys just now. They all stay listed.
+
+        # A caller's open transaction may have taken a key, which must not hold up the others.
+        return any(split_on_error(database, keys, write, Busy, self._rest, one_by_one=True))
+
+    def _rest(self, key: str, _: Exception) -> bool:
         warn_sparingly("A key's line has to wait for a transaction that is still open.")
-        self._resting |= dict.fromkeys(batch, time.monotonic() + _REST)
+        self._resting[key] = time.monotonic() + _REST
         return False
 
 

@@ -66,7 +66,7 @@ def read_fleet(db: StoreConnection) -> Fleet:
 
 
 def live_workers(db: StoreConnection) -> list[WorkerStatus]:
-    return [worker for worker in workers.statuses(db, calm=math.inf) if not worker.lost]
+    return [worker for worker in workers.statuses(db, healthy_for=math.inf) if not worker.lost]
 
 
 def lost(run_id: str) -> Diagnosis:

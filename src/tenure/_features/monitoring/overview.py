@@ -134,7 +134,7 @@ def _workers(db: StoreConnection) -> list[WorkerSummary]:
             queues=worker.queues,
             jobs=sorted({job["name"] for name, job in worker.jobs.items() if not is_hidden(name)}),
         )
-        for worker in workers.statuses(db, calm=math.inf)
+        for worker in workers.statuses(db, healthy_for=math.inf)
     ]
 
 

@@ -35,7 +35,7 @@ def gather(
     db: StoreConnection, names: Mapping[str, str], cap: int | None = None
 ) -> dict[str, Stats]:
     """`names` maps aliases to jobs. With a `cap`, counting stops there, and so takes fixed time."""
-    seen = workers.statuses(db, calm=math.inf)
+    seen = workers.statuses(db, healthy_for=math.inf)
     known = {name: job["name"] for worker in seen for name, job in worker.jobs.items()}
     stored = [
         job

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from tenure._db.connection import StoreConnection
+from tenure._db.database import split_on_error
 from tenure._db.errors import Duplicate, Rejected
 from tenure._db.schema import schedules
 from tenure._features.schedules import firing, table
@@ -187,24 +188,27 @@ class Scheduler:
     def _fire_stored(self, ids: list[str]) -> int:
         """Returns how many schedules it moved on."""
         began, one_writer = time.monotonic(), self._database.dialect.one_writer
-        try:
-            fired = self._database.write(self._advance_stored, ids)
-        except (Busy, Duplicate, Rejected) as error:
-            if isinstance(error, Busy) and one_writer:
-                raise  # The whole database is locked, so no other schedule would fare better.
-            if len(ids) > 1:
-                return sum(self._fire_stored([id]) for id in ids)  # One must not hold up the rest.
-            # After a Duplicate, the next try finds the run that has just taken the key.
-            if not isinstance(error, Duplicate):
-                warn_sparingly("A tick of the schedule %r has to wait. %s", ids[0], error)
-                self._set_aside[ids[0]] = time.monotonic() + _SET_ASIDE_FOR
-            return 0
+
+        def write(batch: Sequence[str]) -> int:
+            return self._database.write(self._advance_stored, batch)
+
+        errors = (Busy, Duplicate, Rejected)
+        fired = sum(
+            split_on_error(self._database, ids, write, errors, self._postpone, one_by_one=True)
+        )
         if len(ids) == _PER_TRANSACTION and one_writer:
             # SQLite does not queue its writers, so starts and claims need a gap to get in.
             time.sleep(min((time.monotonic() - began) / 2, 0.1))
         return fired
 
-    def _advance_stored(self, db: StoreConnection, ids: list[str]) -> int:
+    def _postpone(self, id: str, error: Exception) -> int:
+        # After a Duplicate, the next try finds the run that has just taken the key.
+        if not isinstance(error, Duplicate):
+            warn_sparingly("A tick of the schedule %r has to wait. %s", id, error)
+            self._set_aside[id] = time.monotonic() + _SET_ASIDE_FOR
+        return 0
+
+    def _advance_stored(self, db: StoreConnection, ids: Sequence[str]) -> int:
         locked, now = table.lock(db, "stored", ids, wait=False), db.now()
         jobs = self._registry.declared
         # A schedule may have been fired, paused or edited since it was found to be due.

@@ -8,9 +8,8 @@ from dataclasses import replace
 import sqlalchemy as sa
 
 from tenure._db import bulk
-from tenure._db.connection import StoreConnection
+from tenure._db.connection import Sample, StoreConnection
 from tenure._db.database import Database
-from tenure._db.metrics import Sample
 from tenure._db.schema import diagnostics, results, runs, stages
 from tenure._model.attempts import AttemptRecord, Span
 from tenure._model.hidden_runs import is_hidden

@@ -51,7 +51,7 @@ def records(db: StoreConnection, rows: Sequence[RunRow]) -> list[Record]:
     if not any(row.status in HELD for row in rows):
         return [Record(row, rerun_as=reruns.get(row.id)) for row in rows]
     now = db.now()
-    holders = {seen.id: seen for seen in workers.statuses(db, calm=math.inf)}
+    holders = {seen.id: seen for seen in workers.statuses(db, healthy_for=math.inf)}
 
     def with_health(row: RunRow) -> Record:
         if (holder := holders.get(row.worker or "")) is None:

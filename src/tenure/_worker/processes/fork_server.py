@@ -1,4 +1,9 @@
-"""The supervisor's side of the fork server, which `fork_loop` implements."""
+"""The fork server: the process that forks runners, kills them, and confirms that they are gone.
+
+It runs no job and has one thread, so it can always act: when the supervisor dies, it kills every
+runner, even one that holds the GIL. It preloads libraries but not the app, so that no connection
+or thread of the app's ever crosses a fork.
+"""
 
 from __future__ import annotations
 
@@ -26,13 +31,6 @@ from tenure._util import processes
 from tenure._util.python_insides import run_exit_handlers
 from tenure._worker import stacks
 from tenure._worker.processes import runner
-
-# The process that forks runners, kills them, and confirms that their whole tree is gone.
-#
-# It runs no job and has one thread, so it can always act: when the supervisor dies, it kills every
-# runner, even one that holds the GIL. It preloads libraries but not the app, so that no connection
-# or thread of the app's ever crosses a fork.
-
 
 RECORD = struct.Struct("!cqq")
 """A command or an event, a runner's token, and a value."""
@@ -74,6 +72,8 @@ def _blocking_socket(descriptor: int) -> socket.socket:
 
 
 class _Server:
+    """The loop that runs in the fork server's own process."""
+
     def __init__(self, control: socket.socket) -> None:
         self._control = control
         self._supervisor = os.getppid()
@@ -221,7 +221,7 @@ class RunnerEvent(NamedTuple):
 
 
 class ForkServer:
-    """It knows each runner by a token."""
+    """The supervisor's handle on the fork server. Both know each runner by a token."""
 
     def __init__(self, *, fork: bool = False) -> None:
         """With `fork`, it shares this process's libraries, which saves memory and time.

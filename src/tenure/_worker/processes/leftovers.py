@@ -22,7 +22,7 @@ _REAP_EVERY = 0.5
 
 class Leftover(NamedTuple):
     description: str
-    """It follows the words "The run left"."""
+    """It completes the sentence "The run left …"."""
     ignored_stop: bool
     """It was working for a run that had to stop, so it gets no time for an orderly exit."""
 
@@ -83,7 +83,7 @@ class OrphanReaper:
     """
 
     def __init__(self, *, runs_jobs: bool) -> None:
-        """A supervisor runs no jobs, so nearly all its zombies are orphans, and it is bolder."""
+        """A supervisor runs no jobs, so nearly all its zombies are orphans, and it reaps sooner."""
         self._awaited = {p.pid for p in psutil.Process().children()} if _has_children() else set()
         self._seen: set[int] = set()
         self._has_forked = False
@@ -104,7 +104,7 @@ class OrphanReaper:
         # A child of ours is in our session, or leads its own.
         orphans = {pid for pid in zombies if _session(pid) not in (pid, os.getsid(0))}
         lasting, self._seen = (zombies - orphans) & self._seen, zombies
-        # Nothing stands for the child of a bare `os.fork`, so after one we cannot tell.
+        # The child of a bare `os.fork` has no `Popen` object, so it would pass for an orphan.
         if len(lasting) >= self._search_from and not self._has_forked:
             self._awaited |= lasting & _pids_of_process_objects()
             orphans |= lasting - self._awaited

@@ -1,4 +1,4 @@
-"""A runner: the process that calls jobs. It tells the supervisor, which tells the database."""
+"""A runner: the process that calls jobs. It reports to the supervisor, which records the ends."""
 
 from __future__ import annotations
 
@@ -39,14 +39,14 @@ from tenure._worker.processes.channel import Channel
 from tenure._worker.processes.leftovers import Leftover, Leftovers, OrphanReaper
 from tenure._worker.processes.process_state import ProcessState
 
-# Threads for shared runs: one for each run that blocks, and no switch for those that do not.
-
-
 T = TypeVar("T")
 
 
 class Threads(Generic[T]):
-    """While work is queued, exactly one more thread is being started or woken for it."""
+    """Threads for shared runs. A run that blocks gets its own, and quick runs share one.
+
+    While work is queued, exactly one more thread is being started or woken for it.
+    """
 
     def __init__(
         self, work: Callable[[T], None], guard: Callable[[], AbstractContextManager[None]]
@@ -251,7 +251,7 @@ class Isolated(Runner):
         left = self._leftovers.find(stopped=stopped)
         if left is None and attempt.has_unfinished_work():
             left = Leftover("a task running", stopped)
-        # Only if nothing is still at work, which might then use the wrong folder.
+        # Not while the job's threads still run: they would find their folder changed.
         if left is None and (changed := self._clean_state.restore()):
             left = Leftover(f"its process's {changed} changed for good", False)
         if left is None or not left.ignored_stop:

@@ -1,4 +1,7 @@
-"""Starting a worker's runner processes, reading their messages, and ending them."""
+"""Starting a worker's runner processes, reading their messages, and ending them.
+
+A runner is killed when one of its attempts ignores a stop for its grace, or uses too much memory.
+"""
 
 from __future__ import annotations
 
@@ -220,9 +223,6 @@ def _try_later(pool: Pool, fault: str, now: float, trace: str = "") -> None:
         log.error("%s", fault)
     pool.fault, pool.fault_is_permanent = fault, False
     pool.spawn_after = now + _SPAWN_AGAIN_AFTER
-
-
-# Killing the runners of attempts that ignore a stop, or use too much memory.
 
 
 _STACK_BEFORE_KILL = 3.0

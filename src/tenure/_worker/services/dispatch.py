@@ -26,14 +26,14 @@ from tenure._worker.services.recorder import Recorder
 from tenure._worker.services.service import Trouble
 from tenure._worker.workload import Settings
 
-# Which lanes may have a run for this worker, from notifications and from surveys.
-
-
 _FRESH = 0.02
 
 
 class LiveLanes:
-    """Other threads may call `hear` and `resurvey`. The rest is for the thread that claims."""
+    """The lanes that may have a due run for this worker, known from notifications and surveys.
+
+    Other threads may call `hear` and `resurvey`. The rest is for the thread that claims.
+    """
 
     def __init__(
         self,
@@ -65,7 +65,7 @@ class LiveLanes:
         self._surveyed = -math.inf
 
     def update(self, *, listening: bool, after_ends: bool) -> float:
-        """Returns when it is next due."""
+        """Surveys if one is due, and takes in the news. Returns the time of the next survey."""
         age = self._now() - self._surveyed
         # Without notifications, only a survey tells whether something more urgent has come.
         stale = after_ends and not listening and age > max(_FRESH, 5 * self._survey_cost)
@@ -92,7 +92,7 @@ class LiveLanes:
             self._add(lane)
 
     def hold_back(self, lane: Lane) -> None:
-        """A lane with limits gave less than it was asked for."""
+        """Notes that a limit may have kept a lane from filling its claim."""
         self._held_back.setdefault(lane.job, set()).add(lane.queue)
 
     def revive(self, jobs: set[str]) -> None:
@@ -125,7 +125,7 @@ class LiveLanes:
 
 _CLAIM_AT_MOST = 500
 _OVERLAP_FROM = 100
-"""So many ends keep a server busy for long enough to claim meanwhile."""
+"""Writing this many ends takes long enough that claiming at the same time pays off."""
 
 
 class Dispatch:

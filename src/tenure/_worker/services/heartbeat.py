@@ -45,8 +45,8 @@ class Heartbeat:
         return presence is not None and presence.listens
 
     @property
-    def calm(self) -> float | None:
-        """Seconds since we last saw the database in trouble; `None` while we still do."""
+    def healthy_for(self) -> float | None:
+        """Seconds since this worker last saw the database in trouble, or `None` while it does."""
         now = self._now()
         if self._presence is None or self._failed or self._gap(now):
             return None
@@ -63,7 +63,7 @@ class Heartbeat:
             registered = workers.beat(self._database, self.identity["id"], self.fault)
             rows = self._database.read(workers.holdings, self.identity["id"])
             # Lost attempts are stopped before anything more is written: on SQLite, one of them
-            # may hold the write lock until it is told.
+            # may hold the write lock until it is asked to stop.
             unknown = active.reconcile(before, rows)
             if not registered:  # It has just started, or was given up for lost.
                 self._database.write(workers.register, self.identity)

@@ -1,19 +1,19 @@
-"""A supervisor's small, regular writes: due runs, metrics and purging."""
+"""A supervisor's small, regular writes: due runs, progress, metrics and purging."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from tenure._api.app import App
 from tenure._db import metrics
 from tenure._db.connection import StoreConnection
-from tenure._db.database import Database
+from tenure._db.database import Database, split_on_error
+from tenure._db.errors import Rejected
 from tenure._model.attempts import AttemptId
 from tenure._runs import fence, purging
 from tenure._runs.ending import attempt_ends, timer
 from tenure._runs.fence import Update
 from tenure._runs.reading import reads
-from tenure._runs.runtime import runtime_of
+from tenure._runs.runtime import Runtime
 from tenure._util.logs import warn_sparingly
 from tenure._worker.active_attempts import ActiveAttempts
 from tenure.errors import Busy
@@ -45,10 +45,10 @@ class Timer:
 
 
 class Maintenance:
-    def __init__(self, app: App, active: ActiveAttempts) -> None:
-        self._app = app
-        self._database = runtime_of(app).database
-        self._now = runtime_of(app).clock.monotonic
+    def __init__(self, runtime: Runtime, active: ActiveAttempts) -> None:
+        self._runtime = runtime
+        self._database = runtime.database
+        self._now = runtime.clock.monotonic
         self._intervals = self._database.clock.intervals
         self._active = active
         self._flushed_at = 0.0
@@ -76,9 +76,9 @@ class Maintenance:
 
     def purge(self) -> float:
         began = self._now()
-        if purging.purge_batch(runtime_of(self._app), call_hooks=False) < purging.BATCH:
+        if purging.purge_batch(self._runtime, call_hooks=False) < purging.BATCH:
             return self._intervals.purge
-        # A pause would let purging fall behind a busy worker, so only a sole writer makes one.
+        # Pausing lets purging fall behind, but on SQLite other writers need a gap to get in.
         return (self._now() - began) / 2 if self._database.dialect.one_writer else 0.0
 
     def sample(self) -> float:
@@ -92,13 +92,12 @@ def _backlog(db: StoreConnection) -> int:
     return reads.count(db, ["pending"], reads.jobs_with(db, "pending"), cap=BACKLOG_CAP)
 
 
-# Saving what running attempts report, and the time that they have spent.
-
-
 _BATCH = 500
 
 
 class ProgressSaver:
+    """Saves what running attempts report, and the time that they have spent."""
+
     def __init__(self, database: Database, active: ActiveAttempts) -> None:
         self._database = database
         self._now = database.clock.monotonic
@@ -125,24 +124,22 @@ class ProgressSaver:
         return max(self._intervals.progress - (self._now() - began), self._intervals.progress / 2)
 
     def _write(self, updates: Sequence[Update]) -> None:
-        """Halves a batch that the database refuses, so that one bad report holds up no other."""
+        split_on_error(self._database, updates, self._write_together, Rejected, self._give_up)
+
+    def _write_together(self, updates: Sequence[Update]) -> None:
         try:
             done = self._database.write(fence.save, updates, self._now())
         except Busy:
             raise
         except Exception as error:
             self._database.read(StoreConnection.now)  # This raises if the cause is an outage.
-            if len(updates) > 1:
-                self._write(updates[: len(updates) // 2])
-                self._write(updates[len(updates) // 2 :])
-                return
-            done = list(updates)
-            self._give_up(updates[0], error)
+            raise Rejected(str(error)) from error
         self._active.mark_saved({id: report for id, report, _ in done if report})
 
     def _give_up(self, update: Update, error: Exception) -> None:
         warn_sparingly("The progress of run %s could not be saved. %s", update.id[0], error)
         if update.report is not None:
             self._refused.add(update.id)
+            self._active.mark_saved({update.id: update.report})
             if update.spent is not None:
                 self._write([update._replace(report=None)])

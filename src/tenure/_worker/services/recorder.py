@@ -8,7 +8,7 @@ import threading
 from collections.abc import Sequence
 from concurrent.futures import Future
 
-from tenure._db.database import Database
+from tenure._db.database import Database, split_on_error
 from tenure._db.errors import Rejected
 from tenure._model.attempts import AttemptId, AttemptRecord, attempt_lock, service_lock
 from tenure._model.outcome import AttemptOutcome
@@ -22,15 +22,13 @@ from tenure._worker.logs import log_death
 from tenure._worker.services.service import Trouble
 from tenure.errors import Busy
 
-# What to record in place of an attempt's end that the database refuses.
-
-
+_REFUSALS = (Rejected, UnicodeEncodeError, OverflowError)
 _REFUSED = AttemptOutcome("failed", "invalid_result", "The database refused the run's result.")
 _LOST = "The database refused this attempt's trace or log.\n"
 
 
 def plainer(record: AttemptRecord) -> AttemptRecord | None:
-    """The next form to try. Only the last, for a refused result, changes the outcome."""
+    """A simpler form of an end that the database refused. Only the last form fails the run."""
     outcome, report = record.outcome, record.report
     # The database's encoding may lack some characters, as LATIN1 does.
     message, trace = outcome.message and ascii_only(outcome.message), ascii_only(outcome.trace)
@@ -63,7 +61,7 @@ class Recorder:
         self._active = active
         self._worker = worker
         self._blocked: list[AttemptRecord] = []
-        """Those whose row someone else had locked."""
+        """The ends that met another transaction's lock."""
         self._blocked_since: dict[AttemptId, float] = {}
         """The oldest comes first. An end stays here, through every retry, until it is written."""
         self.trouble: Trouble | None = None
@@ -143,35 +141,30 @@ class Recorder:
             raise
 
     def _write(self, batch: list[AttemptRecord]) -> None:
+        split_on_error(self._database, batch, self._write_together, _REFUSALS, self._write_plainer)
+
+    def _write_together(self, batch: Sequence[AttemptRecord]) -> None:
         try:
             self._end(batch)
         except Busy:
             if self._database.dialect.one_writer:
-                raise  # The lock is the whole database's, so no part of the batch would do better.
+                raise  # The whole database is locked, so the service tries all of it again.
             self._blocked += batch
             for record in batch:
                 self._blocked_since.setdefault(record[:2], self._database.clock.monotonic())
-        except (Rejected, UnicodeEncodeError, OverflowError) as error:
-            self._write_refused(batch, error)
         else:
             self._active.mark_recorded(batch)
             for record in batch if self._blocked_since else ():
                 self._blocked_since.pop(record[:2], None)
 
-    def _write_refused(self, batch: list[AttemptRecord], error: Exception) -> None:
-        """Halves the batch until the cause is alone, and then writes less of that one."""
-        record = batch[0]
-        if len(batch) > 1:
-            self._write(batch[: len(batch) // 2])
-            self._write(batch[len(batch) // 2 :])
-        elif (simpler := plainer(record)) is not None:
-            warn_sparingly("The end of run %s cannot be stored as it is. %s", record.id, error)
-            self._write([simpler])
-        else:
+    def _write_plainer(self, record: AttemptRecord, error: Exception) -> None:
+        if (simpler := plainer(record)) is None:
             raise error
+        warn_sparingly("The end of run %s cannot be stored as it is. %s", record.id, error)
+        self._write([simpler])
 
     def _retry_blocked(self) -> None:
-        """Writes those whose rows are free by now, and stops at a wait: claims must go on."""
+        """Writes the blocked ends that are free now. It stops at a lock, so that claims go on."""
         database, blocked = self._database, self._blocked
         self._retry_at = database.clock.monotonic() + 0.1
         self._evict(blocked)

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from tenure._db.database import Database
+from collections.abc import Sequence
+from functools import partial
+
+from tenure._db.database import Database, split_on_error
 from tenure._model.attempts import AttemptRecord, attempt_lock, presence_lock
 from tenure._model.outcome import WORKER_LOST
 from tenure._runs import workers
@@ -26,15 +29,15 @@ class Recovery:
         self._blocked_since: dict[str, float] = {}
         """By lost worker, while a lock keeps some of its runs from being taken back."""
 
-    def look(self) -> float:
-        if (calm := self._heartbeat.calm) is None:
+    def recover_lost_workers(self) -> float:
+        if (healthy_for := self._heartbeat.healthy_for) is None:
             return self._intervals.retry
         database, now, me = self._database, self._now(), self._heartbeat.identity["id"]
         holders: set[str] = set()
         if now >= self._strays_at:
             # Read first: a holder has its row before it claims, so one without is truly gone.
             holders = database.read(workers.holders)
-        everyone = database.read(workers.statuses, calm=calm)
+        everyone = database.read(workers.statuses, healthy_for=healthy_for)
         if problem := workers.split_cluster(everyone):
             warn_sparingly("%s Connect them all to one node.", problem)
         others = [seen for seen in everyone if seen.id != me]
@@ -42,7 +45,7 @@ class Recovery:
         self._first_seen = {beat: self._first_seen.get(beat, now) for beat in beats}
         known = holders.union(seen.id for seen in others)
         self._blocked_since = {w: at for w, at in self._blocked_since.items() if w in known}
-        if self._heartbeat.calm is None or self._heartbeat.calm < calm:
+        if self._heartbeat.healthy_for is None or self._heartbeat.healthy_for < healthy_for:
             return self._intervals.retry  # an outage began while we looked
         for seen in others:
             watched = now - self._first_seen[seen.id, seen.beat_at]
@@ -62,8 +65,8 @@ class Recovery:
     def _recover(self, worker: str, last_beat: int | None) -> bool:
         database = self._database
         held = database.read(workers.holdings, worker)
-        # A worker beats before it claims, so if it has not since, these are no fresh claims.
-        beats = {seen.id: seen.beat_at for seen in database.read(workers.statuses, calm=0)}
+        # A worker beats before it claims. With no newer beat, none of these is a fresh claim.
+        beats = {seen.id: seen.beat_at for seen in database.read(workers.statuses, healthy_for=0)}
         if beats.get(worker, last_beat) != last_beat:
             return False
         attempts = [attempt_lock(run.id, run.attempt) for run in held]
@@ -72,7 +75,7 @@ class Recovery:
             # A frozen listener would make PostgreSQL keep every notification for it.
             lock_names.append(presence_lock(worker))
         database.read(workers.evict_holder, attempts, lock_names)
-        # What they had spent was saved as they ran.
+        # The time that these runs had spent was saved while they ran, so none is added.
         records = [AttemptRecord(run.id, run.attempt, run.job, WORKER_LOST, 0.0) for run in held]
         batches = [records[start : start + _BATCH] for start in range(0, len(records), _BATCH)]
         ended = [self._end(batch, worker) for batch in batches]
@@ -92,15 +95,16 @@ class Recovery:
         locked = self._database.read(attempt_ends.locked_elsewhere, [each.id for each in records])
         free = [record for record in records if record.id not in locked]
         try:
-            recorded = self._database.write(attempt_ends.record, free)
-        except Busy:
             # An end locks other rows too, such as the next in its key's line.
-            if len(free) < 2 or self._database.dialect.one_writer:
-                return False
-            half = len(free) // 2
-            ended = [self._end(part, worker) for part in (free[:half], free[half:])]
-            return all(ended) and not locked
-        for record, status in recorded:
+            ended = split_on_error(
+                self._database, free, partial(self._record, worker), Busy, lambda *_: False
+            )
+        except Busy:
+            return False
+        return all(ended) and not locked
+
+    def _record(self, worker: str, records: Sequence[AttemptRecord]) -> bool:
+        for record, status in self._database.write(attempt_ends.record, records):
             log.warning("Run %s lost worker %s, and is %s.", record.id, worker, status)
             log_death(record, status)
-        return not locked
+        return True

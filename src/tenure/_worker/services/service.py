@@ -1,4 +1,4 @@
-"""A supervisor's thread, which outlasts every error."""
+"""A service: a thread of the supervisor that repeats its tasks, and retries any that fails."""
 
 from __future__ import annotations
 
@@ -52,6 +52,9 @@ class Service:
 
     def start(self) -> None:
         self._thread.start()
+
+    def runs(self, task: Task) -> bool:
+        return task in self._due
 
     def hurry(self, task: Task) -> None:
         self._hurried.add(task)
