@@ -11,6 +11,8 @@ import tempfile
 import time
 from contextlib import closing
 from pathlib import Path
+from typing import Any
+from unittest import mock
 
 import sqlalchemy as sa
 
@@ -18,43 +20,75 @@ import tenure
 from benchmarks.databases import Databases
 from tests.support.released import unpack
 
+SAMPLES = 10
+SLOWEST = 6
+
 app = tenure.App()
 
 
 @app.job
-def empty(ctx: tenure.Context) -> None:
-    pass
+def work(ctx: tenure.Context, fail: bool = False) -> int:
+    if fail:
+        raise ValueError("It was asked to fail.")
+    return ctx.step("count", lambda: 1)
+
+
+def start_samples() -> None:
+    """One run fails. The others have a record and a result, one of them meta, one a request id."""
+    for _ in range(SAMPLES - 3):
+        work.start()
+    work.start(fail=True)
+    work.using(meta={"shop": 7}).start()
+    work.using(request_id="once").start()
 
 
 def fill(engine: sa.Engine, total: int) -> None:
-    """Copies one completed run, doubling the copies each time."""
-    runs = sa.Table("tenure_runs", sa.MetaData(), autoload_with=engine)
+    """Copies the sample runs and their rows in other tables, with one statement for each table."""
+    found = sa.MetaData()
+    found.reflect(engine)
+    copies = sa.Table("copies", sa.MetaData(), sa.Column("prefix", sa.String(6), primary_key=True))
     with engine.begin() as db:
-        completed = db.execute(sa.select(runs).where(runs.c.status == "completed")).one()
-        db.execute(runs.insert().values(completed._asdict() | {"id": "-"}))
-    made, round = 1, 0
-    while made < total:
-        new_id = runs.c.id + chr(ord("a") + round)
-        copies = sa.select(*(new_id if column is runs.c.id else column for column in runs.c))
-        copies = copies.where(runs.c.id.startswith("-")).limit(total - made)
+        copies.create(db)
+        db.execute(copies.insert(), [{"prefix": f"{n:06x}"} for n in range(1, total // SAMPLES)])
+    for table in found.tables.values():
+        if (id := table.c.get("id" if table.name == "tenure_runs" else "run_id")) is None:
+            continue
+        values = {column.name: column for column in table.c if column.name != "seq"}
+        for unique in {id.name, "request_key"} & values.keys():
+            values[unique] = copies.c.prefix + sa.func.substr(values[unique], 7, type_=sa.String)
+        rows = sa.select(*values.values()).select_from(copies.join(table, sa.true()))
         with engine.begin() as db:
-            db.execute(runs.insert().from_select(runs.c.keys(), copies))
-        made, round = min(2 * made, total), round + 1
+            db.execute(table.insert().from_select(list(values), rows.order_by(copies.c.prefix)))
 
 
-def seconds_to_migrate(url: str) -> float:
-    with closing(tenure.App(url)) as new:
+def timed_migration(url: str) -> tuple[float, list[tuple[float, str]]]:
+    """The seconds that it took, and the slowest statements with theirs."""
+    # Imported here, since the release, which also imports this file, keeps it elsewhere.
+    from tenure._db.connection import StoreConnection
+
+    statements = []
+    run_sql = StoreConnection.sql
+
+    def timed(db: StoreConnection, text: str) -> Any:
+        began = time.monotonic()
+        try:
+            return run_sql(db, text)
+        finally:
+            statements.append((time.monotonic() - began, " ".join(text.split())))
+
+    with closing(tenure.App(url)) as new, mock.patch.object(StoreConnection, "sql", timed):
         began = time.monotonic()
         new.migrate()
-        return time.monotonic() - began
+        return time.monotonic() - began, sorted(statements, reverse=True)[:SLOWEST]
 
 
 def store_as_the_release(url: str, release: Path, total: int) -> None:
     paths = os.pathsep.join([str(release), str(Path(__file__).parents[1])])
     env = os.environ | {"PYTHONPATH": paths, "TENURE_DATABASE_URL": url}
-    command = [sys.executable, "-m", "tenure", "-A", "benchmarks.migration:app"]
-    for arguments in (["migrate"], ["start", "empty"], ["worker", "--until-idle"]):
-        subprocess.run([*command, *arguments], env=env, check=True, capture_output=True)
+    command = ["-m", "tenure", "-A", "benchmarks.migration:app"]
+    start = ["-c", "from benchmarks.migration import start_samples; start_samples()"]
+    for arguments in ([*command, "migrate"], start, [*command, "worker", "--until-idle"]):
+        subprocess.run([sys.executable, *arguments], env=env, check=True, capture_output=True)
     with closing(tenure.App(url)) as new:
         fill(new.engine, total)
 
@@ -68,13 +102,13 @@ def main() -> None:
         release = unpack(Path(name))
         for kind in arguments.kinds:
             with databases.empty(kind) as (url, _):
-                new = seconds_to_migrate(url)
+                new, _ = timed_migration(url)
             with databases.empty(kind) as (url, _):
                 store_as_the_release(url, release, arguments.runs)
-                upgrade = seconds_to_migrate(url)
-            print(
-                f"{kind}: a new database in {new:.2f} s, the upgrade in {upgrade:.1f} s", flush=True
-            )
+                upgrade, slowest = timed_migration(url)
+            print(f"{kind}: a new database in {new:.2f} s, the upgrade in {upgrade:.1f} s")
+            for seconds, statement in slowest:
+                print(f"  {seconds:5.1f} s  {statement:.90}", flush=True)
 
 
 if __name__ == "__main__":

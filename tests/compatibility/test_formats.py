@@ -65,3 +65,46 @@ def test_what_waits_in_the_second_format_goes_on(site):
     settled = [run.wait(PATIENCE) for run in (runs["corrected"], queued, follower)]
     assert [run.result() for run in settled] == [jobs.Refund(3), jobs.Refund(1), jobs.Charge(2)]
     assert settled[1].finished_at <= settled[2].started_at
+
+
+@pytest.mark.contract
+@pytest.mark.unmigrated
+def test_meta_leaves_the_trace_context_unchanged(site):
+    trace = {"traceparent": "00-ab-cd-01", "baggage": 'é="meta":1'}
+    meta = {"z": "ü😀\\ %", "meta": {"meta": 1}, "a": 0.1234567890123456789, "n": 2**62 + 1}
+    cases = [(trace, meta), ({}, meta), (trace, {})]
+    restore(site.app, "0002")
+    ids = [id for (id,) in site.sql("SELECT id FROM tenure_runs ORDER BY id LIMIT 3")]
+    for id, (carrier, values) in zip(ids, cases, strict=True):
+        both = carrier | ({"meta": values} if values else {})
+        text = json.dumps(both, separators=(",", ":"), ensure_ascii=False)
+        site.sql("UPDATE tenure_runs SET context = :text WHERE id = :id", text=text, id=id)
+    site.app.migrate()
+    for id, (carrier, values) in zip(ids, cases, strict=True):
+        assert list(site.app.get(id).meta().items()) == list(values.items())
+        ((context,),) = site.sql("SELECT context FROM tenure_runs WHERE id = :id", id=id)
+        assert json.loads(context or "{}") == carrier
+
+
+@pytest.mark.contract
+@pytest.mark.unmigrated
+def test_what_the_notes_of_events_told_becomes_their_detail(site):
+    cases = [
+        ("recovered", "pending", None, "Checked", "resume"),
+        ("recovered", "failed", None, "cancel", "fail"),
+        ("recovered", "pending", 1, "cancel", "cancel"),
+        ("released", "pending", None, "Left for a worker whose code has", "invalid_arguments"),
+        ("released", "pending", None, "Put back before it began.", None),
+    ]
+    restore(site.app, "0002")
+    ((id,),) = site.sql("SELECT id FROM tenure_runs WHERE waiting = 'end'")
+    for case in cases:
+        site.sql(
+            "INSERT INTO tenure_events (run_id, at, kind, status, waiting, note) "
+            "VALUES (:id, 1, :kind, :status, :waiting, :note)",
+            id=id,
+            **dict(zip(("kind", "status", "waiting", "note"), case[:4], strict=True)),
+        )
+    site.app.migrate()
+    details = site.sql("SELECT detail FROM tenure_events WHERE at = 1 ORDER BY seq")
+    assert details == [case[4:] for case in cases]
