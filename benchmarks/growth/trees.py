@@ -112,7 +112,7 @@ def _signal(site: Site, marks: Marks, number: int) -> float:
 def _copy(site: Site, model: str, count: int) -> None:
     """Copies of a run that Tenure itself parked."""
     database = site.app._runtime.database
-    columns = (schema.runs.c.id, schema.waits.c.run_id, schema.checkpoints.c.run_id)
+    columns = (schema.runs.c.id, schema.waits.c.run_id, schema.records.c.run_id)
     rows = [database.read(_row, column, model) for column in columns]
     for batch in timing.batches(count):
         ids = new_ids(len(batch))

@@ -73,6 +73,7 @@ def test_meta_leaves_the_trace_context_unchanged(site):
     trace = {"traceparent": "00-ab-cd-01", "baggage": 'é="meta":1'}
     meta = {"z": "ü😀\\ %", "meta": {"meta": 1}, "a": 0.1234567890123456789, "n": 2**62 + 1}
     cases = [(trace, meta), ({}, meta), (trace, {})]
+    site.load(JOBS, migrate=False)
     restore(site.app, "0002")
     ids = [id for (id,) in site.sql("SELECT id FROM tenure_runs ORDER BY id LIMIT 3")]
     for id, (carrier, values) in zip(ids, cases, strict=True):
@@ -96,6 +97,7 @@ def test_what_the_notes_of_events_told_becomes_their_detail(site):
         ("released", "pending", None, "Left for a worker whose code has", "invalid_arguments"),
         ("released", "pending", None, "Put back before it began.", None),
     ]
+    site.load(JOBS, migrate=False)
     restore(site.app, "0002")
     ((id,),) = site.sql("SELECT id FROM tenure_runs WHERE waiting = 'end'")
     for case in cases:

@@ -93,7 +93,7 @@ class Store(RuleBasedStateMachine):
         self.holds = []
         """Every attempt that ever began, so that stale holders act too."""
         with app.engine.begin() as db:
-            for table in (schema.runs, schema.events, schema.checkpoints, schema.lines):
+            for table in (schema.runs, schema.events, schema.records, schema.lines):
                 db.execute(sa.delete(table))
 
     def pick(self, index):

@@ -18,7 +18,8 @@ from tenure._attempt.attempt import Attempt, Observer
 from tenure._attempt.journal.journal import Journal
 from tenure._attempt.stops import YIELDED
 from tenure._db.connection import StoreConnection
-from tenure._db.schema import checkpoints, runs
+from tenure._db.schema import records as record_rows
+from tenure._db.schema import runs
 from tenure._features.waits import waits
 from tenure._model.attempts import Claim
 from tenure._model.messages import AttemptMessage
@@ -39,7 +40,7 @@ _ACTIVE = runs.c.status.in_([status.value for status in Status if status not in 
 
 def _replayable_ids(db: StoreConnection, jobs: Collection[str] | None) -> list[str]:
     """The active `"resume"` runs that have records, oldest first."""
-    record = sa.select(checkpoints.c.run_id).where(checkpoints.c.run_id == runs.c.id).limit(1)
+    record = sa.select(record_rows.c.run_id).where(record_rows.c.run_id == runs.c.id).limit(1)
     query = sa.select(runs.c.id).where(
         _ACTIVE, VISIBLE, runs.c.on_interrupt == "resume", record.scalar_subquery().is_not(None)
     )

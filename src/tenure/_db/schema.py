@@ -225,7 +225,7 @@ failures = _table(
 )
 
 # What a replay reads: each step, effect, loop and wait of a run.
-checkpoints = _table(
+records = _table(
     "records",
     word("run_id", 32, primary_key=True),
     word("name_hash", 32, primary_key=True),

@@ -50,7 +50,7 @@ class Part(NamedTuple):
 
 PARTS = [
     Part(schema.results, "result"),
-    Part(schema.checkpoints, "result", inherit=records.inherit),
+    Part(schema.records, "result", inherit=records.inherit),
     Part(schema.diagnostics, "diagnostics"),
     Part(schema.events, "status"),
     Part(schema.stages, "status"),

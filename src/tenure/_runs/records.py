@@ -11,7 +11,8 @@ import sqlalchemy as sa
 from tenure._db import payloads
 from tenure._db.connection import StoreConnection, built_once, column_param, text_param
 from tenure._db.dialects.base import Dialect
-from tenure._db.schema import checkpoints, runs
+from tenure._db.schema import records as record_rows
+from tenure._db.schema import runs
 from tenure._model.attempts import AttemptId
 from tenure._model.replay import Kind, Place, Record, Standing, State
 from tenure._model.reports import Effect
@@ -27,21 +28,21 @@ _LOAD_SIZE = 2_000
 _MARKED_AT_ONCE = 1_000
 _NO_PLACE = Place()
 
-_OF_RUN = checkpoints.c.run_id == text_param("run")
-_IN_DOUBT = checkpoints.c.state == sa.literal_column("'in_doubt'")
-_NO_ERROR = checkpoints.c.state != sa.literal_column("'raised'")
+_OF_RUN = record_rows.c.run_id == text_param("run")
+_IN_DOUBT = record_rows.c.state == sa.literal_column("'in_doubt'")
+_NO_ERROR = record_rows.c.state != sa.literal_column("'raised'")
 
 
 def _run_has(*conditions: sa.ColumnElement[bool]) -> sa.ColumnElement[bool]:
     # Not EXISTS, which the planner may turn into a join that reads every run's checkpoints.
-    found = sa.select(checkpoints.c.run_id).where(checkpoints.c.run_id == runs.c.id, *conditions)
+    found = sa.select(record_rows.c.run_id).where(record_rows.c.run_id == runs.c.id, *conditions)
     return found.limit(sa.literal_column("1")).scalar_subquery().is_not(None)
 
 
 HAS_DOUBT = _run_has(_IN_DOUBT)
 """True of the row of a run that has an effect in doubt."""
 
-ENDED_THE_RUN = checkpoints.c.state == "fatal"
+ENDED_THE_RUN = record_rows.c.state == "fatal"
 """True of the record of a wait whose timeout or failure the job did not catch."""
 
 
@@ -118,12 +119,12 @@ def seal(db: StoreConnection, run_id: str, hashes: Sequence[str]) -> None:
 
 def mark(db: StoreConnection, hold: AttemptId, hashes: Sequence[str], standing: Standing) -> bool:
     """Needs a transaction, and is a fence."""
-    return _change_held(db, hold, sa.update(checkpoints).values(standing=standing), hashes)
+    return _change_held(db, hold, sa.update(record_rows).values(standing=standing), hashes)
 
 
 def delete(db: StoreConnection, hold: AttemptId, hashes: Sequence[str]) -> bool:
     """Needs a transaction, and is a fence."""
-    return _change_held(db, hold, sa.delete(checkpoints), hashes)
+    return _change_held(db, hold, sa.delete(record_rows), hashes)
 
 
 def _change_held(
@@ -131,7 +132,7 @@ def _change_held(
 ) -> bool:
     if not fence.check(db, hold):
         return False
-    change = change.where(_OF_RUN, db.dialect.among(checkpoints.c.name_hash, "hashes"))
+    change = change.where(_OF_RUN, db.dialect.among(record_rows.c.name_hash, "hashes"))
     for first in range(0, len(hashes), _MARKED_AT_ONCE):
         some = db.dialect.pack(hashes[first : first + _MARKED_AT_ONCE])
         db.change(change, run=hold[0], hashes=some)
@@ -140,7 +141,7 @@ def _change_held(
 
 def accept_difference(db: StoreConnection, run_id: str) -> None:
     """Lets a run that has strayed go on without asking for the records in dispute."""
-    disputed = sa.update(checkpoints).where(_OF_RUN, checkpoints.c.standing == "disputed")
+    disputed = sa.update(record_rows).where(_OF_RUN, record_rows.c.standing == "disputed")
     db.change(disputed.values(standing="accepted"), run=run_id)
 
 
@@ -162,10 +163,10 @@ def advanced(db: StoreConnection, run_ids: Sequence[str]) -> set[AttemptId]:
 
 def settle(db: StoreConnection, run_id: str, name: str, result: str | None) -> bool:
     """Records a person's word on an effect in doubt. No `result` means that it was not applied."""
-    statement = sa.update(checkpoints).where(
-        checkpoints.c.run_id == run_id,
-        checkpoints.c.name_hash == digest(name),
-        checkpoints.c.state == "in_doubt",
+    statement = sa.update(record_rows).where(
+        record_rows.c.run_id == run_id,
+        record_rows.c.name_hash == digest(name),
+        record_rows.c.state == "in_doubt",
     )
     state = "not_applied" if result is None else "done"
     return db.change(statement.values(state=state, value=result, at=db.now())) > 0
@@ -173,24 +174,24 @@ def settle(db: StoreConnection, run_id: str, name: str, result: str | None) -> b
 
 def cut_short(db: StoreConnection, run_id: str, names: Collection[str]) -> None:
     """Moves these times of a locked run into the past. The job itself records that they came."""
-    named = db.dialect.among(checkpoints.c.name_hash, "hashes")
-    statement = sa.update(checkpoints).where(checkpoints.c.run_id == run_id, named)
+    named = db.dialect.among(record_rows.c.name_hash, "hashes")
+    statement = sa.update(record_rows).where(record_rows.c.run_id == run_id, named)
     db.change(statement.values(value="0"), hashes=db.dialect.pack([*map(digest, names)]))
 
 
 def inherit(db: StoreConnection, resumes: Sequence[tuple[RunRow, str]]) -> None:
     """A resumed rerun gets a copy of each record. The wait that ended the old run begins again."""
-    kept = ~(ENDED_THE_RUN & (checkpoints.c.kind == "signal"))
-    copy_to_heirs(db, checkpoints, [old.id for old, _ in resumes], kept, attempt=sa.literal(0))
-    of_heirs = db.dialect.among(checkpoints.c.run_id, "ids")
-    reopening = sa.update(checkpoints).where(of_heirs, ENDED_THE_RUN).values(state="open")
+    kept = ~(ENDED_THE_RUN & (record_rows.c.kind == "signal"))
+    copy_to_heirs(db, record_rows, [old.id for old, _ in resumes], kept, attempt=sa.literal(0))
+    of_heirs = db.dialect.among(record_rows.c.run_id, "ids")
+    reopening = sa.update(record_rows).where(of_heirs, ENDED_THE_RUN).values(state="open")
     db.change(reopening, ids=db.dialect.pack([new for _, new in resumes]))
 
 
 def effects(db: StoreConnection, run_id: str) -> list[Effect]:
     lineage = db.value(sa.select(runs.c.lineage).where(runs.c.id == run_id)) or run_id
-    query = sa.select(checkpoints).where(_OF_RUN, checkpoints.c.kind == "effect", _NO_ERROR)
-    rows: Sequence[Any] = db.rows(query.order_by(checkpoints.c.at), run=run_id)
+    query = sa.select(record_rows).where(_OF_RUN, record_rows.c.kind == "effect", _NO_ERROR)
+    rows: Sequence[Any] = db.rows(query.order_by(record_rows.c.at), run=run_id)
     return [
         Effect(
             row.name,
@@ -206,12 +207,12 @@ def effects(db: StoreConnection, run_id: str) -> list[Effect]:
 
 @built_once
 def _find(dialect: Dialect) -> sa.Executable:
-    return sa.select(checkpoints).where(_OF_RUN, checkpoints.c.name_hash == text_param("hash"))
+    return sa.select(record_rows).where(_OF_RUN, record_rows.c.name_hash == text_param("hash"))
 
 
 def _records(value: Any, whole: Any) -> sa.Select[Any]:
     """The fields of a `Record`."""
-    row = checkpoints.c
+    row = record_rows.c
     # A record from before format 0003 has only its time. The factor leaves gaps, as `STRIDE` does.
     position = sa.func.coalesce(row.ordinal, row.at * sa.literal_column("1024"))
     place = (position.label("ordinal"), row.source_digest, row.standing, row.try_number)
@@ -223,20 +224,20 @@ def _records(value: Any, whole: Any) -> sa.Select[Any]:
 
 @built_once
 def _read(dialect: Dialect) -> sa.Executable:
-    query = _records(checkpoints.c.value, sa.literal_column("1"))
-    return query.where(checkpoints.c.name_hash == text_param("hash"))
+    query = _records(record_rows.c.value, sa.literal_column("1"))
+    return query.where(record_rows.c.name_hash == text_param("hash"))
 
 
 @built_once
 def _load(dialect: Dialect) -> sa.Executable:
-    short = payloads.if_short(checkpoints.c.value, _LOAD_SIZE)
-    whole = sa.case((checkpoints.c.value.is_(None) | short.is_not(None), 1), else_=0)
+    short = payloads.if_short(record_rows.c.value, _LOAD_SIZE)
+    whole = sa.case((record_rows.c.value.is_(None) | short.is_not(None), 1), else_=0)
     return _records(short, whole).limit(_LOAD_ROWS)
 
 
 @built_once
 def _load_outlines(dialect: Dialect) -> sa.Executable:
-    return _records(sa.null(), sa.literal_column("0")).where(checkpoints.c.sealed == 0)
+    return _records(sa.null(), sa.literal_column("0")).where(record_rows.c.sealed == 0)
 
 
 @built_once
@@ -245,13 +246,13 @@ def _save(dialect: Dialect) -> sa.Executable:
     source = sa.select(
         runs.c.id.label("run_id"),
         text_param("hash").label("name_hash"),
-        *(column_param(f"new_{name}", checkpoints.c[name]).label(name) for name in given),
-        column_param("number", checkpoints.c.attempt).label("attempt"),
+        *(column_param(f"new_{name}", record_rows.c[name]).label(name) for name in given),
+        column_param("number", record_rows.c.attempt).label("attempt"),
         dialect.now.label("at"),
     )
     changing = ("kind", "state", "value", "attempt", "at", "ordinal", "source_digest", "standing")
     return dialect.upsert(
-        checkpoints,
+        record_rows,
         lambda new: {name: getattr(new[name], "element", new[name]) for name in changing},
         source.where(fence.holds()).with_for_update(),
     )
@@ -259,26 +260,26 @@ def _save(dialect: Dialect) -> sa.Executable:
 
 @built_once
 def _seal(dialect: Dialect) -> sa.Executable:
-    named = dialect.among(checkpoints.c.name_hash, "hashes")
-    return sa.update(checkpoints).where(_OF_RUN, named).values(sealed=1)
+    named = dialect.among(record_rows.c.name_hash, "hashes")
+    return sa.update(record_rows).where(_OF_RUN, named).values(sealed=1)
 
 
 @built_once
 def _doubts(dialect: Dialect) -> sa.Executable:
-    return sa.select(checkpoints.c.name).where(_OF_RUN, _IN_DOUBT)
+    return sa.select(record_rows.c.name).where(_OF_RUN, _IN_DOUBT)
 
 
 @built_once
 def _with_doubts(dialect: Dialect) -> sa.Executable:
-    among = dialect.among(checkpoints.c.run_id, "ids")
-    return sa.select(checkpoints.c.run_id).where(among, _IN_DOUBT)
+    among = dialect.among(record_rows.c.run_id, "ids")
+    return sa.select(record_rows.c.run_id).where(among, _IN_DOUBT)
 
 
 @built_once
 def _advanced(dialect: Dialect) -> sa.Executable:
     finished = _run_has(
-        checkpoints.c.attempt == runs.c.attempt,
-        checkpoints.c.state.in_(("done", "open")),
-        checkpoints.c.kind != "start",
+        record_rows.c.attempt == runs.c.attempt,
+        record_rows.c.state.in_(("done", "open")),
+        record_rows.c.kind != "start",
     )
     return sa.select(runs.c.id, runs.c.attempt).where(dialect.among(runs.c.id, "ids"), finished)

@@ -16,7 +16,8 @@ import sqlalchemy as sa
 from tenure._db import bulk
 from tenure._db.connection import StoreConnection, built_once, number_param, text_param
 from tenure._db.dialects.base import Dialect
-from tenure._db.schema import checkpoints, children, runs
+from tenure._db.schema import children, runs
+from tenure._db.schema import records as record_rows
 from tenure._model.states import FINAL, Status
 from tenure._model.waits import CHILD_NEEDS_REVIEW
 from tenure._runs import records
@@ -249,8 +250,8 @@ def _to_cancel(dialect: Dialect, named: bool) -> sa.Executable:
 @built_once
 def _unjoined(dialect: Dialect) -> sa.Executable:
     # A map always joins its children, and has them under one name.
-    kind = sa.select(checkpoints.c.kind).where(
-        checkpoints.c.run_id == children.c.parent, checkpoints.c.name_hash == children.c.name_hash
+    kind = sa.select(record_rows.c.kind).where(
+        record_rows.c.run_id == children.c.parent, record_rows.c.name_hash == children.c.name_hash
     )
     query = sa.select(children.c.parent, sa.func.count(), sa.func.min(children.c.run_id)).where(
         dialect.among(children.c.parent, "ids"),

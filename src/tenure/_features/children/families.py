@@ -10,9 +10,9 @@ import sqlalchemy as sa
 from tenure._db import payloads
 from tenure._db.connection import StoreConnection, built_once, number_param, text_param
 from tenure._db.dialects.base import Dialect
-from tenure._db.schema import checkpoints as checkpoint_rows
 from tenure._db.schema import children as records
 from tenure._db.schema import events as history
+from tenure._db.schema import records as record_rows
 from tenure._db.schema import results, runs
 from tenure._features.children import children
 from tenure._model import start_options
@@ -134,13 +134,11 @@ def note_kept(db: StoreConnection, holder: AttemptId, note: str) -> bool:
 
 def checkpoint_of(db: StoreConnection, parent: str, child: str) -> Checkpoint | None:
     """The parent's checkpoint that started this run, if it is a child of that parent."""
-    query = sa.select(
-        *(checkpoint_rows.c[name] for name in ("name", "kind", "value", "state"))
-    ).where(
+    query = sa.select(*(record_rows.c[name] for name in ("name", "kind", "value", "state"))).where(
         records.c.run_id == child,
         records.c.parent == parent,
-        checkpoint_rows.c.run_id == parent,
-        checkpoint_rows.c.name_hash == records.c.name_hash,
+        record_rows.c.run_id == parent,
+        record_rows.c.name_hash == records.c.name_hash,
     )
     row = db.row(query)
     return None if row is None else Checkpoint(*row)
@@ -234,9 +232,9 @@ def _count_children(dialect: Dialect) -> sa.Executable:
 
 @built_once
 def _sealed(dialect: Dialect) -> sa.Executable:
-    found = sa.select(checkpoint_rows.c.sealed).where(
-        checkpoint_rows.c.run_id == records.c.parent,
-        checkpoint_rows.c.name_hash == records.c.name_hash,
+    found = sa.select(record_rows.c.sealed).where(
+        record_rows.c.run_id == records.c.parent,
+        record_rows.c.name_hash == records.c.name_hash,
     )
     query = sa.select(records.c.run_id, records.c.parent, found.scalar_subquery().label("sealed"))
     return query.where(dialect.among(records.c.run_id, "ids"))

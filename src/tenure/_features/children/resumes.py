@@ -9,8 +9,9 @@ import sqlalchemy as sa
 
 from tenure._db.connection import StoreConnection, built_once, text_param
 from tenure._db.dialects.base import Dialect
-from tenure._db.schema import checkpoints, runs
 from tenure._db.schema import children as records
+from tenure._db.schema import records as record_rows
+from tenure._db.schema import runs
 from tenure._features.actions import reruns
 from tenure._features.children import children, families
 from tenure._model.attempts import AttemptId
@@ -35,7 +36,7 @@ def _hand_over_children(db: StoreConnection, old: RunRow, new: str) -> None:
     The new run starts them again as it begins, since that calls the application's hooks, and may
     be more work than one transaction should do.
     """
-    names = sa.select(checkpoints.c.name_hash).where(checkpoints.c.run_id == old.id, ENDED_THE_RUN)
+    names = sa.select(record_rows.c.name_hash).where(record_rows.c.run_id == old.id, ENDED_THE_RUN)
     fatal = [name_hash for (name_hash,) in db.rows(names)]
     of_old, state = records.c.parent == old.id, records.c.state
     again: list[sa.ColumnElement[bool]] = [records.c.name_hash.in_(fatal)]
@@ -85,10 +86,10 @@ class Restart(NamedTuple):
 
 
 def unstarted(db: StoreConnection, parent: str, most: int) -> list[Unstarted]:
-    record = sa.select(checkpoints.c.value).where(
-        checkpoints.c.run_id == records.c.parent,
-        checkpoints.c.name_hash == records.c.name_hash,
-        checkpoints.c.kind == "child",
+    record = sa.select(record_rows.c.value).where(
+        record_rows.c.run_id == records.c.parent,
+        record_rows.c.name_hash == records.c.name_hash,
+        record_rows.c.kind == "child",
     )
     query = sa.select(records.c.run_id, records.c.name_hash, record.scalar_subquery())
     query = query.where(records.c.parent == parent, records.c.state == children.RESUME)
@@ -133,6 +134,6 @@ def restart(
 
 @built_once
 def _change_record(dialect: Dialect) -> sa.Executable:
-    return sa.update(checkpoints).where(
-        checkpoints.c.run_id == text_param("run"), checkpoints.c.name_hash == text_param("hash")
+    return sa.update(record_rows).where(
+        record_rows.c.run_id == text_param("run"), record_rows.c.name_hash == text_param("hash")
     )

@@ -12,8 +12,8 @@ from typing import Any
 import sqlalchemy as sa
 
 from tenure._db.connection import StoreConnection
-from tenure._db.schema import checkpoints, files, runs
 from tenure._db.schema import file_parts as parts
+from tenure._db.schema import files, records, runs
 from tenure._model.attempts import AttemptId
 from tenure._runs import fence, rows
 from tenure._runs.parts import Resumes
@@ -59,8 +59,8 @@ def versions(db: StoreConnection, run_id: str, name: str) -> Sequence[Any]:
 
 def closed_since(db: StoreConnection, run_id: str, name: str, loops: Collection[str]) -> bool:
     """Whether a file of this name was closed after all that these loops have committed."""
-    named = checkpoints.c.name_hash.in_([digest(loop) for loop in loops])
-    last = sa.select(sa.func.max(checkpoints.c.at)).where(checkpoints.c.run_id == run_id, named)
+    named = records.c.name_hash.in_([digest(loop) for loop in loops])
+    last = sa.select(sa.func.max(records.c.at)).where(records.c.run_id == run_id, named)
     query = sa.select(files.c.id).where(files.c.run_id == run_id, files.c.name == name)
     return db.row(query.where(files.c.closed_at >= last.scalar_subquery())) is not None
 

@@ -20,7 +20,8 @@ from tenure._db.connection import StoreConnection, built_once, text_param
 from tenure._db.database import Database
 from tenure._db.dialects.base import Dialect
 from tenure._db.errors import Duplicate
-from tenure._db.schema import checkpoints, runs, signals
+from tenure._db.schema import records as record_rows
+from tenure._db.schema import runs, signals
 from tenure._features.waits import revisits
 from tenure._features.waits.waits import Wait
 from tenure._model import outcome
@@ -89,9 +90,9 @@ def close(db: StoreConnection, run_id: str, name: str) -> None:
 
 def inherit(db: StoreConnection, resumes: Resumes) -> None:
     """A resumed rerun gets each signal, but waits afresh if a timeout ended the old run."""
-    timed_out = sa.select(checkpoints.c.run_id).where(
-        checkpoints.c.run_id == signals.c.run_id,
-        checkpoints.c.name_hash == signals.c.name_hash,
+    timed_out = sa.select(record_rows.c.run_id).where(
+        record_rows.c.run_id == signals.c.run_id,
+        record_rows.c.name_hash == signals.c.name_hash,
         records.ENDED_THE_RUN,
     )
     old_ids = [old.id for old, _ in resumes]
