@@ -39,10 +39,6 @@ def is_hidden(job: str) -> bool:
     return job.startswith(HIDDEN_PREFIX)
 
 
-def is_hook(job: str) -> bool:
-    return kind_of(job) in HOOK_KINDS
-
-
 def kind_of(job: str) -> Kind:
     """The kind of the runs that are stored under this name."""
     return cast(Kind, job.split(":")[1]) if is_hidden(job) else "job"
