@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 from tenure._api import on_use
 from tenure._api.job import Job
-from tenure._api.run import Run, snapshot_of
+from tenure._api.run import Run, read_run, snapshot_of
 from tenure._api.schedule import Schedule, schedule_of
 from tenure._model.hidden_runs import ON_FINISH, ON_PURGE
 from tenure._model.job_options import Declaration, JobOptions
@@ -71,6 +71,7 @@ class App(Handle):
             None if files is None else os.fspath(files),
             schema,
             make_run=snapshot_of,
+            get_run=read_run,
             attach_features=_attach_features,
         )
         self._jobs: dict[str, Job[..., Any]] = {}
@@ -133,8 +134,7 @@ class App(Handle):
 
     def get(self, id: str) -> Run[Any]:
         """The run of this id, as it is now. Raises `NotFound` if there is none."""
-        run: Run[Any] = self._runtime.get_run(str(id))
-        return run
+        return read_run(self._runtime, str(id))
 
     async def aget(self, id: str) -> Run[Any]:
         """`get`, under asyncio."""

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from tenure._api.job import Job
     from tenure._api.run import Run
     from tenure._attempt.async_attempt import AsyncAttempt
+    from tenure._attempt.journal.replay import Replay
     from tenure._features.children.maps import MappedRuns
     from tenure._features.files.batch_files import BatchFile
     from tenure._features.files.result_files import AsyncFile
@@ -60,7 +61,8 @@ class AsyncContext(BaseContext):
         await self._attempt.spawn(sleep, self._attempt, seconds)
 
     def stage(self, name: str, budget: Duration | None = None) -> _Stage:
-        return _Stage(self, name, budget)
+        replay = None if budget is None else self._journal.replay
+        return _Stage(self._attempt, replay, self._stage(name, budget))
 
     def transaction(self) -> AbstractAsyncContextManager[AsyncConnection]:
         from tenure._attempt.transactions.fenced import fenced
@@ -285,6 +287,10 @@ class AsyncBatch(Generic[T]):
         await self._attempt.spawn(self._batch.done)
 
 
+def plain_batch(batch: AsyncBatch[T]) -> batches.Batch[T]:
+    return batch._batch  # noqa: SLF001
+
+
 class _Batches(AsyncIterator[AsyncBatch[T]]):
     """Not an async generator, which `break` would leave open, and its stage with it."""
 
@@ -320,10 +326,12 @@ class _Block(AbstractAsyncContextManager[Any]):
 class _Stage:
     """For `async with`, or `with`."""
 
-    def __init__(self, context: AsyncContext, name: str, budget: Duration | None) -> None:
-        self._attempt = context._attempt
-        self._replay = None if budget is None else context._journal.replay
-        self._block = self._timed(context._stage(name, budget))
+    def __init__(
+        self, attempt: AsyncAttempt, replay: Replay | None, block: AbstractContextManager[Any]
+    ) -> None:
+        self._attempt = attempt
+        self._replay = replay
+        self._block = self._timed(block)
 
     @contextlib.contextmanager
     def _timed(self, block: AbstractContextManager[Any]) -> Iterator[None]:

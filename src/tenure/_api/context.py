@@ -41,7 +41,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 
-class BaseContext:
+class BaseContext(batches.AttemptHandle):
     """The members that never wait, and so are the same for an async job."""
 
     def __init__(self, attempt: Attempt) -> None:

@@ -21,6 +21,7 @@ from tenure._model.values import codec, stored_json
 from tenure._model.waits import CHILD_NEEDS_REVIEW, SIGNAL_SIZE_LIMIT
 from tenure._runs.runtime import Handle, Runtime, runtime_of
 from tenure._runs.starting import requests
+from tenure._runs.starting.starter import already_running
 from tenure._util.text import KEY_LIMIT, checked, cleaned
 from tenure._util.units import SECOND, Duration, instant, invalid, seconds, whole
 from tenure.errors import (
@@ -124,7 +125,7 @@ class Run(Handle, Generic[R]):
 
     def refresh(self) -> Run[R]:
         """The run as it is now."""
-        return self._get(self.id)
+        return read_run(self._runtime, self.id)
 
     def wait(self, timeout: Duration | None = None) -> Run[R]:
         """The snapshot once the run has ended or needs review. Waits through an outage."""
@@ -233,14 +234,14 @@ class Run(Handle, Generic[R]):
         except (InvalidTransition, NotFound):
             # This very request may be what resumed it.
             if columns and (earlier := database.read(on_use.reruns.requested, columns)):
-                return self._get(earlier)
+                return read_run(self._runtime, earlier)
             raise
         request = requests.for_rerun(self._runtime.registry, *origin, resume=resume)
         try:
             new_id = on_use.reruns.accept(database, request, by, resume, columns)
         except on_use.starts.KeyHeld as held:
-            raise self._runtime.already_running(held) from None
-        return self._get(new_id)
+            raise already_running(self._runtime, held) from None
+        return read_run(self._runtime, new_id)
 
     def signal(
         self,
@@ -312,9 +313,6 @@ class Run(Handle, Generic[R]):
         """`cancel`, under asyncio."""
         return await self._runtime.on_thread(lambda: self.cancel(by=by, note=note, force=force))
 
-    def _get(self, run_id: str) -> Run[R]:
-        return cast("Run[R]", self._runtime.get_run(run_id))
-
     def _act(self, write: Callable[[], None]) -> Run[R]:
         write()
         # This process may have no worker to write its metrics. If it fails, they stay buffered.
@@ -338,6 +336,10 @@ def result_json(run: Run[Any]) -> str:
 
 def stored_arguments(run: Run[Any]) -> str:
     return runtime_of(run).database.read(on_use.reads.arguments, run.id)
+
+
+def read_run(runtime: Runtime, run_id: str) -> Run[Any]:
+    return snapshot_of(runtime, runtime.database.read(on_use.reads.get, run_id), False, None)
 
 
 def snapshot_of(runtime: Runtime, record: Record, overdue: bool, result: str | None) -> Run[Any]:

@@ -93,7 +93,7 @@ def schedule_of(runtime: Runtime, row: ScheduleRow) -> Schedule:
 
 
 def row_of(schedule: Schedule) -> ScheduleRow:
-    return schedule._row
+    return schedule._row  # noqa: SLF001
 
 
 # For the command line and the web, which also record who acted.

@@ -9,7 +9,6 @@ from contextlib import AbstractContextManager, contextmanager
 from itertools import islice
 from typing import TYPE_CHECKING, Any, BinaryIO, Generic, Protocol, TypeVar, cast
 
-from tenure._model.outcome import AttemptOutcome
 from tenure._model.values import codec, stored_json
 from tenure._model.values.stored_json import compact
 from tenure._util.text import NAME_LIMIT, checked, cleaned
@@ -52,7 +51,24 @@ class LoopOutput(Protocol):
     def publish(self, loop: str) -> None: ...
 
 
-class Batch(Generic[T]):
+class AttemptHandle:
+    """What a job holds: its context, or a batch."""
+
+    _attempt: Attempt
+
+
+def attempt_of(handle: AttemptHandle) -> Attempt:
+    return handle._attempt  # noqa: SLF001
+
+
+def transaction_with(
+    batch: Batch[Any], new_adapter: Callable[[], TransactionAdapter]
+) -> AbstractContextManager[Any]:
+    """`batch.transaction()` on another library's connection."""
+    return batch._transaction(new_adapter)  # noqa: SLF001
+
+
+class Batch(AttemptHandle, Generic[T]):
     """Some items of a loop. End it with `with batch.transaction()` or with `batch.done()`."""
 
     def __init__(
@@ -232,7 +248,7 @@ def _batches(
                 try:
                     yield batch
                 finally:
-                    unfinished = batch._leave()
+                    unfinished = batch._leave()  # noqa: SLF001
                 if unfinished:
                     raise Misuse(
                         f"A batch of {name!r:.200} was not committed. "
@@ -243,11 +259,9 @@ def _batches(
             journal.save(name, "loop", "done", compact({"done": done, "place": None}), False)
 
 
-_CHANGED = AttemptOutcome(
-    "review",
-    "source_changed",
+_CHANGED = (
     "The source is not what it was when the committed part was read from it. Restore it and "
-    "resume, or end this run and start another.",
+    "resume, or end this run and start another."
 )
 
 
@@ -273,7 +287,9 @@ class Positional:
             done -= len(skipped)
             self._attempt.check()
         if done or self._hash.hexdigest() != position:
-            raise self._attempt.abort(_CHANGED)
+            from tenure._model.outcome import AttemptOutcome
+
+            raise self._attempt.abort(AttemptOutcome("review", "source_changed", _CHANGED))
 
     def take(self, size: int) -> tuple[list[Any], Any]:
         from tenure._model.values.fingerprints import fingerprint  # It loads pydantic.

@@ -11,7 +11,8 @@ import functools
 import socket
 import ssl
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from typing import Any
 
 import httpx
@@ -58,7 +59,7 @@ class BoundedClient(httpx.Client):
         with contextlib.closing(sockets), self._bounded():
             response = super().send(request, stream=stream, **kwargs)
         if stream:
-            response.stream = _BoundedBody(self, response.stream)
+            response.stream = _BoundedBody(self._bounded, response.stream)
         return response
 
     @contextlib.contextmanager
@@ -109,12 +110,12 @@ class _SocketWatch:
 
 
 class _BoundedBody(httpx.SyncByteStream):
-    def __init__(self, client: BoundedClient, body: Any) -> None:
-        self._client = client
+    def __init__(self, bounded: Callable[[], AbstractContextManager[None]], body: Any) -> None:
+        self._bounded = bounded
         self._body = body
 
     def __iter__(self) -> Iterator[bytes]:
-        with self._client._bounded():
+        with self._bounded():
             yield from self._body
 
     def close(self) -> None:

@@ -15,7 +15,7 @@ from typing import Annotated
 import typer
 
 from tenure._cli.common import UNAVAILABLE, Json, get_app, print_json, print_table, say, warn
-from tenure._features.locks.lock import Lock, listing
+from tenure._features.locks.lock import Lock, descriptors_of, listing
 from tenure._features.monitoring.diagnoses import span
 from tenure._runs.runtime import runtime_of
 from tenure.errors import LockLost
@@ -80,7 +80,7 @@ def _run(held: Lock, command: list[str]) -> int:
     signals_in, signals_out = os.pipe()
     # Only the wrapper keeps `alive` open, so `gone` becomes readable as it ends.
     gone, alive = os.pipe()
-    given = [signals_in, alive, *map(os.dup, held._descriptors())]
+    given = [signals_in, alive, *map(os.dup, descriptors_of(held))]
     for descriptor in given:
         os.set_inheritable(descriptor, True)
     arguments = [

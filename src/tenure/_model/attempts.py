@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import math
 from contextvars import ContextVar
-from typing import Any, Literal, NamedTuple, get_args
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
 
 from tenure._model.hidden_runs import Kind, kind_of
-from tenure._model.outcome import AttemptOutcome
 from tenure._util.units import SECOND
+
+if TYPE_CHECKING:
+    from tenure._model.outcome import AttemptOutcome
 
 AttemptId = tuple[str, int]
 """A run's id and an attempt: what the fence checks."""

@@ -8,13 +8,10 @@ import threading
 from collections.abc import Awaitable, Callable, Iterator
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from tenure._db.errors import Outage
 from tenure._model.job_options import Declaration
-from tenure._model.states import FINAL
 from tenure._runs.registry import Registry
 from tenure._util.clock import Clock
 from tenure._util.units import invalid
-from tenure.errors import AlreadyRunning, Busy, NotFound
 
 if TYPE_CHECKING:
     from sqlalchemy import URL, Engine
@@ -22,7 +19,6 @@ if TYPE_CHECKING:
     from tenure._db.connection import StoreConnection
     from tenure._db.database import Database
     from tenure._runs.rows import Record
-    from tenure._runs.starting.starts import KeyHeld
 
 R = TypeVar("R")
 
@@ -48,15 +44,15 @@ class Handle:
 
 
 def runtime_of(handle: Handle) -> Runtime:
-    """The way in for Tenure's own modules. It is no attribute, so that users do not come on it."""
-    return handle._runtime
+    """For Tenure's own modules. It is a function so that it is no part of the public classes."""
+    return handle._runtime  # noqa: SLF001
 
 
 class Runtime:
     """What an app declares, and where it keeps its runs and their files.
 
-    The layers above hand in `make_run`, which builds a `Run`, and `attach_features`, which is
-    called before the database opens.
+    The layers above hand in `make_run` and `get_run`, which build a `Run`, and `attach_features`,
+    which is called before the database opens.
     """
 
     def __init__(
@@ -67,12 +63,14 @@ class Runtime:
         schema: str | None,
         *,
         make_run: Callable[[Runtime, Record, bool, str | None], Any],
+        get_run: Callable[[Runtime, str], Any],
         attach_features: Callable[[], None],
     ) -> None:
         self.registry = Registry()
         self.lease = lease
         self.clock = Clock()
         self._make_run = make_run
+        self._get_run = get_run
         self._attach_features = attach_features
         self._source = source
         self.files_root = files_root
@@ -124,24 +122,7 @@ class Runtime:
 
     def get_run(self, run_id: str) -> Any:
         """The `Run` of this id, as it is now."""
-        from tenure._runs.reading import reads
-
-        return self.make_run(self.database.read(reads.get, run_id))
-
-    def already_running(self, held: KeyHeld) -> AlreadyRunning:
-        """The error for a start that was refused because its key is busy."""
-        from tenure._runs.rows import Record
-
-        if held.holder is None:
-            return AlreadyRunning(f"Another run has the key {held.key!r:.200}.")
-        run = self.make_run(Record(held.holder))
-        if run.started_at is not None:
-            # Only a fresh read tells its health. It may have ended since, and been purged.
-            with contextlib.suppress(NotFound, Outage, Busy):
-                fresh = self.get_run(run.id)
-                run = run if fresh.status in FINAL else fresh
-        message = f"Run {run.id} has the key {held.key!r:.200}, and is {run.status}."
-        return AlreadyRunning(message, run)
+        return self._get_run(self, run_id)
 
     def find_jobs(self) -> None:
         """Called once a command has imported the app. A framework imports its jobs here."""

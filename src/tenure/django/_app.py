@@ -22,8 +22,9 @@ from django.db import DEFAULT_DB_ALIAS, connections
 from django.utils.module_loading import autodiscover_modules
 
 from tenure._api.app import App
+from tenure._api.async_context import AsyncBatch, plain_batch
 from tenure._api.context import BaseContext
-from tenure._attempt.batches import Batch
+from tenure._attempt.batches import Batch, attempt_of, transaction_with
 from tenure._model.attempts import current_attempt
 from tenure._runs.registry import Middleware
 from tenure._runs.runtime import Runtime, checked_schema, runtime_of
@@ -32,7 +33,6 @@ from tenure.django._connections import fresh_connections
 from tenure.errors import InvalidArguments, Misuse
 
 if TYPE_CHECKING:
-    from tenure._api.async_context import AsyncBatch
     from tenure._db.connection import StoreConnection
     from tenure.django._database import ProjectDatabase
 
@@ -166,10 +166,11 @@ def atomic(holder: Batch[Any] | AsyncBatch[Any] | BaseContext, /) -> Iterator[No
     from tenure._attempt.transactions.fenced import fenced
     from tenure.django._adapter import DjangoAdapter
 
-    holder = getattr(holder, "_batch", holder)  # an async batch wraps a plain one
+    if isinstance(holder, AsyncBatch):
+        holder = plain_batch(holder)
     if not isinstance(holder, Batch | BaseContext):
         raise invalid("The argument of tenure.django.atomic", holder, "a batch or a job's context")
-    attempt = holder._attempt
+    attempt = attempt_of(holder)
     if attempt.runtime is not runtime:
         raise Misuse("tenure.django.atomic works only in the jobs of tenure.django.app.")
     _refuse_on_a_loop()
@@ -179,7 +180,7 @@ def atomic(holder: Batch[Any] | AsyncBatch[Any] | BaseContext, /) -> Iterator[No
         return DjangoAdapter(attempt.lock_name, runtime.database, callbacks)
 
     with (
-        holder._transaction(new_adapter)
+        transaction_with(holder, new_adapter)
         if isinstance(holder, Batch)
         else fenced(attempt, new_adapter=new_adapter)
     ):

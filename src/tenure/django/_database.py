@@ -35,7 +35,8 @@ def in_own_transaction(connection: Any) -> bool:
 
 
 def _is_test_case(block: Any) -> bool:
-    return bool(block._from_testcase)  # Django has no public way to tell.
+    """Django has no public way to tell."""
+    return bool(block._from_testcase)  # noqa: SLF001
 
 
 class ProjectDatabase(Database):

@@ -176,7 +176,7 @@ class MySQL(Dialect):
 
     def prepare(self, driver: Any, *, own: bool) -> None:
         if hasattr(driver, "_read_timeout") and "read_timeout" not in self.url.query:
-            driver._read_timeout = None
+            driver._read_timeout = None  # noqa: SLF001
         if self.home.node:
             self._notice_node(driver)
         if self._needs_tls:

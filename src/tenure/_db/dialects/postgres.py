@@ -81,7 +81,7 @@ def outside_transaction(driver: Any) -> bool:
     if hasattr(driver, "is_in_transaction"):  # asyncpg
         return not driver.is_in_transaction()
     if hasattr(driver, "_transaction_status"):  # pg8000
-        return bool(driver._transaction_status == b"I")
+        return bool(driver._transaction_status == b"I")  # noqa: SLF001
     return getattr(getattr(driver, "info", None), "transaction_status", None) == 0
 
 

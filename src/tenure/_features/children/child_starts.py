@@ -18,7 +18,7 @@ from tenure._model.start_request import StartRequest
 from tenure._model.waits import CHILDREN_LIMIT, LEVELS_LIMIT
 from tenure._runs.starting import requests, starts
 from tenure._runs.starting.requests import Call, Origin
-from tenure._runs.starting.starter import JobHandle, Starter, starter_of
+from tenure._runs.starting.starter import JobHandle, Starter, already_running, starter_of
 from tenure._util.units import invalid
 from tenure.errors import Misuse
 
@@ -90,7 +90,7 @@ class ChildStarter:
         try:
             self._fenced(work, label)
         except starts.KeyHeld as held:
-            raise attempt.blocking(attempt.runtime.already_running, held) from None
+            raise attempt.blocking(already_running, attempt.runtime, held) from None
         self._started += len(request.items)
 
     def _placed(self, checkpoint: Checkpoint) -> Checkpoint:

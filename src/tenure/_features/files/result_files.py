@@ -11,7 +11,7 @@ import io
 import sys
 import threading
 from collections.abc import Callable, Generator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from tenure._attempt.attempt import Attempt, Extension, inside
 from tenure._features.files import files
@@ -27,7 +27,6 @@ if TYPE_CHECKING:
 
     from tenure._attempt.async_attempt import AsyncAttempt
     from tenure._attempt.journal.journal import Journal
-    from tenure._features.files.batch_files import BatchFile
 
 
 def require_room(name: str, location: str, size: int) -> None:
@@ -206,12 +205,18 @@ class ResultFile(io.BufferedIOBase):
 # An async job's result file.
 
 
-class AsyncFile:
-    _file: ResultFile | BatchFile
+class _Writer(Protocol):
+    """A `ResultFile`, or a batch's part of one."""
 
-    def __init__(
-        self, attempt: AsyncAttempt, name: str, open_file: Callable[[], ResultFile | BatchFile]
-    ) -> None:
+    def write(self, data: Any, /) -> int: ...
+    def tell(self) -> int: ...
+    def finish(self, *, whole: bool) -> None: ...
+
+
+class AsyncFile:
+    _file: _Writer
+
+    def __init__(self, attempt: AsyncAttempt, name: str, open_file: Callable[[], _Writer]) -> None:
         self.name = name
         self._attempt = attempt
         self._open_file = open_file

@@ -72,16 +72,17 @@ class Lock:
         finally:
             lock.release()
 
-    def _descriptors(self) -> list[int]:
-        """If this process dies, the lock lasts until every copy of these is closed."""
-        return self._held().descriptors()
-
     def _held(self) -> HeldLock:
         if self._lock is None:
             raise Misuse("A lock is held only inside its `with` block.")
         if self._pid != os.getpid():
             raise LockLost(f"The lock {self._key.name!r:.200} belongs to the parent process.")
         return self._lock
+
+
+def descriptors_of(lock: Lock) -> list[int]:
+    """If this process dies, the lock lasts until every copy of these is closed."""
+    return lock._held().descriptors()  # noqa: SLF001
 
 
 def lock_transaction(

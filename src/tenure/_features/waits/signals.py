@@ -126,7 +126,7 @@ def send_in(
     # The caller's snapshot may be old, so a connection of our own looks first. But only the
     # caller's shows a run or a signal that this very transaction has written.
     def in_theirs() -> RunRow | None:
-        with db.dialect.borrowed(db):
+        with callers.joining(database, db):
             return _unsent(db, run_id, name, value)
 
     looks: list[Callable[[], RunRow | None]] = [in_theirs]

@@ -18,16 +18,17 @@ from tenure._model.ids import time_of
 from tenure._model.job_options import Declaration
 from tenure._model.start_options import StartOptions
 from tenure._model.start_request import Cause, StartRequest
-from tenure._model.states import HELD, Status
+from tenure._model.states import FINAL, HELD, Status
 from tenure._runs import tracing
 from tenure._runs.runtime import Handle, Runtime
 from tenure._runs.starting import requests
 from tenure._runs.starting.requests import Call, Origin
 from tenure._util.units import instant
-from tenure.errors import Busy
+from tenure.errors import AlreadyRunning, Busy, NotFound
 
 if TYPE_CHECKING:
     from tenure._runs.rows import RunRow
+    from tenure._runs.starting.starts import KeyHeld
 
 
 class RememberedStarts(Protocol):
@@ -122,7 +123,7 @@ class Starter:
             else:
                 accepted = starts.accept_in(runtime.database, borrowed, request)
         except starts.KeyHeld as held:
-            raise runtime.already_running(held) from None
+            raise already_running(runtime, held) from None
         if isinstance(accepted, int):
             return self._new_runs(request, accepted)
         return self._stored_runs(accepted)
@@ -161,6 +162,22 @@ class Starter:
         return self.runtime.make_run(Record(row))
 
 
+def already_running(runtime: Runtime, held: KeyHeld) -> AlreadyRunning:
+    """The error for a start that was refused because its key is busy."""
+    from tenure._runs.rows import Record
+
+    if held.holder is None:
+        return AlreadyRunning(f"Another run has the key {held.key!r:.200}.")
+    run = runtime.make_run(Record(held.holder))
+    if run.started_at is not None:
+        # Only a fresh read tells its health. It may have ended since, and been purged.
+        with contextlib.suppress(NotFound, Outage, Busy):
+            fresh = runtime.get_run(run.id)
+            run = run if fresh.status in FINAL else fresh
+    message = f"Run {run.id} has the key {held.key!r:.200}, and is {run.status}."
+    return AlreadyRunning(message, run)
+
+
 def _with_fields(run: object, fields: dict[str, Any]) -> Any:
     """Another object of the run's class. `dataclasses.replace` is too slow for `start_many`."""
     other = object.__new__(type(run))
@@ -175,7 +192,7 @@ class JobHandle(Handle):
 
 
 def starter_of(job: JobHandle) -> Starter:
-    return job._starter
+    return job._starter  # noqa: SLF001
 
 
 def declaration_of(job: JobHandle) -> Declaration:

@@ -1,4 +1,10 @@
-"""Accepting a request: one active run per key, one run per request, and a true answer."""
+"""Accepting a request: one active run per key, one run per request id, and a true answer.
+
+`record` has the steps: take the limits' locks, answer a repeated request with its earlier runs,
+look at the keys, require room, and insert. `accept` runs them in a transaction of Tenure's own, and
+finds out what happened if the reply to its commit is lost. `accept_in` does the same work in a
+caller's transaction, where it may lock nothing and cannot trust the snapshot.
+"""
 
 from __future__ import annotations
 
@@ -7,6 +13,7 @@ import time
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
+from tenure._db import callers
 from tenure._db.connection import StoreConnection
 from tenure._db.database import Database, QueryOptions
 from tenure._db.errors import CommitInDoubt, Duplicate, Outage
@@ -25,6 +32,9 @@ from tenure.errors import (
 
 Accepted = int | Sequence[RunRow]
 """The time at which the runs were created, or the run that answers each of the request's items."""
+
+_Found = tuple[list[RunRow], dict[str, RunRow]]
+"""The runs that answered the same request before, and by key's hash the runs that hold its keys."""
 
 
 class StartLimit(NamedTuple):
@@ -53,6 +63,8 @@ class KeyHeld(Exception):
 
 
 class Keys(NamedTuple):
+    """What a start does about busy keys. All but `busy` return the run that answers each item."""
+
     busy: Callable[[StoreConnection, Collection[str]], dict[str, RunRow]]
     join: Callable[[StoreConnection, StartRequest, dict[str, RunRow]], list[str]]
     line_up: Callable[[StoreConnection, StartRequest], list[str]]
@@ -61,6 +73,33 @@ class Keys(NamedTuple):
 
 keys: Keys = NotImplemented
 """Set by `_api/features.py`."""
+
+
+def record(db: StoreConnection, request: StartRequest, *, lock: bool = True) -> Accepted:
+    """Raises the driver's error if another transaction takes a key after the check.
+
+    Without `lock`, a start that follows or queues locks no run, and leaves its line to a worker.
+    """
+    for limit in LIMITS:
+        limit.lock(db, request)
+    earlier, busy = _check(db, request)
+    if earlier:
+        return earlier
+    if request.if_running == "refuse":
+        _require_backlog_room(db, request, len(request.items))
+        return _insert_all(db, request)
+    if lock and request.if_running != "join":
+        request.answers = keys.line_up(db, request)
+    else:
+        request.answers = _only_insert(db, request, busy)
+    request_ids.remember(db, request, request.answers)
+    # Counted afterwards, since a run that replaces another adds nothing to the backlog.
+    if not set(request.column("id")).isdisjoint(request.answers):
+        _require_backlog_room(db, request, 0)
+    return _rows(db, request.answers, busy)
+
+
+# In a transaction of Tenure's own
 
 
 def accept(database: Database, request: StartRequest) -> Accepted:
@@ -127,28 +166,7 @@ def _confirm(database: Database, request: StartRequest) -> Accepted:
     )
 
 
-def record(db: StoreConnection, request: StartRequest, *, lock: bool = True) -> Accepted:
-    """Raises the driver's error if another transaction takes a key after the check.
-
-    Without `lock`, a start that follows or queues locks no run, and leaves its line to a worker.
-    """
-    for limit in LIMITS:
-        limit.lock(db, request)
-    earlier, busy = _check(db, request)
-    if earlier:
-        return earlier
-    if request.if_running == "refuse":
-        _require_backlog_room(db, request, len(request.items))
-        return _insert_all(db, request)
-    if lock and request.if_running != "join":
-        request.answers = keys.line_up(db, request)
-    else:
-        request.answers = _only_insert(db, request, busy)
-    request_ids.remember(db, request, request.answers)
-    # Counted afterwards, since a run that takes another's place adds nothing to the backlog.
-    if not set(request.column("id")).isdisjoint(request.answers):
-        _require_backlog_room(db, request, 0)
-    return _rows(db, request.answers, busy)
+# In a caller's transaction
 
 
 def accept_in(database: Database, db: StoreConnection, request: StartRequest) -> Accepted:
@@ -171,7 +189,7 @@ def _add_to(database: Database, db: StoreConnection, request: StartRequest) -> A
         earlier, busy = read(_check, request)
         if clashes and not earlier:
             # What was in the way may be a run that only the caller's transaction can see.
-            earlier, in_transaction = _check_in(db, request)
+            earlier, in_transaction = _check_in(database, db, request)
             # One that others can see too is still active only in the caller's snapshot.
             stale = read(rows.existing, [run.id for run in in_transaction.values()])
             busy = {key: run for key, run in in_transaction.items() if run.id not in stale} | busy
@@ -180,26 +198,28 @@ def _add_to(database: Database, db: StoreConnection, request: StartRequest) -> A
         adding = len(request.items)
         if request.if_running == "join":
             adding = len(set(request.column("key_hash")) - busy.keys())
-        try:
-            with db.dialect.borrowed(db):
-                if adding:  # only this connection sees the caller's earlier starts
-                    _require_backlog_room(db, request, adding)
-                if request.if_running == "refuse":
-                    return _insert_all(db, request)
-                answers = _only_insert(db, request, busy)
-                request_ids.remember(db, request, answers)
-                return _rows(db, answers, busy)
-        except Exception as error:
-            fault = database.fault(error)
-            if fault not in ("duplicate", "lock"):
-                raise  # a deadlock has ended the caller's transaction, and they must know
-            if fault == "lock":
-                raise database.translate(error) from None
-    if found := read(_check, request)[0] or _check_in(db, request)[0]:
+        # After a `Duplicate`, the next try sees the row that was in the way.
+        with contextlib.suppress(Duplicate), callers.joining(database, db):
+            if adding:  # only this connection sees the caller's earlier starts
+                _require_backlog_room(db, request, adding)
+            if request.if_running == "refuse":
+                return _insert_all(db, request)
+            answers = _only_insert(db, request, busy)
+            request_ids.remember(db, request, answers)
+            return _rows(db, answers, busy)
+    if found := read(_check, request)[0] or _check_in(database, db, request)[0]:
         return list(found)
     if request.if_running == "refuse":
         raise KeyHeld(request.items[0].get("key", ""), None)
     raise Busy("The key keeps being taken and freed. Try again.")
+
+
+def _check_in(database: Database, db: StoreConnection, request: StartRequest) -> _Found:
+    with callers.joining(database, db):
+        return _check(db, request)
+
+
+# The steps
 
 
 def _insert_all(db: StoreConnection, request: StartRequest) -> int:
@@ -215,15 +235,13 @@ def _only_insert(db: StoreConnection, request: StartRequest, busy: dict[str, Run
     return keys.line_up_without_locks(db, request)
 
 
-def _check(db: StoreConnection, request: StartRequest) -> tuple[list[RunRow], dict[str, RunRow]]:
+def _check(db: StoreConnection, request: StartRequest) -> _Found:
     """The runs of an earlier, identical request, or else those that this one can join.
 
     Raises `KeyHeld` if it must be refused.
     """
-    if (earlier := request_ids.earlier(db, request)) or request.if_running not in (
-        "refuse",
-        "join",
-    ):
+    earlier = request_ids.earlier(db, request)
+    if earlier or request.if_running not in ("refuse", "join"):
         return earlier, {}
     busy = keys.busy(db, set(request.column("key_hash")))
     if busy and request.if_running == "refuse":
@@ -233,11 +251,6 @@ def _check(db: StoreConnection, request: StartRequest) -> tuple[list[RunRow], di
         holder = min(busy.values(), key=lambda run: run.id)
         raise KeyHeld(holder.key or "", holder)
     return [], busy
-
-
-def _check_in(db: StoreConnection, request: StartRequest) -> tuple[list[RunRow], dict[str, RunRow]]:
-    with db.dialect.borrowed(db):
-        return _check(db, request)
 
 
 def _require_backlog_room(db: StoreConnection, request: StartRequest, adding: int) -> None:

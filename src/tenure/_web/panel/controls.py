@@ -127,11 +127,11 @@ class Control:
         if self.kind == "choices":
             return f"Tick those that apply{_bounds(self.schema)}."
         if self.kind == "lines":
-            return f"Type on each line {self.parts[0]._noun}{_bounds(self.schema, ' lines')}."
-        return f"Type {self._noun}."
+            return f"Type on each line {self.parts[0].noun}{_bounds(self.schema, ' lines')}."
+        return f"Type {self.noun}."
 
     @property
-    def _noun(self) -> str:
+    def noun(self) -> str:
         if self.kind != "json":
             return _SCALARS[self.kind] + ("" if self.kind == "decimal" else _bounds(self.schema))
         example = json.dumps(_example(self.schema, self.definitions, _LEVELS))
