@@ -11,7 +11,7 @@ import sqlalchemy as sa
 import tenure
 from tenure._attempt.async_attempt import AsyncAttempt
 from tenure._attempt.journal.caught import Caught
-from tenure._attempt.journal.order import Order
+from tenure._attempt.order import Order
 from tests.testing.generated_jobs import Pass, World, drive, generate, signals_of
 
 CUTS = 4

@@ -65,14 +65,14 @@ class AsyncContext(BaseContext):
         return _Stage(self._attempt, replay, self._stage(name, budget))
 
     def transaction(self) -> AbstractAsyncContextManager[AsyncConnection]:
-        from tenure._attempt.transactions.fenced import fenced
+        from tenure._attempt.fenced import fenced
 
         return _Block(self._attempt, fenced(self._attempt))
 
     def session(
         self, sessionmaker: Callable[..., AsyncSession] | None = None
     ) -> AbstractAsyncContextManager[AsyncSession]:
-        from tenure._attempt.transactions.fenced import fenced
+        from tenure._attempt.fenced import fenced
         from tenure._attempt.transactions.sessions import in_session
 
         return _Block(self._attempt, in_session(fenced(self._attempt), sessionmaker))

@@ -170,7 +170,7 @@ class Context(BaseContext):
 
     def transaction(self) -> AbstractContextManager[Connection]:
         """Commits only if this attempt holds the run and has time. A later attempt repeats it."""
-        from tenure._attempt.transactions.fenced import fenced
+        from tenure._attempt.fenced import fenced
 
         return fenced(self._attempt)
 

@@ -16,7 +16,7 @@ from functools import cached_property
 from types import CoroutineType, MappingProxyType
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, Self, TypeVar, cast
 
-from tenure._attempt.journal.order import Order
+from tenure._attempt.order import Order
 from tenure._attempt.stages import Stages
 from tenure._attempt.stops import LOST, Stage, Stopping
 from tenure._attempt.transactions.adapter import TransactionAdapter

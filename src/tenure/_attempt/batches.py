@@ -129,7 +129,7 @@ class Batch(AttemptHandle, Generic[T]):
 
     @contextmanager
     def _transaction(self, new_adapter: Callable[[], TransactionAdapter] | None) -> Iterator[Any]:
-        from tenure._attempt.transactions.fenced import fenced
+        from tenure._attempt.fenced import fenced
 
         self._require_open()
         before = self._counts.copy()

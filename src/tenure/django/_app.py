@@ -163,7 +163,7 @@ def atomic(holder: Batch[Any] | AsyncBatch[Any] | BaseContext, /) -> Iterator[No
 
     Given a batch, they commit together with its position and its counts.
     """
-    from tenure._attempt.transactions.fenced import fenced
+    from tenure._attempt.fenced import fenced
     from tenure.django._adapter import DjangoAdapter
 
     if isinstance(holder, AsyncBatch):

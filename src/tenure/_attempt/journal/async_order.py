@@ -14,7 +14,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tenure._attempt.attempt import Attempt, current
-from tenure._attempt.journal.order import Order
+from tenure._attempt.order import Order
 from tenure._util.clock import monotonic
 from tenure._util.greenlets import await_only, in_greenlet
 from tenure._util.python_insides import awaits_other_tasks, running_loop

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from typing import Any
 
 from tenure._attempt.attempt import Attempt, Extension
+from tenure._attempt.fenced import fenced
 from tenure._attempt.journal.journal import Journal
-from tenure._attempt.transactions.fenced import fenced
 from tenure._db.connection import StoreConnection
 from tenure._model.outcome import IN_DOUBT, AttemptOutcome
 from tenure._model.values import codec, stored_json

@@ -17,10 +17,10 @@ from tenure._features.waits import revisits
 from tenure._model import labels
 from tenure._model.start_request import DEBOUNCE_FACTOR, StartRequest
 from tenure._model.values.stored_json import compact
-from tenure._runs import rows
+from tenure._runs import rows, tags
 from tenure._runs.ending import transitions
 from tenure._runs.rows import RunRow
-from tenure._runs.starting import inserts, tags
+from tenure._runs.starting import inserts
 
 Item = dict[str, Any]
 

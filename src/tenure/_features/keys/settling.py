@@ -29,11 +29,11 @@ from tenure._model.outcome import Decision, is_late
 from tenure._model.start_request import StartRequest, readiness
 from tenure._model.states import CANCEL_ASKED, Status
 from tenure._model.waits import earliest
-from tenure._runs import rows, wakeups
+from tenure._runs import rows, tags, wakeups
 from tenure._runs.ending import cancels, transitions
 from tenure._runs.ending.moves import Move
 from tenure._runs.rows import RunRow
-from tenure._runs.starting import starts, tags
+from tenure._runs.starting import starts
 from tenure._util.logs import warn_sparingly
 from tenure.errors import Busy
 

@@ -22,10 +22,10 @@ from tenure._model.hidden_runs import is_hidden
 from tenure._model.ids import first_id_at
 from tenure._model.states import FINAL, Status, statuses_with_reason
 from tenure._runs import rows as run_rows
+from tenure._runs import tags
 from tenure._runs.reading import reads
 from tenure._runs.reading.filters import Filters
 from tenure._runs.rows import COLUMNS, VISIBLE, Record, RunRow
-from tenure._runs.starting import tags
 from tenure._util.text import digest
 from tenure._util.units import SECOND
 

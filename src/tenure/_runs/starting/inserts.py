@@ -12,8 +12,7 @@ from tenure._db.dialects.base import Dialect
 from tenure._db.schema import runs
 from tenure._model.start_request import StartRequest, readiness
 from tenure._model.waits import earliest
-from tenure._runs import wakeups
-from tenure._runs.starting import tags
+from tenure._runs import tags, wakeups
 
 _IN_LINE = {"status": "waiting", "waiting": "line", "ready": 0}
 _CHUNK_ROWS = 5_000
