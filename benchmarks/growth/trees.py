@@ -60,7 +60,7 @@ def measure_idle(site: Site, options: Namespace) -> object:
     parent = site.app.jobs["postponing"].start(options.children)
     with site.worker():
         wait_for(lambda: parent.refresh().status == "waiting", "the map to wait", every=0.2)
-    rows.append((site.app.stats()["empty"].pending, _idle_statements(site)))
+    rows.append((site.count("parent IS NOT NULL AND finished_at IS NULL"), _idle_statements(site)))
     print(report.table(("Live children", "Idle statements/s"), rows))
     return rows
 

@@ -280,9 +280,11 @@ class Changes:
     def _rename_index(self, table: str, name: str, to: str) -> None:
         old = self._find(table)
         _require(to not in old.indexes, f"The index {to} exists already.")
-        new = self._keep(
-            replace(old, indexes=_without(old.indexes, name) | {to: old.indexes[name]})
-        )
+        _require(name in old.indexes, f"There is no {name} at this step.")
+        # The order stays. Of two indexes that look equally good, PostgreSQL uses the newer, and a
+        # new database must choose as an upgraded one does.
+        indexes = {to if each == name else each: index for each, index in old.indexes.items()}
+        new = self._keep(replace(old, indexes=indexes))
         self.steps.append(Alter(lambda ddl: ddl.rename_index(new, name, to), makes=to))
 
 
