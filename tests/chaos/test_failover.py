@@ -25,6 +25,7 @@ def value(server, sql):
         return db.execute(sql).fetchone()
 
 
+@pytest.mark.slow
 @pytest.mark.databases("postgres")
 def test_a_promoted_synchronous_standby_loses_no_run_and_doubles_no_row(database_kind, tmp_path):
     with Postgres() as primary, Standby(primary) as standby:

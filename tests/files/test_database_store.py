@@ -4,7 +4,6 @@ import hashlib
 import io
 import random
 import shutil
-import subprocess
 import tracemalloc
 import zipfile
 
@@ -16,6 +15,7 @@ from tenure._features.files import chunks as file_chunks
 from tenure._features.files.streams import CHUNK, ChunkWriter
 from tenure.web import Principal, create_app
 from tests.files.support import content
+from tests.support import warm
 
 servers = pytest.mark.databases("postgres", "mysql", "mariadb")
 
@@ -29,7 +29,7 @@ def test_an_export_outlives_its_workers_folder(site, flavour):
     jobs, size = site.load("exports.py", flavour=flavour, files=None), 3_000_000
     run, folder = jobs.whole.start(size), site.folder / "container"
     folder.mkdir()
-    subprocess.run(site.command("worker", "--until-idle"), cwd=folder, check=True, timeout=60)
+    warm.run(site.command("worker", "--until-idle"), cwd=folder, check=True, timeout=60)
     shutil.rmtree(folder)
     web = TestClient(create_app(site.app, authenticate=lambda _: Principal("op", operator=True)))
     answer = web.get(f"/api/runs/{run.id}/files/noise.bin")

@@ -105,6 +105,7 @@ def test_a_crash_gives_its_slot_back(site):
     assert (crashing.refresh().status, waiting.refresh().status) == ("needs_review", "running")
 
 
+@pytest.mark.slow
 def test_50_000_runs_held_back_delay_no_other_job(site):
     jobs = site.load("held_back.py")
     jobs.single.start_many([{}] * 500)

@@ -235,7 +235,6 @@ def page(db, run, after, size):
 """
 
 
-@pytest.mark.sampled
 def test_a_killed_export_goes_on(shop, feed):
     with (shop.folder / "staging.py").open("a") as module:
         module.write(DIE_AT_THE_SECOND_PAGE)

@@ -33,8 +33,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "contract: SQL, locking, migrations or fences")
-    config.addinivalue_line("markers", "slow: sabotage, installs, browsers or scale")
-    config.addinivalue_line("markers", "sampled: has no effect")
+    config.addinivalue_line("markers", "slow: fault runs, installs, browsers or scale")
 
 
 def pytest_report_header(config):

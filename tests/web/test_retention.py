@@ -49,6 +49,7 @@ def test_each_part_goes_on_its_own_clock(site, serve):
     assert [run.id for run in site.app.runs()] == [doubtful.id]
 
 
+@pytest.mark.slow
 @pytest.mark.databases("sqlite", "postgres")
 def test_50000_expired_runs_do_not_hold_up_a_new_one(site):
     jobs = site.load("expired.py")
