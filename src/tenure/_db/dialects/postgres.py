@@ -11,7 +11,6 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import insert
 
-from tenure._db.connection import text_param
 from tenure._db.dialects.base import (
     CONNECT_WAIT,
     LOCK_WAIT,
@@ -27,7 +26,7 @@ from tenure._db.dialects.base import (
     readable,
 )
 from tenure._db.dialects.batch_sql import JsonLookup, LateralProbes
-from tenure._db.schema import VERSION_TABLE
+from tenure._db.schema import TEXT, VERSION_TABLE
 from tenure._util.clock import Clock
 from tenure._util.text import digest
 
@@ -195,7 +194,7 @@ class Postgres(Dialect):
     def among(self, column: sa.ColumnElement[str], name: str) -> sa.ColumnElement[bool]:
         # One string is far cheaper for the driver than a list. The subquery hides its length from
         # the planner, which would otherwise plan a short list anew each time.
-        ids = sa.select(text_param(name)).scalar_subquery()
+        ids = sa.select(sa.bindparam(name, type_=TEXT)).scalar_subquery()
         return column == sa.any_(sa.func.string_to_array(ids, sa.text("','")))
 
     def pack(self, ids: Sequence[str]) -> object:

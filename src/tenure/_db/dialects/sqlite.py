@@ -19,7 +19,6 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.dialects.sqlite import insert
 
-from tenure._db.connection import text_param
 from tenure._db.dialects.base import (
     LOCK_WAIT,
     Changes,
@@ -34,6 +33,7 @@ from tenure._db.dialects.base import (
     undone_by,
 )
 from tenure._db.dialects.batch_sql import JsonProbes
+from tenure._db.schema import TEXT
 from tenure._util.clock import Clock
 from tenure._util.greenlets import await_only, in_greenlet
 from tenure._util.logs import log, warn_sparingly
@@ -130,7 +130,9 @@ class SQLite(Dialect):
         return self.clock.wall()
 
     def among(self, column: sa.ColumnElement[str], name: str) -> sa.ColumnElement[bool]:
-        return column.in_(sa.select(sa.func.json_each(text_param(name)).table_valued("value")))
+        return column.in_(
+            sa.select(sa.func.json_each(sa.bindparam(name, type_=TEXT)).table_valued("value"))
+        )
 
     def pack(self, ids: Sequence[str]) -> object:
         return json.dumps(ids)
