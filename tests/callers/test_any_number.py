@@ -104,7 +104,6 @@ def stored(sandbox, column="id"):
     return [value for (value,) in sandbox.sql(f"SELECT {column} FROM tenure_runs")]
 
 
-@pytest.mark.contract
 @pytest.mark.parametrize("option", ["at", "others"])
 @for_any_value
 def test_an_option_of_a_start(sandbox, job, option, value):

@@ -12,6 +12,7 @@ import tenure
 from tests.files.support import content
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("inside", [False, True], ids=["before", "in the transaction"])
 def test_each_byte_is_there_once_wherever_the_job_is_cut(sandbox, load, flavour, store, inside):
     jobs = load(flavour, store)

@@ -1,7 +1,6 @@
 import pytest
 
 
-@pytest.mark.contract
 @pytest.mark.databases("sqlite", "postgres", "pgbouncer", "mysql", "mariadb")
 @pytest.mark.fresh
 def test_a_job_that_uses_the_whole_context_completes(site):

@@ -65,6 +65,7 @@ def most_at_once(lines):
     return max(sum(began <= moment < end for began, end in spans) for moment, _ in spans)
 
 
+@pytest.mark.slow
 def test_four_workers_keep_the_limits(site):
     jobs = site.load("limited.py")
     workers = [site.worker("--shared", 6) for _ in range(4)]

@@ -42,6 +42,7 @@ def alive(process):
         return False
 
 
+@pytest.mark.slow
 @everywhere
 def test_of_ten_commands_one_runs_and_nine_exit_75(app, script):
     # Forking spares nine imports. The winner waits for our line, so no loser can have waited.

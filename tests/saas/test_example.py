@@ -59,6 +59,7 @@ def serving(python, name, *args):
         yield process
 
 
+@pytest.mark.slow
 def test_a_request_is_followed_into_the_workers_log_and_to_sentry(python, database, collector):
     python.run("alembic", "upgrade", "head")
     python.run(*TENURE, "migrate")

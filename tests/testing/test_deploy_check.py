@@ -141,7 +141,6 @@ def test_it_cannot_tell_at_anything_new_and_does_none_of_it(deploy, said):
     assert check(deploy.new).ok
 
 
-@pytest.mark.contract
 def test_transactions_are_rolled_back_and_nobody_hears_of_a_commit(deploy):
     deploy.begin()
     counted = []

@@ -8,6 +8,7 @@ from tenure._features.children import maps
 pytestmark = pytest.mark.databases("sqlite")
 
 
+@pytest.mark.slow
 def test_a_tree_is_cut_at_every_start_wait_and_effect(sandbox, jobs, monkeypatch):
     monkeypatch.setattr(maps, "CHUNK", 2)
     paid = []

@@ -90,7 +90,6 @@ def test_a_map_that_has_lost_a_child_fails_and_says_so(sandbox, write, flavour, 
     assert "1 of the 3 children" in new.diagnostics()[-1].trace
 
 
-@pytest.mark.contract
 @pytest.mark.parametrize("keyed", [False, True])
 def test_starting_children_again_takes_no_more_statements_for_more_of_them(sandbox, keyed):
     @sandbox.app.job(key="part:{n}" if keyed else None, on_interrupt="resume")

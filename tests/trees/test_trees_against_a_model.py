@@ -235,7 +235,6 @@ class Trees(RuleBasedStateMachine):
 SIGNAL = signals.SignalWait("go")
 
 
-@pytest.mark.contract
 @pytest.mark.timeout(600)  # at full size it takes minutes on a slow, busy machine
 def test_trees_follow_the_model(migrated_database, request):
     with closing(tenure.App(migrated_database.url)) as app:
