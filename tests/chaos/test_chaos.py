@@ -34,6 +34,7 @@ def only_at(full_size):
         pytest.skip("This takes up to a minute, so only make test-all runs it.")
 
 
+@pytest.mark.contract
 @pytest.mark.databases("sqlite", "postgres", "mysql", "mariadb")
 def test_a_short_fault_run_breaks_no_promise(private_database, tmp_path):
     url, server = private_database.url, private_database.server
