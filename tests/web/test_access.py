@@ -28,6 +28,7 @@ TABLE = [
     ("POST", "/api/runs/{id}/cancel", {}, (401, 202, 404, 202)),
     ("POST", "/api/runs/{id}/cancel", {"force": True}, (401, 403, 404, 202)),
     ("GET", "/api/runs/{id}/diagnostics", None, (401, 403, 404, 200)),
+    ("GET", "/api/runs/{id}/records", None, (401, 403, 404, 200)),
     ("POST", "/api/runs/{id}/recover", RECOVER, (401, 403, 404, 409)),
     ("POST", "/api/runs/{id}/resolve", {}, (401, 403, 404, 422)),
     ("POST", "/api/runs/{id}/rerun", {}, (401, 403, 404, 202)),

@@ -74,7 +74,7 @@ def test_users_text_stays_text(site, serve, page):
     page.get_by_text("Resume…").click()
     press(page, "Resume")
     expect(page.locator("#status")).to_have_text("failed")
-    for part in ("state", "timeline", "effects", "history", "result", "arguments"):
+    for part in ("state", "timeline", "records", "history", "result", "arguments"):
         expect(page.locator(f"#{part}")).to_contain_text("<img id=injected src=x>")
     link = page.get_by_role("link", name="Download").get_attribute("href")
     file = web.olga.get(web.origin + link)

@@ -140,7 +140,7 @@ def test_an_effects_result_stays_while_the_run_moves_on_and_comes_back(sandbox, 
     expect(page.locator("#status")).to_have_text("needs review")
     expect(page.locator(".outdated")).to_have_count(0)
     press(page, "It happened")
-    expect(page.locator("#effects")).to_contain_text('"id": 7')
+    expect(page.locator("#records")).to_contain_text('"id": 7')
 
 
 def test_a_note_is_shown_again_when_the_run_has_ended_meanwhile(sandbox, jobs, web, tab):
@@ -185,7 +185,7 @@ def test_once_the_only_effect_is_resolved_the_page_says_to_resume(sandbox, jobs,
     press(tab, "It happened")
     expect(tab.locator("#state")).to_contain_text("every effect is resolved, so resume the run")
     expect(tab.locator("#state")).not_to_contain_text("Someone must check")
-    expect(tab.locator("#effects")).to_contain_text('"ch_7"')
+    expect(tab.locator("#records")).to_contain_text('"ch_7"')
 
 
 # Finding runs

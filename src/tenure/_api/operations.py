@@ -6,7 +6,7 @@ They need SQLAlchemy, so those classes reach them through `on_use`, which import
 from tenure._features.actions import actions, reruns
 from tenure._features.files import files, storage
 from tenure._features.locks import lock
-from tenure._features.monitoring import stats
+from tenure._features.monitoring import run_records, stats
 from tenure._features.schedules import editing
 from tenure._features.waits import signals, waits
 from tenure._runs import purging, records
@@ -25,6 +25,7 @@ __all__ = [
     "reads",
     "records",
     "reruns",
+    "run_records",
     "search",
     "signals",
     "starts",

@@ -15,7 +15,7 @@ from tenure._api import on_use
 from tenure._db.errors import Outage, WrongSchema
 from tenure._model import labels
 from tenure._model.attempts import current_attempt
-from tenure._model.reports import Diagnostic, Effect, Eta, Event, Progress
+from tenure._model.reports import Diagnostic, Effect, Eta, Event, Progress, RunRecord
 from tenure._model.states import AT_REST, Action, Health, Status
 from tenure._model.values import codec, stored_json
 from tenure._model.waits import CHILD_NEEDS_REVIEW, SIGNAL_SIZE_LIMIT
@@ -186,6 +186,16 @@ class Run(Handle, Generic[R]):
     def effects(self) -> list[Effect]:
         """For operators."""
         return self._runtime.database.read(on_use.records.effects, self.id)
+
+    def records(self, *, limit: int = 100, after: RunRecord | str | None = None) -> list[RunRecord]:
+        """A page of the run's steps, effects, loops, children and waits, oldest first.
+
+        For the next page, give the last record, or its `cursor`, as `after`. For operators.
+        """
+        cursor = after.cursor if isinstance(after, RunRecord) else after
+        return self._runtime.database.read(
+            on_use.run_records.page, self.id, whole(limit, "limit", 0), cursor
+        )
 
     def diagnostics(self) -> list[Diagnostic]:
         """Each attempt's trace and log, with credentials masked. For operators."""

@@ -25,8 +25,9 @@ from tenure._cli.common import (
     warn,
 )
 from tenure._cli.filters import with_filters
+from tenure._model.reports import RunRecord
 from tenure._runs.reading.filters import FilterOptions
-from tenure._util.text import masked, secrets_in
+from tenure._util.text import cleaned, masked, secrets_in
 from tenure.errors import InvalidArguments, NoResult
 
 if TYPE_CHECKING:
@@ -94,6 +95,9 @@ def show(
     diagnostics: Annotated[
         bool, typer.Option("--diagnostics", help="Add each attempt's trace and log.")
     ] = False,
+    records: Annotated[
+        bool, typer.Option("--records", help="Add each step, effect, child and wait, in order.")
+    ] = False,
     json: Json = False,
 ) -> None:
     """Show a run, its descendants, its history, and why it is not moving."""
@@ -106,9 +110,11 @@ def show(
     family = tree(run)
     if json:
         extra = {"why": why, "history": history, "in_doubt": doubts} | as_data(family)
-        print_json(
-            as_json(run) | extra | ({"diagnostics": run.diagnostics()} if diagnostics else {})
-        )
+        if diagnostics:
+            extra["diagnostics"] = run.diagnostics()
+        if records:
+            extra["records"] = list(_all_records(run))
+        print_json(as_json(run) | extra)
         return
     fields: list[tuple[str, object]] = [
         ("id", run.id),
@@ -140,8 +146,32 @@ def show(
         ("AT", "EVENT", "STATUS", "BY", "NOTE"),
         ((event.at, event.kind, event.status, event.by, event.note) for event in history),
     )
+    if records:
+        say()
+        _print_records(run)
     if diagnostics:
         _print_diagnostics(run)
+
+
+def _all_records(run: Run[Any]) -> Iterator[RunRecord]:
+    page = run.records()
+    while page:
+        yield from page
+        page = run.records(after=page[-1], limit=1_000)
+
+
+def _print_records(run: Run[Any]) -> None:
+    def outcome(record: RunRecord) -> str | None:
+        if record.value is None:
+            return record.error or record.child
+        text = masked(dumps(record.value, ensure_ascii=False), secrets_in(record.value))
+        return record.error or cleaned(text, 200)
+
+    rows = [(r.at, r.kind, r.name, r.state, outcome(r)) for r in _all_records(run)]
+    if rows:
+        print_table(("AT", "KIND", "NAME", "STATE", "VALUE OR ERROR"), rows)
+    else:
+        say("The run has no records.")
 
 
 def _print_diagnostics(run: Run[Any]) -> None:

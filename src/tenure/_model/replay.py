@@ -176,10 +176,21 @@ def _traits(name: str, shorter: str, itself: str) -> Iterator[object]:
             yield parts[:at], parts[at + 1 :]
 
 
+_ABOUT_TO_BEGIN = "The job was about to begin "
+_NOT_ASKED = ", but has not asked for its earlier "
+
+
+def about_to_begin(message: str) -> str | None:
+    """What the code asks for now, such as `the effect 'pay'`, if this is a `diverged` message."""
+    if not message.startswith(_ABOUT_TO_BEGIN):
+        return None
+    return message.removeprefix(_ABOUT_TO_BEGIN).partition(_NOT_ASKED)[0]
+
+
 def diverged(name: str, kind: Kind, record: Record) -> str:
     """The message of a run that has strayed."""
     return (
-        f"The job was about to begin the {kind} {name!r:.200}, but has not asked for its earlier "
+        f"{_ABOUT_TO_BEGIN}the {kind} {name!r:.200}{_NOT_ASKED}"
         f"{record.kind} {record.name!r:.200}. If that was renamed, give the job `renamed=`. "
         "Resuming the run accepts the difference."
     )

@@ -59,6 +59,28 @@ class Effect:
     at: datetime
 
 
+@dataclass(frozen=True, kw_only=True)
+class RunRecord:
+    """One thing that a run did or waited for."""
+
+    kind: str
+    name: str
+    state: str
+    """For a child, the child's status."""
+    value: Any
+    """As plain JSON."""
+    error: str | None
+    child: str | None
+    """For a child, its id."""
+    key: str | None
+    """For an effect, its idempotency key."""
+    attempt: int
+    """0 if the run took the record over from the run that it continues."""
+    at: datetime
+    cursor: str
+    """Given as `after`, it asks for the records that follow this one."""
+
+
 @dataclass(frozen=True)
 class Diagnostic:
     attempt: int

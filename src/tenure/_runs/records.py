@@ -42,6 +42,9 @@ def _run_has(*conditions: sa.ColumnElement[bool]) -> sa.ColumnElement[bool]:
 HAS_DOUBT = _run_has(_IN_DOUBT)
 """True of the row of a run that has an effect in doubt."""
 
+POSITION_BY_TIME = record_rows.c.at * sa.literal_column("1024")
+"""For a record from before format 0003, which has no `ordinal`. Like `STRIDE`, it leaves gaps."""
+
 ENDED_THE_RUN = record_rows.c.state == "fatal"
 """True of the record of a wait whose timeout or failure the job did not catch."""
 
@@ -213,8 +216,7 @@ def _find(dialect: Dialect) -> sa.Executable:
 def _records(value: Any, whole: Any) -> sa.Select[Any]:
     """The fields of a `Record`."""
     row = record_rows.c
-    # A record from before format 0003 has only its time. The factor leaves gaps, as `STRIDE` does.
-    position = sa.func.coalesce(row.ordinal, row.at * sa.literal_column("1024"))
+    position = sa.func.coalesce(row.ordinal, POSITION_BY_TIME)
     place = (position.label("ordinal"), row.source_digest, row.standing, row.try_number)
     rest = (row.sealed, row.name_hash, whole.label("whole"))
     return sa.select(row.name, row.kind, row.state, value.label("value"), *place, *rest).where(

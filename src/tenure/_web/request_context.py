@@ -59,8 +59,11 @@ class RequestContext:
             raise _forbidden(action)
 
     async def readable(self, runs: Sequence[Run[Any]]) -> list[Run[Any]]:
+        return await self.permitted("read", runs)
+
+    async def permitted(self, action: Action, runs: Sequence[Run[Any]]) -> list[Run[Any]]:
         answers = await self.authorizer.answers(
-            [about_run(self.principal, "read", run) for run in runs]
+            [about_run(self.principal, action, run) for run in runs]
         )
         return [run for run, yes in zip(runs, answers, strict=True) if yes]
 

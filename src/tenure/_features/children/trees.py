@@ -15,6 +15,7 @@ from tenure._features.children import children
 from tenure._features.waits import waits
 from tenure._features.waits.waits import Wait
 from tenure._model.states import ACTIVE, Status
+from tenure._runs import records as run_records
 from tenure._runs import rows
 from tenure._runs.reading import reads
 from tenure._runs.rows import RunRow
@@ -47,6 +48,12 @@ def counts(db: StoreConnection, parent: str) -> dict[Status, int]:
     every = sa.union_all(ended, live).subquery()
     found = Counter(dict(map(tuple, db.rows(sa.select(every, sa.func.count()).group_by(*every.c)))))
     return {status: found[status] for status in Status if found[status]}
+
+
+def is_map(db: StoreConnection, parent: str, name: str) -> bool:
+    """Whether the run has a map of this name."""
+    record = run_records.find(db, parent, name)
+    return record is not None and record.kind == "map"
 
 
 def notable(db: StoreConnection, parent: str, most: int) -> list[RunRow]:

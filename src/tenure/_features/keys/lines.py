@@ -95,6 +95,33 @@ def heads(db: StoreConnection, keys: Collection[str]) -> list[Entry]:
     return list(first.values())
 
 
+def position(db: StoreConnection, run_id: str, key: str, cap: int) -> int | None:
+    """1 for the run that gets the key next, and `None` for one that is not in line."""
+    holder = holder_ids(db, [key]).get(key, "")
+    if holder == run_id or not (own := _entries(db, "run_id", [run_id], 1)):
+        return None
+    return _count(db, _waiting(db, key, holder).where(lines.c.seq <= own[0].seq), cap)
+
+
+def behind(
+    db: StoreConnection, holder: str, key: str, most: int, cap: int
+) -> tuple[list[str], int]:
+    """The first runs in line and the line's length, up to `cap`, if `holder` has the key."""
+    if holder_ids(db, [key]).get(key) != holder:
+        return [], 0
+    waiting = _waiting(db, key, holder)
+    return [run_id for (run_id,) in db.rows(waiting.limit(most))], _count(db, waiting, cap)
+
+
+def _waiting(db: StoreConnection, key: str, holder: str) -> Any:
+    query = sa.select(lines.c.run_id).where(lines.c.key_hash == key, lines.c.run_id != holder)
+    return db.dialect.by_index(query.order_by(lines.c.seq), lines, "tenure_lines_key")
+
+
+def _count(db: StoreConnection, entries: sa.Select[Any], cap: int) -> int:
+    return int(db.value(sa.select(sa.func.count()).select_from(entries.limit(cap).subquery())))
+
+
 def advance(db: StoreConnection, keys: Collection[str]) -> list[Move]:
     """The moves that give each of these keys, which have no holder, to the first run in line."""
     moves, served = [], []

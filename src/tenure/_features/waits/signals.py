@@ -15,7 +15,7 @@ from typing import Any, Self
 
 import sqlalchemy as sa
 
-from tenure._db import callers
+from tenure._db import callers, payloads
 from tenure._db.connection import StoreConnection, built_once, text_param
 from tenure._db.database import Database
 from tenure._db.dialects.base import Dialect
@@ -64,6 +64,17 @@ def find(db: StoreConnection, run_id: str, name: str) -> Any:
 @built_once
 def _find(dialect: Dialect) -> sa.Executable:
     return sa.select(signals.c.value).where(_OF_RUN, signals.c.name_hash == text_param("hash"))
+
+
+def plain_values(
+    db: StoreConnection, run_id: str, names: Sequence[str], longest: int
+) -> dict[str, str]:
+    """By name, as plain JSON, the values of these signals. Those that are longer are left out."""
+    by_hash = {digest(name): name for name in names}
+    query = sa.select(signals.c.name_hash, payloads.if_short(signals.c.value, longest))
+    query = query.where(_OF_RUN, db.dialect.among(signals.c.name_hash, "hashes"))
+    found = db.rows(query, run=run_id, hashes=db.dialect.pack(list(by_hash)))
+    return {by_hash[hash]: codec.plain_json(value) for hash, value in found if value}
 
 
 def counts(db: StoreConnection, run_ids: Sequence[str]) -> dict[str, int]:

@@ -12,7 +12,7 @@ from tenure._api.run import Run, result_json
 from tenure._api.run_json import as_json
 from tenure._api.schedule import Schedule, ScheduleDetails
 from tenure._features.monitoring import overview
-from tenure._model.reports import Diagnostic, Event
+from tenure._model.reports import Diagnostic, Event, RunRecord
 from tenure._util.text import KEY_LIMIT
 from tenure._web import bulk, schedules
 from tenure._web.api import downloads, events, metrics, shapes
@@ -162,6 +162,19 @@ async def wake_run(context: Authenticated, id: str) -> Response:
 @router.get("/api/runs/{id}/diagnostics", response_model=list[Diagnostic])
 async def get_diagnostics(context: Authenticated, id: str) -> Response:
     return _json(await run_in_threadpool((await context.run(id, "diagnostics")).diagnostics))
+
+
+@router.get("/api/runs/{id}/records", response_model=list[RunRecord])
+async def list_records(
+    context: Authenticated, id: str, chosen: Annotated[shapes.RecordsQuery, Query()]
+) -> Response:
+    """Oldest first. The `Link` header names the next page. 410 once they have expired."""
+    run, limit = await context.run(id, "diagnostics"), chosen.limit
+    found = await run_in_threadpool(run.records, limit=limit + 1, after=chosen.after)
+    if len(found) <= limit:
+        return _json(found)
+    link = _next(context.request, f"/api/runs/{run.id}/records", after=found[limit - 1].cursor)
+    return _json(found[:limit], Link=link)
 
 
 @router.post("/api/runs/{id}/recover", response_model=RUN, openapi_extra=takes(shapes.Recover))

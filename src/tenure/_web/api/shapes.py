@@ -62,6 +62,11 @@ class ChildrenQuery(BaseModel):
     limit: Annotated[int, Field(ge=1, le=PAGE_LIMIT)] = 100
 
 
+class RecordsQuery(BaseModel):
+    after: Name | None = None
+    limit: Annotated[int, Field(ge=1, le=PAGE_LIMIT)] = 100
+
+
 class SaveSchedule(Body):
     job: Name
     cron: LongText

@@ -58,6 +58,15 @@ def clipped(text: str) -> str:
     return text if len(text) <= SHOWN else f"{text[:SHOWN]}\n… ({len(text) - SHOWN:,} more)"
 
 
+def one_line(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def shortened(text: str) -> str:
+    """For a cell of a table."""
+    return text if len(text) <= 200 else f"{text[:199]}…"
+
+
 def counted(count: int, noun: str, cap: float = math.inf) -> str:
     return f"{count:,}+ {noun}s" if count >= cap else diagnoses.counted(count, noun)
 
@@ -88,6 +97,8 @@ FILTERS = {
         failure_count,
         words,
         pretty,
+        one_line,
+        shortened,
         around_ids,
         brief,
     )

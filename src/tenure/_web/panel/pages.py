@@ -19,6 +19,7 @@ from fastapi import APIRouter, Depends, Request, Response
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import ImmutableMultiDict
 
+from tenure._features.monitoring.run_records import TOO_LONG
 from tenure._model.states import Status
 from tenure._web.auth.security import prefix, read_body, refuse_cross_site
 from tenure._web.panel.controls import BLANK
@@ -102,7 +103,7 @@ _templates = jinja2.Environment(
     lstrip_blocks=True,
 )
 _templates.filters |= FILTERS | {"segment": functools.partial(quote, safe="")}
-_templates.globals |= {"BLANK": BLANK, "STATUSES": list(Status)}
+_templates.globals |= {"BLANK": BLANK, "STATUSES": list(Status), "TOO_LONG": TOO_LONG}
 
 router = APIRouter()
 

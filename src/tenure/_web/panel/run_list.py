@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -19,10 +20,10 @@ from tenure._model.states import REASONS, Status
 from tenure._runs.reading.filters import FilterOptions, checked_reason
 from tenure._runs.runtime import runtime_of
 from tenure._util.text import KEY_LIMIT, NAME_LIMIT, checked
-from tenure._web.auth.access import about_run
+from tenure._web.panel import formats
 from tenure._web.panel.pages import FormValues, WrongFields, or_again, page, redirect
 from tenure._web.request_context import Authenticated, RequestContext
-from tenure.errors import InvalidArguments
+from tenure.errors import InvalidArguments, NoResult, NotFound
 
 PAGE = 50
 
@@ -119,6 +120,7 @@ async def list_page(context: RequestContext, search: Search, before: str = "") -
         "runs",
         runs=found[:PAGE],
         causes=await causes(context, found[:PAGE]),
+        arguments=await arguments_of(context, found[:PAGE] if "parent" in filters else []),
         search=search,
         older=found[PAGE - 1].id if len(found) > PAGE else None,
         before=before,
@@ -130,15 +132,27 @@ async def list_page(context: RequestContext, search: Search, before: str = "") -
 async def causes(context: RequestContext, shown: Sequence[Run[Any]]) -> dict[str, str]:
     """By run, the exception that its message hides, if the principal may see that."""
     raised = [run for run in shown if run.reason == "error"]
-    questions = [about_run(context.principal, "diagnostics", run) for run in raised]
-    answers = await context.authorizer.answers(questions)
-    allowed = [run for run, yes in zip(raised, answers, strict=True) if yes]
+    allowed = await context.permitted("diagnostics", raised)
     read = runtime_of(context.app).database.read
     return (
         await run_in_threadpool(read, failures.causes, [run.id for run in allowed])
         if allowed
         else {}
     )
+
+
+async def arguments_of(context: RequestContext, shown: Sequence[Run[Any]]) -> dict[str, str]:
+    """By run, its arguments on one line, if the principal may see them."""
+
+    def read(runs: Sequence[Run[Any]]) -> dict[str, str]:
+        found = {}
+        for run in runs:
+            with contextlib.suppress(NoResult, NotFound):
+                pairs = (f"{name}={formats.one_line(value)}" for name, value in run.args().items())
+                found[run.id] = formats.shortened(", ".join(pairs))
+        return found
+
+    return await run_in_threadpool(read, await context.permitted("diagnostics", shown))
 
 
 async def _by_id(context: RequestContext, run_id: str) -> Response:

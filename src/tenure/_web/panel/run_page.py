@@ -1,94 +1,38 @@
-"""The page of one run."""
+"""The page of one run: how it stands and what can be done, above its sections."""
 
 from __future__ import annotations
 
-import json
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from datetime import datetime
+import contextlib
 from typing import Any
 
 from fastapi import APIRouter, Response
 from starlette.concurrency import run_in_threadpool
 
 from tenure._api import run_reads
-from tenure._api.run import Run, result_json
-from tenure._api.run_reads import EndedStage, Recovery, why_waiting
+from tenure._api.run import Run
+from tenure._api.run_reads import why_waiting
 from tenure._features.children import trees
-from tenure._features.monitoring import failures, overview
-from tenure._model.reports import Event
-from tenure._model.states import HELD, Status
-from tenure._runs.runtime import runtime_of
+from tenure._features.keys import lines
+from tenure._features.monitoring import failures, overview, run_records
+from tenure._model import replay
+from tenure._model.reports import RunRecord
+from tenure._model.states import Health, Status
+from tenure._util.text import digest
 from tenure._web.api import downloads
+from tenure._web.auth.access import Action
 from tenure._web.panel import formats
 from tenure._web.panel.pages import page
-from tenure._web.panel.run_list import causes, link_to
+from tenure._web.panel.run_list import link_to
+from tenure._web.panel.run_sections import SECTIONS, View, gather_all
 from tenure._web.request_context import Authenticated, RequestContext
 from tenure.errors import NoResult
 
-# A run's events in the panel's words.
+PERMISSIONS: tuple[Action, ...] = ("cancel", "force_cancel", "recover", "resolve", "rerun", "wake")
+"""Those that the forms need. The templates find them in `may`, with those of the sections."""
 
-
-_WORDS = {"resume": "resumed", "fail": "marked as failed", "cancel": "marked as cancelled"}
-
-
-def worded(events: Sequence[Event], recoveries: Sequence[Recovery]) -> list[Event]:
-    """Names each recovery by its action. A note that only repeats the action is left out."""
-    actions = {(each.at, each.attempt): each.action for each in recoveries}
-    return [
-        replace(event, kind=_WORDS[action], note=None if event.note == action else event.note)
-        if event.kind == "recovered" and (action := actions.get((event.at, event.attempt)))
-        else event
-        for event in events
-    ]
-
-
-# A run's attempts and stages, placed on one axis of time.
-
-
-@dataclass(frozen=True)
-class Bar:
-    label: str
-    kind: str
-    """`waiting`, `stage`, or how the attempt stands or ended."""
-    seconds: float
-    left: float
-    width: float
-    """With `left`, in hundredths of the axis."""
-
-
-def timeline(
-    run: Run[Any], history: Sequence[Event], stages: Sequence[EndedStage], now: datetime
-) -> list[Bar]:
-    end = run.finished_at or now
-    spans = [("Queued", "waiting", run.created_at, run.started_at or end)]
-    for index, began in enumerate(history):
-        if began.kind != "started":
-            continue
-        last = next((e for e in history[index:] if e.status not in HELD), None)
-        kind = "running" if last is None else last.status
-        spans.append((f"Attempt {began.attempt}", kind, began.at, last.at if last else end))
-        spans += [
-            (stage.name, "stage", stage.began_at, stage.ended_at)
-            for stage in sorted(stages, key=lambda stage: stage.began_at)
-            if stage.attempt == began.attempt
-        ]
-    whole = max((max(span[3] for span in spans) - run.created_at).total_seconds(), 1e-6)
-    bars = []
-    for label, kind, first, final in spans:
-        seconds = max(0.0, (final - first).total_seconds())
-        left = min(99.4, max(0.0, (first - run.created_at).total_seconds() / whole * 100))
-        bars.append(Bar(label, kind, seconds, left, max(0.6, seconds / whole * 100)))
-    return bars
-
-
-LATEST = 200
-"""Events, effects and stages on a run's page."""
-CHILDREN = 10
-SIGNALS = 20
-"""How many of the signals that a run waits for get a form."""
-
-_TROUBLE = (Status.NEEDS_REVIEW, Status.FAILED, Status.TIMED_OUT)
+FORMS = 20
+"""How many of the signals that a run waits for get a form, and how many effects in doubt."""
+DISPUTED = 10
 
 router = APIRouter()
 
@@ -96,20 +40,24 @@ router = APIRouter()
 @router.get("/runs/{id}")
 async def run_page(context: Authenticated, id: str) -> Response:
     run = await context.run(id)
-    may = await context.allowed(
-        run,
-        "cancel",
-        "force_cancel",
-        "diagnostics",
-        "recover",
-        "resolve",
-        "rerun",
-        "wake",
+    needed = dict.fromkeys([*PERMISSIONS, *(each.needs for each in SECTIONS)])
+    view = View(context, run, await context.allowed(run, *needed), await context.now())
+    sections = await gather_all(view)
+    shown = sections["records"]["shown"] if sections["records"] else []
+    standing = await run_in_threadpool(_standing, view, shown)
+    standing["signals"] = await context.sendable(run, standing["signals"][:FORMS])
+    return await page(
+        context,
+        "run",
+        run=run,
+        may=view.may,
+        now=view.now,
+        link_to=link_to,
+        sections=[name for name, found in sections.items() if found],
+        **sections,
+        **standing,
+        **await _relatives(context, run),
     )
-    details = await run_in_threadpool(_details, run, "diagnostics" in may)
-    details["signals"] = await context.sendable(run, details["signals"][:SIGNALS])
-    relatives = await _relatives(context, run)
-    return await page(context, "run", run=run, may=may, link_to=link_to, **details, **relatives)
 
 
 @router.get("/runs/{id}/download")
@@ -126,52 +74,39 @@ async def _relatives(context: RequestContext, run: Run[Any]) -> dict[str, Any]:
         run_reads.get_many, context.app, [id for id in ids.values() if id]
     )
     readable = {each.id: each for each in await context.readable(list(found.values()))}
-    counts = await run_in_threadpool(trees.child_counts, run)
-    children: list[Run[Any]] = []
-    # Those in trouble come first, since a thousand others may have been started after them.
-    for statuses in (counts.keys() & _TROUBLE, counts.keys() - _TROUBLE):
-        if statuses and (room := CHILDREN - len(children)):
-            children += await context.runs(parent=run.id, status=statuses, limit=room)
-    related = {name: readable.get(id or "") for name, id in ids.items()}
-    return related | {
-        "child_counts": counts,
-        "children": children,
-        "causes": await causes(context, children),
-    }
+    return {name: readable.get(id or "") for name, id in ids.items()}
 
 
-def _details(run: Run[Any], private: bool) -> dict[str, Any]:
-    events, now = run.history(), overview.now(runtime_of(run))
-    stages = run_reads.ended_stages(run)
-    effects = run.effects() if private else []
-    read = runtime_of(run).database.read
-    cause = read(failures.causes, [run.id]).get(run.id) if private and run.reason else None
-    details: dict[str, Any] = {
-        "now": now,
+def _standing(view: View, records_shown: list[RunRecord]) -> dict[str, Any]:
+    run, private = view.run, "diagnostics" in view.may
+    stuck = run.status == Status.NEEDS_REVIEW or run.health == Health.LOST
+    found: dict[str, Any] = {
+        "stuck": stuck,
         "why": why_waiting(run, detailed=private),
-        "history": worded(events, run_reads.recoveries(run))[-LATEST:],
-        "earlier": max(0, len(events) - LATEST),
-        "timeline": timeline(run, events[-LATEST:], stages[-LATEST:], now),
-        "effects": effects[-LATEST:],
-        "doubts": [effect for effect in effects if effect.state == "in_doubt"],
         "signals": trees.waited_signals(run),
         "sleeping": trees.waits_for_a_time(run)
-        or (run.status == Status.PENDING and run.due_at > now),
-        "cause": cause,
-        "group": read(failures.key_of, run.id) if private and run.finished_at else None,
-        "diagnostics": run.diagnostics()[-10:] if private else [],
-        "expired": False,
-        "files": {},
+        or (run.status == Status.PENDING and run.due_at > view.now),
+        "cause": view.read(failures.causes, [run.id]).get(run.id)
+        if private and run.reason
+        else None,
+        "group": view.read(failures.key_of, run.id) if private and run.finished_at else None,
+        "position": view.read(lines.position, run.id, digest(run.key), overview.COUNT_CAP)
+        if run.key is not None and run.status == Status.WAITING
+        else None,
+        "stage_is_a_map": run.stage is not None and view.read(trees.is_map, run.id, run.stage),
+        "doubts": [record for record in records_shown if record.state == "in_doubt"][:FORMS],
+        "strayed": None,
         "args": None,
-        "result": None,
     }
-    try:
-        details["files"] = run_reads.file_sizes(run)
-        if private:
-            details["args"] = formats.pretty(run.args())
-        if run.status == Status.COMPLETED and (text := result_json(run)) != "null":
-            small = len(text) <= formats.SHOWN
-            details["result"] = formats.pretty(json.loads(text)) if small else formats.clipped(text)
-    except NoResult:
-        details["expired"] = True
-    return details
+    if not private:
+        return found
+    # Only a run that waits for a decision is worth a search through all its records.
+    if stuck:
+        found["doubts"] = view.read(run_records.in_doubt, run.id, FORMS)
+    if stuck and (asks_for := replay.about_to_begin(run.message or "")):
+        before = view.read(run_records.disputed, run.id, DISPUTED + 1, formats.SHOWN)
+        more = len(before) > DISPUTED
+        found["strayed"] = {"before": before[:DISPUTED], "more": more, "now": asks_for}
+    with contextlib.suppress(NoResult):
+        found["args"] = formats.pretty(run.args())
+    return found
