@@ -11,7 +11,7 @@ import pytest
 from fastapi.testclient import TestClient
 
 import tenure
-from tenure._features.files import chunks as file_chunks
+from tenure._features.files import files
 from tenure._features.files.streams import CHUNK, ChunkWriter
 from tenure.web import Principal, create_app
 from tests.files.support import content
@@ -79,7 +79,8 @@ def test_writes_and_seeks_give_what_they_give_in_memory(seed):
         for file in (writer, model):
             file.seek(position)
             file.write(data)
-    assert writer.finish() == len(model.getvalue())
+    writer.save()
+    assert writer.size == len(model.getvalue())
     assert b"".join(saved[start] for start in sorted(saved)) == model.getvalue()
 
 
@@ -111,7 +112,7 @@ def test_memory_holds_a_few_chunks_whatever_the_size(sandbox, load):
 @pytest.mark.parametrize("in_parts", [False, True])
 def test_a_file_past_the_limit_is_refused_by_name(sandbox, load, monkeypatch, in_parts):
     jobs = load()
-    monkeypatch.setattr("tenure._features.files.result_files.DATABASE_LIMIT", 79)
+    monkeypatch.setattr("tenure._features.files.storage.DATABASE_LIMIT", 79)
     run = sandbox.run(jobs.in_parts) if in_parts else sandbox.run(jobs.whole, 80)
     name = "rows.csv" if in_parts else "noise.bin"
     assert (run.status, run.attempt) == ("failed", 1)
@@ -157,7 +158,7 @@ def test_a_holder_that_lost_its_run_writes_no_chunk(sandbox, load):
 def test_a_purge_removes_a_few_chunks_at_a_time_and_locks_no_run(sandbox, load, monkeypatch):
     jobs = load()
     run = sandbox.run(jobs.whole, 5 * CHUNK)
-    reader, remove_some, seen = run.open("noise.bin"), file_chunks.remove_some, []
+    reader, remove_some, seen = run.open("noise.bin"), files.remove_some_chunks, []
 
     def watched(db, file_id):
         more = remove_some(db, file_id)
@@ -166,8 +167,8 @@ def test_a_purge_removes_a_few_chunks_at_a_time_and_locks_no_run(sandbox, load, 
         seen.append(chunks(sandbox))
         return more
 
-    monkeypatch.setattr(file_chunks, "_REMOVED_AT_ONCE", 2)
-    monkeypatch.setattr(file_chunks, "remove_some", watched)
+    monkeypatch.setattr(files, "_CHUNKS_REMOVED_AT_ONCE", 2)
+    monkeypatch.setattr(files, "remove_some_chunks", watched)
     sandbox.advance(3601)
     sandbox.app.purge()
     assert (seen, chunks(sandbox)) == ([5, 3, 1], 0)

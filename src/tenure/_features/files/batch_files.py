@@ -18,8 +18,8 @@ from typing import IO, TYPE_CHECKING, Any
 from tenure._attempt.attempt import Attempt, Extension, inside
 from tenure._db.connection import StoreConnection
 from tenure._features.files import files
-from tenure._features.files.result_files import OpenFiles, require_room
-from tenure._features.files.storage import files_of, piece_of
+from tenure._features.files.result_files import JobFile, OpenFiles
+from tenure._features.files.storage import files_of, piece_of, require_room
 from tenure._model.ids import new_ids
 from tenure._model.outcome import AttemptOutcome
 from tenure._util.text import checked, digest
@@ -66,7 +66,7 @@ class LoopFiles(Extension):
     def loop_skips(self, loop: str, *, ended: bool) -> None:
         """Called when a loop passes over the batches that were committed earlier."""
         attempt = self._attempt
-        for file in OpenFiles.of(attempt).files:
+        for file in [*OpenFiles.of(attempt).files.values()]:
             file.loop_skips(loop)
         if not ended:
             self.unpublished.add(loop)
@@ -83,9 +83,8 @@ class LoopFiles(Extension):
                 file = _File(name, row.parts_id, row.location, size)
             else:
                 parts_id = digest(attempt.run_id, name)
-                file = _File(
-                    name, parts_id, files_of(attempt.runtime).locate(attempt.run_id, parts_id), 0
-                )
+                location = files_of(attempt.runtime).locate(attempt.run_id, parts_id)
+                file = _File(name, parts_id, location, 0)
             self._files.setdefault(name, file)
         return self._files[name]
 
@@ -115,7 +114,7 @@ class BatchFiles:
     def __init__(self, attempt: Attempt, loop: str) -> None:
         self._attempt = attempt
         self._loop = loop
-        self._place = inside.get()
+        self._opened_inside = inside.get()
         self._parts: dict[str, _Part] = {}
         self._ended = self._committed = False
 
@@ -143,25 +142,17 @@ class BatchFiles:
             # A wrapper may flush as it is collected, where nobody would see an exception.
             error, row_id = _incomplete(file.name), file.row(self._loop)["id"]
             attempt.abort(AttemptOutcome("failed", "misuse", str(error)))
+            spoil = partial(attempt.database.write_one, files.change, attempt.id, row_id)
             attempt.close_at_end(
-                lambda: attempt.blocking(
-                    partial(
-                        attempt.database.write_one,
-                        files.change,
-                        attempt.id,
-                        row_id,
-                        incomplete=1,
-                        closed_at=None,
-                    )
-                )
+                lambda: attempt.blocking(partial(spoil, incomplete=1, closed_at=None))
             )
             raise error
         if self._ended or attempt.over:
             raise Misuse(f"The batch that opened the file {file.name!r} has ended.")
-        if (place := inside.get()) != self._place:
+        if (enclosing := inside.get()) != self._opened_inside:
             raise Misuse(
-                f"The file {file.name!r} cannot be written inside {place}, which is skipped if the "
-                "batch is done again. Return the data from there, and write it afterwards."
+                f"The file {file.name!r} cannot be written inside {enclosing}, which is skipped if "
+                "the batch is done again. Return the data from there, and write it afterwards."
             )
 
     @contextlib.contextmanager
@@ -208,6 +199,7 @@ class _Part:
         self.pieces: list[tuple[str, int]] = []
         """The id and the size of each piece that is stored whole."""
         self._attempt = attempt
+        self._store = files_of(attempt.runtime)
         self._open_pieces = open_pieces
         self._piece: tuple[str, IO[bytes]] | None = None
         self._written = 0
@@ -224,10 +216,7 @@ class _Part:
             require_room(file.name, file.location, file.committed + self.size + data.nbytes)
             if self._piece is None:
                 (piece,) = new_ids(1)
-                self._piece = (
-                    piece,
-                    files_of(attempt.runtime).write(piece_of(file.location, piece), attempt),
-                )
+                self._piece = piece, self._store.write(piece_of(file.location, piece), attempt)
                 self._open_pieces.add(self._piece[1])
             self._piece[1].write(data)
             self._written += data.nbytes
@@ -236,9 +225,7 @@ class _Part:
         with self._writing():
             if self._piece is not None:
                 piece, target = self._piece
-                size = files_of(self._attempt.runtime).close(
-                    target, piece_of(self.file.location, piece)
-                )
+                size = self._store.close(target, piece_of(self.file.location, piece))
                 self._open_pieces.discard(target)
                 self.pieces.append((piece, size))
                 self._piece, self._written = None, 0
@@ -269,7 +256,7 @@ class _Part:
                 raise
 
 
-class BatchFile(io.BufferedIOBase):
+class BatchFile(JobFile):
     """Appends to one batch's part. It need not be closed, and closing it commits nothing."""
 
     def __init__(self, batch: BatchFiles, part: _Part) -> None:
@@ -277,12 +264,8 @@ class BatchFile(io.BufferedIOBase):
         self._batch = batch
         self._part = part
 
-    def writable(self) -> bool:
-        return True
-
     def write(self, data: ReadableBuffer, /) -> int:
-        if self.closed:
-            raise ValueError(f"The file {self.name!r} is closed.")
+        self._require_open()
         if (view := memoryview(data)).nbytes:
             self._batch.require_writable(self._part.file)
             self._part.write(view)
@@ -293,19 +276,13 @@ class BatchFile(io.BufferedIOBase):
         return True
 
     def tell(self) -> int:
-        """The position in the whole file, so 0 is the place for a header."""
+        """The position in the whole file, so a header belongs at 0."""
         return self._part.file.committed + self._part.size
 
     def seek(self, offset: int, whence: int = io.SEEK_SET, /) -> int:
         if offset != (self.tell() if whence == io.SEEK_SET else 0):
             raise io.UnsupportedOperation(f"A batch can only append to the file {self.name!r}.")
         return self.tell()
-
-    def finish(self, *, whole: bool) -> None:
-        self.close()
-
-    def __del__(self) -> None:
-        """Stays open, or a wrapper that is collected with it would skip its flush."""
 
 
 def _require_complete(rows: Sequence[Any]) -> None:

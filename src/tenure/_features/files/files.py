@@ -1,7 +1,8 @@
-"""Where a run's files are. A row is made when a file is opened, so that purging finds strays.
+"""The rows of result files. One is made when a file is opened, so that purging finds strays.
 
-Each row is one version of a name. A file of `batch.file` has a row for each loop that adds to it.
-These share a `parts_id`, under which `file_parts` lists the committed pieces in order.
+Each row of `files` is one version of a name. A file of `batch.file` has a row for each loop that
+adds to it. These share a `parts_id`, under which `file_parts` lists the committed pieces in order.
+`file_chunks` holds the bytes of the files that are stored in the database.
 """
 
 from __future__ import annotations
@@ -11,7 +12,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from tenure._db.connection import StoreConnection
+from tenure._db.connection import StoreConnection, built_once, number_param, text_param
+from tenure._db.dialects.base import Dialect
+from tenure._db.schema import file_chunks as chunks
 from tenure._db.schema import file_parts as parts
 from tenure._db.schema import files, records, runs
 from tenure._model.attempts import AttemptId
@@ -20,7 +23,11 @@ from tenure._runs.parts import Resumes
 from tenure._runs.reading import reads
 from tenure._util.text import digest
 
+IN_DATABASE = "database://"
+"""A location that begins so goes on with the file's id and, for a piece, a slash and its id."""
+
 _PARTS_REMOVED_AT_ONCE = 1000
+_CHUNKS_REMOVED_AT_ONCE = 32
 
 
 def add(db: StoreConnection, hold: AttemptId, row: dict[str, str]) -> bool:
@@ -140,3 +147,61 @@ def remove_some_parts(db: StoreConnection, parts_id: str) -> bool:
     if starts:
         db.change(sa.delete(parts).where(ours, parts.c.start <= starts[-1]))
     return len(starts) == _PARTS_REMOVED_AT_ONCE
+
+
+# Bytes in the database
+
+_OF_CONTENT = (chunks.c.file_id == text_param("of_file"), chunks.c.piece == text_param("of_piece"))
+_AT_POSITION = chunks.c.start == number_param("position")
+
+
+def save_chunk(
+    db: StoreConnection, hold: AttemptId, location: str, start: int, data: bytes, new: bool
+) -> bool:
+    """Returns False, and saves nothing, if the run is not held. It is safe to repeat."""
+    stored = db.dialect.encode_bytes(db.seal(chunks.c.data, data))
+    params = fence.params(hold) | _content(location)
+    return db.change(_save_chunk(db.dialect, new), **params, position=start, bytes=stored) > 0
+
+
+def chunk_around(db: StoreConnection, location: str, position: int) -> tuple[int, bytes]:
+    """The start and the bytes of the last chunk that begins at or before `position`."""
+    row = db.row(_chunk_around(db.dialect), **_content(location), position=position)
+    return (0, b"") if row is None else (row.start, bytes(row.data))
+
+
+def remove_some_chunks(db: StoreConnection, location: str) -> bool:
+    """Removes a few megabytes, so that the transaction is short. Returns whether more are left."""
+    file_id, key = _content(location)["of_file"], (chunks.c.piece, chunks.c.start)
+    first = sa.select(*key).where(chunks.c.file_id == file_id).order_by(*key)
+    found = db.rows(first.limit(_CHUNKS_REMOVED_AT_ONCE))
+    each = [{"of_file": file_id, "of_piece": piece, "position": start} for piece, start in found]
+    db.each(sa.delete(chunks).where(*_OF_CONTENT, _AT_POSITION), each)
+    return len(found) == _CHUNKS_REMOVED_AT_ONCE
+
+
+def _content(location: str) -> dict[str, str]:
+    file_id, _, piece = location.removeprefix(IN_DATABASE).partition("/")
+    return {"of_file": file_id, "of_piece": piece}
+
+
+@built_once
+def _save_chunk(dialect: Dialect, new: bool) -> sa.Executable:
+    if not new:
+        statement = sa.update(chunks).where(*_OF_CONTENT, _AT_POSITION, fence.still_held())
+        return statement.values(data=dialect.bytes_param("bytes"))
+    source = sa.select(
+        text_param("of_file").label("file_id"),
+        text_param("of_piece").label("piece"),
+        number_param("position").label("start"),
+        dialect.bytes_param("bytes").label("data"),
+    )
+    held = source.select_from(runs).where(fence.holds()).with_for_update()
+    return dialect.upsert(chunks, lambda _: {"piece": chunks.c.piece}, held)
+
+
+@built_once
+def _chunk_around(dialect: Dialect) -> Any:
+    query = sa.select(chunks.c.start, chunks.c.data)
+    query = query.where(*_OF_CONTENT, chunks.c.start <= number_param("position"))
+    return query.order_by(chunks.c.start.desc()).limit(sa.literal_column("1"))

@@ -11,16 +11,15 @@ import io
 import sys
 import threading
 from collections.abc import Callable, Generator
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 from tenure._attempt.attempt import Attempt, Extension, inside
 from tenure._features.files import files
-from tenure._features.files.storage import DATABASE_LIMIT, files_of, in_database
+from tenure._features.files.storage import files_of, in_database, require_room
 from tenure._model.ids import new_ids
 from tenure._model.outcome import AttemptOutcome
 from tenure._runs import records
 from tenure._util.text import checked
-from tenure.errors import Misuse
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
@@ -29,19 +28,38 @@ if TYPE_CHECKING:
     from tenure._attempt.journal.journal import Journal
 
 
-def require_room(name: str, location: str, size: int) -> None:
-    if size > DATABASE_LIMIT and in_database(location):
-        raise Misuse(
-            f"The file {name!r} would be larger than 1 GB, the limit for a file in the database. "
-            "For larger files, name a folder or an object store with App(files=…)."
-        )
+class JobFile(io.BufferedIOBase):
+    """A file as `ctx.file` or `batch.file` gives it to a job."""
+
+    name: str
+
+    def writable(self) -> bool:
+        return True
+
+    def finish(self, *, whole: bool) -> None:
+        """Closes the file. `whole` is false if an error ends its block."""
+        super().close()
+
+    def _require_open(self) -> None:
+        if self.closed:
+            raise ValueError(f"The file {self.name!r} is closed.")
+
+    def __del__(self) -> None:
+        """Does not close the file.
+
+        That would publish one that the job only dropped, and a wrapper that is collected with it
+        would skip its flush.
+        """
 
 
 class OpenFiles(Extension):
-    files: tuple[ResultFile, ...] = ()
+    def __init__(self, attempt: Attempt) -> None:
+        super().__init__(attempt)
+        self.files: dict[str, ResultFile] = {}
+        """By id."""
 
 
-class ResultFile(io.BufferedIOBase):
+class ResultFile(JobFile):
     id: str
 
     def __init__(self, attempt: Attempt, journal: Journal, name: str) -> None:
@@ -51,6 +69,7 @@ class ResultFile(io.BufferedIOBase):
         self.name = checked(name, "A file's name")
         self._attempt = attempt
         self._journal = journal
+        self._store = files_of(attempt.runtime)
         self._handling = sys.exception()
         self._lock = threading.Lock()
         self._failure: BaseException | None = None
@@ -60,28 +79,24 @@ class ResultFile(io.BufferedIOBase):
         self._first_step_saved = False
         self._skipped_loops: list[str] = []
         replaying = attempt.claim.attempt > 1 or attempt.claim.lineage is not None
-        open_here = {file.id for file in OpenFiles.of(attempt).files}
+        open_here = set(OpenFiles.of(attempt).files)
         self._earlier = attempt.read(files.versions, attempt.run_id, name) if replaying else ()
         self._recorded_steps = self._steps_that_wrote_earlier()
         (self.id,) = new_ids(1)
-        self._location = files_of(attempt.runtime).locate(attempt.run_id, self.id)
+        self._location = self._store.locate(attempt.run_id, self.id)
         row = {"id": self.id, "name": self.name, "location": self._location}
         attempt.write(files.add, False, attempt.id, row)
-        self._file = attempt.blocking(files_of(attempt.runtime).write, self._location, attempt)
-        OpenFiles.of(attempt).files += (self,)
+        self._file = attempt.blocking(self._store.write, self._location, attempt)
+        OpenFiles.of(attempt).files[self.id] = self
         # The fence has just passed, so no later holder made any of these rows.
         for earlier in self._earlier:
             unfinished = earlier.closed_at is None and earlier.parts_id is None
             if unfinished and earlier.id not in open_here and in_database(earlier.location):
                 self._remove(earlier.id, earlier.location, keep_row=earlier.first_step is not None)
 
-    def writable(self) -> bool:
-        return True
-
     def write(self, data: ReadableBuffer, /) -> int:
         with self._lock:
-            if self.closed:
-                raise ValueError(f"The file {self.name!r} is closed.")
+            self._require_open()
             try:
                 require_room(self.name, self._location, self.tell() + memoryview(data).nbytes)
                 self._note_first_step()
@@ -107,11 +122,9 @@ class ResultFile(io.BufferedIOBase):
     def finish(self, *, whole: bool) -> None:
         if self.closed:
             return
-        super().close()
+        super().finish(whole=whole)
         attempt = self._attempt
-        OpenFiles.of(attempt).files = tuple(
-            file for file in OpenFiles.of(attempt).files if file is not self
-        )
+        del OpenFiles.of(attempt).files[self.id]
         try:
             if not whole or attempt.over:
                 return
@@ -123,16 +136,11 @@ class ResultFile(io.BufferedIOBase):
                 self._locked(self._file.close)
                 self._remove(self.id, self._location)
             else:
-                size = self._locked(
-                    lambda: files_of(attempt.runtime).close(self._file, self._location)
-                )
+                size = self._locked(lambda: self._store.close(self._file, self._location))
                 attempt.write(files.close, False, attempt.id, self.id, size)
         finally:
             if not self._file.closed:
                 self._locked(self._file.close)
-
-    def __del__(self) -> None:
-        """Does not close the file, which would publish one that the job only dropped."""
 
     def _locked(self, function: Callable[[], Any]) -> Any:
         def call() -> Any:
@@ -146,7 +154,7 @@ class ResultFile(io.BufferedIOBase):
     def _remove(self, file_id: str, location: str, *, keep_row: bool = False) -> None:
         """Otherwise each attempt would leave another unused copy until the purge."""
         attempt = self._attempt
-        attempt.persist(lambda: files_of(attempt.runtime).remove(location, None))
+        attempt.persist(lambda: self._store.remove(location, None))
         if not keep_row:
             attempt.persist(lambda: attempt.database.write_one(files.forget, file_id))
 
@@ -202,21 +210,12 @@ class ResultFile(io.BufferedIOBase):
             self._first_step_saved = True
 
 
-# An async job's result file.
-
-
-class _Writer(Protocol):
-    """A `ResultFile`, or a batch's part of one."""
-
-    def write(self, data: Any, /) -> int: ...
-    def tell(self) -> int: ...
-    def finish(self, *, whole: bool) -> None: ...
-
-
 class AsyncFile:
-    _file: _Writer
+    """Either kind of file, for an async job. It is opened when it is first awaited."""
 
-    def __init__(self, attempt: AsyncAttempt, name: str, open_file: Callable[[], _Writer]) -> None:
+    _file: JobFile
+
+    def __init__(self, attempt: AsyncAttempt, name: str, open_file: Callable[[], JobFile]) -> None:
         self.name = name
         self._attempt = attempt
         self._open_file = open_file

@@ -11,24 +11,30 @@ import os
 from functools import partial
 from typing import IO, TYPE_CHECKING, Any, cast
 
-from tenure._features.files import chunks, files
-from tenure._features.files.streams import ChunkWriter, JoinedReader, reader
+from tenure._db.database import Database
+from tenure._db.payloads import Cipher
+from tenure._features.files import files
+from tenure._features.files.streams import ChunkWriter, SealedWriter, Section, joined, unsealed
 from tenure._runs.runtime import Runtime
-from tenure.errors import NotFound
+from tenure.errors import Misuse, NotFound
 
 if TYPE_CHECKING:
     from tenure._attempt.attempt import Attempt
-    from tenure._db.database import Database
-    from tenure._features.files.chunks import Content
 
 DATABASE_LIMIT = 1_000_000_000
 """The most bytes in one file that is stored in the database."""
 
-_IN_DATABASE = "database://"
-
 
 def in_database(location: str) -> bool:
-    return location.startswith(_IN_DATABASE)
+    return location.startswith(files.IN_DATABASE)
+
+
+def require_room(name: str, location: str, size: int) -> None:
+    if size > DATABASE_LIMIT and in_database(location):
+        raise Misuse(
+            f"The file {name!r} would be larger than 1 GB, the limit for a file in the database. "
+            "For larger files, name a folder or an object store with App(files=…)."
+        )
 
 
 def piece_of(location: str, piece: str) -> str:
@@ -41,7 +47,7 @@ def files_of(runtime: Runtime) -> Files:
     path = getattr(database.dialect, "path", None)
     # SQLite has one writer, whom a large file would keep from all other work.
     default = f"{path}-files" if path else None
-    return Files(database, runtime.files_root or default, runtime.folder)
+    return Files(database, runtime.files_root or default, runtime.folder, database.dialect.cipher)
 
 
 def remove_content(runtime: Runtime, file: Any) -> None:
@@ -52,9 +58,12 @@ def remove_content(runtime: Runtime, file: Any) -> None:
 class Files:
     """A file's location is made of ids alone, so that no name of a user's becomes a path."""
 
-    def __init__(self, database: Database, root: str | None, folder: str) -> None:
+    def __init__(
+        self, database: Database, root: str | None, folder: str, cipher: Cipher | None = None
+    ) -> None:
         """With no `root`, new files go to the database. A relative one starts from `folder`."""
         self._database = database
+        self._cipher = cipher
         path = (root or "").removeprefix("file://")
         local = "://" not in path and not path.startswith("~")
         self._root = os.path.join(folder, path) if root and local else root
@@ -62,42 +71,47 @@ class Files:
     def locate(self, run_id: str, file_id: str) -> str:
         """A URL without credentials, which any process can store and find again."""
         if self._root is None:
-            return f"{_IN_DATABASE}{file_id}"
+            return f"{files.IN_DATABASE}{file_id}"
         system, path = _file_system(self._root)
         return str(system.unstrip_protocol(f"{path.rstrip('/')}/{run_id}-{file_id}"))
 
     def write(self, location: str, holder: Attempt) -> IO[bytes]:
         """Begins a file or a piece. Finish it with `close`, or give it up with its own `close`."""
         if in_database(location):
-            return cast(IO[bytes], self._write_chunks(_content(location), holder))
+            return cast(IO[bytes], self._write_chunks(location, holder))
         system = self._system(location)
         try:
-            return cast(IO[bytes], system.open(location, "wb"))
+            target = system.open(location, "wb")
         except FileNotFoundError:
             # Only now: on an object store, which has no folders, this would create the bucket.
             system.makedirs(location.rpartition("/")[0], exist_ok=True)
-        return cast(IO[bytes], system.open(location, "wb"))
+            target = system.open(location, "wb")
+        if self._cipher is not None:
+            target = SealedWriter(self._cipher, target, partial(system.cat_file, location))
+        return cast(IO[bytes], target)
 
-    def close(self, file: IO[bytes], location: str) -> int:
+    def close(self, file: Any, location: str) -> int:
         """Makes the file last through a power cut, and returns its size."""
-        if isinstance(file, ChunkWriter):
-            return file.finish()
         with file:
+            if isinstance(file, ChunkWriter):
+                file.save()
             if location.startswith("file://"):
                 file.flush()
                 os.fsync(file.fileno())
+        if isinstance(file, ChunkWriter):
+            return file.size
         return int(self._system(location).size(location))
 
     def open(self, file: Any) -> IO[bytes]:
         """Reads a closed file, given its row."""
         if file.parts_id is None:
             return self._read(file.location, file.size)
-        return reader(JoinedReader(file.size, partial(self._part_around, file)))
+        return joined(file.size, partial(self._part_around, file))
 
     def remove(self, location: str, parts_id: str | None) -> None:
         """Removes a file's content, in short transactions that lock no run."""
         if in_database(location):
-            while self._database.write(chunks.remove_some, _content(location).file_id):
+            while self._database.write(files.remove_some_chunks, location):
                 pass
         else:
             with contextlib.suppress(FileNotFoundError):
@@ -117,32 +131,29 @@ class Files:
         if location.startswith("file://"):
             system.rmdir(location)
 
-    def _write_chunks(self, content: Content, holder: Attempt) -> ChunkWriter:
-        def save(start: int, data: bytes, new: bool) -> None:
-            work = chunks.add if new else chunks.replace
-            holder.write(work, False, holder.id, content, start, data)
-
-        def load(start: int) -> bytes:
-            return holder.read(chunks.around, content, start)[1]
-
-        return ChunkWriter(save, load)
+    def _write_chunks(self, location: str, holder: Attempt) -> ChunkWriter:
+        return ChunkWriter(
+            lambda *chunk: holder.write(files.save_chunk, False, holder.id, location, *chunk),
+            lambda start: holder.read(files.chunk_around, location, start)[1],
+        )
 
     def _read(self, location: str, size: int) -> IO[bytes]:
         if in_database(location):
-            return reader(JoinedReader(size, partial(self._chunk_around, _content(location))))
+            return joined(size, partial(self._chunk_around, location))
         try:
-            return cast(IO[bytes], self._system(location).open(location, "rb"))
+            source: IO[bytes] = self._system(location).open(location, "rb")
         except FileNotFoundError:
             raise NotFound(
                 "The file is not where the worker wrote it. On several machines, "
                 "App(files=…) must name storage that they all reach."
             ) from None
+        return source if self._cipher is None else unsealed(self._cipher, source, size)
 
-    def _chunk_around(self, content: Content, position: int) -> tuple[int, int, IO[bytes]]:
-        start, data = self._database.read(chunks.around, content, position)
+    def _chunk_around(self, location: str, position: int) -> Section:
+        start, data = self._database.read(files.chunk_around, location, position)
         return start, len(data), io.BytesIO(data)
 
-    def _part_around(self, file: Any, position: int) -> tuple[int, int, IO[bytes]] | None:
+    def _part_around(self, file: Any, position: int) -> Section | None:
         if (part := self._database.read(files.part_around, file.parts_id, position)) is None:
             return None
         return part.start, part.size, self._read(piece_of(file.location, part.piece), part.size)
@@ -161,10 +172,3 @@ def _file_system(url: str) -> tuple[Any, str]:
 
     # Not kept: a file system refuses to work after a fork, and fsspec keeps one per process.
     return cast(tuple[Any, str], fsspec.url_to_fs(url))
-
-
-def _content(location: str) -> Content:
-    from tenure._features.files.chunks import Content
-
-    file_id, _, piece = location.removeprefix(_IN_DATABASE).partition("/")
-    return Content(file_id, piece)

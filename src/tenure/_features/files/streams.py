@@ -6,6 +6,7 @@ import io
 from collections.abc import Callable
 from typing import IO, TYPE_CHECKING
 
+from tenure._db.payloads import Cipher
 from tenure.errors import NotFound
 
 if TYPE_CHECKING:
@@ -14,19 +15,22 @@ if TYPE_CHECKING:
 CHUNK = 256 * 1024
 """As base64, a chunk still fits a MySQL `max_allowed_packet` of 1 MB."""
 
+_CONTENT = "tenure_files.content"
+"""What a cipher is given as the column of a file outside the database."""
+
 Section = tuple[int, int, IO[bytes]]
 """Where a section of a file starts, its size, and its bytes."""
 
 
 class _Positioned(io.RawIOBase):
     _position = 0
-    _size = 0
+    size = 0
 
     def seekable(self) -> bool:
         return True
 
     def seek(self, offset: int, whence: int = io.SEEK_SET, /) -> int:
-        origins = {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self._size}
+        origins = {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self.size}
         if (position := origins[whence] + offset) < 0:
             raise OSError("Cannot seek to before the start of a file.")
         self._position = position
@@ -34,10 +38,10 @@ class _Positioned(io.RawIOBase):
 
 
 class ChunkWriter(_Positioned):
-    """Can seek, as `zipfile` and `wave` do to complete a header. `close` gives the file up."""
+    """Can seek, as `zipfile` and `wave` do to complete a header. `close` saves nothing."""
 
     def __init__(
-        self, save: Callable[[int, bytes, bool], None], load: Callable[[int], bytes]
+        self, save: Callable[[int, bytes, bool], object], load: Callable[[int], bytes]
     ) -> None:
         """Both take the position of a chunk's start. `save` is also told whether it is new."""
         self._save = save
@@ -52,41 +56,81 @@ class ChunkWriter(_Positioned):
 
     def write(self, data: ReadableBuffer, /) -> int:
         view = memoryview(data).cast("B")
-        while view and (gap := self._position - self._size) > 0:
-            self._put(self._size, memoryview(bytes(min(gap, CHUNK))))
+        while view and (gap := self._position - self.size) > 0:
+            self._put(self.size, memoryview(bytes(min(gap, CHUNK))))
         self._put(self._position, view)
         self._position += len(view)
         return len(view)
 
-    def finish(self) -> int:
-        """Saves the last chunk, and returns the file's size."""
-        self._save_chunk()
-        self.close()
-        return self._size
+    def save(self) -> None:
+        """Saves the chunk that is in memory. Call this before `close`, or that chunk is lost."""
+        if self._unsaved:
+            self._save(self._start, bytes(self._chunk), self._new)
+            self._unsaved = self._new = False
 
     def _put(self, position: int, data: memoryview) -> None:
         while data:
             offset = position % CHUNK
             if (start := position - offset) != self._start:
-                self._save_chunk()
-                new = start >= self._size
+                self.save()
+                new = start >= self.size
                 self._chunk = bytearray(b"" if new else self._load(start))
                 self._start, self._new = start, new
             fitting, data = data[: CHUNK - offset], data[CHUNK - offset :]
             self._chunk[offset : offset + len(fitting)] = fitting
             self._unsaved = True
             position += len(fitting)
-            self._size = max(self._size, position)
-
-    def _save_chunk(self) -> None:
-        if self._unsaved:
-            self._save(self._start, bytes(self._chunk), self._new)
-            self._unsaved = self._new = False
+            self.size = max(self.size, position)
 
 
-class JoinedReader(_Positioned):
-    def __init__(self, size: int, section_around: Callable[[int], Section | None]) -> None:
-        self._size = size
+class SealedWriter(ChunkWriter):
+    """Writes a file outside the database as sealed chunks, all but the last of one size."""
+
+    def __init__(
+        self, cipher: Cipher, target: IO[bytes], read: Callable[[int, int], bytes]
+    ) -> None:
+        """`read(start, end)` reads back what `target` has flushed."""
+        stride = _sealed_chunk_size(cipher)
+
+        def save(start: int, data: bytes, new: bool) -> None:
+            if (position := start // CHUNK * stride) != target.tell():
+                target.seek(position)
+            target.write(cipher.seal(_CONTENT, data))
+
+        def load(start: int) -> bytes:
+            target.flush()
+            position = start // CHUNK * stride
+            return cipher.open(_CONTENT, read(position, position + stride))
+
+        super().__init__(save, load)
+        self._target = target
+
+    def seekable(self) -> bool:
+        return self._target.seekable()
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET, /) -> int:
+        # `zipfile` tries it to find out. `tell` comes here too.
+        if not self.seekable() and (offset, whence) != (0, io.SEEK_CUR):
+            raise io.UnsupportedOperation("This file store cannot seek while it writes.")
+        return super().seek(offset, whence)
+
+    def flush(self) -> None:
+        self._target.flush()
+
+    def fileno(self) -> int:
+        return self._target.fileno()
+
+    def close(self) -> None:
+        with self._target:
+            super().close()
+
+
+class _JoinedReader(_Positioned):
+    def __init__(
+        self, size: int, section_around: Callable[[int], Section | None], source: IO[bytes] | None
+    ) -> None:
+        self._source = source or io.BytesIO()
+        self.size = size
         self._section_around = section_around
         self._section: Section = (0, 0, io.BytesIO())
 
@@ -95,7 +139,7 @@ class JoinedReader(_Positioned):
 
     def readinto(self, buffer: WriteableBuffer, /) -> int:
         view, position = memoryview(buffer).cast("B"), self._position
-        if position >= self._size or not view:
+        if position >= self.size or not view:
             return 0
         if not self._holds(position) and (section := self._section_around(position)):
             self._section[2].close()
@@ -114,6 +158,7 @@ class JoinedReader(_Positioned):
 
     def close(self) -> None:
         self._section[2].close()
+        self._source.close()
         super().close()
 
     def _holds(self, position: int) -> bool:
@@ -121,8 +166,29 @@ class JoinedReader(_Positioned):
         return start <= position < start + size
 
 
-def reader(raw: JoinedReader) -> IO[bytes]:
-    """Reads ahead, so that a missing file is reported before a download has begun."""
-    buffered = io.BufferedReader(raw, CHUNK)
-    buffered.peek()
+def joined(
+    size: int, section_around: Callable[[int], Section | None], source: IO[bytes] | None = None
+) -> IO[bytes]:
+    """A file to read that is made of sections. Closing it also closes `source`."""
+    buffered = io.BufferedReader(_JoinedReader(size, section_around, source), CHUNK)
+    buffered.peek()  # so that a missing file is reported before a download has begun
     return buffered
+
+
+def unsealed(cipher: Cipher, source: IO[bytes], size: int) -> IO[bytes]:
+    """Reads what a `SealedWriter` wrote. `size` is how many bytes that was given."""
+    if source.seek(0, io.SEEK_END) == size:  # It was written before there was a cipher.
+        source.seek(0)
+        return source
+    stride = _sealed_chunk_size(cipher)
+
+    def chunk_around(position: int) -> Section:
+        source.seek(position // CHUNK * stride)
+        data = cipher.open(_CONTENT, source.read(stride))
+        return position - position % CHUNK, len(data), io.BytesIO(data)
+
+    return joined(size, chunk_around, source)
+
+
+def _sealed_chunk_size(cipher: Cipher) -> int:
+    return CHUNK + len(cipher.seal(_CONTENT, b""))
