@@ -159,7 +159,8 @@ class RunRow(NamedTuple):
 
 def _columns_of_run_row() -> Iterator[sa.Column[Any]]:
     for name, hint in RunRow.__annotations__.items():
-        optional = get_origin(hint) is Union
+        origin: object = get_origin(hint)
+        optional = origin is Union
         _, make, *length = get_args(get_args(hint)[0] if optional else hint)
         column = make(name, *length)
         column.nullable, column.primary_key = optional, name == "id"
