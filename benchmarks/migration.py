@@ -53,7 +53,7 @@ def fill(engine: sa.Engine, total: int) -> None:
     for table in found.tables.values():
         if (id := table.c.get("id" if table.name == "tenure_runs" else "run_id")) is None:
             continue
-        values = {column.name: column for column in table.c if column.name != "seq"}
+        values: dict[str, Any] = {each.name: each for each in table.c if each.name != "seq"}
         for unique in {id.name, "request_key"} & values.keys():
             values[unique] = copies.c.prefix + sa.func.substr(values[unique], 7, type_=sa.String)
         rows = sa.select(*values.values()).select_from(copies.join(table, sa.true()))

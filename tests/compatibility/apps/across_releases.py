@@ -10,7 +10,7 @@ import sqlalchemy as sa
 import tenure
 from tests.support.harness import app, signal_test, wait_for_test
 
-RELEASE = "new" if importlib.util.find_spec("tenure._db.migrations.formats") else "old"
+RELEASE = "new" if importlib.util.find_spec("tenure._db") else "old"
 ROWS = 1005
 
 
