@@ -167,6 +167,7 @@ def test_workers_wait_for_a_writer_that_holds_sqlite(site):
     assert all(worker.alive for worker in workers)
 
 
+@pytest.mark.slow
 @pytest.mark.databases("mysql")
 def test_eight_workers_drain_a_thousand_runs(site):
     jobs = site.load("counted.py")
