@@ -17,7 +17,7 @@ from tests.support.scrambling import NotSealedForThisColumn, Scrambler
 MARKER = "ana-lives-at-12-elm-road"
 
 READABLE = """
-    runs.key runs.tags runs.counts records.name files.location files.first_step
+    runs.key runs.tags runs.counts records.name output.step files.location files.first_step
     waits.waits revisits.children schedules.expression schedules.options
     workers.jobs workers.queues workers.fault locks.name locks.process failed_evictions.cause
 """
@@ -109,6 +109,7 @@ def test_a_marker_sent_through_every_feature_is_in_no_table(sandbox, jobs, tmp_p
     assert whole.refresh().result() == [MARKER] * 8
     assert (whole.args(), whole.meta()) == ({"text": MARKER}, meta)
     assert [effect.result for effect in whole.effects()] == [MARKER]
+    assert [item.value for item in whole.output()] == [MARKER]
     assert [whole.open(name).read() for name in ("whole", "parts")] == [MARKER.encode()] * 2
     assert [joined.refresh().result(), follower.refresh().result()] == [MARKER] * 2
     assert [run.refresh().message for run in many] == [f"{MARKER} {n}" for n in range(3)]

@@ -57,6 +57,11 @@ class AsyncContext(BaseContext):
         self._progress(done, total)
         return _NOTHING
 
+    def emit(self, value: object) -> Awaitable[None]:
+        """Takes effect at once; `await` is optional."""
+        self._emitter.emit(value)
+        return _NOTHING
+
     async def sleep(self, seconds: Duration) -> None:
         await self._attempt.spawn(sleep, self._attempt, seconds)
 

@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from tenure._attempt.stops import Stage
     from tenure._features.children.calls import Children
     from tenure._features.children.maps import MappedRuns
+    from tenure._features.output.emitter import Emitter
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -123,6 +124,12 @@ class BaseContext(batches.AttemptHandle):
 
         return Children.of(self._attempt)
 
+    @cached_property
+    def _emitter(self) -> Emitter:
+        from tenure._features.output.emitter import Emitter
+
+        return Emitter.of(self._live)
+
     def _map(self, name: str, job: Job[..., Any], arguments: Any, tolerate: int | None) -> Any:
         from tenure._features.children.maps import Mapper
 
@@ -167,6 +174,13 @@ class Context(BaseContext):
     def progress(self, done: int, total: int | None = None) -> None:
         """Cheap enough for every row. Within a stage it never goes backwards."""
         self._progress(done, total)
+
+    def emit(self, value: object) -> None:
+        """Appends to the run's output, from any of the job's threads. See `run.output`.
+
+        It waits for the database only if the job emits faster than that can write.
+        """
+        self._emitter.emit(value)
 
     def transaction(self) -> AbstractContextManager[Connection]:
         """Commits only if this attempt holds the run and has time. A later attempt repeats it."""

@@ -45,6 +45,12 @@ class Executor:
             from tenure._features.children.calls import Children
 
             Children.of(attempt)  # A resumed rerun restarts its children before its job begins.
+        if claim.output_settled is not None:
+            from tenure._features.output.emitter import Emitter
+
+            Emitter.of(
+                attempt
+            )  # Work that is done again withdraws its items, even if it adds none.
         return attempt
 
     def execute(self, attempt: Attempt) -> AttemptOutcome:

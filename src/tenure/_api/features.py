@@ -10,6 +10,7 @@ from tenure._features.hooks import calling, hook_runs, on_purge
 from tenure._features.keys import busy_keys, lines
 from tenure._features.limits import admission
 from tenure._features.monitoring import diagnoses, failures
+from tenure._features.output import chunks
 from tenure._features.schedules import findings, firing
 from tenure._features.waits import signals, waits
 from tenure._runs import parts, purging, runtime
@@ -28,6 +29,7 @@ moves.AFTER_END += [
 
 parts.PARTS += [
     Part(schema.files, "result", files.inherit, Outside(files.of_runs, storage.remove_content)),
+    Part(schema.output, "result", chunks.inherit),
     Part(schema.signals, "result", signals.inherit),
     Part(schema.children, "result", resumes.inherit),
     Part(schema.waits, "result"),

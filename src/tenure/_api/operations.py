@@ -7,6 +7,7 @@ from tenure._features.actions import actions, reruns
 from tenure._features.files import files, storage
 from tenure._features.locks import lock
 from tenure._features.monitoring import run_records, stats
+from tenure._features.output import reading as output
 from tenure._features.schedules import editing
 from tenure._features.waits import signals, waits
 from tenure._runs import purging, records
@@ -21,6 +22,7 @@ __all__ = [
     "filters",
     "lanes",
     "lock",
+    "output",
     "purging",
     "reads",
     "records",

@@ -6,7 +6,7 @@ import contextlib
 import json
 import math
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import IO, TYPE_CHECKING, Any, Generic, TypeVar, cast
@@ -15,7 +15,7 @@ from tenure._api import on_use
 from tenure._db.errors import Outage, WrongSchema
 from tenure._model import labels
 from tenure._model.attempts import current_attempt
-from tenure._model.reports import Diagnostic, Effect, Eta, Event, Progress, RunRecord
+from tenure._model.reports import Diagnostic, Effect, Eta, Event, OutputItem, Progress, RunRecord
 from tenure._model.states import AT_REST, Action, Health, Status
 from tenure._model.values import codec, stored_json
 from tenure._model.waits import CHILD_NEEDS_REVIEW, SIGNAL_SIZE_LIMIT
@@ -151,6 +151,36 @@ class Run(Handle, Generic[R]):
         if found is None:
             raise NotFound(f"Run {self.id} has no file {name!r:.200}.")
         return on_use.storage.files_of(self._runtime).open(found)
+
+    def output(self, *, after: int = 0, follow: bool = False) -> Iterator[OutputItem]:
+        """What the job has emitted, in order. Raises `NoResult` once the result has expired.
+
+        With `follow`, it goes on until the run has ended or needs review. With that or `after`,
+        an item's `withdraws` may list earlier items to drop.
+        """
+        reader = self._reader(after, follow)
+        while not reader.done:
+            yield from reader.read()
+            time.sleep(reader.pause)
+
+    async def aoutput(self, *, after: int = 0, follow: bool = False) -> AsyncIterator[OutputItem]:
+        """`output`, under asyncio."""
+        import asyncio
+
+        reader = await self._runtime.on_thread(self._reader, after, follow)
+        while not reader.done:
+            for item in await self._runtime.on_thread(reader.read):
+                yield item
+            await asyncio.sleep(reader.pause)
+
+    def _reader(self, after: int, follow: bool) -> on_use.output.Reader:
+        return on_use.output.Reader(
+            self._runtime,
+            self.id,
+            whole(after, "after", 0, 2**62),
+            follow=follow,
+            overdue=self._overdue,
+        )
 
     def children(
         self,

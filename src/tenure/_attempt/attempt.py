@@ -133,6 +133,15 @@ class Extension:
     def before_job(self) -> None:
         """Called inside the middleware, just before the job's function."""
 
+    def before_work(self, key: str) -> None:
+        """Called before a step, an effect, a `once` or a batch is really done, and not replayed.
+
+        Each try at the same work has the same `key`, in every attempt.
+        """
+
+    def after_work(self, key: str) -> None:
+        """Called once that work is recorded, and so will not be done again."""
+
     def before_record(self) -> None:
         """Called before a record is written outside a transaction, and before the run waits.
 
@@ -256,7 +265,8 @@ class Attempt(Stopping):
         return dict(json.loads(self.claim.counts or "{}"))
 
     def before_record(self) -> None:
-        for extension in self.extensions.values():
+        # The journal is last, since its caught errors are records too.
+        for extension in reversed([*self.extensions.values()]):
             extension.before_record()
 
     def close_at_end(self, close: Callable[[], object]) -> None:

@@ -230,30 +230,34 @@ def _batches(
         attempt.lock_transactions()
         attempt.transaction_lock.release()
     with journal.using(name, "loop") as record:
-        label, name = cleaned(name, NAME_LIMIT), journal.stored_name(name)
+        given_name, name = name, journal.stored_name(name)
         saved: Any = journal.value(name, record.value) if record else {"done": 0, "place": None}
         done = saved["done"]
-        with stages.stage(label, done=done, total=total) as stage:
+        with stages.stage(cleaned(given_name, NAME_LIMIT), done=done, total=total) as stage:
             if done:
                 output.loop_skips(name, ended=record.state == "done")
             if record and record.state == "done":
                 return
             if done:
-                source.resume(done, saved["place"])
-            while (taken := source.take(size))[0]:
-                items, position = taken
-                done += len(items)
-                files = output.for_batch(name)
-                batch = Batch(attempt, journal, name, stage, items, done, position, files)
-                try:
-                    yield batch
-                finally:
-                    unfinished = batch._leave()  # noqa: SLF001
-                if unfinished:
-                    raise Misuse(
-                        f"A batch of {name!r:.200} was not committed. "
-                        "End each with `with batch.transaction()` or with `batch.done()`."
-                    )
+                with journal.working(given_name, skipped=True):
+                    source.resume(done, saved["place"])
+            while True:
+                with journal.working(given_name, done):
+                    items, position = source.take(size)
+                    if not items:
+                        break
+                    done += len(items)
+                    files = output.for_batch(name)
+                    batch = Batch(attempt, journal, name, stage, items, done, position, files)
+                    try:
+                        yield batch
+                    finally:
+                        unfinished = batch._leave()  # noqa: SLF001
+                    if unfinished:
+                        raise Misuse(
+                            f"A batch of {name!r:.200} was not committed. "
+                            "End each with `with batch.transaction()` or with `batch.done()`."
+                        )
                 attempt.check()
             output.publish(name)
             journal.save(name, "loop", "done", compact({"done": done, "place": None}), False)

@@ -135,6 +135,7 @@ class RunRow(NamedTuple):
     eta_high: Big | None
     slow_at: Big | None  # When it counts as slow, unless it reports again.
     counts: Text | None  # JSON.
+    output_settled: Big | None  # Null until it emits. No item up to this number can be withdrawn.
 
     # The end, and how long each part is kept after it
     message: UsersText | None
@@ -251,6 +252,20 @@ requests = _table(
     word("request_key", 32, primary_key=True),
     payload("request_args"),
     word("run_id", 32, nullable=False),
+)
+
+# What a run has emitted, in chunks of consecutive items.
+output = _table(
+    "output",
+    word("run_id", 32, primary_key=True),
+    big("last_seq", primary_key=True),
+    big("first_seq", nullable=False),
+    big("end_byte", nullable=False),  # The size of all the run's output up to here.
+    word("work", 32, nullable=False),  # A hash of the step, effect, `once` or batch around them.
+    text("step"),  # Its name.
+    big("reached", nullable=False),  # The job had been given the records up to this position.
+    big("withdrawn_by"),  # The number of the item that withdrew them.
+    payload("content", nullable=False),  # The values, one on each line.
 )
 
 # Result files

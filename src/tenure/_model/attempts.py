@@ -33,6 +33,8 @@ class Claim(NamedTuple):
     queue: str
     owner: str | None
     parent: str | None
+    output_settled: int | None
+    """`None` unless the run has output."""
     # The rest serves only `ctx.run`, which is made of every field that is named after a column.
     key: str | None
     rerun_of: str | None

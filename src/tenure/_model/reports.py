@@ -82,6 +82,21 @@ class RunRecord:
 
 
 @dataclass(frozen=True)
+class OutputItem:
+    """One item of a run's output. An item that has `withdraws` or `missed` has no value."""
+
+    seq: int
+    """Its number. Pass it as `after` to go on from here."""
+    value: Any = None
+    step: str | None = None
+    """The name of the step, effect, `once` or loop that emitted it."""
+    withdraws: tuple[int, ...] = ()
+    """The numbers of earlier items to drop, because their work is being done again."""
+    missed: int = 0
+    """How many items are missing here, because a run keeps only its newest 50 MB."""
+
+
+@dataclass(frozen=True)
 class Diagnostic:
     attempt: int
     trace: str

@@ -45,6 +45,8 @@ class Intervals(NamedTuple):
     # Bookkeeping
     progress: float = 0.25
     spent_time: float = 0.5
+    output_write: float = 0.04
+    """How long a job's emitted items wait in memory."""
     metrics: float = 0.25
     purge: float = 5.0
 
@@ -61,6 +63,8 @@ class Intervals(NamedTuple):
     """The longest pause of a caller that waits for a run's end."""
     events: float = 0.5
     """Between reads of the runs that browsers are watching."""
+    output_read: float = 0.08
+    """Between reads of the output that is being followed."""
     reconnect: float = 5.0
     """How long a start whose reply was lost tries to find out whether it was stored."""
 

@@ -8,7 +8,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from tenure._web.api import events, routes
+from tenure._web.api import events, output, routes
 from tenure._web.auth.auth import Authorizer
 from tenure._web.auth.security import HEADERS, SafeHeaders
 from tenure._web.panel import (
@@ -57,6 +57,7 @@ def build(authorizer: Authorizer) -> FastAPI:
     )
     web.state.authorizer = authorizer
     web.state.poller = events.Poller(authorizer.app)
+    web.state.feed = output.Feed(authorizer.app)
     web.include_router(routes.router)
     web.include_router(routes.public)
     for router in PANEL:

@@ -123,7 +123,7 @@ class Caught:
 
     def write_if_many(self) -> None:
         if len(self._unwritten) > _MOST_UNWRITTEN:
-            self.write()
+            self._attempt.before_record()
 
     # An error leaves the job
 

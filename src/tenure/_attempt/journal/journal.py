@@ -41,6 +41,19 @@ class BatchNames:
         """Until the loop moves on, which may be well after the batch's commit."""
 
 
+class Work:
+    """One try at a step, an effect, a `once` or a batch."""
+
+    def __init__(self, key: str, name: str, skipped: bool) -> None:
+        self.key = key
+        self.name = name
+        self.skipped = skipped
+        """True while a loop reads past the items that it has already committed."""
+
+
+_work_here: ContextVar[tuple[Work, ...]] = ContextVar("tenure_work", default=())
+
+
 class Journal(Extension):
     def __init__(self, attempt: Attempt) -> None:
         super().__init__(attempt)
@@ -62,6 +75,8 @@ class Journal(Extension):
         """The names finished in each batch that is not committed yet, outermost first."""
         self.under_way: set[str] = set()
         """The steps and effects that have begun and not ended."""
+        self._open_work: dict[Work, bool] = {}
+        """Oldest first, each with whether it began in the job's own context variables."""
         self._patches: dict[str, bool] = {}
         self._occurrences: Counter[str] = Counter()
         self._timeouts: dict[Stage, Record] = {}
@@ -247,8 +262,11 @@ class Journal(Extension):
             inner.clear()
 
     def _hand_over(self, stored: str, record: Record | None, *, delivered: bool) -> None:
-        if (position := self._results.pop(stored, None)) is not None:
-            (self.order.hand_over if delivered else self.order.abandon)(position)
+        if (position := self._results.get(stored)) is not None:
+            try:
+                (self.order.hand_over if delivered else self.order.abandon)(position)
+            finally:
+                self._results.pop(stored, None)
         if (
             delivered
             and record
@@ -271,6 +289,38 @@ class Journal(Extension):
         """Stops the run for review, since only a person can bring the value's class back."""
         message = f"The value of {name!r:.200} {error}."
         return self._attempt.abort(AttemptOutcome("review", "unreadable_value", message))
+
+    # The work that is under way
+
+    @contextlib.contextmanager
+    def working(self, name: str, done: int | None = None, skipped: bool = False) -> Iterator[None]:
+        """Around work that is really done, and its record. `done` is where a batch begins."""
+        attempt = self._attempt
+        work = Work(digest(self.stored_name(name), str(done)), name, skipped)
+        for extension in attempt.extensions.values():
+            extension.before_work(work.key)
+        # Never reset, because a loop's generator may be closed in another context.
+        _work_here.set((*filter(self._open_work.__contains__, _work_here.get()), work))
+        self._open_work[work] = current.get() is attempt
+        try:
+            yield
+        finally:
+            del self._open_work[work]
+        for extension in attempt.extensions.values():
+            extension.after_work(work.key)
+
+    def work_here(self) -> Work | None:
+        """The innermost work around the caller."""
+        around = [work for work in _work_here.get() if work in self._open_work]
+        if not around and current.get() is not self._attempt:
+            # A plain thread inherits no context variables, so it counts as inside the job's work.
+            around = [work for work, own in self._open_work.copy().items() if own]
+        return around[-1] if around else None
+
+    @property
+    def given_up_to(self) -> int:
+        """The position up to which the job has been given its records."""
+        return min(self._results.copy().values(), default=self.order.reached + 1) - 1
 
     # Writing
 

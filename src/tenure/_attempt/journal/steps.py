@@ -32,10 +32,11 @@ class Steps(Extension):
         with journal.using(name, "step") as record:
             if record is not None:
                 return self._replayed(name, function, record.value)
-            result = attempt.observer.call_function("step", name, lambda: attempt.call(function))
-            text = _stored(result, name)
-            attempt.observer.reached(f"before the record of step {name!r}")
-            journal.save(name, "step", "done", text)
+            with journal.working(name):
+                call = functools.partial(attempt.call, function)
+                text = _stored(attempt.observer.call_function("step", name, call), name)
+                attempt.observer.reached(f"before the record of step {name!r}")
+                journal.save(name, "step", "done", text)
             attempt.observer.reached(f"after the record of step {name!r}")
             return journal.value(name, text)
 
@@ -50,7 +51,7 @@ class Steps(Extension):
         with journal.using(name, "once") as record:
             if record is not None:
                 return self._replayed(name, function, record.value)
-            with fenced(attempt, seal, label=f"once {name!r}") as connection:
+            with journal.working(name), fenced(attempt, seal, label=f"once {name!r}") as connection:
                 result = attempt.observer.call_function(
                     "once", name, lambda: attempt.call(function, connection)
                 )
@@ -91,7 +92,7 @@ class Steps(Extension):
         if in_doubt and not idempotent:
             attempt.let_effects_finish(attempt.job.grace)
             raise attempt.abort(AttemptOutcome("review", "effect_uncertain", IN_DOUBT))
-        with attempt.postponing_soft_stops():
+        with self._journal.working(name), attempt.postponing_soft_stops():
             return self._applied(name, self._apply(name, function, in_doubt))
 
     def _apply(self, name: str, function: Outside, again: bool) -> object:

@@ -32,7 +32,8 @@ RECHECK = 15.0
 """Seconds between checks that a stream's reader is still let in. Each also keeps it open."""
 STREAM_LIMIT = 1_000
 """Open streams for one principal, in one process."""
-_END = "end"
+END = "end"
+HEADERS = {"X-Accel-Buffering": "no"}
 
 
 @dataclass(eq=False)
@@ -102,12 +103,19 @@ class EventStream(StreamingResponse):
 
 
 def stream(context: RequestContext, run: Run[Any]) -> Response:
-    if run.status in FINAL and context.request.headers.get("last-event-id") == _END:
+    if run.status in FINAL and context.request.headers.get("last-event-id") == END:
         return Response(status_code=204)  # the only answer that stops a browser reconnecting
-    poller: Poller = context.request.app.state.poller
-    if poller.open[context.name] >= STREAM_LIMIT:
+    require_room(context)
+    return EventStream(_events(context.request.app.state.poller, context, run), headers=HEADERS)
+
+
+def wants_stream(request: Request) -> bool:
+    return EventStream.media_type in request.headers.get("accept", "")
+
+
+def require_room(context: RequestContext) -> None:
+    if context.request.app.state.poller.open[context.name] >= STREAM_LIMIT:
         raise Problem(429, "rate_limited", f"You have {STREAM_LIMIT:,} streams open: the limit.")
-    return EventStream(_events(poller, context, run), headers={"X-Accel-Buffering": "no"})
 
 
 def try_again(request: Request, problem: Problem) -> Response | None:
@@ -115,9 +123,10 @@ def try_again(request: Request, problem: Problem) -> Response | None:
 
     After any status but 200, a browser's `EventSource` gives up for good.
     """
-    if getattr(request.scope.get("route"), "response_class", None) is not EventStream:
+    route, from_browser = request.scope.get("route"), wants_stream(request)
+    asks_for_output = from_browser and getattr(route, "name", None) == "get_output"
+    if getattr(route, "response_class", None) is not EventStream and not asks_for_output:
         return None
-    from_browser = EventStream.media_type in request.headers.get("accept", "")
     if problem.status != 503 and not (problem.status == 429 and from_browser):
         return None
     wait = int(problem.headers["Retry-After"]) * 1000
@@ -134,7 +143,7 @@ async def _events(
             if watch.changed.is_set():
                 watch.changed.clear()
                 run = watch.run
-                last = f"id: {_END}\n" if run.status in FINAL else ""
+                last = f"id: {END}\n" if run.status in FINAL else ""
                 yield f"{last}data: {json.dumps(as_json(run))}\n\n"
                 if run.status in AT_REST:
                     return
@@ -142,13 +151,13 @@ async def _events(
                 async with asyncio.timeout(check_at - time.monotonic()):
                     await watch.changed.wait()
             if time.monotonic() >= check_at:
-                if not await _still_allowed(context, watch.run):
+                if not await still_allowed(context, watch.run):
                     return
                 check_at = time.monotonic() + RECHECK
                 yield ":\n\n"
 
 
-async def _still_allowed(context: RequestContext, run: Run[Any]) -> bool:
+async def still_allowed(context: RequestContext, run: Run[Any]) -> bool:
     try:
         principal = await context.authorizer.identify(context.request)
     except (Outage, Busy):

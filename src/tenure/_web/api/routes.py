@@ -15,7 +15,7 @@ from tenure._features.monitoring import overview
 from tenure._model.reports import Diagnostic, Event, RunRecord
 from tenure._util.text import KEY_LIMIT
 from tenure._web import bulk, schedules
-from tenure._web.api import downloads, events, metrics, shapes
+from tenure._web.api import downloads, events, metrics, output, shapes
 from tenure._web.api.shapes import RUN, parsed, takes
 from tenure._web.auth.security import prefix
 from tenure._web.request_context import Authenticated, RequestContext
@@ -130,6 +130,22 @@ async def get_history(context: Authenticated, id: str) -> Response:
 async def watch_run(context: Authenticated, id: str) -> Response:
     """Server-sent events: the run, whenever it changes, until it ends or needs review."""
     return events.stream(context, await context.run(id))
+
+
+@router.get(
+    "/api/runs/{id}/output",
+    response_model=output.OutputPage,
+    responses=shapes.gives(events.EventStream.media_type)
+    | {204: {"description": "The run has ended, and `Last-Event-ID` says that the client knows."}},
+)
+async def get_output(
+    context: Authenticated, id: str, after: Annotated[int, Query(ge=0, le=2**62)] = 0
+) -> Response:
+    """A page, or server-sent events if `Accept` asks for them. 410 once it has expired."""
+    run = await context.run(id)
+    if events.wants_stream(context.request):
+        return await output.stream(context, run, after)
+    return await run_in_threadpool(output.page, run, after)
 
 
 @router.post(

@@ -7,6 +7,7 @@ from tenure._db.tables import big, binary, counter, payload, text, word
 def upgrade(changes: Changes) -> None:
     _children(changes)
     _files(changes)
+    _output(changes)
     _replay(changes)
 
 
@@ -37,6 +38,23 @@ def _files(changes: Changes) -> None:
         word("piece", 32, primary_key=True),
         big("start", primary_key=True),
         binary("data", nullable=False),
+    )
+
+
+def _output(changes: Changes) -> None:
+    """What jobs emit."""
+    changes.add_columns("runs", big("output_settled"))
+    changes.add_table(
+        "output",
+        word("run_id", 32, primary_key=True),
+        big("last_seq", primary_key=True),
+        big("first_seq", nullable=False),
+        big("end_byte", nullable=False),
+        word("work", 32, nullable=False),
+        text("step"),
+        big("reached", nullable=False),
+        big("withdrawn_by"),
+        payload("content", nullable=False),
     )
 
 
