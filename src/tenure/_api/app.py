@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 from tenure._api import on_use
 from tenure._api.job import Job
+from tenure._api.remote import RemoteStarter
 from tenure._api.run import Run, read_run, snapshot_of
 from tenure._api.schedule import Schedule, schedule_of
 from tenure._model.hidden_runs import ON_FINISH, ON_PURGE
-from tenure._model.job_options import Declaration, JobOptions
+from tenure._model.job_options import Declaration, JobOptions, checked_defaults
 from tenure._model.start_request import StartHook
 from tenure._runs.registry import Middleware, MiddlewareFunction
 from tenure._runs.runtime import Handle, Runtime
@@ -64,6 +65,7 @@ class App(Handle):
         lease: Duration = 30,
         files: str | os.PathLike[str] | None = None,
         schema: str | None = None,
+        defaults: JobOptions | None = None,
     ) -> None:
         self._runtime = self._runtime_class(
             database or os.environ.get("TENURE_DATABASE_URL") or None,
@@ -74,6 +76,7 @@ class App(Handle):
             get_run=read_run,
             attach_features=_attach_features,
         )
+        self._defaults = checked_defaults(defaults)
         self._jobs: dict[str, Job[..., Any]] = {}
 
     @property
@@ -105,10 +108,20 @@ class App(Handle):
             return lambda function: self.job(function, **options)
         if not callable(function):
             raise invalid("A job", function, "a function (its options are keywords)")
-        declaration = Declaration(function, options)
+        declaration = Declaration(function, self._defaults | options)
         self._runtime.registry.add(declaration)
         job = self._jobs[declaration.name] = Job(Starter(self._runtime, declaration, {}))
         return job
+
+    def remote(self, name: str, /) -> Job[..., Any]:
+        """The job of this name, for a process that starts it without importing its code.
+
+        Its starts use the options and checks that a worker has published. Making it does no I/O:
+        a start raises `NotFound` if no worker has ever published the job.
+        """
+        if declared := self._runtime.registry.declared.get(checked(name, "A job's name")):
+            return self._jobs[declared.name]
+        return Job(RemoteStarter(self._runtime, name, {}))
 
     def around_attempt(self, function: M, /) -> M:
         """Wraps each attempt in `function(ctx)`, a generator that yields once, for the job."""

@@ -32,11 +32,11 @@ class Job(JobHandle, Generic[P, R]):
     def __init__(self, starter: Starter) -> None:
         self._runtime = starter.runtime
         self._starter = starter
-        self.__doc__ = starter.declaration.function.__doc__
+        self.__doc__ = starter.doc
 
     @property
     def name(self) -> str:
-        return self._starter.declaration.name
+        return self._starter.name
 
     def __repr__(self) -> str:
         return f"<Job {self.name}>"
@@ -66,9 +66,9 @@ class Job(JobHandle, Generic[P, R]):
         connection: Connection | Session | AsyncConnection | AsyncSession | None = None,
     ) -> Job[P, R]:
         """This job with other options for its starts. The job itself is unchanged."""
-        given, job = locals(), self._starter.declaration
-        options = start_options.updated(job, self._starter.options, given)
-        return Job(Starter(self._runtime, job, options))
+        given, starter = locals(), self._starter
+        options = start_options.updated(lambda: starter.declaration, starter.options, given)
+        return Job(starter.with_options(options))
 
     def start(self, /, *args: P.args, **kwargs: P.kwargs) -> Run[R]:
         """Records a run, and returns once that is committed."""

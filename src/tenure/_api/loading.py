@@ -16,7 +16,7 @@ from tenure._api.app import App
 from tenure._api.job import Job
 from tenure._runs.runtime import runtime_of
 from tenure._runs.starting.starter import declaration_of
-from tenure.errors import InvalidArguments
+from tenure.errors import InvalidArguments, NotFound
 
 
 def load_app(target: str) -> App:
@@ -103,8 +103,22 @@ class Parameter(NamedTuple):
 
 def find(app: App, name: str) -> Job[..., Any] | None:
     """The job with this name or alias."""
-    declaration = runtime_of(app).registry.declared.get(name)
-    return None if declaration is None else app.jobs[declaration.name]
+    if not runtime_of(app).uses_published_jobs:
+        declaration = runtime_of(app).registry.declared.get(name)
+        return None if declaration is None else app.jobs[declaration.name]
+    try:
+        return app.remote(declaration_of(app.remote(name)).name)
+    except (NotFound, InvalidArguments):
+        return None
+
+
+def all_jobs(app: App) -> list[Job[..., Any]]:
+    runtime = runtime_of(app)
+    if not runtime.uses_published_jobs:
+        return list(app.jobs.values())
+    from tenure._features.remote import published
+
+    return [app.remote(name) for name in runtime.database.read(published.names)]
 
 
 def parameters(job: Job[..., Any]) -> list[Parameter]:

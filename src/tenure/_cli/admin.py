@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from tenure._cli.common import Json, get_app, print_json, require_target, say, warn
+from tenure._cli.common import Json, get_app, print_json, say, warn
 from tenure._features.monitoring.diagnoses import counted
 from tenure._runs.runtime import runtime_of
 from tenure._util.text import checked
@@ -70,8 +70,6 @@ def serve(
     ] = None,
 ) -> None:
     """Serve the HTTP API and the panel. This works no runs."""
-    if expose:
-        require_target(ctx)
     try:
         import uvicorn
 

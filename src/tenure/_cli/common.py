@@ -26,6 +26,7 @@ from tenure._api.app import App
 from tenure._api.job import Job
 from tenure._api.loading import load_app
 from tenure._api.run_json import as_json
+from tenure._runs.runtime import runtime_of
 from tenure._runs.starting.starter import declaration_of
 from tenure._util.text import masked
 
@@ -65,6 +66,7 @@ def get_app(ctx: typer.Context) -> App:
     target: Target = ctx.obj
     if target.app is None:
         target.app = App() if target.name is None else _load(target.name)
+        runtime_of(target.app).uses_published_jobs = target.name is None
         ctx.call_on_close(target.app.close)
     return target.app
 
@@ -81,10 +83,15 @@ def require_target(ctx: typer.Context) -> str:
 
 
 def get_job(ctx: typer.Context, name: str) -> Job[..., Any]:
-    require_target(ctx)
+    """Without `-A`, it is a job that a worker has published."""
     app = get_app(ctx)
     if (job := loading.find(app, name)) is None:
-        known = ", ".join(sorted(app.jobs)) or "none"
+        known = ", ".join(sorted(each.name for each in loading.all_jobs(app))) or "none"
+        if ctx.obj.name is None:
+            raise errors.NotFound(
+                f"No worker has published a job {name!r:.200}. The published jobs: {known}. "
+                "To use your app's own: tenure -A app.py, or set TENURE_APP."
+            )
         raise errors.NotFound(f"There is no job {name!r:.200}. This app has: {known}.")
     return job
 

@@ -406,6 +406,19 @@ workers = _table(
     text("fault"),  # Why its runners cannot start.
 )
 
+# Each worker's jobs, for processes that start them by name. The last rows outlive their worker.
+published_jobs = _table(
+    "published_jobs",
+    word("name", primary_key=True),  # The job's name, or one of its aliases.
+    word("worker", 32, primary_key=True),
+    word("job", nullable=False),
+    word("queue", nullable=False),
+    payload("description", nullable=False),  # JSON: its options and its parameters.
+    word("version", 64, nullable=False),  # A digest of the description.
+    big("version_since", nullable=False),  # When any worker first published this version.
+    big("published_at", nullable=False),
+)
+
 pauses = _table("pauses", word("queue", primary_key=True), big("at", nullable=False))
 
 # One row for each limit, which is locked while the limit is counted.

@@ -115,6 +115,8 @@ class Declaration:
         self.keep = options.get("keep", Keep())
         self.isolate = options.get("isolate", True)
         self.schedule = _given(options.get("cron"), self._schedule, options)
+        self.published_hooks: int | None = None
+        """For a job that is started by name, the hooks that its workers' app declares."""
         self._check()
 
     def _schedule(self, cron: str, options: JobOptions) -> CronExpression:
@@ -178,6 +180,18 @@ class Declaration:
 
     def _error(self, problem: str) -> InvalidArguments:
         return InvalidArguments(f"Job {self.name} {problem}.")
+
+
+def checked_defaults(defaults: JobOptions | None) -> JobOptions:
+    """The options of `App(defaults=…)`. Their values are checked with each job."""
+    if not isinstance(defaults, Mapping | None):
+        raise invalid("defaults", defaults, 'a dict of job options, such as {"budget": 600}')
+    for name in defaults or ():
+        if name not in JobOptions.__annotations__:
+            raise InvalidArguments(f"`defaults` has {name!r}, which is no option of a job.")
+        if name in ("name", "aliases"):
+            raise InvalidArguments(f"`defaults` has {name!r}, which can be only one job's.")
+    return JobOptions(**defaults or {})
 
 
 def checked_priority(priority: int) -> int:

@@ -131,7 +131,9 @@ RERUN_COLUMNS = tuple(column for _, column, option in _STORED if option.copied_b
 CHILD_COLUMNS = tuple(column for _, column, option in _STORED if option.inherited_by_child)
 
 
-def updated(job: Declaration, options: StartOptions, given: Mapping[str, Any]) -> StartOptions:
+def updated(
+    job: Callable[[], Declaration], options: StartOptions, given: Mapping[str, Any]
+) -> StartOptions:
     """`options`, overridden by the arguments of `using` in `given` that are not `None`."""
     new = {
         name: option.check(given[name], name)
@@ -149,7 +151,7 @@ def updated(job: Declaration, options: StartOptions, given: Mapping[str, Any]) -
             merged.pop(name, None)
     if new.get("debounce"):
         checked_if_running(new.get("if_running"), debounced=True)
-        if merged.get("if_running", job.if_running) not in FOLLOWING:
+        if (merged.get("if_running") or job().if_running) not in FOLLOWING:
             merged["if_running"] = "follow"
     return cast(StartOptions, merged)
 

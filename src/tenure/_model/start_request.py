@@ -23,10 +23,11 @@ Cause = Literal["start", "child", "tick", "rerun"]
 class Start:
     """A run that is about to be recorded. A hook may change `meta` and `tags`, and no more."""
 
-    __slots__ = ("_args", "_cause", "_job", "_owner", "meta", "tags")
+    __slots__ = ("_args", "_cause", "_job", "_owner", "_run_id", "meta", "tags")
 
     def __init__(
         self,
+        run_id: str,
         job: str,
         args: Mapping[str, Any],
         owner: str | None,
@@ -35,6 +36,7 @@ class Start:
         tags: set[str],
     ) -> None:
         self._job, self._args, self._owner, self._cause = job, args, owner, cause
+        self._run_id = run_id
         self.meta = meta
         self.tags = tags
 
@@ -42,7 +44,13 @@ class Start:
         return f"<Start {self._job} {self._cause}>"
 
     @property
+    def run_id(self) -> str:
+        """The id that the run will have, unless the start is refused or returns an earlier run."""
+        return self._run_id
+
+    @property
     def job(self) -> str:
+        """The job's name."""
         return self._job
 
     @property
@@ -52,10 +60,12 @@ class Start:
 
     @property
     def owner(self) -> str | None:
+        """Whom the run will belong to."""
         return self._owner
 
     @property
     def cause(self) -> Cause:
+        """What makes the run: `"start"`, `"child"`, `"tick"` or `"rerun"`."""
         return self._cause
 
 

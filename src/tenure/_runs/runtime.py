@@ -67,6 +67,8 @@ class Runtime:
         attach_features: Callable[[], None],
     ) -> None:
         self.registry = Registry()
+        self.uses_published_jobs = False
+        """Set by a command that has no `-A`, and so knows only the jobs that workers publish."""
         self.lease = lease
         self.clock = Clock()
         self._make_run = make_run

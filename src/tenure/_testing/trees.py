@@ -34,7 +34,9 @@ def finish(
         if (run := run.refresh()).status in AT_REST:
             return run
         active = database.read(trees.active, run.id)
-        if ready := [row for row in active if row.status == Status.PENDING and row.ready]:
+        # A child that was started by name stays pending: its code is not here.
+        known = [row for row in active if row.job in runtime_of(run).registry.declared]
+        if ready := [row for row in known if row.status == Status.PENDING and row.ready]:
             worked = [worker.work_on(row) for row in ready]
             if not any(worked) and active == database.read(trees.active, run.id):
                 raise AssertionError(f"Run {ready[0].id} cannot begin: its queue is paused.")

@@ -114,7 +114,7 @@ class RequestContext:
         everything = self.principal.operator
         return [
             job
-            for job in self.app.jobs.values()
+            for job in loading.all_jobs(self.app)
             if everything or job.name in self.authorizer.exposed
         ]
 

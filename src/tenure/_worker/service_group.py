@@ -14,6 +14,7 @@ from typing import Any
 from tenure._db.database import QueryOptions
 from tenure._features.children import deadlocks
 from tenure._features.keys.settling import LineSettler
+from tenure._features.remote import published
 from tenure._features.schedules.scheduler import Scheduler
 from tenure._features.waits import revisits
 from tenure._model.attempts import ServiceName, service_lock
@@ -46,7 +47,10 @@ class ServiceGroup:
         settings: Settings,
     ) -> None:
         database = self._database = runtime.database
+        self._runtime = runtime
         self._worker = worker
+        # `tenure run` may have a developer's code, which is not what workers will run.
+        self._publishes = settings.only is None
         self._lease = runtime.lease
         self._draining_unwritten = False
         self._schedule_edited = threading.Event()
@@ -124,6 +128,8 @@ class ServiceGroup:
 
     def start(self) -> None:
         self._heartbeat.take_presence_lock()
+        if self._publishes:
+            published.publish(self._runtime, self._worker)
         for service in self._services.values():
             service.start()
 

@@ -3,18 +3,32 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+import sqlalchemy as sa
+
+from tenure._db.schema import revisits, runs, schedules
+from tenure._features.remote import published
 from tenure._model.hidden_runs import is_hidden
 from tenure._model.states import HELD
 from tenure._runs import workers
+from tenure._runs.claiming import lanes
 from tenure._runs.reading import reads
 from tenure._util.units import SECOND
 
 if TYPE_CHECKING:
     from tenure._db.connection import StoreConnection
+
+
+_FIRING = sa.and_(
+    schedules.c.in_force == 1,
+    schedules.c.next_tick.is_not(None),
+    # A schedule in code also has a row under each of its job's aliases.
+    (schedules.c.source == "stored") | (schedules.c.id == schedules.c.job),
+)
 
 
 @dataclass(frozen=True)
@@ -29,12 +43,17 @@ class Stats:
     needs_review: int
     waiting: int = 0
     """Runs that wait for children, a signal, a time or their key. They are no backlog."""
+    due: int = 0
+    """What a new worker could begin now: due runs, overdue waits and overdue ticks.
+
+    It leaves out paused queues and ignores limits. It is right with no worker alive.
+    """
 
 
 def gather(
     db: StoreConnection, names: Mapping[str, str], cap: int | None = None
 ) -> dict[str, Stats]:
-    """`names` maps aliases to jobs. With a `cap`, counting stops there, and so takes fixed time."""
+    """`names` maps aliases to jobs. With a `cap`, counting stops there and `due` is left out."""
     seen = workers.statuses(db, healthy_for=math.inf)
     known = {name: job["name"] for worker in seen for name, job in worker.jobs.items()}
     stored = [
@@ -42,20 +61,52 @@ def gather(
         for status in ("pending", "waiting", *HELD, "needs_review")
         for job in reads.jobs_with(db, status)
     ]
+    stored += [job for (job,) in db.rows(sa.select(schedules.c.job).where(_FIRING).distinct())]
     groups: dict[str, list[str]] = {}
     for name, job in ({name: name for name in stored} | known | dict(names)).items():
         if not is_hidden(name):
             groups.setdefault(job, []).append(name)
     now = db.now()
+    due_of_job: Counter[str] = Counter()
+    for (name, _), count in due(db).items() if cap is None else ():
+        due_of_job[name] += count
     found = {}
     for job, group in sorted(groups.items()):
         used = [name for name in group if name in stored]
-        dues = [due for name in used if (due := reads.oldest_due(db, name)) and due <= now]
+        dues = [at for name in used if (at := reads.oldest_due(db, name)) and at <= now]
         backlog, running, needs_review, waiting = (
             reads.count(db, statuses, used, cap) if used else 0
             for statuses in (["pending"], HELD, ["needs_review"], ["waiting"])
         )
         oldest_wait = (now - min(dues)) / SECOND if dues else None
         live = sum(worker.serves(job) for worker in seen)
-        found[job] = Stats(backlog, oldest_wait, live, running, needs_review, waiting)
+        due_now = sum(due_of_job[name] for name in group)
+        found[job] = Stats(backlog, oldest_wait, live, running, needs_review, waiting, due_now)
+    return found
+
+
+def due(db: StoreConnection) -> Counter[tuple[str, str]]:
+    """By job and queue, the work that waits only for a worker. Hooks and ticks' runs count too."""
+    now, lane = db.now(), (runs.c.job, runs.c.queue)
+    woken = sa.select(runs.c.id).where(runs.c.wake_at <= now).union(sa.select(revisits.c.run_id))
+    found: Counter[tuple[str, str]] = Counter()
+    # Not by `ready`, which only a worker sets when a delay is over.
+    for status, condition in ("pending", runs.c.due_at <= now), ("waiting", runs.c.id.in_(woken)):
+        query = sa.select(*lane, sa.func.count()).where(runs.c.status == status, condition)
+        found.update({(job, queue): n for job, queue, n in db.rows(query.group_by(*lane))})
+    lane = (schedules.c.job, schedules.c.queue)
+    ticks = sa.select(*lane, sa.func.count()).where(_FIRING, schedules.c.next_tick <= now)
+    if overdue := db.rows(ticks.group_by(*lane)):
+        queues = published.queues(db)
+        for job, queue, count in overdue:
+            found[job, queue or queues.get(job, "default")] += count
+    paused = lanes.paused(db)
+    return Counter({lane: count for lane, count in found.items() if lane[1] not in paused})
+
+
+def due_by_queue(db: StoreConnection) -> dict[str, int]:
+    """A known queue with no work counts 0, since an autoscaler cannot read a missing value."""
+    found = dict.fromkeys([*published.queues(db).values(), *lanes.paused(db)], 0)
+    for (_, queue), count in due(db).items():
+        found[queue] = found.get(queue, 0) + count
     return found

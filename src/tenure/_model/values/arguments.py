@@ -177,7 +177,7 @@ class Arguments:
 
     def from_text(self, name: str, text: str) -> Any:
         """A command line's value: text where the parameter takes that, and otherwise JSON."""
-        annotation = self._annotation(name) if name in self.parameters else Any
+        annotation = self.annotation_of(name) if name in self.parameters else Any
         with contextlib.suppress(ValueError):
             if annotation is not Any:
                 return JsonForm(annotation).adapter.validate_python(text)
@@ -210,7 +210,7 @@ class Arguments:
         """What each parameter holds: for `*args` a tuple, and for `**kwargs` a dict."""
         found = {}
         for name, parameter in self.parameters.items():
-            annotation = self._annotation(name)
+            annotation = self.annotation_of(name)
             if parameter.kind is _Parameter.VAR_POSITIONAL:
                 annotation = tuple[annotation, ...]  # type: ignore[valid-type]
             elif parameter.kind is _Parameter.VAR_KEYWORD:
@@ -223,7 +223,7 @@ class Arguments:
         named = (name for name, each in self.parameters.items() if each.kind not in _SPREAD)
         return {name for name in named if self.default_of(name) is _Parameter.empty}
 
-    def _annotation(self, name: str) -> Any:
+    def annotation_of(self, name: str) -> Any:
         from pydantic import Field
 
         try:

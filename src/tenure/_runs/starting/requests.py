@@ -55,6 +55,7 @@ class Origin(NamedTuple):
 
 def build(
     registry: Registry,
+    job: Declaration | None,
     cause: Cause,
     shared: dict[str, Any],
     items: list[dict[str, Any]],
@@ -62,18 +63,17 @@ def build(
     origin: Origin | None = None,
 ) -> StartRequest:
     """The request for runs with these columns: `shared` by all, and each one's own in `items`."""
-    if registry.on_start or origin or "meta" in options or "tags" in options:
-        _add_meta_and_tags(registry, cause, shared, items, options, origin)
     for item, run_id in zip(items, new_ids(len(items)), strict=True):
         item["id"] = run_id
+    if registry.on_start or origin or "meta" in options or "tags" in options:
+        _add_meta_and_tags(registry, job, cause, shared, items, options, origin)
     request = StartRequest(shared, items, options.get("delay", 0), options.get("at"))
     request.durations = start_options.durations(options)
-    if cause != "rerun":  # an operator's rerun is never turned away for the backlog
-        job = registry.declared[shared["job"]]
+    if job and cause != "rerun":  # an operator's rerun is never turned away for the backlog
         request.max_pending, request.names = job.max_pending, job.names
-    _choose_if_running(request, registry.declared.get(shared["job"]), cause, options)
-    if (request_id := options.get("request_id")) is not None:
-        _add_request_keys(request, registry.declared[shared["job"]], request_id)
+    _choose_if_running(request, job, cause, options)
+    if job and (request_id := options.get("request_id")) is not None:
+        _add_request_keys(request, job, request_id)
     return request
 
 
@@ -100,8 +100,9 @@ def for_calls(
             item["partition_key"] = digest(job.render("partition", job.partition, values, text))
         items.append(item)
     trace = tracing.carried() or (origin.context if origin else None)
-    shared = shared | {"hooks": registry.hooks.bits_of(job.name), "context": trace}
-    return build(registry, cause, shared, items, options, origin)
+    hooks = registry.hooks.bits_of(job.name) if job.published_hooks is None else job.published_hooks
+    shared = shared | {"hooks": hooks, "context": trace}
+    return build(registry, job, cause, shared, items, options, origin)
 
 
 def checked_call(job: Declaration, call: Call) -> tuple[dict[str, Any], str]:
@@ -121,7 +122,8 @@ def for_rerun(
     options: StartOptions = {}
     if old.if_running is not None:
         options["if_running"] = old.if_running
-    return build(registry, "rerun", shared, [item], options, Origin(meta, old.tags))
+    job = registry.declared.get(old.job)
+    return build(registry, job, "rerun", shared, [item], options, Origin(meta, old.tags))
 
 
 def shared_columns(job: Declaration, options: StartOptions) -> dict[str, Any]:
@@ -138,6 +140,7 @@ def shared_columns(job: Declaration, options: StartOptions) -> dict[str, Any]:
 
 def _add_meta_and_tags(
     registry: Registry,
+    job: Declaration | None,
     cause: Cause,
     shared: dict[str, Any],
     items: list[dict[str, Any]],
@@ -154,12 +157,13 @@ def _add_meta_and_tags(
         return labels.stored_meta(labels.checked_meta(meta)), compact(names) if names else None
 
     if registry.on_start:
-        job = registry.declared.get(shared["job"])
         name = job.name if job else shared["job"]
         found = []
         for item in items:
             args = MappingProxyType(_values(job, item["args"]))
-            start = Start(name, args, shared["owner"], cause, copy.deepcopy(meta), set(tags))
+            start = Start(
+                item["id"], name, args, shared["owner"], cause, copy.deepcopy(meta), set(tags)
+            )
             for hook in registry.on_start:
                 hook(start)
             found.append(columns(start.meta, start.tags))

@@ -54,6 +54,10 @@ class Starter:
     def name(self) -> str:
         return self.declaration.name
 
+    @property
+    def doc(self) -> str | None:
+        return self.declaration.function.__doc__
+
     @cached_property
     def shared(self) -> dict[str, Any]:
         """The columns that all its runs have in common."""
@@ -61,7 +65,11 @@ class Starter:
 
     def using(self, options: StartOptions) -> Starter:
         """This job with these options too, which have been checked already."""
-        return Starter(self.runtime, self.declaration, self.options | options)
+        return self.with_options(self.options | options)
+
+    def with_options(self, options: StartOptions) -> Starter:
+        """This job with these options alone."""
+        return Starter(self.runtime, self.declaration, options)
 
     def request(
         self,

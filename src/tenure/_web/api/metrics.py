@@ -19,6 +19,7 @@ from prometheus_client.registry import Collector
 from tenure._api.app import App
 from tenure._features.monitoring import metrics, overview
 from tenure._features.monitoring.metrics import Total
+from tenure._features.monitoring.stats import due_by_queue
 from tenure._model.states import Health, endings
 from tenure._runs.runtime import runtime_of
 
@@ -60,6 +61,9 @@ def _gauges(app: App, stats: Mapping[str, object]) -> Iterator[Metric]:
         (Health.SLOW, "Running runs that have not advanced for much longer than usual."),
     ):
         yield _gauge(f"{health}_runs", meaning, _JOB, {job: held[job, health] for job in stats})
+    due = {job.queue: 0 for job in runtime_of(app).registry.declared.values()}
+    due |= runtime_of(app).database.read(due_by_queue)
+    yield _gauge("due", "Work that a new worker could begin now.", "queue", due)
     paused = dict.fromkeys(overview.paused_queues(app), 1)
     yield _gauge("queue_paused", "1 while paused.", "queue", paused)
     yield GaugeMetricFamily("tenure_workers", "Live workers.", overview.count_live_workers(app))

@@ -81,7 +81,7 @@ class Authorizer:
     def _job_name(self, job: str | Job[..., Any]) -> str:
         name = job.name if isinstance(job, Job) else job
         if (found := loading.find(self.app, name)) is None:
-            known = ", ".join(self.app.jobs) or "none"
+            known = ", ".join(each.name for each in loading.all_jobs(self.app)) or "none"
             raise InvalidArguments(f"There is no job {name!r} to expose. The app's jobs: {known}.")
         return found.name
 

@@ -38,6 +38,6 @@ async def start(context: Authenticated, fields: Fields) -> Response:
 def startable(context: RequestContext, name: str) -> Job[..., Any]:
     """A form shows a job's parameters and defaults, which are for those who are offered it."""
     job = context.job(name)
-    if job not in context.offered():
+    if job.name not in [each.name for each in context.offered()]:
         raise Problem(403, "forbidden", "You do not have the permission `start` here.")
     return job
