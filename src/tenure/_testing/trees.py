@@ -46,7 +46,7 @@ def finish(
         if signals and _send(run, asked, signals):
             continue
         due = earliest(
-            _goes_on_at(row, asked.get(row.id, ()), signals is not None) for row in active
+            _goes_on_at(row, asked.get(row.id, ()), signals is not None) for row in known
         )
         if due is not None:
             clock.skip(max(0, due - database.read(StoreConnection.now) + 1) / SECOND)
