@@ -5,7 +5,7 @@ JOBS ?= 6
 
 .PHONY: test test-all test-servers test-galera test-versions chaos chaos-cluster lint demo serve bench bench-growth
 
-# Django's tests need Python 3.12 or later: make test PYTHON=python3.13 VENV=.venv-3.13
+# On another Python: make test PYTHON=python3.13 VENV=.venv-3.13
 # The tests start hundreds of processes, and without bytecode each would compile what it imports.
 test: $(VENV)/.compiled
 	PYTHONDONTWRITEBYTECODE= $(VENV)/bin/python -m pytest -n $(JOBS) --dist worksteal $(ARGS)

@@ -29,8 +29,12 @@ LIBRARIES = """
     aio/test_callers.py application/test_sessions.py callers/test_starting.py cli/test_basics.py
     database/test_schemas.py integrations/test_alembic.py jobs/test_first_run.py
     trees/test_children.py values/test_arguments.py web/test_api.py unit/test_schedule.py
+    django/test_jobs_alone.py
 """
-"""Between them, these use every dependency, a real worker, and both kinds of driver."""
+"""Between them, these use every dependency, a real worker, and both kinds of driver.
+
+On Python 3.11 they have Django 5.2 without `django-tasks`.
+"""
 DJANGO = "django/test_project.py"
 SERVER = """
     compatibility/test_migrating.py database/test_eviction.py database/test_session_settings.py

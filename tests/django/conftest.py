@@ -1,5 +1,4 @@
 import contextlib
-import importlib.util
 import shutil
 
 import pytest
@@ -12,8 +11,6 @@ collect_ignore = ["lab"]
 
 @pytest.fixture(scope="session")
 def template(tmp_path_factory):
-    if importlib.util.find_spec("django") is None:
-        pytest.skip("Django is not installed; it needs Python 3.12 or later")
     return make_template(tmp_path_factory.mktemp("template"))
 
 

@@ -16,6 +16,8 @@ from tests.support.site import PATIENCE, Site
 HERE = Path(__file__).parent
 DOCS = (HERE.parents[1] / "docs/django.md").read_text()
 ENV = {name: value for name, value in os.environ.items() if name != "DJANGO_SETTINGS_MODULE"}
+HAS_TASKS = importlib.util.find_spec("django.tasks") is not None
+"""Before Django 6, a project imports the same names from the package `django_tasks`."""
 PRELOAD = (
     "django.contrib.admin",
     "django.contrib.messages.middleware",
@@ -26,7 +28,7 @@ PRELOAD = (
     "django.core.management.commands.migrate",
     "django.db.backends.postgresql.base",
     "django.db.backends.sqlite3.base",
-    "django.tasks",
+    *["django.tasks"] * HAS_TASKS,
     "django.template.backends.django",
     "django.test.runner",
     "django.views.generic",
@@ -40,7 +42,11 @@ def blocks(heading):
 
 def append(path, text):
     with path.open("a") as file:
-        file.write(f"\n\n{text}\n")
+        file.write(f"\n\n{for_this_django(text)}\n")
+
+
+def for_this_django(code):
+    return code if HAS_TASKS else code.replace("django.tasks", "django_tasks")
 
 
 def python(folder, *args, status=0):
@@ -58,6 +64,10 @@ def make_template(folder):
         append(folder / name, blocks(name))
     python(folder, "manage.py", "makemigrations", "shop")
     shutil.copytree(HERE / "lab", folder / "lab")
+    for path in (folder / "lab").glob("*.py"):
+        path.write_text(for_this_django(path.read_text()))
+    if not HAS_TASKS:
+        append(folder / "mysite/settings.py", blocks("mysite/settings.py, on Django 5.2"))
     return folder
 
 

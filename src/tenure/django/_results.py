@@ -10,15 +10,19 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from django.conf import settings
-from django.tasks import TaskResult, TaskResultStatus
-from django.tasks.base import TaskError
-from django.tasks.exceptions import InvalidTask, InvalidTaskBackend
 from django.utils import timezone
 
 from tenure._api.run import Run
 from tenure._model.values import codec
 from tenure._util.logs import warn_sparingly
 from tenure.django._app import runtime
+from tenure.django._task_api import (
+    InvalidTask,
+    InvalidTaskBackend,
+    TaskError,
+    TaskResult,
+    TaskResultStatus,
+)
 from tenure.errors import TenureError
 
 if TYPE_CHECKING:

@@ -12,12 +12,7 @@ from typing import Any
 from django.apps import apps
 from django.core import checks
 from django.core.exceptions import ImproperlyConfigured
-from django.tasks import Task, TaskContext, TaskResultStatus, task_backends
-from django.tasks.backends.base import BaseTaskBackend
-from django.tasks.exceptions import TaskResultDoesNotExist
-from django.tasks.signals import task_enqueued, task_finished, task_started
 from django.utils import timezone
-from django.utils.json import normalize_json
 
 from tenure._api.context import Context
 from tenure._attempt.attempt import Attempt
@@ -27,6 +22,18 @@ from tenure._model.outcome import Facts, decide
 from tenure._runs.registry import Middleware
 from tenure.django import _results
 from tenure.django._app import app, runtime
+from tenure.django._task_api import (
+    BaseTaskBackend,
+    Task,
+    TaskContext,
+    TaskResultDoesNotExist,
+    TaskResultStatus,
+    normalize_json,
+    task_backends,
+    task_enqueued,
+    task_finished,
+    task_started,
+)
 from tenure.errors import NoResult, NotFound
 
 _declared: dict[str, Any] = {}

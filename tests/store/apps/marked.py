@@ -43,6 +43,7 @@ def impatient(ctx, text: str):
 @app.job(on_interrupt="resume")
 def everything(ctx, text: str):
     ctx.emit(text)
+
     def fail():
         raise KeyError(text)
 
