@@ -202,3 +202,34 @@ def test_sqlites_autocommit_argument_changes_nothing_for_tenure(database, autoco
     engine.dispose()
     with contextlib.closing(sqlite3.connect(engine.url.database)) as db:
         assert db.execute("SELECT n FROM written").fetchall() == [(1,), (2,), (3,)]
+
+
+@pytest.mark.databases("postgres", "mariadb")
+@pytest.mark.contract
+def test_every_connection_gets_a_listeners_credentials_after_a_rotation(migrated_database):
+    url = tenure.App(migrated_database.url).engine.url
+    engine = sa.create_engine(url.set(password="in the URL"))
+    vault = {"password": "expired"}
+    sa.event.listen(engine, "do_connect", lambda _, __, ___, arguments: arguments.update(vault))
+    app = tenure.App(engine)
+    database = app._runtime.database
+
+    def lock():
+        with app.lock("nightly"):
+            pass
+
+    uses = [
+        app.runs,
+        lock,
+        lambda: database.dialect.presence(database, "worker").close(),
+        lambda: app.engine.connect().close(),
+        lambda: ask_as_an_async_job(engine, "SELECT 7"),
+    ]
+    for use in uses:
+        with pytest.raises(Exception, match=r"password|Access denied"):
+            use()
+    vault["password"] = url.password
+    for use in uses:
+        use()
+    app.close()
+    engine.dispose()

@@ -36,8 +36,8 @@ HOMES = {
 
 LOADED_BY_OTHERS = {"psycopg", "pymysql", "aiosqlite", "asyncmy", "python-multipart"}
 """SQLAlchemy imports the drivers, and Starlette the reader of forms."""
-GIVEN_BY_THE_CALLER = {"pytest"}
-"""Only pytest imports Tenure's plugin."""
+GIVEN_BY_THE_CALLER = {"pytest", "django-tasks"}
+"""Only pytest imports Tenure's plugin, and a project on Django 5.2 chooses to have tasks."""
 
 
 @pytest.mark.parametrize("pattern", HOMES)
