@@ -2,7 +2,7 @@
 
 from tenure._api.app import App
 from tenure._api.async_context import AsyncBatch, AsyncContext
-from tenure._api.context import Context
+from tenure._api.context import Context, First
 from tenure._api.job import Job
 from tenure._api.run import Run
 from tenure._api.schedule import Schedule
@@ -44,6 +44,7 @@ __all__ = [
     "Context",
     "DatabaseUnavailable",
     "Failure",
+    "First",
     "Health",
     "InvalidArguments",
     "InvalidTransition",

@@ -30,7 +30,7 @@ class NotAccepted(TenureError):
 
 
 class QueueFull(NotAccepted):
-    """The job's backlog is at its `max_pending`."""
+    """The job's backlog is at its `max_pending`, or the run has too many unread messages."""
 
 
 class Unconfirmed(TenureError):
@@ -89,7 +89,7 @@ class ChildFailed(TenureError):
 
 
 class WaitTimeout(TenureError):
-    """A signal did not come in time. Uncaught, it ends the run `timed_out`."""
+    """What a job waited for did not come in time. Uncaught, it ends the run `timed_out`."""
 
 
 class Failure(TenureError):

@@ -102,6 +102,7 @@ def test_a_marker_sent_through_every_feature_is_in_no_table(sandbox, jobs, tmp_p
     inspector.look()
     assert whole.refresh().status == "waiting", whole.diagnostics()
     whole.signal("answer", MARKER)
+    assert whole.send(MARKER, request_id="once").send(MARKER, request_id="once").messages()
     impatient.signal("go")
     sandbox.work()
     inspector.look()

@@ -17,9 +17,9 @@ from collections.abc import (
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from datetime import datetime
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, cast, overload
+from typing import TYPE_CHECKING, Any, Generic, NoReturn, ParamSpec, TypeVar, cast, overload
 
-from tenure._api.context import BaseContext, sleep
+from tenure._api.context import BaseContext, First, checked_runs, sleep
 from tenure._attempt import batches
 from tenure._util.units import Duration
 from tenure.errors import Misuse
@@ -198,18 +198,78 @@ class AsyncContext(BaseContext):
         return runs
 
     @overload
-    async def wait_for(self, name: str, *, timeout: Duration | None = None, type: type[T]) -> T: ...
+    async def wait_for(
+        self, name: str, *, timeout: Duration | None = None, type: type[T], note: str | None = None
+    ) -> T: ...
 
     @overload
     async def wait_for(
-        self, name: str, *, timeout: Duration | None = None, type: Any = Any
+        self,
+        name: str,
+        *,
+        timeout: Duration | None = None,
+        type: Any = Any,
+        note: str | None = None,
     ) -> Any: ...
 
-    async def wait_for(self, name: str, *, timeout: Duration | None = None, type: Any = Any) -> Any:
-        return await self._recorded(self._children.waiter.wait_for, name, timeout, type)
+    async def wait_for(
+        self,
+        name: str,
+        *,
+        timeout: Duration | None = None,
+        type: Any = Any,
+        note: str | None = None,
+    ) -> Any:
+        return await self._recorded(self._children.waiter.wait_for, name, timeout, type, note)
 
-    async def wait_until(self, name: str, when: Duration | datetime) -> None:
-        await self._recorded(self._children.waiter.wait_until, name, when)
+    async def wait_until(
+        self, name: str, when: Duration | datetime, *, note: str | None = None
+    ) -> None:
+        await self._recorded(self._children.waiter.wait_until, name, when, note)
+
+    @overload
+    async def receive(
+        self, name: str, *, timeout: Duration | None = None, type: type[T], note: str | None = None
+    ) -> T: ...
+
+    @overload
+    async def receive(
+        self,
+        name: str,
+        *,
+        timeout: Duration | None = None,
+        type: Any = Any,
+        note: str | None = None,
+    ) -> Any: ...
+
+    async def receive(
+        self,
+        name: str,
+        *,
+        timeout: Duration | None = None,
+        type: Any = Any,
+        note: str | None = None,
+    ) -> Any:
+        return await self._recorded(self._receiver.receive, name, timeout, type, note)
+
+    async def first(
+        self,
+        name: str,
+        /,
+        *,
+        signals: Iterable[str] = (),
+        children: Iterable[Run[Any]] = (),
+        message: bool = False,
+        timeout: Duration | None = None,
+        cancel_rest: bool = False,
+        note: str | None = None,
+    ) -> First:
+        details = (signals, checked_runs(children), message, timeout, cancel_rest, note)
+        return First(*await self._recorded(self._receiver.first, name, *details))
+
+    async def restart(self, /, *args: Any, **kwargs: Any) -> NoReturn:
+        await self._attempt.spawn(self._restart, args, kwargs)
+        raise AssertionError("A restart always raises.")
 
     def _joining(self, method: Callable[..., T]) -> Callable[..., T]:
         """For a method that starts children and waits for them, which may be one side of a race."""

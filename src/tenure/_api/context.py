@@ -8,9 +8,10 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, BinaryIO, ParamSpec, TypeVar, cast, overload
+from typing import TYPE_CHECKING, Any, BinaryIO, NoReturn, ParamSpec, TypeVar, cast, overload
 
 from tenure._api.run import Run
 from tenure._attempt import batches
@@ -36,10 +37,23 @@ if TYPE_CHECKING:
     from tenure._attempt.stops import Stage
     from tenure._features.children.calls import Children
     from tenure._features.children.maps import MappedRuns
+    from tenure._features.messages.receiving import Receiver
     from tenure._features.output.emitter import Emitter
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class First:
+    """What won a `ctx.first`. If it was a message, `signal` and `child` are both `None`."""
+
+    signal: str | None = None
+    """The signal's name."""
+    child: Run[Any] | None = None
+    """The child, which has ended in some way."""
+    value: Any = None
+    """The signal's or the message's value."""
 
 
 class BaseContext(batches.AttemptHandle):
@@ -130,16 +144,24 @@ class BaseContext(batches.AttemptHandle):
 
         return Emitter.of(self._live)
 
+    @cached_property
+    def _receiver(self) -> Receiver:
+        from tenure._features.messages.receiving import Receiver
+
+        return Receiver.of(self._attempt)
+
+    def _restart(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> NoReturn:
+        from tenure._features.messages.restarting import restart
+
+        restart(self._live, args, kwargs)
+
     def _map(self, name: str, job: Job[..., Any], arguments: Any, tolerate: int | None) -> Any:
         from tenure._features.children.maps import Mapper
 
         return Mapper(self._children.waiter, self._children, name, job, tolerate).run(arguments)
 
     def _join(self, runs: Sequence[Run[T]]) -> list[Run[T]]:
-        for run in runs:
-            if not isinstance(run, Run):
-                raise invalid("What is joined", run, "a run that ctx.start returned")
-        ids = [run.id for run in runs]
+        ids = [run.id for run in checked_runs(runs)]
         with self._children.waiter.joining(ids, has_own_record=False):
             return self._children.join(runs)
 
@@ -272,21 +294,97 @@ class Context(BaseContext):
         return runs
 
     @overload
-    def wait_for(self, name: str, *, timeout: Duration | None = None, type: type[T]) -> T: ...
+    def wait_for(
+        self, name: str, *, timeout: Duration | None = None, type: type[T], note: str | None = None
+    ) -> T: ...
 
     @overload
-    def wait_for(self, name: str, *, timeout: Duration | None = None, type: Any = Any) -> Any: ...
+    def wait_for(
+        self,
+        name: str,
+        *,
+        timeout: Duration | None = None,
+        type: Any = Any,
+        note: str | None = None,
+    ) -> Any: ...
 
-    def wait_for(self, name: str, *, timeout: Duration | None = None, type: Any = Any) -> Any:
+    def wait_for(
+        self,
+        name: str,
+        *,
+        timeout: Duration | None = None,
+        type: Any = Any,
+        note: str | None = None,
+    ) -> Any:
         """Waits, holding nothing, for the value of `run.signal(name)`, or raises `WaitTimeout`.
 
         `type` checks and converts the value. One that does not fit raises `InvalidArguments`.
+        While any wait lasts, its `note` is the run's message.
         """
-        return self._children.waiter.wait_for(name, timeout, type)
+        return self._children.waiter.wait_for(name, timeout, type, note)
 
-    def wait_until(self, name: str, when: Duration | datetime) -> None:
+    def wait_until(self, name: str, when: Duration | datetime, *, note: str | None = None) -> None:
         """Waits, holding nothing, until an instant, or for a duration from the first time here."""
-        self._children.waiter.wait_until(name, when)
+        self._children.waiter.wait_until(name, when, note)
+
+    @overload
+    def receive(
+        self, name: str, *, timeout: Duration | None = None, type: type[T], note: str | None = None
+    ) -> T: ...
+
+    @overload
+    def receive(
+        self,
+        name: str,
+        *,
+        timeout: Duration | None = None,
+        type: Any = Any,
+        note: str | None = None,
+    ) -> Any: ...
+
+    def receive(
+        self,
+        name: str,
+        *,
+        timeout: Duration | None = None,
+        type: Any = Any,
+        note: str | None = None,
+    ) -> Any:
+        """Waits, holding nothing, for the run's oldest unread message, or raises `WaitTimeout`.
+
+        `name` names this receipt, so that a replay gets the same message. A message that does
+        not fit `type` is used up, and raises `InvalidArguments`.
+        """
+        return self._receiver.receive(name, timeout, type, note)
+
+    def first(
+        self,
+        name: str,
+        /,
+        *,
+        signals: Iterable[str] = (),
+        children: Iterable[Run[Any]] = (),
+        message: bool = False,
+        timeout: Duration | None = None,
+        cancel_rest: bool = False,
+        note: str | None = None,
+    ) -> First:
+        """Waits for whichever comes first: a signal, a child's end or a message.
+
+        Only a message that wins is used up. `cancel_rest` cancels the children that did not win,
+        also before a `WaitTimeout`.
+        """
+        runs = checked_runs(children)
+        return First(
+            *self._receiver.first(name, signals, runs, message, timeout, cancel_rest, note)
+        )
+
+    def restart(self, /, *args: Any, **kwargs: Any) -> NoReturn:
+        """Ends the attempt, forgets the run's records, and calls the job with these arguments.
+
+        The run keeps its id, its key and its unread messages, so it can live for ever.
+        """
+        self._restart(args, kwargs)
 
     @cached_property
     def http(self) -> httpx.Client:
@@ -306,6 +404,14 @@ class Context(BaseContext):
         from tenure._features.files.result_files import ResultFile
 
         return cast(BinaryIO, ResultFile(self._attempt, self._journal, name))
+
+
+def checked_runs(children: Iterable[Run[T]]) -> list[Run[T]]:
+    runs = list(children)
+    for run in runs:
+        if not isinstance(run, Run):
+            raise invalid("What is joined", run, "a run that ctx.start returned")
+    return runs
 
 
 def sleep(attempt: Attempt, duration: Duration) -> None:

@@ -24,6 +24,7 @@ from tenure._features.waits import waits
 from tenure._model.attempts import Claim
 from tenure._model.messages import AttemptMessage
 from tenure._model.outcome import AttemptOutcome
+from tenure._model.replay import AWAITED
 from tenure._model.states import FINAL, HELD, Status
 from tenure._model.values.arguments import resolve, signature_of
 from tenure._runs.reading import reads
@@ -180,10 +181,10 @@ class _DryReplay(Observer):
     def began(self, kind: str, name: str) -> NoReturn:
         journal = Journal.find(self._attempt)
         assert journal is not None
-        is_wait = kind in ("signal", "time")
+        is_wait = kind in (*AWAITED, "time")
         left_open = (r for r in journal.replay.records.values() if r.state == "open")
         if is_wait and (not journal.caught_up or any(r.kind == kind for r in left_open)):
-            wait = "for the signal" if kind == "signal" else "until"
+            wait = {"signal": "for the signal", "time": "until"}.get(kind, "at")
             message = f"It would wait {wait} {name!r:.200}, which is not what it waits for now."
             self._stop(Verdict("other_wait", message))
         if journal.caught_up:

@@ -9,13 +9,14 @@ from tenure._features.files import files, storage
 from tenure._features.hooks import calling, hook_runs, on_purge
 from tenure._features.keys import busy_keys, lines
 from tenure._features.limits import admission
+from tenure._features.messages import forwarding, inbox, receiving
 from tenure._features.monitoring import diagnoses, failures
 from tenure._features.output import chunks
 from tenure._features.schedules import findings, firing
 from tenure._features.waits import signals, waits
 from tenure._runs import parts, purging, runtime
 from tenure._runs.claiming import claims
-from tenure._runs.ending import moves, transitions
+from tenure._runs.ending import moves, restarts, transitions
 from tenure._runs.parts import Outside, Part
 from tenure._runs.reading import reads
 from tenure._runs.starting import starts
@@ -24,14 +25,21 @@ from tenure._runs.starting.starter import Starter
 moves.AFTER_END += [
     moves.AfterEnd(sa.false(), failures.record),
     moves.AfterEnd(hook_runs.HAS_ON_FINISH, hook_runs.queue_on_finish),
+    moves.AfterEnd(forwarding.RECEIVES, forwarding.after_end),
     moves.AfterEnd(lines.HAS_LINE, lines.after_end),
 ]
 
 parts.PARTS += [
     Part(schema.files, "result", files.inherit, Outside(files.of_runs, storage.remove_content)),
-    Part(schema.output, "result", chunks.inherit),
-    Part(schema.signals, "result", signals.inherit),
-    Part(schema.children, "result", resumes.inherit),
+    Part(
+        schema.output,
+        "result",
+        chunks.inherit,
+        on_restart=lambda db, run: chunks.settle(db, run.id),
+    ),
+    Part(schema.signals, "result", signals.inherit, on_restart=signals.forget_received),
+    Part(schema.messages, "result", inbox.inherit, on_rerun=inbox.give_to_reruns),
+    Part(schema.children, "result", resumes.inherit, on_restart=children.forget),
     Part(schema.waits, "result"),
     Part(schema.failures, "status"),
     Part(schema.lines, "while_needed"),
@@ -47,6 +55,7 @@ claims.new_limiter = admission.Limiter
 starts.LIMITS.append(starts.StartLimit(admission.lock_backlog, admission.require_backlog_room))
 
 moves.FACT_READERS += [children.facts, waits.facts]
+restarts.OBSTACLES.append(children.obstacle_to_restart)
 transitions.new_revisits = endings.TreeRevisits
 starts.keys = starts.Keys(
     lines.busy, busy_keys.join, busy_keys.line_up, busy_keys.line_up_without_locks
@@ -55,6 +64,8 @@ reads.DESCRIBERS.append(lines.with_messages)
 waits.KINDS += [
     waits.TimeWait,
     signals.SignalWait,
+    inbox.MessageWait,
+    receiving.FirstWait,
     endings.ChildrenWait,
     endings.MapWait,
     endings.RoomWait,

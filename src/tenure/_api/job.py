@@ -88,6 +88,23 @@ class Job(JobHandle, Generic[P, R]):
         """`start_many`, under asyncio."""
         return await self._starter.astart([((), kwargs) for kwargs in arguments], self._connection)
 
+    def send(self, value: Any, /, *args: P.args, **kwargs: P.kwargs) -> Run[R]:
+        """Sends a message to the run that has the key of these arguments, and returns that run.
+
+        If there is none, it is started with these arguments, in the same commit.
+        """
+        run: Run[R] = on_use.sending.to_key(self._starter, value, (args, kwargs), self._connection)
+        return run
+
+    async def asend(self, value: Any, /, *args: P.args, **kwargs: P.kwargs) -> Run[R]:
+        """`send`, under asyncio."""
+        run: Run[R] = await on_use.sending.lending(
+            self._runtime,
+            self._connection,
+            lambda lent: on_use.sending.to_key(self._starter, value, (args, kwargs), lent),
+        )
+        return run
+
     def schedule(
         self, id: str, *, cron: str, timezone: str = "UTC", args: Mapping[str, Any] | None = None
     ) -> Schedule:

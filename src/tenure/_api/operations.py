@@ -6,6 +6,7 @@ They need SQLAlchemy, so those classes reach them through `on_use`, which import
 from tenure._features.actions import actions, reruns
 from tenure._features.files import files, storage
 from tenure._features.locks import lock
+from tenure._features.messages import inbox, sending
 from tenure._features.monitoring import run_records, stats
 from tenure._features.output import reading as output
 from tenure._features.schedules import editing
@@ -20,6 +21,7 @@ __all__ = [
     "editing",
     "files",
     "filters",
+    "inbox",
     "lanes",
     "lock",
     "output",
@@ -29,6 +31,7 @@ __all__ = [
     "reruns",
     "run_records",
     "search",
+    "sending",
     "signals",
     "starts",
     "stats",

@@ -15,7 +15,16 @@ from tenure._api import on_use
 from tenure._db.errors import Outage, WrongSchema
 from tenure._model import labels
 from tenure._model.attempts import current_attempt
-from tenure._model.reports import Diagnostic, Effect, Eta, Event, OutputItem, Progress, RunRecord
+from tenure._model.reports import (
+    Diagnostic,
+    Effect,
+    Eta,
+    Event,
+    Message,
+    OutputItem,
+    Progress,
+    RunRecord,
+)
 from tenure._model.states import AT_REST, Action, Health, Status
 from tenure._model.values import codec, stored_json
 from tenure._model.waits import CHILD_NEEDS_REVIEW, SIGNAL_SIZE_LIMIT
@@ -305,6 +314,43 @@ class Run(Handle, Generic[R]):
             return self
         on_use.signals.send(self._runtime.database, *details)
         return self.refresh()
+
+    def send(
+        self,
+        value: Any,
+        *,
+        by: str | None = None,
+        request_id: str | None = None,
+        connection: Connection | Session | None = None,
+    ) -> Run[R]:
+        """Adds a message for the job's `receive`. The same `request_id` again adds none."""
+        if request_id is not None:
+            request_id = checked(request_id, "request_id", KEY_LIMIT)
+        details = (self.id, value, _person(by), request_id, connection)
+        return cast("Run[R]", on_use.sending.to_run(self._runtime, *details) or self)
+
+    async def asend(
+        self,
+        value: Any,
+        *,
+        by: str | None = None,
+        request_id: str | None = None,
+        connection: AsyncConnection | AsyncSession | None = None,
+    ) -> Run[R]:
+        """`send`, under asyncio."""
+
+        def send(lent: Any) -> Run[R]:
+            return self.send(value, by=by, request_id=request_id, connection=lent)
+
+        return cast("Run[R]", await on_use.sending.lending(self._runtime, connection, send))
+
+    def messages(self) -> list[Message]:
+        """The messages that the run has not received, oldest first."""
+        found = self._runtime.database.read(on_use.inbox.unread, self.id)
+        try:
+            return [Message(codec.load(value), by, instant(at)) for value, by, at in found]
+        except codec.Unreadable as error:
+            raise NoResult(f"A message of run {self.id} {error}.") from error
 
     def wake(self, *, by: str | None = None) -> Run[R]:
         """Makes a delayed or backing-off run due now, or ends its `wait_until` early."""

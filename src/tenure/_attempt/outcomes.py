@@ -16,6 +16,7 @@ from tenure.errors import ChildFailed, Failure, Later, Misuse, NotApplied, Stage
 TRACE_LIMIT = 64_000
 
 _CAUSE_LIMIT = 1_000
+_ROUTINE = ("cancelled", "yielded", "waiting", "restarted")
 _LATER = "The job asked to be tried later."
 _FINAL = (Misuse, Failure, ChildFailed, WaitTimeout, StageTimeout)
 """The errors that end a run with no retry. In a group, the first kind that is present decides."""
@@ -32,7 +33,7 @@ def outcome_of(attempt: Attempt, error: BaseException) -> AttemptOutcome:
     stop = attempt.stop_behind(error)
     outcome = stop_outcome(attempt)
     if outcome is not None:
-        routine = stop is not None and outcome.kind in ("cancelled", "yielded", "waiting")
+        routine = stop is not None and outcome.kind in _ROUTINE
         return outcome if routine else outcome._replace(trace=trace_of(attempt, error))
     members = _members(error)
     if len(members) == 1:

@@ -37,6 +37,15 @@ def delete(db: StoreConnection, table: sa.Table, run_ids: Sequence[str]) -> None
         db.change(_delete_many(db.dialect, table), ids=db.dialect.pack(run_ids))
 
 
+def delete_committed(db: StoreConnection, key: sa.Column[Any], *where: Any) -> None:
+    """Deletes the rows that match, by their unique `key`. It waits for no uncommitted row."""
+    if not db.dialect.deletes_may_scan:
+        db.change(sa.delete(key.table).where(*where))
+    elif found := db.rows(sa.select(key).where(*where)):
+        one = sa.delete(key.table).where(key == column_param("one", key))
+        db.each(one, [{"one": value} for (value,) in found])
+
+
 @built_once
 def _delete_one(dialect: Dialect, table: sa.Table) -> sa.Executable:
     return sa.delete(table).where(table.c.run_id == text_param("run"))

@@ -107,13 +107,14 @@ class RunRow(NamedTuple):
     request_args: UsersText | None  # A hash of the arguments, to refuse that id with other ones.
     rerun_of: Id | None
     resumed_by: Id | None  # The run that took over its records.
-    lineage: Id | None  # The first run in a chain of resumes.
+    lineage: Id | None  # The first run in a chain of resumes. A restart makes up a new value.
 
     # Waiting, and its tree
     waiting: Annotated[Marker, word, 16] | None  # The kind of thing that it waits for.
     parent: Id | None
     root: Id | None
     children: Big | None  # How many it has started.
+    receives: Big | None  # 1 once it has asked for a message.
 
     # The attempts
     attempt: Counter  # The number of the latest one.
@@ -123,6 +124,7 @@ class RunRow(NamedTuple):
     started_at: Big | None  # When the first attempt began.
     attempt_began_at: Big | None
     spent: Big | None  # How much of the budget the ended attempts used.
+    slow_replay: Big | None  # How long a replay took, if one was slow.
     cancel: Counter  # Nonzero once a cancel was asked for, and higher for a forced one.
     cancel_by: Name | None
 
@@ -152,6 +154,11 @@ class RunRow(NamedTuple):
     def expires_at(self) -> int | None:
         """When the run times out, unless it has ended or, for `start_by`, begun."""
         return earliest([self.deadline_at, self.start_by if self.started_at is None else None])
+
+    @property
+    def passes_messages_on(self) -> bool:
+        """Whether its unread messages go to the next run of its key."""
+        return self.status == Status.COMPLETED and bool(self.receives and self.key)
 
     @property
     def expiry_reason(self) -> str:
@@ -252,6 +259,7 @@ requests = _table(
     word("request_key", 32, primary_key=True),
     payload("request_args"),
     word("run_id", 32, nullable=False),
+    big("sent_at"),  # Set if the request was a message.
 )
 
 # What a run has emitted, in chunks of consecutive items.
@@ -308,6 +316,7 @@ waits = _table(
     "waits",
     word("run_id", 32, primary_key=True),
     text("waits"),  # A JSON list of `Wait`s, any one of which wakes the run.
+    payload("note"),  # What the job gave as the run's message.
     # The end that is already chosen, and that the run takes once its children have ended.
     word("end_status", 16),
     word("end_event", 32),
@@ -332,6 +341,19 @@ signals = _table(
     word("run_id", 32, primary_key=True),
     word("name_hash", 32, primary_key=True),
     payload("value"),
+    big("at"),
+    big("received"),  # 1 if a wait of another name took it.
+)
+
+# The messages that are unread.
+messages = _table(
+    "messages",
+    sequence(),
+    word("run_id", 32, nullable=False),
+    word("key_hash", 32),  # The run's.
+    payload("value", nullable=False),
+    word("actor"),
+    big("at", nullable=False),
 )
 
 # Runs and lines that a worker must look at again.
@@ -341,6 +363,7 @@ revisits = _table(
     word("run_id", 32, nullable=False),
     text("children"),  # The ids of its children whose state has changed, with commas between.
     word("key_hash", 32),  # Set if the run has joined this key's line, which must be settled.
+    big("has_messages"),  # 1 if the run has completed, and may have messages to pass on.
 )
 
 # The runs that wait for a key. On PostgreSQL the primary key is `run_id`.

@@ -24,6 +24,7 @@ Kind = Literal[
     "interrupted",
     "released",  # claimed, but the job was never called
     "waiting",  # the job asked for something that is not there yet
+    "restarted",
 ]
 
 
@@ -41,6 +42,10 @@ class AttemptOutcome(NamedTuple):
     cause: str | None = None
     """The type of the exception that the job raised and, after a colon, its masked text."""
     error_type: str | None = None
+    note: str | None = None
+    """The `message` of a waiting run, if the job itself gave it."""
+    arguments: str | None = None
+    """Those with which the run restarts."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,6 +76,7 @@ class Decision:
     """What code needs to know of the event, when it reads the history."""
     waits: str | None = None
     """For a run that is to wait: what wakes it, as in `AttemptOutcome`."""
+    note: str | None = None
     outcome: Decision | None = None
     """For a run that is to wait: how it ends once its children have ended."""
     child_under_way: str | None = None
@@ -134,7 +140,9 @@ def reconsider(facts: Facts, *, late: str | None, satisfied: bool) -> Decision |
 
 
 def waiting(outcome: AttemptOutcome) -> Decision:
-    return Decision(Status.WAITING, "waiting", None, outcome.message, waits=outcome.waits)
+    return Decision(
+        Status.WAITING, "waiting", None, outcome.message, waits=outcome.waits, note=outcome.note
+    )
 
 
 def ending(chosen: Decision) -> Decision:
@@ -190,7 +198,7 @@ def _ended(outcome: AttemptOutcome) -> Decision:
     if kind == "released":
         # The job was never called, so the reason is the event's, and not the run's.
         return Decision(Status.PENDING, kind, None, message, outcome.delay or 0.0, detail=reason)
-    if kind in ("later", "yielded"):
+    if kind in ("later", "yielded", "restarted"):
         return Decision(Status.PENDING, kind, reason, message, outcome.delay or 0.0)
     return Decision(Status(kind), kind, reason, message)
 

@@ -15,6 +15,8 @@ Kind = Literal[
     "child",
     "map",
     "signal",
+    "message",
+    "first",
     "time",
     "join",  # the moment at which the job learnt that children had ended
     "start",  # a plain start
@@ -38,7 +40,9 @@ resumed the run all the same.
 
 ACTIONS = frozenset({"once", "effect", "loop", "child", "map"})
 """The kinds that change something, and so must not happen again under another name."""
-WAITS = frozenset({"signal", "time", "join", "child", "map"})
+AWAITED = ("signal", "message", "first")
+"""The waits for something that may never come, and so can time out."""
+WAITS = frozenset({*AWAITED, "time", "join", "child", "map"})
 UNFINISHED = frozenset({"open", "in_doubt", "not_applied"})
 
 STRIDE = 2**30

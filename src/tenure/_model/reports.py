@@ -50,6 +50,15 @@ class Event:
 
 
 @dataclass(frozen=True)
+class Message:
+    """A message that its run has not received."""
+
+    value: Any
+    by: str | None
+    at: datetime
+
+
+@dataclass(frozen=True)
 class Effect:
     name: str
     key: str

@@ -1,4 +1,4 @@
-"""The limits on trees and signals, and the words that mark a waiting run."""
+"""The limits on trees, signals and messages, and the words that mark a waiting run."""
 
 from __future__ import annotations
 
@@ -8,6 +8,9 @@ LEVELS_LIMIT = 20
 CHILDREN_LIMIT = 1_000_000
 SIGNALS_LIMIT = 1_000
 SIGNAL_SIZE_LIMIT = 1_000_000
+UNREAD_LIMIT = 10_000
+MESSAGE_SIZE_LIMIT = 1_000_000
+RACE_LIMIT = 1_000
 
 CHILD_NEEDS_REVIEW = "child_needs_review"
 """The `reason` of a waiting run while one of its descendants needs review."""

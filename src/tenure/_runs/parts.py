@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple
 
 import sqlalchemy as sa
 
-from tenure._db import schema
+from tenure._db import bulk, schema
 from tenure._db.connection import StoreConnection, built_once
 from tenure._db.dialects.base import Dialect
 from tenure._db.schema import runs
@@ -46,16 +46,36 @@ class Part(NamedTuple):
     inherit: Callable[[StoreConnection, Resumes], None] | None = None
     """Gives resumed reruns what they take over. Without it, they begin with none of this part."""
     outside: Outside | None = None
+    on_rerun: Callable[[StoreConnection, Resumes], None] | None = None
+    """Like `inherit`, for every rerun, resumed or not."""
+    on_restart: Callable[[StoreConnection, RunRow], None] | None = None
+    """Deletes what a locked run forgets when it restarts. Without it, the run keeps this part."""
+
+
+def _forget_all(table: sa.Table) -> Callable[[StoreConnection, RunRow], None]:
+    return lambda db, run: _delete(db, [table.c.run_id], [run.id])
+
+
+def _forget_history(db: StoreConnection, run: RunRow) -> None:
+    # A sender's open transaction may hold an event.
+    bulk.delete_committed(db, schema.events.c.seq, schema.events.c.run_id == run.id)
+
+
+def _forget_old_requests(db: StoreConnection, run: RunRow) -> None:
+    """A message's request id is remembered for as long as an ended run's status would be."""
+    row = schema.requests.c
+    old = row.sent_at < db.now() - run.keep_status
+    bulk.delete_committed(db, row.request_key, row.run_id == run.id, old)
 
 
 PARTS = [
     Part(schema.results, "result"),
-    Part(schema.records, "result", inherit=records.inherit),
-    Part(schema.diagnostics, "diagnostics"),
-    Part(schema.events, "status"),
-    Part(schema.stages, "status"),
+    Part(schema.records, "result", inherit=records.inherit, on_restart=_forget_all(schema.records)),
+    Part(schema.diagnostics, "diagnostics", on_restart=_forget_all(schema.diagnostics)),
+    Part(schema.events, "status", on_restart=_forget_history),
+    Part(schema.stages, "status", on_restart=_forget_all(schema.stages)),
     Part(schema.tags, "status"),
-    Part(schema.requests, "status"),
+    Part(schema.requests, "status", on_restart=_forget_old_requests),
 ]
 
 RESULT_COLUMNS = ("args", "context", "meta")
@@ -77,6 +97,12 @@ def hand_over(db: StoreConnection, resumes: Resumes) -> None:
     for part in PARTS:
         if part.inherit is not None:
             part.inherit(db, resumes)
+
+
+def pass_to_reruns(db: StoreConnection, reruns: Resumes) -> None:
+    for part in PARTS:
+        if part.on_rerun is not None:
+            part.on_rerun(db, reruns)
 
 
 def delete(db: StoreConnection, ids: Sequence[str], *retentions: Retention) -> None:

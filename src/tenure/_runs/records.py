@@ -14,7 +14,7 @@ from tenure._db.dialects.base import Dialect
 from tenure._db.schema import records as record_rows
 from tenure._db.schema import runs
 from tenure._model.attempts import AttemptId
-from tenure._model.replay import Kind, Place, Record, Standing, State
+from tenure._model.replay import AWAITED, Kind, Place, Record, Standing, State
 from tenure._model.reports import Effect
 from tenure._model.values import codec
 from tenure._runs import fence
@@ -184,7 +184,7 @@ def cut_short(db: StoreConnection, run_id: str, names: Collection[str]) -> None:
 
 def inherit(db: StoreConnection, resumes: Sequence[tuple[RunRow, str]]) -> None:
     """A resumed rerun gets a copy of each record. The wait that ended the old run begins again."""
-    kept = ~(ENDED_THE_RUN & (record_rows.c.kind == "signal"))
+    kept = ~(ENDED_THE_RUN & record_rows.c.kind.in_(AWAITED))
     copy_to_heirs(db, record_rows, [old.id for old, _ in resumes], kept, attempt=sa.literal(0))
     of_heirs = db.dialect.among(record_rows.c.run_id, "ids")
     reopening = sa.update(record_rows).where(of_heirs, ENDED_THE_RUN).values(state="open")

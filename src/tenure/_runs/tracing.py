@@ -101,8 +101,8 @@ def _span(name: str, **options: Any) -> Iterator[Any]:
     try:
         yield span
     except (Exception, Stop) as error:
-        if getattr(getattr(error, "outcome", None), "kind", None) == "waiting":
-            raise  # A stage in which the run begins to wait has not failed.
+        if getattr(getattr(error, "outcome", None), "kind", None) in ("waiting", "restarted"):
+            raise  # A stage in which the run begins to wait, or restarts, has not failed.
         span.set_status(trace.StatusCode.ERROR, type(error).__name__)  # its text may be secret
         span.set_attribute("error.type", _type_of(error))
         raise

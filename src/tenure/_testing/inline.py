@@ -18,6 +18,7 @@ from tenure._attempt.stops import YIELDED
 from tenure._features.children import deadlocks
 from tenure._features.keys.settling import LineSettler
 from tenure._features.limits.usage import Limits
+from tenure._features.messages.forwarding import Forwarder
 from tenure._features.waits import revisits
 from tenure._model.attempts import AttemptRecord, Claim, Report
 from tenure._model.hidden_runs import is_hidden
@@ -79,10 +80,11 @@ class InlineWorker:
     def catch_up(self) -> None:
         """Acts on the times that have come, and revisits the runs and lines that are listed."""
         database = self._runtime.database
-        lines = LineSettler(database)
+        tasks = LineSettler(database).attend, Forwarder(self._runtime).attend
         # A task that asks for a pause has met a lock that the test holds.
         while database.write(timer.fire) or (
-            database.read(timer.read).revisits and 0 in (lines.attend(), revisits.attend(database))
+            database.read(timer.read).revisits
+            and 0 in (revisits.attend(database), *(attend() for attend in tasks))
         ):
             pass
 
@@ -102,7 +104,7 @@ class InlineWorker:
         for (claim,) in self._claimer.fill({lane.number: lane for lane in live}, 1):
             record = self._execute(claim)
             self._runtime.database.write(attempt_ends.record, [record])
-            self._waits[claim.id] += record.outcome.kind == "waiting"
+            self._waits[claim.id] += record.outcome.kind in ("waiting", "restarted")
             waited = self._waits[claim.id]
             if claim.attempt - waited > _ATTEMPTS_LIMIT or waited > _WAITS_LIMIT:
                 raise AssertionError(f"Run {claim.id} of {claim.job} keeps putting itself back.")

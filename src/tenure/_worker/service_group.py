@@ -14,6 +14,7 @@ from typing import Any
 from tenure._db.database import QueryOptions
 from tenure._features.children import deadlocks
 from tenure._features.keys.settling import LineSettler
+from tenure._features.messages.forwarding import Forwarder
 from tenure._features.remote import published
 from tenure._features.schedules.scheduler import Scheduler
 from tenure._features.waits import revisits
@@ -65,6 +66,7 @@ class ServiceGroup:
         progress = ProgressSaver(database, active)
         self._timer = Timer(database, dispatch.resurvey, lambda: self._hurry(self._revisit))
         self._lines = LineSettler(database)
+        self._forwarder = Forwarder(runtime)
         database.on_wakeups = self._on_own_commit
 
         # Each line is one thread. A slow task delays only the other tasks on its line.
@@ -120,7 +122,7 @@ class ServiceGroup:
             self._hurry(self._maintenance.flush_metrics)
 
     def _revisit(self) -> float:
-        wait = min(self._lines.attend(), revisits.attend(self._database))
+        wait = min(self._lines.attend(), revisits.attend(self._database), self._forwarder.attend())
         self._dispatch.resurvey()
         return wait
 

@@ -61,4 +61,4 @@ def everything(ctx, text: str):
     echo.start(text)
     kept.append(ctx.call("call", echo, text))
     kept += [each.result() for each in ctx.map("map", echo, [{"text": text}] * 2)]
-    return [*kept, ctx.wait_for("answer")]
+    return [*kept, ctx.wait_for("answer", note=text)]

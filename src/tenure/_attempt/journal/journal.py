@@ -15,7 +15,7 @@ from tenure._attempt.journal.replay import Replay
 from tenure._attempt.stops import Stage
 from tenure._db.connection import StoreConnection
 from tenure._model.outcome import AttemptOutcome
-from tenure._model.replay import ACTIONS, UNFINISHED, WAITS, Kind, Place, Record, State
+from tenure._model.replay import ACTIONS, AWAITED, UNFINISHED, WAITS, Kind, Place, Record, State
 from tenure._model.values import codec
 from tenure._runs import records as checkpoints
 from tenure._util.text import KEY_LIMIT, checked, digest
@@ -214,7 +214,7 @@ class Journal(Extension):
             # A step may become a `once`, and formats before 0003 did not tell the two apart.
             if record.kind != kind and {record.kind, kind} != {"step", "once"}:
                 raise Misuse(f"The name {name!r:.200} belongs to a {record.kind} of this run.")
-            if kind in (*_CHILDREN, "signal") and record.state != "not_applied":
+            if kind in (*_CHILDREN, *AWAITED) and record.state != "not_applied":
                 self._places[stored] = Place(record.position, record.source, record.standing)
             replay.give(record)
             if record.state not in UNFINISHED:
@@ -224,7 +224,7 @@ class Journal(Extension):
         is_new = record is None or record.state == "not_applied"
         if (behind or self._timeouts) and (is_new or kind not in _CHILDREN):
             self._time_out_again()
-            self.order.hold(is_wait=kind in ("signal", "time", "join"))
+            self.order.hold(is_wait=kind in (*AWAITED, "time", "join"))
             self._attempt.raise_if_due()
             if behind and is_new and kind in ACTIONS:
                 replay.refuse_to_stray(name, kind)
@@ -379,7 +379,7 @@ class Journal(Extension):
         # A replay must not expect these records: it skips cleanups, and may skip a patch.
         aside = self._job_has_ended or self._attempt.cleaning or kind == "patch"
         place = Place(position, self._attempt.job.source, "aside" if aside else None)
-        if kind in (*_CHILDREN, "signal"):
+        if kind in (*_CHILDREN, *AWAITED):
             self._places[stored] = place
         return place
 

@@ -114,8 +114,10 @@ def insert(
     for request in _merged([request for _, request in pairs]):
         starts.record(db, request)
     new_ids = {old.id: request.items[0]["id"] for old, request in pairs}
+    reruns = [(old, new_ids[old.id]) for old, _ in pairs]
     if resume:
-        parts.hand_over(db, [(old, new_ids[old.id]) for old, _ in pairs])
+        parts.hand_over(db, reruns)
+    parts.pass_to_reruns(db, reruns)
     failures.forget(db, list(new_ids))
     verb, now = "Resumed" if resume else "Rerun", db.now()
     notes = [(old, f"{verb} as {new_ids[old.id]}") for old, _ in pairs]

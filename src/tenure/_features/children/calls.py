@@ -102,7 +102,7 @@ class Children(Extension):
     def join(self, runs: Sequence[Run]) -> list[Run]:
         with self.waiter.calling("join"):
             self._attempt.check()
-            self._require_joinable([run.id for run in runs])
+            self.require_joinable([run.id for run in runs])
             ended = {run.id: run for run in runs if run.status in FINAL}
             ended |= self._ended([run.id for run in runs if run.id not in ended])
             self._mark_joined([id for id, run in ended.items() if run.status != Status.COMPLETED])
@@ -264,13 +264,16 @@ class Children(Extension):
             left = [run_id for run_id in left if run_id not in ended]
             if not left:
                 return None
-            name, watched = self._names.get(left[0], left[0]), _watched(left)
+            name, watched = self.name_of(left[0]), _watched(left)
             return ChildrenWait(name, children=watched, unwatched=len(left) - len(watched))
 
         self.waiter.until(look)
         return ended
 
-    def _require_joinable(self, ids: list[str]) -> None:
+    def name_of(self, run_id: str) -> str:
+        return self._names.get(run_id, run_id)
+
+    def require_joinable(self, ids: list[str]) -> None:
         unknown = [id for id in ids if not self._journal.holds(self._names.get(id, ""))]
         if not unknown:
             return

@@ -109,6 +109,23 @@ def remove(db: StoreConnection, ids: Sequence[str]) -> None:
     bulk.delete(db, children, ids)
 
 
+def obstacle_to_restart(db: StoreConnection, parent: str) -> str | None:
+    # The child's own row is asked, since the parent may not have been revisited since its end.
+    status = sa.select(runs.c.status).where(runs.c.id == children.c.run_id).scalar_subquery()
+    query = sa.select(children.c.run_id).where(
+        _OF_PARENT, children.c.state.in_(literals(UNENDED)), status.not_in(literals(FINAL))
+    )
+    live = db.value(query.limit(1), of=parent)
+    return (
+        live and f"ctx.restart would forget the child {live}, which has not ended. Join it first."
+    )
+
+
+def forget(db: StoreConnection, parent: RunRow) -> None:
+    if parent.children:
+        bulk.delete_committed(db, children.c.run_id, children.c.parent == parent.id)
+
+
 def replace_by_reruns(db: StoreConnection, ids: Sequence[str]) -> None:
     """Puts the resumed rerun of each of these children in its place."""
     rerun = sa.select(runs.c.resumed_by).where(runs.c.id == children.c.run_id).scalar_subquery()
@@ -301,6 +318,8 @@ def needed_until(db: StoreConnection, ids: Collection[str], now: int) -> dict[st
 
 
 def _above(row: Any) -> list[str]:
+    if not (row.taken_over_by or row.resumed_by):
+        return []  # It has no parent, or its parent has restarted and forgotten it.
     # `taken_over_by` still leads to the resumed run once the old parent has been purged.
     return [id for id in (row.parent, row.resumed_by, row.taken_over_by) if id]
 

@@ -1,4 +1,4 @@
-"""Remembering a job's plain starts, so that a replay does not start the same runs again.
+"""Remembering a job's plain starts and sends, so that a replay does not repeat them.
 
 A plain start has no name. It is known by its job, its values, and how many such starts came before.
 Only a replay that has not caught up is given the earlier answer. So the answer is kept in memory
@@ -12,8 +12,7 @@ import itertools
 import json
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from tenure._attempt.attempt import MAP_SOURCE, Attempt, Extension, inside
@@ -23,13 +22,15 @@ from tenure._runs.reading import reads
 from tenure._runs.starting.requests import Call, checked_call
 from tenure._runs.starting.starter import Starter
 from tenure._util.text import digest
-from tenure.errors import AlreadyRunning, QueueFull
+from tenure.errors import AlreadyRunning, InvalidTransition, QueueFull
 
 _IDENTIFYING = ("key", "owner", "queue", "request_id", "tags")
 """The options that tell two starts apart. Others, such as times, often differ on each replay."""
 _PAGE = 1_000
 
 Start = Callable[[list[Call]], list[Any]]
+Purged = Callable[[str], Any]
+"""Gives the `Run` of an id of which nothing is left."""
 
 
 class PlainStarts(Extension):
@@ -61,29 +62,48 @@ class PlainStarts(Extension):
         order = sorted(range(len(calls)), key=digests.__getitem__)
         options = compact([job.options.get(name) for name in _IDENTIFYING])
         values = digest(options, *sorted(digests))
-        keys = [digest(name, values) for name in declaration.names]
+
+        def start_in_order() -> list[Any]:
+            started = start([*texts])
+            return [started[index] for index in order]
+
+        found = self._once(declaration.names, values, start_in_order, job.purged_run)
+        runs = dict(zip(order, found, strict=True))
+        return [runs[index] for index in range(len(calls))]
+
+    def send(
+        self, targets: Sequence[str], values: str, send: Callable[[], Any], purged: Purged
+    ) -> Any:
+        """The same for a message. `targets` are a run's id, or the names of a job."""
+        return (
+            self._once(targets, values, lambda: [send()], purged)[0] if self._applies() else send()
+        )
+
+    def _once(
+        self, names: Sequence[str], values: str, call: Callable[[], list[Any]], purged: Purged
+    ) -> list[Any]:
+        keys = [digest(name, values) for name in names]
         if (dialect := self._attempt.database.dialect).cipher is not None:
             # A record from before there was a cipher has the plain digest in its name.
-            keys = [*(dialect.digest(name, values) for name in declaration.names), *keys]
+            keys = [*(dialect.digest(name, values) for name in names), *keys]
         with self.under_way():
             if (answer := self._recall(keys)) is not None:
-                runs = dict(zip(order, self._again(job, answer), strict=True))
-                return [runs[index] for index in range(len(calls))]
-            self._attempt.observer.began("start", job.name)
+                return self._again(answer, purged)
+            self._attempt.observer.began("start", names[0])
             if any(each.state == "raised" for each in self._journal.caught.unwritten()):
                 self._journal.caught.write()  # The job has gone on from them, and acts on that.
             try:
-                started = start([*texts])
+                runs = call()
             except AlreadyRunning as error:
                 self._keep(
                     keys[0], {"busy": str(error), "runs": [error.run.id] if error.run else []}
                 )
                 raise
-            except QueueFull as error:
-                self._keep(keys[0], {"full": str(error)})
+            except (QueueFull, InvalidTransition) as error:
+                self._keep(keys[0], {"full" if type(error) is QueueFull else "ended": str(error)})
                 raise
-            self._keep(keys[0], {"runs": [started[index].id for index in order]})
-            return started
+            self._keep(keys[0], {"runs": [run.id for run in runs]})
+            return runs
 
     def _applies(self) -> bool:
         """A step, an effect or a batch has its own record, and a cleanup runs in every attempt."""
@@ -112,20 +132,20 @@ class PlainStarts(Extension):
             name = _name(key, self._answered[key])
         self._journal.save_later(name, "start", compact(answer))
 
-    def _again(self, job: Starter, answer: dict[str, Any]) -> list[Any]:
+    def _again(self, answer: dict[str, Any], purged: Purged) -> list[Any]:
         """The same runs, as they are now. One that has been purged is as its start returned it."""
         if "full" in answer:
             raise QueueFull(answer["full"])
-        ids, found = answer["runs"], {}
+        if "ended" in answer:
+            raise InvalidTransition(answer["ended"])
+        runtime, ids, found = self._attempt.runtime, answer["runs"], {}
         for first in range(0, len(ids), _PAGE):
             page = ids[first : first + _PAGE]
-            for record in self._attempt.persist(
-                partial(job.runtime.database.read, reads.many, page)
-            ):
-                found[record.row.id] = job.runtime.make_run(record)
+            for record in self._attempt.read(reads.many, page):
+                found[record.row.id] = runtime.make_run(record)
         if "busy" in answer:
             raise AlreadyRunning(answer["busy"], next(iter(found.values()), None))
-        return [found.get(id) or job.purged_run(id) for id in ids]
+        return [found.get(id) or purged(id) for id in ids]
 
 
 def _name(key: str, occurrence: int) -> str:

@@ -107,7 +107,7 @@ def child_counts(run: Run) -> dict[Status, int]:
 
 def waited_signals(run: Run) -> list[str]:
     """The names of the signals that would wake the run."""
-    return [wait.name for wait in _waits(run) if wait.kind == "signal"]
+    return [*dict.fromkeys(name for wait in _waits(run) for name in wait.signal_names)]
 
 
 def waits_for_a_time(run: Run) -> bool:

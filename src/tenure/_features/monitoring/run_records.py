@@ -16,6 +16,7 @@ from tenure._db import payloads
 from tenure._db.connection import StoreConnection
 from tenure._db.schema import records as table
 from tenure._db.schema import runs
+from tenure._model.replay import AWAITED
 from tenure._model.reports import RunRecord
 from tenure._model.values import codec
 from tenure._runs import records
@@ -133,7 +134,7 @@ def _name(row: Any) -> str:
 
 def _state(row: Any) -> str:
     if row.state == "fatal":
-        return "timed_out" if row.kind == "signal" else "failed"
+        return "timed_out" if row.kind in AWAITED else "failed"
     return "applied" if (row.kind, row.state) == ("effect", "done") else str(row.state)
 
 
@@ -154,10 +155,14 @@ def _content(row: Any) -> dict[str, Any]:
     if row.kind == "loop":
         return {"value": {"done": stored["done"]}}
     if row.kind == "start":
-        refusal = stored.get("busy") or stored.get("full")
+        refusal = stored.get("busy") or stored.get("full") or stored.get("ended")
         return {"error": refusal} if refusal else {"value": {"runs": stored["runs"]}}
-    if row.kind in ("signal", "time") and row.state == "open":
+    if row.kind in (*AWAITED, "time") and row.state == "open":
         return {"value": {"until": instant(stored).isoformat()} if stored else None}
+    if row.kind == "first":
+        value = json.loads(codec.plain_json(stored.get("value", "null")))
+        won = {"signal": stored.get("signal"), "child": stored.get("child"), "value": value}
+        return {"value": won}
     return {"value": stored}
 
 

@@ -81,6 +81,9 @@ class WaitRevisits:
             locked = rows.lock_many(db, list(news), wait=False)
             busy = rows.existing(db, list(news.keys() - {run.id for run in locked}))
             self.put_off(db, {run_id: news.pop(run_id) for run_id in busy}, blocked=True)
+            # A message may have committed after its run's end, or even after its purge.
+            settled = {run.id for run in locked if not run.passes_messages_on}
+            leave_messages(db, news.keys() - settled, notify=not self._by_worker)
             moves = self.look(db, locked, news, now)
         return moves
 
@@ -131,6 +134,7 @@ def reconsider(db: StoreConnection, waiting: Sequence[WaitingRun], now: int) -> 
 
 
 # The table. An entry with a `key_hash` asks for a look at that key's line, which `keys` gives it.
+# One that `has_messages` is for `messages`.
 
 
 def leave(db: StoreConnection, news: Mapping[str, Collection[str]], *, notify: bool = True) -> None:
@@ -146,6 +150,13 @@ def leave_lines(db: StoreConnection, newcomers: Mapping[str, str]) -> None:
     entries = [{"run_id": run_id, "key_hash": key} for key, run_id in newcomers.items()]
     bulk.insert(db, revisits, entries)
     wakeups.send(db, [_CALL_A_WORKER])
+
+
+def leave_messages(db: StoreConnection, run_ids: Collection[str], *, notify: bool = True) -> None:
+    """Like `leave`, for completed runs whose unread messages must be passed on."""
+    bulk.insert(db, revisits, [{"run_id": run_id, "has_messages": 1} for run_id in run_ids])
+    if run_ids and notify:
+        wakeups.send(db, [_CALL_A_WORKER])
 
 
 _CALL_A_WORKER = ("", "", False)
@@ -188,5 +199,6 @@ def _attend(db: StoreConnection) -> bool:
 @built_once
 def _oldest(dialect: Dialect, lock: bool) -> sa.Executable:
     query = sa.select(revisits.c.seq, revisits.c.run_id, revisits.c.children)
-    query = query.where(revisits.c.key_hash.is_(None)).order_by(revisits.c.seq)
+    query = query.where(revisits.c.key_hash.is_(None), revisits.c.has_messages.is_(None))
+    query = query.order_by(revisits.c.seq)
     return query.limit(BATCH).with_for_update(skip_locked=True) if lock else query.limit(1)

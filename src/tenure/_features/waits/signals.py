@@ -36,6 +36,7 @@ from tenure._util.text import digest
 from tenure.errors import InvalidArguments, InvalidTransition, NotFound
 
 _OF_RUN = signals.c.run_id == text_param("run")
+_ONE = _OF_RUN, signals.c.name_hash == text_param("hash")
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,10 @@ class SignalWait(Wait):
 
     signals_seen: int = 0
     """How many signals the run had. Any new one wakes it, as the wait may have been renamed."""
+
+    @property
+    def signal_names(self) -> Sequence[str]:
+        return (self.name,)
 
     def describe(self) -> str:
         return f"for the signal {self.quoted_name} {self.until_when}".rstrip()
@@ -63,7 +68,42 @@ def find(db: StoreConnection, run_id: str, name: str) -> Any:
 
 @built_once
 def _find(dialect: Dialect) -> sa.Executable:
-    return sa.select(signals.c.value).where(_OF_RUN, signals.c.name_hash == text_param("hash"))
+    return sa.select(signals.c.value).where(*_ONE)
+
+
+def sent(db: StoreConnection, run_id: str, names: Sequence[str]) -> dict[str, Any]:
+    """By name, in the order of `names`, the `value` and `at` of those that have been sent."""
+    hashes = {name: digest(name) for name in names}
+    query = sa.select(signals.c.name_hash, signals.c.value, signals.c.at)
+    query = query.where(_OF_RUN, db.dialect.among(signals.c.name_hash, "hashes"))
+    found = db.rows(query, run=run_id, hashes=db.dialect.pack(list(hashes.values())))
+    by_hash = {row.name_hash: row for row in found if row.value is not None}
+    return {name: by_hash[hash] for name, hash in hashes.items() if hash in by_hash}
+
+
+def note_received(db: StoreConnection, run_id: str, name_hash: str) -> bool:
+    """For a signal that was given to a wait of another name, whose record does not show that."""
+    db.change(sa.update(signals).where(*_ONE).values(received=1), run=run_id, hash=name_hash)
+    return True
+
+
+def forget_received(db: StoreConnection, run: RunRow) -> None:
+    """At a restart: deletes the timeouts and the signals that were received, and keeps the rest."""
+    # One by one, since a sender's open transaction may hold another of the run's rows.
+    found = db.rows(_used_up(db.dialect), run=run.id)
+    db.each(sa.delete(signals).where(*_ONE), [{"run": run.id, "hash": hash} for (hash,) in found])
+
+
+@built_once
+def _used_up(dialect: Dialect) -> sa.Executable:
+    given = sa.select(record_rows.c.run_id).where(
+        record_rows.c.run_id == signals.c.run_id,
+        record_rows.c.name_hash == signals.c.name_hash,
+        record_rows.c.kind == "signal",
+        record_rows.c.state == "done",
+    )
+    received = signals.c.received.is_not(None) | given.scalar_subquery().is_not(None)
+    return sa.select(signals.c.name_hash).where(_OF_RUN, signals.c.value.is_(None) | received)
 
 
 def plain_values(
@@ -192,6 +232,7 @@ def _is_new(db: StoreConnection, run: RunRow, name: str, value: str) -> bool:
 
 def _store(db: StoreConnection, run: RunRow, name: str, value: str, by: str | None) -> None:
     db.require_room(value)
+    now = db.now()
     # Raises the driver's error if the name has a row.
-    db.change(sa.insert(signals), run_id=run.id, name_hash=digest(name), value=value)
-    history.add(db, [history.row(run, db.now(), "signalled", run.status, by, name[:200])])
+    db.change(sa.insert(signals), run_id=run.id, name_hash=digest(name), value=value, at=now)
+    history.add(db, [history.row(run, now, "signalled", run.status, by, name[:200])])

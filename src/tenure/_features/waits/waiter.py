@@ -22,7 +22,7 @@ from tenure._model.replay import Kind, State
 from tenure._model.values.stored_json import compact
 from tenure._util.clock import monotonic
 from tenure._util.text import digest
-from tenure._util.units import Duration, micros, seconds, stamp
+from tenure._util.units import Duration, invalid, micros, seconds, stamp
 from tenure.errors import ChildFailed, Misuse, WaitTimeout
 
 P = ParamSpec("P")
@@ -46,6 +46,12 @@ class IfUncaught(NamedTuple):
     kind: Kind
     state: State
     value: str | None
+
+
+def checked_note(note: str | None) -> str | None:
+    if note is not None and not isinstance(note, str):
+        raise invalid("note", note, "text")
+    return note
 
 
 class Waiter:
@@ -78,7 +84,7 @@ class Waiter:
     def calling(self, what: str) -> Iterator[None]:
         """The attempt does not end for another task's wait during the block."""
         self.require_allowed(what)
-        self._note_the_caller()
+        self.note_the_caller()
         with self._lock:
             self._calls += 1
         try:
@@ -87,7 +93,7 @@ class Waiter:
             with self._lock:
                 self._calls -= 1
 
-    def _note_the_caller(self) -> None:
+    def note_the_caller(self) -> None:
         self._may_race = self._may_race or not self.attempt.on_own_task()
 
     @contextlib.contextmanager
@@ -96,7 +102,7 @@ class Waiter:
 
         That is in a race, and after a wait that no other record stands for.
         """
-        self._note_the_caller()
+        self.note_the_caller()
         journal, blocked = self.journal, False
         name = journal.numbered(f"join:{digest(*children)}")
 
@@ -176,19 +182,22 @@ class Waiter:
             else:
                 attempt.pause(0.05 + blocked / 5000)
 
-    def wait_for(self, name: str, timeout: Duration | None, annotation: Any) -> Any:
+    def wait_for(
+        self, name: str, timeout: Duration | None, annotation: Any, note: str | None
+    ) -> Any:
+        note = checked_note(note)
         limit = None if timeout is None else micros(seconds(timeout, "timeout"))
         self.require_allowed("wait_for")
-        self._note_the_caller()
+        self.note_the_caller()
         if (record := self.journal.finished(name, "signal")) is not None:
             return self.journal.value(name, record.value, annotation)
         with self.calling("wait_for"), self.journal.using(name, "signal") as record:
             if record is None:
                 until = None if limit is None else self.read(StoreConnection.now) + limit
-                self._save(name, "signal", "open", compact(until))
-                value = self._receive(name, until)
+                self.save(name, "signal", "open", compact(until))
+                value = self._receive(name, until, note)
             elif record.state == "open":
-                value = self._receive(name, json.loads(record.value))
+                value = self._receive(name, json.loads(record.value), note)
             else:
                 value = record.value
         if value is None:
@@ -196,7 +205,7 @@ class Waiter:
             raise self.blamed(error, IfUncaught(name, "signal", "fatal", None))
         return self.journal.value(name, value, annotation)
 
-    def _receive(self, name: str, until: int | None) -> str | None:
+    def _receive(self, name: str, until: int | None, note: str | None) -> str | None:
         """The signal's stored value, or `None` for a timeout."""
         attempt, found = self.attempt, []
         stored = self.journal.stored_name(name)
@@ -207,8 +216,10 @@ class Waiter:
             seen = self.read(signals.count, attempt.run_id)
             row = self.read(signals.find, attempt.run_id, stored)
             for other in sorted(others) if seen else ():
-                if row is None and (sent := self.read(signals.find, attempt.run_id, other)):
-                    row = None if sent.value is None else sent
+                sent = self.read(signals.find, attempt.run_id, other) if row is None else None
+                if sent is not None and sent.value is not None:
+                    row = sent
+                    attempt.write(signals.note_received, False, attempt.run_id, digest(other))
             if row is None and until is not None and is_late(until, self.read(StoreConnection.now)):
                 # It needs no fence: the time is up, whoever holds the run.
                 attempt.persist(
@@ -216,20 +227,21 @@ class Waiter:
                 )
                 row = self.read(signals.find, attempt.run_id, stored)
             if row is None:
-                return signals.SignalWait(name, until, signals_seen=seen)
+                return signals.SignalWait(name, until, note=note, signals_seen=seen)
             found.append(row.value)
             return None
 
         self.until(look)
         value: str | None = found[0]
-        self._save(name, "signal", "timed_out" if value is None else "done", value)
+        self.save(name, "signal", "timed_out" if value is None else "done", value)
         return value
 
-    def wait_until(self, name: str, when: Duration | datetime) -> None:
+    def wait_until(self, name: str, when: Duration | datetime, note: str | None) -> None:
+        note = checked_note(note)
         at = stamp(when, "when") if isinstance(when, datetime) else None
         delay = 0 if isinstance(when, datetime) else micros(seconds(when, "when"))
         self.require_allowed("wait_until")
-        self._note_the_caller()
+        self.note_the_caller()
         if self.journal.finished(name, "time") is not None:
             return
         with self.calling("wait_until"), self.journal.using(name, "time") as record:
@@ -237,14 +249,14 @@ class Waiter:
                 return
             if record is None:
                 until = self.read(StoreConnection.now) + delay if at is None else at
-                self._save(name, "time", "open", compact(until))
+                self.save(name, "time", "open", compact(until))
             else:
                 until = json.loads(record.value)
-            wait = TimeWait(self.journal.stored_name(name), until)
+            wait = TimeWait(self.journal.stored_name(name), until, note=note)
             self.until(lambda: None if is_late(until, self.read(StoreConnection.now)) else wait)
-            self._save(name, "time", "done", None)
+            self.save(name, "time", "done", None)
 
-    def _save(self, name: str, kind: Kind, state: State, value: str | None) -> None:
+    def save(self, name: str, kind: Kind, state: State, value: str | None) -> None:
         point = f"the record of the {'start' if state == 'open' else 'end'} of wait {name!r}"
         self.attempt.observer.reached(f"before {point}")
         self.journal.save(name, kind, state, value)

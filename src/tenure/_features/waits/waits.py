@@ -8,7 +8,7 @@ from __future__ import annotations
 import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple, Self
 
 import sqlalchemy as sa
@@ -43,6 +43,17 @@ class Wait:
     name: str = ""
     until: int | None = None
     """The time at which the run is woken, if nothing has woken it sooner."""
+    note: str | None = field(default=None, kw_only=True)
+    """The job's own text for the run's message. It is the user's, so it is stored apart."""
+
+    @property
+    def signal_names(self) -> Sequence[str]:
+        """The signals that would end the wait."""
+        return ()
+
+    @property
+    def takes_messages(self) -> bool:
+        return False
 
     def describe(self) -> str:
         """Completes the sentence "Waiting …", for the run's message."""
@@ -99,15 +110,18 @@ def as_outcome(asked: Sequence[Wait]) -> AttemptOutcome:
     parts = [wait.describe() for wait in asked[:3]]
     if len(asked) > 3:
         parts.append(f"for {len(asked) - 3:,} more")
-    stored = compact([{"kind": wait.kind, **vars(wait)} for wait in asked])
-    return AttemptOutcome(
-        "waiting", message=cleaned(f"Waiting {', or '.join(parts)}."), waits=stored
-    )
+    note = cleaned(" ".join(dict.fromkeys(wait.note for wait in asked if wait.note))) or None
+    message = note or cleaned(f"Waiting {', or '.join(parts)}.")
+    stored = [{"kind": wait.kind, **vars(wait)} for wait in asked]
+    for fields in stored:
+        del fields["note"]
+    return AttemptOutcome("waiting", message=message, waits=compact(stored), note=note)
 
 
-def load(stored: str | None) -> tuple[Wait, ...]:
+def load(stored: str | None, note: str | None = None) -> tuple[Wait, ...]:
     kinds = {each.kind: each for each in KINDS}
-    return tuple(kinds[fields.pop("kind")](**fields) for fields in json.loads(stored or "[]"))
+    every = json.loads(stored or "[]")
+    return tuple(kinds[fields.pop("kind")](**fields, note=note) for fields in every)
 
 
 class Parked(NamedTuple):
@@ -120,7 +134,7 @@ class Parked(NamedTuple):
 
 def read(db: StoreConnection, ids: Sequence[str]) -> dict[str, Parked]:
     found = db.rows(_read(db.dialect), ids=db.dialect.pack(ids)) if ids else ()
-    return {row.run_id: Parked(load(row.waits), _chosen_end(row)) for row in found}
+    return {row.run_id: Parked(load(row.waits, row.note), _chosen_end(row)) for row in found}
 
 
 def _chosen_end(row: Any) -> Decision | None:
@@ -146,6 +160,7 @@ def _row(run: RunRow, decision: Decision) -> dict[str, Any]:
     return {
         "run_id": run.id,
         "waits": decision.waits,
+        "note": decision.note,
         "end_status": end and end.status,
         "end_event": end and end.event,
         "end_reason": end and end.reason,

@@ -18,7 +18,7 @@ from tenure._model.states import HELD, Status
 from tenure._runs import fence
 from tenure._runs import records as checkpoints
 from tenure._runs import rows as run_rows
-from tenure._runs.ending import transitions
+from tenure._runs.ending import restarts, transitions
 from tenure._runs.ending.moves import Move, facts_of
 from tenure._runs.rows import RunRow
 from tenure._util.units import micros
@@ -95,11 +95,15 @@ def _lock_and_move(db: StoreConnection, records: Sequence[AttemptRecord]) -> Rec
         return []
     facts = facts_of(db, held)
     advanced = checkpoints.advanced(db, [run.id for run in held if run.deaths])
-    pairs = [(run, by_attempt[run.id, run.attempt]) for run in held]
+    pairs = [(run, restarts.checked(db, by_attempt[run.id, run.attempt])) for run in held]
     moves = [_decide(run, each, facts[run.id], each[:2] in advanced) for run, each in pairs]
     # First, since a run that fails is grouped by the error type that is stored here.
     _save_diagnostics(db, [each for _, each in pairs])
-    transitions.apply(db, moves, db.now())
+    now = db.now()
+    for at, (_, each) in enumerate(pairs):
+        if moves[at].decision.event == "restarted":
+            moves[at] = restarts.apply(db, moves[at], each.outcome.arguments, now)
+    transitions.apply(db, moves, now)
     return [(each, move.decision.status) for (_, each), move in zip(pairs, moves, strict=True)]
 
 

@@ -134,7 +134,7 @@ class Starter:
             raise already_running(runtime, held) from None
         if isinstance(accepted, int):
             return self._new_runs(request, accepted)
-        return self._stored_runs(accepted)
+        return stored_runs(runtime, accepted)
 
     def _new_runs(self, request: StartRequest, now: int) -> list[Any]:
         """Made without a read: in a caller's transaction, no other connection sees the rows."""
@@ -150,17 +150,6 @@ class Starter:
             runs.append(_with_fields(blank, fields))
         return runs
 
-    def _stored_runs(self, rows: Sequence[RunRow]) -> list[Any]:
-        from tenure._runs.reading import reads
-
-        records = [reads.Record(row) for row in rows]
-        if any(row.status in (*HELD, Status.WAITING) for row in rows):
-            # The read adds a holder's health, and the run that one in line waits for. The start
-            # has been accepted, so it must not fail if the read does.
-            with contextlib.suppress(Outage, Busy):
-                records = self.runtime.database.read(reads.records, rows)
-        return [self.runtime.make_run(record) for record in records]
-
     @cached_property
     def _blank_run(self) -> Any:
         """What the `Run`s of this job's new runs have in common."""
@@ -168,6 +157,18 @@ class Starter:
 
         row = from_dict(self.shared | {"status": "pending", "attempt": 0})
         return self.runtime.make_run(Record(row))
+
+
+def stored_runs(runtime: Runtime, rows: Sequence[RunRow]) -> list[Any]:
+    from tenure._runs.reading import reads
+
+    records = [reads.Record(row) for row in rows]
+    if any(row.status in (*HELD, Status.WAITING) for row in rows):
+        # The read adds a holder's health, and the run that one in line waits for. The start
+        # has been accepted, so it must not fail if the read does.
+        with contextlib.suppress(Outage, Busy):
+            records = runtime.database.read(reads.records, rows)
+    return [runtime.make_run(record) for record in records]
 
 
 def already_running(runtime: Runtime, held: KeyHeld) -> AlreadyRunning:

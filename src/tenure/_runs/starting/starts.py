@@ -99,6 +99,14 @@ def record(db: StoreConnection, request: StartRequest, *, lock: bool = True) -> 
     return _rows(db, request.answers, busy)
 
 
+def insert_for_free_key(db: StoreConnection, request: StartRequest, *, lock: bool) -> None:
+    """For a caller that has looked at the key itself. Raises the driver's error if it is taken."""
+    for limit in LIMITS if lock else ():
+        limit.lock(db, request)
+    _require_backlog_room(db, request, len(request.items))
+    inserts.insert(db, request)
+
+
 # In a transaction of Tenure's own
 
 

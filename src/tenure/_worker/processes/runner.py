@@ -101,7 +101,7 @@ class Threads(Generic[T]):
 
 _TICK = 0.05
 _LOG_WITHIN = 1.0
-_STOPPED = ("cancelled", "timed_out", "yielded", "interrupted", "review", "waiting")
+_STOPPED = ("cancelled", "timed_out", "yielded", "interrupted", "review", "waiting", "restarted")
 _UNKNOWN = AttemptOutcome("later", None, "The worker's code no longer has this job.", delay=10.0)
 
 

@@ -1,0 +1,1 @@
+"""Messages to a run, the race between signals, children and messages, and restarts."""

@@ -1,0 +1,177 @@
+"""The table of unread messages. A row is deleted in the commit that records its receipt.
+
+A sender may insert a row in a transaction of their own, which stays open for any length of time.
+So every write here names its rows by `seq`, after a plain read: on InnoDB, a write to a range of
+rows would wait for that transaction.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import sqlalchemy as sa
+
+from tenure._db import payloads
+from tenure._db.connection import StoreConnection, built_once, number_param, text_param
+from tenure._db.dialects.base import Dialect
+from tenure._db.schema import messages, runs
+from tenure._features.waits.waits import Wait
+from tenure._model.attempts import AttemptId, Claim
+from tenure._model.states import FINAL
+from tenure._runs import fence, rows
+from tenure._runs.parts import Resumes
+from tenure._runs.reading import reads
+from tenure._util.text import digest
+
+_OF_RUN = messages.c.run_id == text_param("run")
+# SQLite may give a deleted row's number to a new row, so the time is compared too.
+_THIS_ONE = sa.and_(messages.c.seq == number_param("number"), messages.c.at == number_param("sent"))
+
+
+@dataclass(frozen=True)
+class MessageWait(Wait):
+    kind = "message"
+
+    @property
+    def takes_messages(self) -> bool:
+        return True
+
+    def describe(self) -> str:
+        return f"for a message {self.until_when}".rstrip()
+
+    @classmethod
+    def satisfied(
+        cls, db: StoreConnection, asked: Sequence[tuple[str, Self]], ended: Collection[str]
+    ) -> Iterable[str]:
+        return with_unread(db, [run_id for run_id, _ in asked])
+
+
+def with_unread(db: StoreConnection, ids: Sequence[str]) -> set[str]:
+    """Those of these runs that have an unread message."""
+    found = db.rows(_with_unread(db.dialect), ids=db.dialect.pack(ids)) if ids else ()
+    return {run_id for (run_id,) in found}
+
+
+@built_once
+def _with_unread(dialect: Dialect) -> sa.Executable:
+    one = sa.select(messages.c.seq).where(messages.c.run_id == runs.c.id).order_by(messages.c.seq)
+    has_one = one.limit(sa.literal_column("1")).scalar_subquery().is_not(None)
+    return sa.select(runs.c.id).where(dialect.among(runs.c.id, "ids"), has_one)
+
+
+def count(db: StoreConnection, run_id: str) -> int:
+    return int(db.value(_count(db.dialect), run=run_id))
+
+
+@built_once
+def _count(dialect: Dialect) -> sa.Executable:
+    return sa.select(sa.func.count()).select_from(messages).where(_OF_RUN)
+
+
+def unread(
+    db: StoreConnection, run_id: str, most: int | None = None, longest: int | None = None
+) -> Sequence[Any]:
+    """The `value`, `actor` and `at` of each, oldest first. A value past `longest` is left out."""
+    reads.kept(db, run_id, "result")
+    value = messages.c.value if longest is None else payloads.if_short(messages.c.value, longest)
+    query = sa.select(value.label("value"), messages.c.actor, messages.c.at).where(_OF_RUN)
+    return db.rows(query.order_by(messages.c.seq).limit(most), run=run_id)
+
+
+def oldest(db: StoreConnection, claim: Claim, names: Sequence[str]) -> Any:
+    """The next message for this attempt, whose job has these `names`, or `None`.
+
+    It may still lie with an earlier run of the key, if no worker has passed it on yet. Taking it
+    from there keeps it ahead of what its sender has sent to this run since.
+    """
+    if claim.key is None:
+        return db.row(_oldest_own(db.dialect), run=claim.id)
+    same = {"jobs": db.dialect.pack(names), "of": claim.owner or ""}
+    return db.row(_oldest_of_key(db.dialect), run=claim.id, key=digest(claim.key), **same)
+
+
+def _first(dialect: Dialect, index: str, *where: Any) -> sa.Executable:
+    query = sa.select(messages.c.seq, messages.c.at, messages.c.value).where(*where)
+    query = query.order_by(messages.c.seq).limit(sa.literal_column("1"))
+    first: sa.Executable = dialect.by_index(query, messages, f"tenure_messages_{index}")
+    return first
+
+
+@built_once
+def _oldest_own(dialect: Dialect) -> sa.Executable:
+    return _first(dialect, "run", _OF_RUN)
+
+
+@built_once
+def _oldest_of_key(dialect: Dialect) -> sa.Executable:
+    passing_on = sa.select(runs.c.id).where(
+        runs.c.id == messages.c.run_id,
+        runs.c.status == sa.literal_column("'completed'"),
+        runs.c.receives.is_not(None),
+        dialect.among(runs.c.job, "jobs"),
+        sa.func.coalesce(runs.c.owner, sa.literal_column("''")) == text_param("of"),
+    )
+    ours = _OF_RUN | passing_on.scalar_subquery().is_not(None)
+    return _first(dialect, "key", messages.c.key_hash == text_param("key"), ours)
+
+
+def note_receiver(db: StoreConnection, hold: AttemptId) -> bool:
+    """Notes that the run has asked for messages. It is a fence."""
+    return db.change(_note_receiver(db.dialect), **fence.params(hold)) > 0
+
+
+@built_once
+def _note_receiver(dialect: Dialect) -> sa.Executable:
+    return sa.update(runs).where(fence.holds()).values(receives=sa.literal_column("1"))
+
+
+def remove(db: StoreConnection, found: Sequence[Any]) -> None:
+    db.each(_remove(db.dialect), [{"number": each.seq, "sent": each.at} for each in found])
+
+
+@built_once
+def _remove(dialect: Dialect) -> sa.Executable:
+    return sa.delete(messages).where(_THIS_ONE)
+
+
+def listed(db: StoreConnection, ids: Sequence[str]) -> Sequence[Any]:
+    """The `seq`, `at` and `run_id` of these runs' messages."""
+    return db.rows(_listed(db.dialect), ids=db.dialect.pack(ids))
+
+
+@built_once
+def _listed(dialect: Dialect) -> sa.Executable:
+    query = sa.select(messages.c.seq, messages.c.at, messages.c.run_id)
+    return query.where(dialect.among(messages.c.run_id, "ids")).order_by(messages.c.seq)
+
+
+def move(db: StoreConnection, heirs: dict[str, str]) -> None:
+    """Gives the messages of each of these locked runs to its heir. They keep their order."""
+    found = listed(db, list(heirs))
+    moves = [{"number": seq, "sent": at, "run_id": heirs[old]} for seq, at, old in found]
+    db.each(_move(db.dialect), moves)
+
+
+@built_once
+def _move(dialect: Dialect) -> sa.Executable:
+    return sa.update(messages).where(_THIS_ONE)
+
+
+def give_to_reruns(db: StoreConnection, reruns: Resumes) -> None:
+    move(db, {old.id: new for old, new in reruns})
+
+
+def inherit(db: StoreConnection, resumes: Resumes) -> None:
+    """A resumed rerun has asked for messages if the run whose records it replays had."""
+    rows.change_each(db, {new: {"receives": 1} for old, new in resumes if old.receives})
+
+
+def stranded(db: StoreConnection, most: int) -> Sequence[Any]:
+    """The `id`, `job`, `status` and `unread` count of ended runs that have messages."""
+    counts = sa.select(messages.c.run_id, sa.func.count().label("unread"))
+    each = counts.group_by(messages.c.run_id).subquery()
+    query = sa.select(runs.c.id, runs.c.job, runs.c.status, each.c.unread)
+    query = query.join_from(each, runs, runs.c.id == each.c.run_id).where(runs.c.status.in_(FINAL))
+    return db.rows(query.order_by(runs.c.id).limit(most))

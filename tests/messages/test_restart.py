@@ -1,0 +1,177 @@
+"""A run that restarts begins afresh, and keeps what it has not been told yet."""
+
+import asyncio
+import contextlib
+
+import pytest
+
+import tenure
+from tenure._db import schema
+
+
+@pytest.mark.contract
+def test_a_run_keeps_its_identity_and_its_unread_messages(sandbox, either):
+    chat = either.chat.using(owner="ana", deadline=3600)
+    run, *_ = [chat.send(text, 7) for text in "abcde"]
+    (same,) = sandbox.work()
+    assert (same.id, same.key, same.owner, same.status) == (run.id, "user:7", "ana", "waiting")
+    assert (run.args(), either.heard) == ({"user": 7, "rounds": 2}, [*"abcde"])
+    assert len(set(either.keys)) == 2 and run.effects() == []
+    assert [each.name for each in run.records()] == ["message:0", "heard:message:0", "message:1"]
+    assert "restarted" in [event.kind for event in run.history()]
+    sandbox.advance(3600)
+    sandbox.work()
+    assert run.refresh().reason == "deadline"
+
+
+@pytest.mark.contract
+def test_its_rows_stop_growing(sandbox):
+    @sandbox.app.job
+    def child(ctx):
+        pass
+
+    @sandbox.app.job(key="k", on_interrupt="resume", keep=tenure.Keep(status=100))
+    def forever(ctx):
+        with ctx.stage("listen"):
+            ctx.receive("message")
+        ctx.wait_for("tick")
+        with contextlib.suppress(tenure.WaitTimeout):
+            ctx.wait_for("never", timeout=0)
+        ctx.call("child", child)
+        ctx.restart()
+
+    def rows_after(turns):
+        for turn in turns:
+            forever.using(request_id=str(turn)).send(turn).signal("tick", turn)
+            sandbox.work()
+            sandbox.advance(31 * 86400)
+            sandbox.app.purge()
+        tables = [name for name in schema.metadata.tables if name != "tenure_metrics"]
+        return {name: sandbox.sql(f"SELECT COUNT(*) FROM {name}") for name in tables}
+
+    assert rows_after(range(2)) == rows_after(range(2, 5))
+    assert [run.job for run in sandbox.app.runs()] == [forever.name]
+
+
+def test_it_gets_a_new_budget_and_new_retries(sandbox):
+    failed = set()
+
+    @sandbox.app.job(budget=100, retries=1)
+    def again(ctx, left: int):
+        ctx.sleep(40)
+        if left not in failed:
+            failed.add(left)
+            raise OSError
+        ctx.emit(left)
+        return ctx.restart(left - 1) if left else "done"
+
+    run = sandbox.run(again, 3)
+    assert (run.result(), run.attempt) == ("done", 8)
+    assert [item.value for item in run.output()] == [3, 2, 1, 0]
+
+
+def test_output_and_files_of_the_same_names_are_kept(sandbox):
+    @sandbox.app.job(on_interrupt="resume")
+    def again(ctx, turn: int = 0):
+        ctx.step("say", lambda: ctx.emit(turn))
+        ctx.step("write", lambda: write(ctx, turn))
+        for batch in ctx.batches("loop", [turn]):
+            batch.file("all").write(b"%d" % turn)
+            batch.done()
+        if turn < 2:
+            ctx.restart(turn + 1)
+
+    def write(ctx, turn):
+        with ctx.file("latest") as file:
+            file.write(b"%d" % turn)
+
+    run = sandbox.run(again)
+    assert [item.value for item in run.output(follow=True)] == [0, 1, 2]
+    with run.open("latest") as latest, run.open("all") as every:
+        assert (latest.read(), every.read()) == (b"2", b"012")
+
+
+def test_it_keeps_only_the_signals_that_it_has_not_received(sandbox):
+    @sandbox.app.job(on_interrupt="resume", renamed={"old": "new"})
+    def twice(ctx, second: bool = False):
+        if not second:
+            ctx.wait_for("plain"), ctx.wait_for("new"), ctx.first("race", signals=["won", "lost"])
+            with contextlib.suppress(tenure.WaitTimeout):
+                ctx.wait_for("late", timeout=0)
+            ctx.restart(True)
+        return [ctx.wait_for(name) for name in ("lost", "plain", "new", "won", "late")]
+
+    run = twice.start()
+    for name in ("plain", "old", "won", "lost"):
+        run.signal(name, 1)
+    sandbox.work()
+    for name in ("plain", "old", "won", "late"):
+        run.signal(name, 2)
+    sandbox.work()
+    assert run.result() == [1, 2, 2, 2, 2]
+
+
+def test_it_is_refused_with_a_live_child_a_doubt_or_inside_a_step(sandbox, jobs):
+    @jobs.app.job(on_interrupt="resume")
+    def refused(ctx, why: str):
+        if why == "child":
+            ctx.start("child", jobs.slow, 60)
+        if why == "doubt":
+            with contextlib.suppress(ZeroDivisionError):
+                ctx.effect("charge", lambda _: 1 / 0)
+        if why == "step":
+            ctx.step("step", lambda: ctx.restart("never"))
+        ctx.restart(*([] if why == "arguments" else ["never"]))
+
+    assert "has not ended. Join it first" in sandbox.run(refused, "child").message
+    doubt = sandbox.run(refused, "doubt")
+    assert doubt.status == "needs_review" and "'charge' is in doubt" in doubt.message
+    assert "inside a step" in sandbox.run(refused, "step").message
+    assert "InvalidArguments" in sandbox.run(refused, "arguments").diagnostics()[0].trace
+
+
+def test_a_doubt_that_a_cleanup_left_is_not_forgotten(sandbox, jobs):
+    @jobs.app.job(on_interrupt="resume")
+    async def racing(ctx, second: bool = False):
+        async def doubt(_):
+            raise OSError
+
+        ctx.defer(lambda: ctx.effect("charge", doubt))
+        await asyncio.sleep(0)
+        await ctx.restart(True)
+
+    run = sandbox.run(racing)
+    assert (run.status, run.args()) == ("needs_review", {})
+    assert [each.state for each in run.effects()] == ["in_doubt"]
+
+
+def test_a_cancel_comes_before_a_restart(sandbox):
+    @sandbox.app.job(on_interrupt="resume")
+    def cancelled(ctx, second: bool = False):
+        ctx.step("kept", lambda: 1)
+        ctx.defer(lambda: ctx.run.cancel())
+        ctx.restart(True)
+
+    run = sandbox.run(cancelled)
+    assert (run.status, run.args()) == ("cancelled", {})
+    assert [each.name for each in run.records()] == ["kept"]
+
+
+def test_it_goes_to_the_back_of_its_queue(sandbox):
+    order = []
+
+    @sandbox.app.job
+    def turns(ctx, name: str, left: int):
+        order.append(name)
+        if left:
+            ctx.restart(name, left - 1)
+
+    turns.start("a", 2), turns.start("b", 2)
+    sandbox.work()
+    assert order == [*"ababab"]
+
+
+def test_the_next_run_has_the_latest_arguments(sandbox, jobs):
+    for text in ("a", "b", "bye", "bye"):
+        jobs.chat.send(text, 7)
+    assert [run.result() for run in sandbox.work()] == [1, 1]
