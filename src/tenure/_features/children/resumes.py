@@ -19,6 +19,7 @@ from tenure._model.start_request import StartRequest
 from tenure._model.states import Status
 from tenure._runs import rows as run_rows
 from tenure._runs.parts import PURGED, Resumes
+from tenure._runs.reading import reads
 from tenure._runs.records import ENDED_THE_RUN
 from tenure._runs.rows import RunRow
 from tenure._util.logs import log
@@ -116,8 +117,12 @@ def restart(
     if again and not children.unended_among(db, [planned[0].old.id]):
         return
     locked = {run.id: run for run in run_rows.lock_many(db, [each.old.id for each in planned])}
+    reruns_by_hand = _reruns_by_hand(db, list(locked))
     pairs, values = [], []
     for old, request, record in planned:
+        if (rerun := reruns_by_hand.get(old.id)) is not None:
+            _adopt(db, parent, old, rerun)
+            continue
         run = locked.get(old.id)
         if request is None or run is None or run.resumed_by or run.purged & PURGED["result"]:
             log.warning("Child %s of run %s has expired, so it keeps its outcome.", old.id, parent)
@@ -130,6 +135,39 @@ def restart(
         reruns.insert(db, pairs, None, True)
         children.replace_by_reruns(db, [run.id for run, _ in pairs])
         db.each(_change_record(db.dialect), values)
+
+
+def _reruns_by_hand(db: StoreConnection, ids: Sequence[str]) -> dict[str, RunRow]:
+    """For each of these locked children that someone has rerun, the last of its reruns, locked."""
+    last: dict[str, RunRow] = {}
+    child_of = {id: id for id in ids}
+    while found := reads.latest_reruns(db, list(child_of)):
+        child_of = {rerun: child_of[origin] for origin, rerun in found.items()}
+        last |= {child_of[run.id]: run for run in run_rows.lock_many(db, list(child_of))}
+    return {
+        child: run
+        for child, run in last.items()
+        if run.parent is None and not run.purged & PURGED["result"]
+    }
+
+
+def _adopt(db: StoreConnection, parent: str, old: Unstarted, rerun: RunRow) -> None:
+    """Puts a child's rerun in its place, so that the child's work is not done a second time.
+
+    A rerun that did not complete either is marked, and so is the next to be resumed.
+    """
+    root = db.value(sa.select(runs.c.root).where(runs.c.id == parent)) or parent
+    run_rows.change_each(db, {rerun.id: {"parent": parent, "root": root}})
+    if rerun.children:
+        _set_root_below_children(db, parent, root)
+    again = rerun.status in children.UNSUCCESSFUL
+    state = children.RESUME if again else children.LIVE
+    replacing = sa.update(records).where(records.c.run_id == old.id)
+    db.change(replacing.values(run_id=rerun.id, state=state, joined=None))
+    children.catch_up(db, [parent], [rerun.id])
+    if old.record is not None:
+        value = old.record.replace(old.id, rerun.id)
+        db.change(_change_record(db.dialect), run=parent, hash=old.name_hash, value=value)
 
 
 @built_once
