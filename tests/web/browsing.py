@@ -15,9 +15,8 @@ PHONE = {"width": 375, "height": 700}
 
 
 def visit(page, web, path, name="olga"):
-    page.context.add_cookies(
-        [{"name": "tenure_token", "value": web.tokens[name], "url": web.origin}]
-    )
+    cookie = ("user", name) if web.hosted else ("tenure_token", web.tokens[name])
+    page.context.add_cookies([{"name": cookie[0], "value": cookie[1], "url": web.origin}])
     page.goto(web.url + path)
 
 
@@ -26,11 +25,18 @@ def button(page, label):
 
 
 def press(page, label):
-    button(page, label).click()
+    """By the keyboard, since a button that has just appeared ignores the pointer for a moment."""
+    button(page, label).press("Enter")
 
 
 def unfold(page, label):
     page.locator("summary", has_text=label).click()
+
+
+def refreshed(page):
+    """Waits until a refresh that began after this call has been applied."""
+    for _ in range(2):
+        page.wait_for_event("request", lambda request: request.resource_type == "fetch")
 
 
 def listed(page, within="main"):
@@ -80,7 +86,7 @@ def double_click(page, web, label):
     """The second click comes when the first has had its effect, and its answer is on the way."""
     page.wait_for_load_state()
     slow = web.asgi.middleware_stack = SlowAnswers(web.asgi.middleware_stack)
-    button(page, label).scroll_into_view_if_needed()
+    button(page, label).click(trial=True)
     box = button(page, label).bounding_box()
     mouse = page.context.new_cdp_session(page)
 

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from tests.support.site import PATIENCE
-from tests.web.support import Served
+from tests.web.support import Served, by_cookie
 
 # Without these, Chromium does far less: it keeps one renderer for a tab, and draws no address bar.
 _COSTLY = (
@@ -18,6 +18,11 @@ _AS_PLAYWRIGHT = (
     "HttpsFirstBalancedModeAutoEnable,HttpsUpgrades,LensOverlay,MediaRouter,"
     "NetworkTimeServiceQuerying,OptimizationHints,PaintHolding,PreconnectToSearch"
 )
+# A page waits for seconds between refreshes. Here it waits for a tenth of that.
+_SOONER = """{
+  const later = setTimeout;
+  window.setTimeout = (call, ms) => later(call, ms >= 1000 && ms <= 5000 ? ms / 10 : ms);
+}"""
 FLAGS = ["--disable-gpu", f"--disable-features={_COSTLY},{_AS_PLAYWRIGHT}"]
 
 
@@ -38,6 +43,18 @@ def web(jobs):
     """Serves the jobs of an incident from a sandbox."""
     with contextlib.ExitStack() as stack:
         yield Served(stack, jobs.app, rate=None)
+
+
+@pytest.fixture
+def hosted(jobs):
+    """Like `web`, with the application's own sign-in, and its own rule: `vip` runs are olga's."""
+
+    def authorize(access):
+        vip = access.run is not None and "vip" in access.run.tags and access.action != "read"
+        return access.principal.name == "olga" if vip else access.default
+
+    with contextlib.ExitStack() as stack:
+        yield Served(stack, jobs.app, rate=None, authenticate=by_cookie, authorize=authorize)
 
 
 @pytest.fixture(scope="module")
@@ -67,6 +84,7 @@ def page(browser):
     faults = []
     with browser.new_context() as context:
         context.set_default_timeout(PATIENCE * 1000)
+        context.add_init_script(_SOONER)
         page = context.new_page()
         page.on("pageerror", faults.append)
         page.on("console", lambda m: "Content Security" in m.text and faults.append(m.text))

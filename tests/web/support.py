@@ -10,7 +10,7 @@ import uvicorn
 from fastapi import FastAPI
 
 from tenure._web.auth import tokens
-from tenure.web import create_app
+from tenure.web import Principal, create_app
 from tests.support.site import until
 
 PREFIX = "/ops/jobs"
@@ -32,11 +32,18 @@ def serving(asgi):
         thread.join()
 
 
+def by_cookie(request):
+    """A host's own sign-in, in which `olga` and `omar` are operators."""
+    name = request.cookies.get("user")
+    return Principal(name, operator=name in ("olga", "omar")) if name else None
+
+
 class Served:
     """An app mounted under a prefix. `ana` and `bob` are users, and `olga` is an operator."""
 
     def __init__(self, stack, app, **options):
         self._stack = stack
+        self.hosted = options.get("authenticate") is by_cookie
         self.asgi = create_app(app, **options)
         host = FastAPI()
         host.mount(PREFIX, self.asgi)

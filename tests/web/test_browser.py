@@ -109,6 +109,13 @@ def every_page(sandbox, jobs, web, page):
     sandbox.work()
     doubtful, failed = sandbox.run(jobs.charge), sandbox.run(jobs.sync.using(queue=NASTY), 3)
     sandbox.run(jobs.sync, 4).rerun().cancel()
+    strayed = sandbox.run(jobs.checkout)
+    jobs.PAYING[0] = "pay"
+    strayed.signal("packed")
+    sandbox.work()
+    holder, behind = (
+        jobs.sync.using(key="a", if_running="queue", delay=60).start(n) for n in (1, 2)
+    )
     paths = {
         "overview": "/",
         "failures": "/failures",
@@ -119,6 +126,10 @@ def every_page(sandbox, jobs, web, page):
         "review": f"/runs/{doubtful.id}",
         "parent": f"/runs/{parent.id}",
         "signal": f"/runs/{asking.id}",
+        "strayed": f"/runs/{strayed.id}",
+        "holder": f"/runs/{holder.id}",
+        "in line": f"/runs/{behind.id}",
+        "skipping": "/bulk?do=rerun&scope=all&status=failed",
         "queues": "/queues",
         "workers": "/workers",
         "locks": "/locks",
@@ -137,6 +148,10 @@ def every_page(sandbox, jobs, web, page):
     with page.expect_navigation():
         press(page, "Start")
     yield "refused"
+    visit(page, web, paths["skipping"])
+    with page.expect_navigation():
+        page.locator("main form button").press("Enter")
+    yield "done"
 
 
 # Whatever cannot be reached on a phone, or is too small for a finger.

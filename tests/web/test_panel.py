@@ -151,7 +151,7 @@ def test_a_note_is_shown_again_when_the_run_has_ended_meanwhile(sandbox, jobs, w
     sandbox.work()
     press(tab, "Cancel the run")
     expect(tab.get_by_role("alert")).to_contain_text("has already ended")
-    expect(tab.locator("#actions")).to_contain_text("You had typed: Wrong shop")
+    expect(tab.locator("#typed")).to_contain_text("Wrong shop")
 
 
 # Review
@@ -192,35 +192,43 @@ def test_once_the_only_effect_is_resolved_the_page_says_to_resume(sandbox, jobs,
 
 
 def test_tiles_locks_and_workers_lead_to_their_runs(sandbox, jobs, web, tab):
-    failed, late = sandbox.run(jobs.sync, 1), jobs.sync.using(deadline=1).start(2)
+    sandbox.run(jobs.sync, 1)
+    jobs.sync.using(deadline=1).start(2)
     sandbox.advance(2)
     sandbox.work()
     with backing_up(sandbox, jobs) as stopping:
         stopping.cancel()
-        for tile, runs in (("Failed or timed out 2", [late, failed]), ("Running 1", [stopping])):
-            visit(tab, web, "/")
-            tab.get_by_role("link", name=tile).click()
-            assert listed(tab) == [run.id for run in runs]
+        visit(tab, web, "/")
+        tab.get_by_role("link", name="Running 1").click()
+        assert listed(tab) == [stopping.id]
+        visit(tab, web, "/")
+        tab.get_by_role("link", name="Failed or timed out 2").click()
+        expect(tab.locator("#groups .badge")).to_have_text(["1 run", "1 run"])
         visit(tab, web, "/locks")
         tab.locator("tr", has_text="nightly").get_by_role("link").click()
         expect(tab).to_have_url(f"{web.url}/runs/{stopping.id}")
 
 
-def test_a_tile_for_a_period_lists_the_runs_that_it_counts(sandbox, jobs, web, tab):
-    def ended():
-        return sandbox.run(jobs.sync, 1).id, sandbox.run(quick).id
-
-    quick = jobs.app.job(lambda ctx: None, name="quick")
-    old = ended()
+def test_tiles_and_the_table_of_jobs_count_the_runs_that_ended_in_the_period(
+    sandbox, jobs, web, tab
+):
+    quick = jobs.app.job(lambda ctx, shop: None, name="quick")
+    for job in (jobs.sync, quick):
+        sandbox.run(job, 1)
+        job.using(delay=3 * 3600).start(2)
     sandbox.advance(3 * 3600)
-    new = ended()
-    for hours, made in ((1, [new]), (6, [new, old])):
-        for tile, ids in zip(
-            ("Failed or timed out", "Completed"), zip(*made, strict=True), strict=True
+    sandbox.work()
+    for hours, count in ((1, "1"), (6, "2")):
+        visit(tab, web, f"/?hours={hours}")
+        for tile, job, column in (
+            ("Completed", "quick", "Completed"),
+            ("Failed", "sync", "Failed"),
         ):
-            visit(tab, web, f"/?hours={hours}")
-            tab.get_by_role("link", name=f"{tile} {len(ids)}").click()
-            assert listed(tab) == list(ids)
+            expect(tab.locator("#tiles a", has_text=tile).locator("b")).to_have_text(count)
+            row = tab.locator("#jobs tr", has_text=job)
+            expect(row.locator(f"[data-label={column}]")).to_have_text(count)
+        tab.locator("#tiles a", has_text="Failed").click()
+        expect(tab.locator("#groups .badge")).to_contain_text(count)
 
 
 def test_a_mistyped_reason_is_refused_at_its_field(jobs, web, tab):
@@ -462,13 +470,13 @@ def test_each_type_has_its_control_and_arrives_as_typed(sandbox, jobs, web, tab)
     for shown in ("How many parcels there are.", 'Default: "Fragile"', "0 is the ground floor."):
         expect(tab.get_by_text(shown)).to_be_visible()
     fill_in_a_delivery(tab)
-    tab.get_by_label("speed").select_option("fast")
+    tab.get_by_label("speed").select_option(label="FAST")
     tab.get_by_role("switch", name="insured").uncheck()
     tab.locator(".field", has_text="value").get_by_label("Send None").check()
     tab.locator(".field", has_text="label").get_by_label("Send empty text").check()
     tab.get_by_label("cooling").check()
     tab.get_by_role("textbox", name="weights").fill("1.5\n2\n")
-    tab.get_by_label("pickup").fill("2027-03-01T09:30")
+    tab.get_by_label("pickup").fill("2027-03-01 9:30 am")
     press(tab, "Start")
     expect(tab.locator("#status")).to_have_text("pending")
     assert sandbox.started(jobs.ship) == [
@@ -489,10 +497,8 @@ def test_each_type_has_its_control_and_arrives_as_typed(sandbox, jobs, web, tab)
 
 def test_wrong_values_come_back_in_the_form_each_with_what_to_type(sandbox, jobs, web, page):
     visit(page, web, "/start?job=ship")
-    # These controls would not let one type such values, but a text field in an old browser does.
-    page.evaluate(
-        "document.querySelectorAll('[type=number], [type=date]').forEach(i => i.type = 'text')"
-    )
+    # A date's control would not let one type such a value, but an old browser's text field does.
+    page.evaluate("document.querySelector('[type=date]').type = 'text'")
     typed = {"parcels": "true", "day": "0", "city": "Lyon", "floor": "-1"}
     for label, text in typed.items():
         page.get_by_label(label).fill(text)

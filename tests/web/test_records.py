@@ -25,7 +25,7 @@ def checkout(sandbox, jobs):
     pack = jobs.app.job(lambda ctx, box: box, name="pack")
 
     @jobs.app.job(on_interrupt="resume")
-    def checkout(ctx):
+    def order(ctx):
         ctx.step("price", lambda: Decimal("9.90"))
         with contextlib.suppress(PermissionError):
             ctx.step("card", declined)
@@ -39,7 +39,7 @@ def checkout(sandbox, jobs):
         ctx.wait_until("cool", timedelta(seconds=0))
         ctx.wait_for("shipped")
 
-    run = checkout.using(owner="ana").start()
+    run = order.using(owner="ana").start()
     sandbox.work()
     return run.refresh()
 

@@ -1,5 +1,6 @@
 """What the text in a start form becomes, for each kind of annotation."""
 
+import enum
 import uuid
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
@@ -14,9 +15,12 @@ import tenure
 from tenure._web.panel import typed_arguments
 from tenure._web.panel.controls import controls_of
 from tenure._web.panel.pages import FormValues, WrongFields
+from tenure._web.panel.saved_arguments import SavedArguments
 
 UUID = uuid.UUID(int=7)
 NO_DEFAULT = object()
+EXACT = Decimal("0.10000000000000000001")
+DURATION = "Type a duration, such as 90 s, 1 h 30 min or 2 days."
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,16 @@ class Size:
 class Node(BaseModel):
     name: str = Field("root", alias="title")
     below: "Node | None" = None
+
+
+class Line(BaseModel):
+    sku: str
+    price: Decimal = Field(gt=0)
+
+
+class Priority(enum.IntEnum):
+    LOW = 1
+    HIGH = 3
 
 
 def even(number):
@@ -69,6 +83,20 @@ def read(annotation, sent, default=NO_DEFAULT):
         (uuid.UUID, str(UUID), UUID),
         (time, "09:30", time(9, 30)),
         (timedelta, "90.5", timedelta(seconds=90.5)),
+        (time, "9:30", time(9, 30)),
+        (time, "12 am", time(0)),
+        (time, "9:30PM", time(21, 30)),
+        (timedelta, "1h 30m", timedelta(minutes=90)),
+        (timedelta, "2 days, 1.5 hours and 5s", timedelta(days=2, minutes=90, seconds=5)),
+        (timedelta, "1:30:00", timedelta(minutes=90)),
+        (timedelta, "-PT90S", timedelta(seconds=-90)),
+        (datetime, "2027-3-1 9:30 UTC", datetime(2027, 3, 1, 9, 30, tzinfo=UTC)),
+        (datetime, "2027-03-01 09:30 +02:00", datetime(2027, 3, 1, 7, 30, tzinfo=UTC)),
+        (list[Decimal], f"{EXACT}\n2", [EXACT, 2]),
+        (dict[str, list[Decimal | None]], f'{{"a": [{EXACT}, null]}}', {"a": [EXACT, None]}),
+        (list[Line], f'[{{"sku": "a", "price": {EXACT}}}]', [Line(sku="a", price=EXACT)]),
+        (tuple[Decimal, float], '["1.10", 1.1]', (Decimal("1.10"), 1.1)),
+        (float | str, "1.5", 1.5),
         (datetime, "2027-03-01T09:30", datetime(2027, 3, 1, 9, 30, tzinfo=UTC)),
         (NaiveDatetime, "2027-03-01T09:30", datetime(2027, 3, 1, 9, 30)),
         (list[date], "2027-03-01\r\n\r\n", [date(2027, 3, 1)]),
@@ -99,12 +127,41 @@ def test_a_value_arrives_as_it_was_typed(annotation, sent, value):
         (float, "1e999", "Type a number."),
         (date, "0", "Type a date, such as 2027-03-01."),
         (datetime, "86400", "Type a date and a time, such as 2027-03-01 09:30."),
-        (timedelta, "1e300", "Type a number of seconds."),
+        (timedelta, "1e300", DURATION),
+        (timedelta, "1:30", DURATION),
+        (timedelta, "1 month", DURATION),
+        (timedelta, "1,5 h", DURATION),
+        (time, "9", "Type a time, such as 09:30."),
+        (time, "13 pm", "Type a time, such as 09:30."),
+        (datetime, "03/01/2027", "Type a date and a time, such as 2027-03-01 09:30."),
+        (float, "1,5", "Type a number. A comma could mean two things: type 1.5, or 1500."),
+        (Annotated[Decimal, Field(le=Decimal("9.90"))], "10", "Type a number (at most 9.90)."),
+        (
+            Annotated[timedelta, Field(le=timedelta(hours=1))],
+            "2h",
+            "It should be less than or equal to 1 hour.",
+        ),
+        (
+            list[Annotated[int, Field(ge=1)]],
+            "1\n0",
+            "Item 2: It should be greater than or equal to 1.",
+        ),
+        (
+            list[Line],
+            '[{"sku": "a", "price": 1}, {"price": 1}]',
+            "Item 2, field “sku”: This is required.",
+        ),
+        (
+            list[Line] | None,
+            '[{"sku": "a", "price": 0}]',
+            "Item 1, field “price”: It should be greater than 0.",
+        ),
         (bool, "0", "Choose one of the options."),
         (Literal["a"], "b", "Choose one of the options."),
-        (list[int], "1\ntrue", "Type on each line a whole number."),
-        (dict[str, int], '{"a": true}', 'Type JSON such as {"name": 7}.'),
-        (dict[str, date], '{"a": "0"}', 'Type JSON such as {"name": "2027-03-01"}.'),
+        (list[int], "1\ntrue", "Item 2: Type a whole number."),
+        (dict[str, int], '{"a": true}', "Field “a”: Type JSON such as 7."),
+        (dict[str, int], "[1]", 'Type JSON such as {"name": 7}.'),
+        (dict[str, date], '{"a": "0"}', 'Field “a”: Type JSON such as "2027-03-01".'),
         (list[list[int]], "[" * 100_000, "Type JSON such as [[7]]."),
         (Annotated[int, AfterValidator(even)], "3", "Type an even number."),
         (Annotated[str, Field(max_length=2)], "abc", "Type some text (length at most 2)."),
@@ -146,3 +203,48 @@ def test_an_annotation_that_is_not_json_is_named_as_the_fault():
 
     with pytest.raises(tenure.InvalidArguments, match="do not describe JSON"):
         read(Socket, "7")
+
+
+def test_an_enums_members_go_by_their_names():
+    (one,), (many,) = (
+        controls_of(job_taking(kind, Priority.LOW)) for kind in (Priority, set[Priority])
+    )
+    assert one.labels == many.labels == {"1": "LOW", "3": "HIGH"}
+    assert one.shown_default == "LOW"
+
+
+def saved(annotation, value, default=NO_DEFAULT):
+    job = job_taking(annotation, default)
+    return SavedArguments(job, job._starter.declaration.arguments.check((), {"x": value})[1])
+
+
+@pytest.mark.parametrize(
+    ("annotation", "value", "shown"),
+    [
+        (list[int], [1, 2], "1\n2"),
+        (list[str], [" a", ""], '[" a", ""]'),
+        (str, "two\nlines", '"two\\nlines"'),
+        (Decimal, EXACT, str(EXACT)),
+        (timedelta, timedelta(days=1, seconds=90.5), "1 d 1 min 30.5 s"),
+        (datetime, datetime(2027, 3, 1, 9, 30, tzinfo=UTC), "2027-03-01 09:30:00Z"),
+        (Priority, Priority.HIGH, "3"),
+        (list[Line], [Line(sku="a", price=1)], '[{"sku": "a", "price": "1"}]'),
+        (dict[str, Any], {"day": date(2027, 3, 1)}, '{"day": "2027-03-01"}'),
+        (str, "https://ana:hunter22@example.com", "https://ana:***@example.com"),
+    ],
+    ids=lambda part: str(part)[:20],
+)
+def test_a_saved_argument_is_filled_in_and_comes_back_exactly(annotation, value, shown):
+    arguments = saved(annotation, value)
+    assert arguments.shown == [("arg.x", shown)]
+    assert arguments.read(FormValues({"arg.x": shown.replace("\n", "\r\n")})) == {"x": value}
+
+
+def test_a_saved_argument_that_is_cleared_gets_its_default():
+    assert saved(list[int], [1], (2,)).read(FormValues()) == {}
+
+
+def test_a_mask_is_never_saved_in_the_place_of_a_secret():
+    with pytest.raises(WrongFields) as refused:
+        saved(str, "https://a:hunter22@one.example").read(FormValues({"arg.x": "https://a:***@b"}))
+    assert "Type the secret again" in refused.value.errors["arg.x"]

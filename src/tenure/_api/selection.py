@@ -5,19 +5,19 @@ from __future__ import annotations
 import contextlib
 import functools
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, Unpack
 
 from tenure._api.run import Run
 from tenure._db.errors import Duplicate, Outage
-from tenure._features.actions import bulk_chunks, reruns
+from tenure._features.actions import bulk_chunks, obstacles, reruns
 from tenure._model.ids import BEFORE_ALL_IDS
 from tenure._model.start_request import StartRequest
 from tenure._model.states import AT_REST, FINAL, HELD, Action, Status
 from tenure._runs import rows
-from tenure._runs.reading import search
+from tenure._runs.reading import reads, search
 from tenure._runs.reading.filters import FilterOptions, Filters, parse_filters, position_after
 from tenure._runs.runtime import Handle, Runtime, runtime_of
 from tenure._runs.starting import requests, starts
@@ -53,8 +53,6 @@ class Selection(Handle):
         return self._bulk.before
 
     def count(self) -> int:
-        from tenure._runs.reading import search
-
         return self._runtime.database.read(search.count, self._bulk.filters)
 
     def cancel(
@@ -78,8 +76,8 @@ class Selection(Handle):
         return self._bulk.run(self._bulk.wake(by=by))
 
 
-BulkAction = Callable[[Sequence[Run[Any]]], int]
-"""Acts on those of the runs whose state allows it, and returns their number."""
+BulkAction = Callable[[Sequence[Run[Any]]], list[str]]
+"""Acts on those of the runs whose state allows it, and returns their ids."""
 
 
 def bulk_of(app: Handle, **filters: Unpack[FilterOptions]) -> Bulk:
@@ -124,12 +122,12 @@ class Bulk:
         while not walk.finished:
             page = walk.read(walk.cursor, PAGE)
             runs = walk.advance(page, more=len(page) == PAGE)
-            done += self.in_chunks(action, runs)
+            done += len(self.in_chunks(action, runs))
             seen += len(runs)
         return BulkResult(done, seen - done)
 
-    def in_chunks(self, action: BulkAction, runs: Sequence[Run[Any]]) -> int:
-        database, done = self._database, 0
+    def in_chunks(self, action: BulkAction, runs: Sequence[Run[Any]]) -> list[str]:
+        database, done = self._database, []
         for first in range(0, len(runs), _CHUNK):
             began = time.monotonic()
             done += action(runs[first : first + _CHUNK])
@@ -140,6 +138,27 @@ class Bulk:
         with contextlib.suppress(Outage, Busy):
             database.flush_metrics()
         return done
+
+    def find_obstacles(
+        self, name: str, runs: Sequence[Run[Any]], options: Mapping[str, Any]
+    ) -> dict[str, str]:
+        """Why the action of this name would skip some of these runs, which come newest first."""
+        found: dict[str, str] = {}
+        read, taken = self._database.read, set[str]()
+        children_too = self.filters.parent is not None and not options.get("resume")
+        for first in range(0, len(runs), PAGE):
+            page = runs[first : first + PAGE]
+            present = read(reads.many, [run.id for run in page])
+            if name == "cancel":
+                found |= obstacles.to_cancel(present)
+            elif name == "wake":
+                found |= read(obstacles.to_wake, present)
+            elif name == "recover":
+                found |= read(obstacles.to_recover, present, options["action"])
+            else:
+                queueing = self.walk(keep_order=True).queueing(page)
+                found |= read(obstacles.to_rerun, present, children_too, queueing, taken)
+        return found
 
     @functools.cached_property
     def done_since(self) -> int:
@@ -154,18 +173,18 @@ class Bulk:
     ) -> BulkAction:
         options = _person(by), None if note is None else cleaned(note), force
 
-        def act(runs: Sequence[Run[Any]]) -> int:
+        def act(runs: Sequence[Run[Any]]) -> list[str]:
             ids = [run.id for run in runs if run.status not in AT_REST]
-            return self._database.write(bulk_chunks.cancel, ids, *options) if ids else 0
+            return self._database.write(bulk_chunks.cancel, ids, *options) if ids else []
 
         return act
 
     def wake(self, *, by: str | None = None) -> BulkAction:
         options = _person(by), self.done_since
 
-        def act(runs: Sequence[Run[Any]]) -> int:
+        def act(runs: Sequence[Run[Any]]) -> list[str]:
             ids = [run.id for run in runs if run.status in (Status.PENDING, Status.WAITING)]
-            return self._database.write(bulk_chunks.wake, ids, *options) if ids else 0
+            return self._database.write(bulk_chunks.wake, ids, *options) if ids else []
 
         return act
 
@@ -177,16 +196,16 @@ class Bulk:
         checked(by, "by")
         since = self.done_since
 
-        def act(runs: Sequence[Run[Any]]) -> int:
+        def act(runs: Sequence[Run[Any]]) -> list[str]:
             stuck = {run.id: run for run in runs if run.status in (Status.NEEDS_REVIEW, *HELD)}
-            done = 0
+            done = []
             for id in self._database.read(bulk_chunks.without_event, [*stuck], "recovered", since):
                 # One by one, since taking a run from its holder needs more than one transaction.
                 try:
                     stuck[id].recover(action, by=by, note=note, force=force)
                 except (InvalidTransition, NotFound):
                     continue  # It is counted as skipped.
-                done += 1
+                done.append(id)
             return done
 
         return act
@@ -194,7 +213,7 @@ class Bulk:
     def rerun(self, *, by: str | None = None, resume: bool = False) -> BulkAction:
         by, children_too = _person(by), self.filters.parent is not None
 
-        def act(runs: Sequence[Run[Any]]) -> int:
+        def act(runs: Sequence[Run[Any]]) -> list[str]:
             ids = [
                 run.id
                 for run in runs
@@ -217,16 +236,16 @@ class Bulk:
             )
             return None
 
-    def _record_reruns(self, batch: list[StartRequest], by: str | None, resume: bool) -> int:
+    def _record_reruns(self, batch: list[StartRequest], by: str | None, resume: bool) -> list[str]:
         if not batch:
-            return 0
+            return []
         try:
             return self._database.write(bulk_chunks.rerun, batch, by, resume)
         except (starts.KeyHeld, Duplicate, InvalidTransition, NotFound):
             if len(batch) == 1:
-                return 0  # It is counted as skipped.
+                return []  # It is counted as skipped.
         # One refusal has rolled them all back.
-        return sum(self._record_reruns([request], by, resume) for request in batch)
+        return [id for request in batch for id in self._record_reruns([request], by, resume)]
 
 
 class Walk:

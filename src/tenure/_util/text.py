@@ -21,7 +21,7 @@ _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _SECRET_NAME = r"(?:pass(?:word|wd|phrase)|pwd|secret|token|(?:api|access|private)[-_]?key)"
 _SECRET_KEY = re.compile(rf"{_SECRET_NAME}|authorization|cookie", re.I)
 _WORD = re.compile("[A-Za-z][a-z_-]{3,15}")
-_MASK = "***"
+MASK = "***"
 _CREDENTIALS = (
     re.compile(r"(://[^\s/:@]{0,200}:)\S{1,500}(?=@)"),
     re.compile(r"((?:authorization|cookie)['\"]?\s{0,3}[:=]\s{0,3}b?['\"]?)[^'\"\n]+", re.I),
@@ -72,7 +72,7 @@ def masked(text: str, secrets: Iterable[str] = ()) -> str:
             if spelling in text:
                 text = _without(spelling, text)
     for pattern in _CREDENTIALS:
-        text = pattern.sub(rf"\1{_MASK}", text)
+        text = pattern.sub(rf"\1{MASK}", text)
     return text
 
 
@@ -82,7 +82,7 @@ def _without(secret: str, text: str) -> str:
     if _WORD.fullmatch(secret):
         public += r"(?:\n[ |]*    .*)*"  # the frame's source too
         pattern = rf"(?<![\w/.-]){pattern}(?![\w/-]|\.\w)"
-    return re.sub(rf"(?m)({public})|{pattern}", lambda found: found[1] or _MASK, text)
+    return re.sub(rf"(?m)({public})|{pattern}", lambda found: found[1] or MASK, text)
 
 
 def secrets_in(value: object, is_secret: bool = False) -> Iterator[str]:

@@ -74,13 +74,19 @@ async def _answer_error(request: Request, error: Exception) -> Response:
     unknown = isinstance(error, HTTPException) and "html" not in request.headers.get("accept", "")
     if path.startswith(_FOR_PROGRAMS) or unknown:
         response = events.try_again(request, problem) or problem.response()
-    elif problem.status == 401 and request.app.state.authorizer.uses_tokens:
-        response = signin.ask(request)
     else:
-        # After an unexpected error, the host's rule is not asked again: it may be the cause.
-        if problem.status < 500 and (context := getattr(request.state, "tenure_context", None)):
-            await pages.prepare_menu(context)
-        response = pages.problem_page(request, problem)
+        await pages.keep_sent_form(request, problem)
+        response = await _page_for(request, problem)
     # The answer to an unexpected error leaves from outside the middleware.
     response.headers.update(HEADERS)
     return response
+
+
+async def _page_for(request: Request, problem: Problem) -> Response:
+    typed = pages.refusal_in(request).undrawn
+    if problem.status == 401 and request.app.state.authorizer.uses_tokens and not typed:
+        return signin.ask(request)
+    # After an unexpected error, the host's rule is not asked again: it may be the cause.
+    if problem.status < 500 and (context := getattr(request.state, "tenure_context", None)):
+        await pages.prepare_menu(context)
+    return pages.problem_page(request, problem)

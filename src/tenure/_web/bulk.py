@@ -3,21 +3,27 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, Literal
 
 from starlette.concurrency import run_in_threadpool
 
+from tenure._api import run_reads
 from tenure._api.run import Run
 from tenure._api.run_json import format_before
-from tenure._api.selection import Walk, bulk_of
+from tenure._api.selection import Bulk, Walk, bulk_of
+from tenure._features.actions.obstacles import REASONS
 from tenure._model.ids import ID_PATTERN
 from tenure._runs.reading.filters import FilterOptions, position_after
-from tenure._web.auth.access import Action, about_run
 from tenure._web.request_context import RequestContext
 
 MOST_DONE = 1_000
 MOST_READ = 10_000
+NEW_RUNS = 20
+_EXAMPLES = 3
 _PAGE = MOST_DONE + 1
 _POSITION = re.compile(rf"(?P<cursor>{ID_PATTERN})\.(?P<way>down|up)\.(?P<last>{ID_PATTERN})")
 """The `before` that carries a rerun's `Walk` to the next call, once it has met runs that queue."""
@@ -35,30 +41,109 @@ class BulkAnswer:
     """With `more`, the filter that goes on from here. Otherwise the one that this call used."""
 
 
+@dataclass
+class Report:
+    """What an action has done and skipped, for a person. It may add up several requests."""
+
+    counted_at: datetime | None = None
+    """When the person was shown the count. A run that has ended since is not rerun."""
+    done: int = 0
+    skipped: Counter[str] = field(default_factory=Counter)
+    """By the key of a reason."""
+    examples: list[tuple[str, str]] = field(default_factory=list)
+    """The reason and the id of the first few runs that were skipped for each reason."""
+    new_runs: list[str] = field(default_factory=list)
+    """The ids of the first few reruns."""
+
+    def skip(self, reasons: Mapping[str, str]) -> None:
+        for run_id, reason in reasons.items():
+            self.skipped[reason] += 1
+            if self.skipped[reason] <= _EXAMPLES:
+                self.examples.append((reason, run_id))
+
+    def reasons(self) -> list[tuple[str, int, list[str]]]:
+        """Each in words, with its count and its examples."""
+        return [
+            (REASONS[reason], count, [id for why, id in self.examples if why == reason])
+            for reason, count in self.skipped.most_common()
+        ]
+
+
+class Acting:
+    """One action by one principal, on the runs that it is given."""
+
+    def __init__(
+        self, context: RequestContext, name: BulkAction, bulk: Bulk, options: Mapping[str, Any]
+    ) -> None:
+        """`options` are those of the selection's method of that name, but for `by`."""
+        self._context, self._name, self._bulk, self._options = context, name, bulk, options
+
+    async def prepare(self) -> None:
+        """Checks the options. It comes before `apply`."""
+        method = getattr(self._bulk, self._name)
+        self._action = await run_in_threadpool(method, by=self._context.name, **self._options)
+
+    async def foresee(self, runs: Sequence[Run[Any]], report: Report) -> list[Run[Any]]:
+        """Those that the action would take now. The others go in the report."""
+        allowed = await self._allowed(runs, report)
+        skipped = await self._obstacles(allowed)
+        report.skip(skipped)
+        return [run for run in allowed if run.id not in skipped]
+
+    async def apply(self, runs: Sequence[Run[Any]], report: Report | None) -> int:
+        """Returns how many it did."""
+        allowed = await self._allowed(runs, report or Report())
+        done = await run_in_threadpool(self._bulk.in_chunks, self._action, allowed)
+        if report is not None:
+            report.done += len(done)
+            taken = set(done)
+            left = [run for run in allowed if run.id not in taken]
+            known = await self._obstacles(left)
+            report.skip({run.id: known.get(run.id, "changed") for run in left})
+            if self._name == "rerun" and (some := done[: NEW_RUNS - len(report.new_runs)]):
+                found = await run_in_threadpool(run_reads.get_many, self._context.app, some)
+                report.new_runs += [run.rerun_as for run in found.values() if run.rerun_as]
+        return len(done)
+
+    async def _allowed(self, runs: Sequence[Run[Any]], report: Report) -> list[Run[Any]]:
+        forced = self._name == "cancel" and self._options.get("force")
+        allowed = await self._context.permitted("force_cancel" if forced else self._name, runs)
+        ids = {run.id for run in allowed}
+        skipped = {run.id: "forbidden" for run in runs if run.id not in ids}
+        if self._name == "rerun" and (at := report.counted_at):
+            skipped |= {r.id: "uncounted" for r in allowed if r.finished_at and r.finished_at > at}
+        report.skip(skipped)
+        return [run for run in allowed if run.id not in skipped]
+
+    async def _obstacles(self, runs: Sequence[Run[Any]]) -> dict[str, str]:
+        return await run_in_threadpool(self._bulk.find_obstacles, self._name, runs, self._options)
+
+
 async def act(
-    context: RequestContext, name: BulkAction, filters: FilterOptions, /, **options: Any
+    context: RequestContext,
+    name: BulkAction,
+    filters: FilterOptions,
+    report: Report | None = None,
+    /,
+    **options: Any,
 ) -> BulkAnswer:
-    """`options` are those of the selection's method of that name, but for `by`."""
+    """Does one request's share of the runs that pass the filters."""
     await context.require("bulk")
     position = _POSITION.fullmatch(str(filters.get("before"))) if name == "rerun" else None
     if position:
         filters = filters | {"before": position["cursor"]}
     bulk = await run_in_threadpool(lambda: bulk_of(context.app, **filters))
-    action = await run_in_threadpool(getattr(bulk, name), by=context.name, **options)
-    permission: Action = "force_cancel" if name == "cancel" and options.get("force") else name
+    acting = Acting(context, name, bulk, options)
+    await acting.prepare()
     walk = bulk.walk(keep_order=name == "rerun")
     if position:
         walk.upward, walk.last_queueing = position["way"] == "up", position["last"]
     done = seen = read = 0
     while not walk.finished and done < MOST_DONE and read < MOST_READ:
         size = MOST_DONE - done
-        found = await _readable(context, walk, size + 1)
+        found = await readable(context, walk, size + 1)
         runs = await run_in_threadpool(walk.advance, found[:size], more=len(found) > size)
-        answers = await context.authorizer.answers(
-            [about_run(context.principal, permission, run) for run in runs]
-        )
-        allowed = [run for run, yes in zip(runs, answers, strict=True) if yes]
-        done += await run_in_threadpool(bulk.in_chunks, action, allowed)
+        done += await acting.apply(runs, report)
         seen += len(runs)
         read += len(found[:size])
     if walk.finished:
@@ -71,7 +156,7 @@ async def act(
     return BulkAnswer(done, seen - done, True, rest)
 
 
-async def _readable(context: RequestContext, walk: Walk, limit: int) -> list[Run[Any]]:
+async def readable(context: RequestContext, walk: Walk, limit: int) -> list[Run[Any]]:
     """Unlike a list's, this search never gives up, since a short answer means there is no more."""
     found: list[Run[Any]] = []
     cursor = walk.cursor

@@ -53,6 +53,7 @@ async def save(
     timezone: str,
     args: Mapping[str, Any],
     owner: str | None = None,
+    if_revision: str | None = None,
 ) -> Schedule:
     """A schedule that stays with its job keeps its options, which a request cannot give."""
     await context.require("schedule")
@@ -75,7 +76,9 @@ async def save(
             raise Problem(
                 403, "forbidden", "Only an operator may schedule a job that replaces runs."
             )
-    row = await run_in_threadpool(editing.save, starter, id, cron, timezone, args, by=context.name)
+    row = await run_in_threadpool(
+        editing.save, starter, id, cron, timezone, args, by=context.name, if_revision=if_revision
+    )
     return schedule_of(starter.runtime, row)
 
 

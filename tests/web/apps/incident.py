@@ -44,6 +44,17 @@ def refresh(ctx):
     ctx.call("publish", publish)
 
 
+PAYING = ["charge"]
+"""The name of an effect, which a test changes as a deploy would."""
+
+
+@app.job(on_interrupt="resume")
+def checkout(ctx):
+    ctx.step("basket", lambda: [{"sku": f"tea-{n}", "price": Decimal("4.90")} for n in range(9)])
+    ctx.effect(PAYING[0], lambda key: {"id": "ch_7"})
+    ctx.wait_for("packed")
+
+
 @app.job
 def backup(ctx):
     with app.lock("nightly"):

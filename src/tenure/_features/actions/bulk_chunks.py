@@ -1,4 +1,4 @@
-"""One chunk of a bulk action, in one transaction. Each function returns how many runs it did."""
+"""One chunk of a bulk action, in one transaction. Each function returns the runs that it did."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from tenure.errors import InvalidTransition
 
 def cancel(
     db: StoreConnection, ids: Sequence[str], by: str | None, note: str | None, force: bool
-) -> int:
+) -> list[str]:
     level = CANCEL_FORCED if force else CANCEL_ASKED
     chosen = [
         run
@@ -30,21 +30,22 @@ def cancel(
     ]
     now = db.now()
     transitions.apply(db, cancels.request(db, chosen, level, by, note, now), now)
-    return len(chosen)
+    return [run.id for run in chosen]
 
 
-def wake(db: StoreConnection, ids: Sequence[str], by: str | None, since: int) -> int:
+def wake(db: StoreConnection, ids: Sequence[str], by: str | None, since: int) -> list[str]:
     locked = [run.id for run in rows.lock_many(db, ids)]
-    done = 0
+    done = []
     for run_id in without_event(db, locked, "woken", since):
         with contextlib.suppress(InvalidTransition):  # It is counted as skipped.
-            done += waits.wake(db, run_id, by)
+            if waits.wake(db, run_id, by):
+                done.append(run_id)
     return done
 
 
 def rerun(
     db: StoreConnection, requests: Sequence[StartRequest], by: str | None, resume: bool
-) -> int:
+) -> list[str]:
     ids = [request.shared["rerun_of"] for request in requests]
     # Looking under the locks is what keeps two operators from rerunning the same run.
     locked = rows.lock_many(db, ids)
@@ -52,7 +53,7 @@ def rerun(
     pairs = [(old, by_origin[old.id]) for old in locked if old.id not in taken]
     if pairs:
         reruns.record_many(db, pairs, by, resume)
-    return len(pairs)
+    return [old.id for old, _ in pairs]
 
 
 def created_at(db: StoreConnection, run_id: str) -> int:

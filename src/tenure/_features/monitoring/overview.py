@@ -103,7 +103,9 @@ def running_on(app: Handle, worker_id: str) -> list[Any]:
 
 
 def count_live_workers(app: Handle) -> int:
-    return sum(not worker.fault for worker in runtime_of(app).database.read(live_workers))
+    return sum(
+        _state_of(worker) == "alive" for worker in runtime_of(app).database.read(live_workers)
+    )
 
 
 def paused_queues(app: Handle) -> list[str]:
@@ -149,7 +151,7 @@ def _queues(db: StoreConnection, declared: set[str]) -> list[QueueSummary]:
     held = Counter(run.row.queue for run in _in_status(db, HELD))
     due = _due_by_queue(db)
     names = declared.union(fleet.paused, held, due, *(worker.queues for worker in fleet.live))
-    working = [worker for worker in fleet.live if not worker.fault]
+    working = [worker for worker in fleet.live if _state_of(worker) == "alive"]
     return [
         QueueSummary(
             name=name,

@@ -1,5 +1,8 @@
 """Acting on many runs from the list: first a count to confirm, and then what was done."""
 
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -9,19 +12,21 @@ from starlette.concurrency import run_in_threadpool
 
 from tenure._api import run_reads
 from tenure._api.run import Run
-from tenure._api.run_json import format_before, parse_before
+from tenure._api.run_json import format_before, parse_before, parse_time
 from tenure._api.selection import bulk_of
+from tenure._features.actions.obstacles import REASONS
 from tenure._features.monitoring import overview
-from tenure._model.states import FINAL, HELD, Status
+from tenure._model.ids import ID_PATTERN
+from tenure._model.states import FINAL, Status
 from tenure._runs.reading.filters import FilterOptions
 from tenure._web import bulk
-from tenure._web.auth.access import about_run
 from tenure._web.panel.pages import Fields, FormValues, or_again, page
-from tenure._web.panel.run_list import PAGE, Search, list_page
+from tenure._web.panel.run_list import Search, list_page
 from tenure._web.problems import Problem
 from tenure._web.request_context import Authenticated, RequestContext
 
 SAMPLE = 5
+_MOST_NAMED = bulk.MOST_DONE
 
 router = APIRouter()
 
@@ -43,16 +48,14 @@ CHOICES = {
         "rerun",
         "Run {} again",
         frozenset(FINAL),
-        "start a new run for each, from the beginning. Outside effects happen again. It skips "
-        "runs that have been rerun, and children unless the list is of one parent's.",
+        "start a new run for each, from the beginning. Outside effects happen again.",
         {},
     ),
     "continue": Choice(
         "rerun",
         "Continue {}",
         frozenset(FINAL) - {Status.COMPLETED},
-        "start a new run for each, from its checkpoints. It skips runs that have been rerun, "
-        "and children.",
+        "start a new run for each, from its checkpoints.",
         {"resume": True},
     ),
     "cancel": Choice(
@@ -66,14 +69,14 @@ CHOICES = {
         "wake",
         "Wake {}",
         frozenset([Status.PENDING, Status.WAITING]),
-        "make each due now, if it is delayed, backing off or waiting for a time.",
+        "end each one's delay or wait, and make it due now.",
         {},
     ),
     "resume": Choice(
         "recover",
         "Resume {}",
         _STUCK,
-        "queue each run in review again. It skips those with an effect in doubt.",
+        "queue each run in review again.",
         {"action": "resume"},
     ),
     "fail": Choice(
@@ -111,94 +114,135 @@ async def act(context: Authenticated, fields: Fields) -> Response:
 
 
 async def _ask(context: RequestContext, sent: FormValues, search: Search) -> Response:
-    choice, filters = _choice(sent), search.filters()
-    selection = await run_in_threadpool(lambda: context.app.select(**filters))
-    at_least = False
-    if sent.get("scope") == "all":
-        filters = _narrowed(choice, search) | {"before": selection.before}
-        if context.authorizer.has_rule:
-            # A count by the database would include runs that this principal may not read.
-            found = await context.runs(**filters, limit=bulk.MOST_DONE)
-            count, at_least = len(found), len(found) == bulk.MOST_DONE
-        else:
-            found = await context.runs(**filters, limit=SAMPLE)
-            count = await run_in_threadpool(overview.count_runs, context.app, filters)
-            at_least = count == overview.COUNT_CAP
-        chosen = [("scope", "all")]
+    choice, everything, report = _choice(sent), sent.get("scope") == "all", bulk.Report()
+    filters = _narrowed(choice, search) if everything else search.filters()
+    selection = await run_in_threadpool(lambda: bulk_of(context.app, **filters))
+    if everything:
+        walk = selection.walk(keep_order=False)
+        found = await bulk.readable(context, walk, overview.COUNT_CAP + 1)
     else:
-        found = [run for run in await _ticked(context, sent) if _applies(choice, run)]
-        count, chosen = len(found), [("run", run.id) for run in found]
-    carried = [("do", sent["do"]), ("before", format_before(selection.before))]
+        found = await _named(context, sent)
+    before, now = format_before(selection.before), await context.now()
+    chosen = await foresee(context, choice, found[: overview.COUNT_CAP], report, search)
+    carried = [("do", sent["do"]), ("before", before), *search.pairs()]
+    if everything and len(found) > min(bulk.MOST_DONE, overview.COUNT_CAP):
+        carried += [("scope", "all"), ("counted_at", format_before(now))]
+    else:
+        # The form names each run, so nothing but what was counted can be done.
+        carried += [*(("run", run.id) for run in chosen), *_as_fields(report)]
     return await page(
         context,
         "bulk",
         choice=choice,
-        count=count,
-        at_least=at_least,
-        sample=found[:SAMPLE],
+        count=len(chosen),
+        at_least=len(found) > overview.COUNT_CAP,
+        everything=everything,
+        report=report,
+        sample=chosen[:SAMPLE],
         search=search,
-        carried=[*carried, *chosen, *search.pairs()],
-        now=await context.now(),
+        carried=carried,
+        now=now,
     )
 
 
 async def _act(context: RequestContext, sent: FormValues, search: Search) -> Response:
-    choice = _choice(sent)
+    choice, report, rest = _choice(sent), report_in(sent), None
     before = parse_before(sent.get("before", "-"), "before")
     options = dict(choice.options)
     if choice.action in ("cancel", "recover"):
         options["note"] = sent.get("note")
     if sent.get("scope") == "all":
         filters = _narrowed(choice, search) | {"before": before}
-        answer = await bulk.act(context, choice.action, filters, **options)
-        done, skipped, rest = answer.done, answer.skipped, answer.before if answer.more else None
+        answer = await bulk.act(context, choice.action, filters, report, **options)
+        rest = answer.before if answer.more else None
     else:
-        ticked = await _ticked(context, sent)
         parent = search.values.get("parent")
-        done = await act_on(context, choice, ticked, before, parent=parent, **options)
-        skipped, rest = len(ticked) - done, None
-    return await report(context, sent, "/bulk", search.link(), done, skipped, rest)
+        await act_on(context, choice, await _named(context, sent), report, before, parent, options)
+    return await result_page(context, sent, "/bulk", search.link(), report, rest)
+
+
+async def foresee(
+    context: RequestContext,
+    choice: Choice,
+    runs: Sequence[Run[Any]],
+    report: bulk.Report,
+    search: Search | None = None,
+) -> list[Run[Any]]:
+    """Those of the runs that the action would take. The report says why it skips the others."""
+    parent, now = search.values.get("parent") if search else None, await context.now()
+    selection = await run_in_threadpool(bulk_of, context.app, before=now, parent=parent)
+    if choice.options.get("resume"):
+        report.skip({run.id: "completed" for run in runs if run.status == Status.COMPLETED})
+        runs = [run for run in runs if run.status != Status.COMPLETED]
+    return await bulk.Acting(context, choice.action, selection, choice.options).foresee(
+        runs, report
+    )
 
 
 async def act_on(
     context: RequestContext,
     choice: Choice,
-    chosen: list[Run[Any]],
+    chosen: Sequence[Run[Any]],
+    report: bulk.Report,
     before: datetime | str,
-    /,
     parent: str | None = None,
-    **options: Any,
-) -> int:
-    """Acts on those of the runs that allow it, and returns their number."""
-    questions = [about_run(context.principal, choice.action, run) for run in chosen]
-    answers = await context.authorizer.answers(questions)
-    allowed = [run for run, yes in zip(chosen, answers, strict=True) if yes]
+    options: Mapping[str, Any] | None = None,
+) -> None:
     selection = await run_in_threadpool(bulk_of, context.app, before=before, parent=parent)
     walk = selection.walk(keep_order=choice.action == "rerun")
-    allowed = await run_in_threadpool(walk.arranged, allowed)
-    prepare = getattr(selection, choice.action)
-    action = await run_in_threadpool(prepare, by=context.name, **options)
-    return await run_in_threadpool(selection.in_chunks, action, allowed)
+    acting = bulk.Acting(context, choice.action, selection, options or choice.options)
+    await acting.prepare()
+    await acting.apply(await run_in_threadpool(walk.arranged, chosen), report)
 
 
-async def report(
+async def result_page(
     context: RequestContext,
     sent: FormValues,
     path: str,
     back: str,
-    done: int,
-    skipped: int,
+    report: bulk.Report,
     rest: str | None,
 ) -> Response:
     """One request does a bounded share. With `rest`, the page has a form for the next."""
-    totals = {
-        name: count + (int(sent[name][:12]) if sent.get(name, "").isdecimal() else 0)
-        for name, count in (("done", done), ("skipped", skipped))
-    }
-    changed = {"before": rest, **totals}
-    carried = [pair for pair in sent.multi_items() if pair[0] not in (*changed, "form_key")]
-    following = [*carried, *changed.items()] if rest else None
-    return await page(context, "bulk_done", **totals, to=path, back=back, following=following)
+    replaced = ("before", "form_key", "done", "skipped", "example", "new")
+    carried = [pair for pair in sent.multi_items() if pair[0] not in replaced]
+    found = await run_in_threadpool(run_reads.get_many, context.app, report.new_runs)
+    return await page(
+        context,
+        "bulk_done",
+        report=report,
+        new_runs=await context.readable([found[id] for id in sorted(found, reverse=True)]),
+        to=path,
+        back=back,
+        following=[*carried, ("before", rest), *_as_fields(report)] if rest else None,
+        now=await context.now(),
+    )
+
+
+def _as_fields(report: bulk.Report) -> list[tuple[str, str]]:
+    return [
+        ("done", str(report.done)),
+        *(("skipped", f"{reason}:{count}") for reason, count in report.skipped.items()),
+        *(("example", f"{reason}:{run_id}") for reason, run_id in report.examples),
+        *(("new", run_id) for run_id in report.new_runs),
+    ]
+
+
+def report_in(sent: FormValues) -> bulk.Report:
+    """What the confirmation and the earlier shares have found, which the form carries on."""
+
+    def pairs(name: str, pattern: str) -> list[tuple[str, str]]:
+        found = (re.fullmatch(rf"(\w+):({pattern})", text) for text in sent.getlist(name))
+        return [(each[1], each[2]) for each in found if each and each[1] in REASONS]
+
+    counted_at, done = sent.get("counted_at"), sent.get("done", "")
+    return bulk.Report(
+        counted_at=parse_time(counted_at, "counted_at") if counted_at else None,
+        done=int(done[:12]) if done.isdecimal() else 0,
+        skipped=Counter({reason: int(n) for reason, n in pairs("skipped", "[0-9]{1,12}")}),
+        examples=pairs("example", ID_PATTERN),
+        new_runs=sent.getlist("new")[: bulk.NEW_RUNS],
+    )
 
 
 def _choice(sent: FormValues) -> Choice:
@@ -221,14 +265,10 @@ def _narrowed(choice: Choice, search: Search) -> FilterOptions:
     return filters
 
 
-def _applies(choice: Choice, run: Run[Any]) -> bool:
-    if choice.action == "recover" and run.status in HELD:
-        return run.health == "lost"
-    return run.status in choice.statuses and not (choice.action == "rerun" and run.rerun_as)
-
-
-async def _ticked(context: RequestContext, sent: FormValues) -> list[Run[Any]]:
-    if not 0 < len(ids := sent.getlist("run")) <= 4 * PAGE:
-        raise Problem(422, "invalid", f"Tick the runs to act on: from 1 to {4 * PAGE} of them.")
+async def _named(context: RequestContext, sent: FormValues) -> list[Run[Any]]:
+    if not 0 < len(ids := sent.getlist("run")) <= _MOST_NAMED:
+        raise Problem(
+            422, "invalid", f"Tick the runs to act on: from 1 to {_MOST_NAMED:,} of them."
+        )
     found = await run_in_threadpool(run_reads.get_many, context.app, ids)
     return await context.readable([found[id] for id in sorted(found, reverse=True)])

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from pydantic import PydanticUserError, TypeAdapter
+from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_jsonable_python
 
 from tenure._api import loading
 from tenure._api.job import Job
 from tenure._util.text import masked
+from tenure._web.panel import typed_text
 
 Schema = Mapping[str, Any]
 Kind = Literal[
@@ -36,6 +39,8 @@ Kind = Literal[
 BLANK: Any = object()
 """No value: a field that was left alone, or one that has no default to show."""
 
+_NAMES = "tenure:names"
+"""In an enum's schema: the names of its members, by their values as JSON text."""
 _LEVELS = 3
 """Of nested fields. What lies deeper is typed as JSON, which also ends a recursive model."""
 _SCALARS: dict[str, str] = {
@@ -46,7 +51,7 @@ _SCALARS: dict[str, str] = {
     "date": "a date, such as 2027-03-01",
     "date-time": "a date and a time, such as 2027-03-01 09:30",
     "time": "a time, such as 09:30",
-    "duration": "a number of seconds",
+    "duration": "a duration, such as 90 s, 1 h 30 min or 2 days",
     "uuid": "a UUID, such as 123e4567-e89b-12d3-a456-426614174000",
 }
 _BOUNDS = {
@@ -95,6 +100,26 @@ class Control:
         return {value if plain else json.dumps(value): value for value in values}
 
     @property
+    def labels(self) -> dict[str, str]:
+        """What the form shows for each of the `options`. An enum's member goes by its name."""
+        if self.kind == "choices":
+            return self.parts[0].labels
+        names = self.schema.get(_NAMES, {})
+        return {text: names.get(json.dumps(value), text) for text, value in self.options.items()}
+
+    def text_of(self, value: Any) -> str:
+        """What one would type or choose for a value, as JSON has it. Raises `ValueError`."""
+        if self.kind == "json":
+            return json.dumps(value, ensure_ascii=False)
+        if self.kind == "choice":
+            return list(self.options)[list(self.options.values()).index(value)]
+        if self.kind == "duration":
+            return typed_text.duration_text(typed_text.DURATIONS.validate_python(value))
+        if not str(value).isprintable() or isinstance(value, list | dict):
+            raise ValueError("not one line of text")
+        return str(value).replace("T", " ") if self.kind == "date-time" else str(value)
+
+    @property
     def empty(self) -> Any:
         """The value that a blank field cannot send, since blank means the default."""
         if self.kind == "text" and not self.schema.get("minLength"):
@@ -110,12 +135,16 @@ class Control:
             return None
         if self.default is None:
             return "None"
+        with contextlib.suppress(ValueError, TypeError):  # A default need not fit its annotation.
+            if self.kind == "choice":
+                return self.labels[self.text_of(self.default)]
+            if self.kind == "choices" and self.default:
+                return ", ".join(self.labels[self.parts[0].text_of(each)] for each in self.default)
+            if self.kind == "duration":
+                return self.text_of(self.default)
         bare = isinstance(self.default, str) and self.kind not in ("text", "json")
         text = str(self.default) if bare else json.dumps(self.default, ensure_ascii=False)
-        if not isinstance(self.default, int | float):
-            # With its name, since that is how a password is told from other text.
-            text = masked(f"{self.label}={text}").removeprefix(f"{self.label}=")
-        return text
+        return text if isinstance(self.default, int | float) else masked_as(self.label, text)
 
     @property
     def advice(self) -> str:
@@ -133,19 +162,21 @@ class Control:
     @property
     def noun(self) -> str:
         if self.kind != "json":
-            return _SCALARS[self.kind] + ("" if self.kind == "decimal" else _bounds(self.schema))
-        example = json.dumps(_example(self.schema, self.definitions, _LEVELS))
-        return f"{'text, or ' if takes_text(self) else ''}JSON such as {example:.200}"
+            return _SCALARS[self.kind] + _bounds(self.schema)
+        return f"{'text, or ' if takes_text(self) else ''}JSON such as {example(self.schema, self)}"
 
 
-def controls_of(job: Job[..., Any], stored: Mapping[str, Any] | None = None) -> list[Control]:
-    """`stored` are arguments that stand in for the defaults, as when a schedule is edited."""
+def masked_as(label: str, text: str) -> str:
+    """With its label, since that is how a password is told from other text."""
+    return masked(f"{label}={text}").removeprefix(f"{label}=")
+
+
+def controls_of(job: Job[..., Any]) -> list[Control]:
     found = []
     for parameter in loading.parameters(job):
         schema = _schema_of(parameter.annotation)
         default = _as_json(parameter.default) if parameter.has_default else BLANK
-        default = (stored or {}).get(parameter.name, default)
-        required = not parameter.has_default and default is BLANK
+        required = not parameter.has_default
         name = f"arg.{parameter.name}"
         found.append(_control(name, parameter.name, schema, schema, required, default, _LEVELS))
     return found
@@ -172,9 +203,24 @@ def takes_text(control: Control) -> bool:
     return any(each.get("type", "string") == "string" for each in found)
 
 
+class _SchemaForForms(GenerateJsonSchema):
+    """Adds what plain JSON Schema cannot say."""
+
+    def decimal_schema(self, schema: Any) -> dict[str, Any]:
+        names = self.ValidationsMapping.numeric
+        bounds = {name: str(schema[key]) for key, name in names.items() if key in schema}
+        return {"type": "number", "format": "decimal", **bounds}
+
+    def enum_schema(self, schema: Any) -> dict[str, Any]:
+        names = {
+            json.dumps(to_jsonable_python(each.value)): each.name for each in schema["members"]
+        }
+        return {**super().enum_schema(schema), _NAMES: names}
+
+
 def _schema_of(annotation: Any) -> Schema:
     try:
-        return TypeAdapter(annotation).json_schema()
+        return TypeAdapter(annotation).json_schema(schema_generator=_SchemaForForms)
     except PydanticUserError:
         return {}  # A class that validates itself need not describe itself. It is typed as JSON.
 
@@ -233,7 +279,7 @@ def _control(
 def _scalar_kind(schema: Schema) -> Kind:
     if _listed(schema):
         return "choice"
-    if [each.get("type") for each in schema.get("anyOf", ())] == ["number", "string"]:
+    if schema.get("format") == "decimal":
         return "decimal"
     kind: Any = schema.get("type")
     if kind == "string":
@@ -248,6 +294,11 @@ def _listed(schema: Schema) -> list[Any]:
 def _bounds(schema: Schema, unit: str = "") -> str:
     found = [text.format(schema[key]) + unit for key, text in _BOUNDS.items() if key in schema]
     return f" ({', '.join(found)})" if found else ""
+
+
+def example(schema: Schema, control: Control) -> str:
+    """JSON that fits the schema, which is the control's or that of a part of it."""
+    return json.dumps(_example(schema, control.definitions, _LEVELS))[:200]
 
 
 def _example(schema: Schema, definitions: Schema, room: int) -> Any:

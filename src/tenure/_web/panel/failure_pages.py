@@ -52,10 +52,15 @@ async def group_page(context: Authenticated, key: Key, hours: Hours = 24) -> Res
     first = since(now, hours)
     found = await run_in_threadpool(failures.group, runtime_of(context.app), key, first)
     group = next(iter(await _visible(context, [found] if found else [])), None)
-    runs, _ = await run_in_threadpool(
-        failures.members, runtime_of(context.app), key, first, None, PAGE
+    members, _ = await run_in_threadpool(
+        failures.members, runtime_of(context.app), key, first, None, failures.COUNT_CAP
     )
-    runs = await context.readable(runs) if group else []
+    members = await context.readable(members) if group else []
+    runs, report = members[:PAGE], bulk.Report()
+    may = await context.allowed(None, "bulk")
+    # Without a filter by parent, running again and continuing take the same runs.
+    newest_first = sorted(members if may else [], key=lambda run: run.id, reverse=True)
+    chosen = await bulk_pages.foresee(context, bulk_pages.CHOICES["rerun"], newest_first, report)
     return await page(
         context,
         "failure_group",
@@ -66,7 +71,10 @@ async def group_page(context: Authenticated, key: Key, hours: Hours = 24) -> Res
         hours=hours,
         # Fixed now, so that a run which fails later, a rerun perhaps, is not rerun unseen.
         period={"since": format_before(first) if first else "", "until": format_before(now)},
-        may=await context.allowed(None, "bulk"),
+        count=len(chosen),
+        at_least=len(members) == failures.COUNT_CAP,
+        report=report,
+        may=may,
         now=now,
     )
 
@@ -80,11 +88,11 @@ async def rerun_group(context: Authenticated, key: Key, fields: Fields) -> Respo
         _next_to_rerun, context.app, key, first, until, fields.get("before", "")
     )
     choice = bulk_pages.CHOICES["continue" if fields.get("resume") == "yes" else "rerun"]
-    runs = await context.readable(runs)
-    done = await bulk_pages.act_on(context, choice, runs, until, **choice.options)
+    report = bulk_pages.report_in(fields)
+    await bulk_pages.act_on(context, choice, await context.readable(runs), report, until)
     query = urlencode({name: part for name, part in key._asdict().items() if part})
     path = f"/failures/rerun?{query}"
-    return await bulk_pages.report(context, fields, path, "/failures", done, len(runs) - done, rest)
+    return await bulk_pages.result_page(context, fields, path, "/failures", report, rest)
 
 
 def _next_to_rerun(

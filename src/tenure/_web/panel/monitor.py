@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import timedelta
 from itertools import pairwise
 from typing import Annotated, Any
 
@@ -17,8 +17,7 @@ from tenure._features.monitoring import doctor, metrics, overview
 from tenure._runs.runtime import runtime_of
 from tenure._web.panel import failure_pages
 from tenure._web.panel.formats import duration
-from tenure._web.panel.pages import FormValues, page, redirect
-from tenure._web.panel.run_list import Search
+from tenure._web.panel.pages import page, redirect
 from tenure._web.request_context import Authenticated
 
 # The overview's charts, worked out from the recorded metrics.
@@ -70,7 +69,6 @@ def gather(app: App, hours: int) -> dict[str, Any]:
     between = (f"{low} to {high}" for low, high in pairwise(edges))
     bounds = [f"up to {edges[0]}", *between, f"over {edges[-1]}"]
     return {
-        "began_at": recent.began_at,
         "backlog": [
             Column(at, {"pending": waiting[i]} if i in waiting else {})
             for i, at in enumerate(times)
@@ -150,20 +148,10 @@ async def locks_page(context: Authenticated) -> Response:
 
 
 def _overview(app: App, hours: int) -> dict[str, Any]:
-    charted = gather(app, hours)
     return {
-        "completed": _tile(app, charted["began_at"], "completed"),
-        "failed": _tile(app, charted["began_at"], "failed", "timed_out"),
         "stats": overview.job_stats(app, overview.COUNT_CAP),
         "running": overview.running(app, RUNNING_SHOWN),
         "workers": overview.count_live_workers(app),
         "findings": doctor.examine(app),
-        **charted,
+        **gather(app, hours),
     }
-
-
-def _tile(app: App, since: datetime, *statuses: str) -> dict[str, Any]:
-    """Counts by the very search that it links to. No index orders runs by their end."""
-    pairs = [*(("status", each) for each in statuses), ("since", f"{since:%Y-%m-%dT%H:%M}")]
-    search = Search(FormValues(pairs))
-    return {"count": overview.count_runs(app, search.filters()), "link": search.link()}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import hashlib
 import hmac
@@ -34,6 +35,8 @@ from tenure.errors import TenureError
 FormValues = ImmutableMultiDict[str, str]
 
 _WORTH_ANOTHER_TRY = (409, 422, 429, 503)
+_TYPED = ("note", "result", "value", "cron", "timezone")
+"""The fields in which people type, beside a job's arguments. A token is never shown again."""
 
 
 class WrongFields(Problem):
@@ -51,8 +54,8 @@ class Refusal:
 
     problem: Problem | None = None
     values: FormValues = field(default_factory=FormValues)
-    shown: bool = False
-    """Whether the page has drawn the form. A run that has moved on may no longer offer it."""
+    drawn: set[str] = field(default_factory=set)
+    """The fields that the page has drawn. A run that has moved on may have lost a form."""
 
     @property
     def errors(self) -> Mapping[str, str]:
@@ -60,10 +63,21 @@ class Refusal:
 
     def of(self, form: str) -> Refusal:
         """For one of a page's several forms, each of which sends its name as `form`."""
-        if self.values.get("form") != form:
-            return Refusal()
-        self.shown = True
-        return self
+        return self if self.values.get("form") == form else Refusal()
+
+    def draw(self, name: str, otherwise: str = "") -> str:
+        """The text for a field that the page is about to draw."""
+        self.drawn.add(name)
+        return self.values.get(name, "") if self.values else otherwise
+
+    @property
+    def undrawn(self) -> list[tuple[str, str]]:
+        """What was typed in fields that the page does not have, each with its label."""
+        return [
+            (name.removeprefix("arg."), text)
+            for name, text in self.values.multi_items()
+            if (name in _TYPED or name.startswith("arg.")) and name not in self.drawn
+        ]
 
 
 def refusal_in(request: Request) -> Refusal:
@@ -161,8 +175,29 @@ def render(request: Request, template: str, /, code: int = 200, **values: Any) -
     return response
 
 
+async def keep_sent_form(request: Request, problem: Problem) -> None:
+    """Has the page of an error show what was typed, even if no route got as far as reading it."""
+    if request.method != "POST" or local_path(request) == "/sign-in":
+        return
+    # Starlette raises a RuntimeError for a body that can no longer be read.
+    with contextlib.suppress(Problem, RuntimeError):
+        fields = getattr(request.state, "tenure_fields", None) or await _fields(request)
+        request.state.tenure_refusal = Refusal(problem, fields)
+
+
 def problem_page(request: Request, problem: Problem) -> Response:
-    response = render(request, "problem", code=problem.status, problem=problem)
+    # After an outage, or once the person has signed in again, the same form may well succeed.
+    passing = problem.status in (401, 429, 503)
+    again = refusal_in(request).values.multi_items() if passing and request.method == "POST" else []
+    address = f"{quote(local_path(request))}?{request.scope['query_string'].decode('latin-1')}"
+    response = render(
+        request,
+        "problem",
+        code=problem.status,
+        problem=problem,
+        again=[pair for pair in again if pair[0] != "form_key"],
+        address=address.removesuffix("?"),
+    )
     response.headers.update(problem.headers)
     return response
 
@@ -198,6 +233,7 @@ async def _fields(request: Request) -> FormValues:
     key = _form_key(request)
     if not key or not hmac.compare_digest(key.encode(), fields.get("form_key", "").encode()):
         raise Problem(403, "cross_site", "This form is not from here. Reload its page, and retry.")
+    request.state.tenure_fields = fields
     return fields
 
 

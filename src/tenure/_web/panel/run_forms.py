@@ -3,7 +3,7 @@
 A double click sends a form twice. The second must do nothing, and answer as the first did.
 """
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, cast
 
 from fastapi import APIRouter, Response
@@ -11,10 +11,13 @@ from starlette.concurrency import run_in_threadpool
 
 from tenure._api import run_reads
 from tenure._api.run import Run
+from tenure._model.reports import Effect, Event
 from tenure._model.states import Action
+from tenure._util.text import cleaned
 from tenure._web.panel.pages import Fields, FormValues, WrongFields, or_again, redirect
 from tenure._web.panel.run_page import run_page
-from tenure._web.panel.typed_arguments import parse_json
+from tenure._web.panel.typed_text import Rounded, plain_json
+from tenure._web.problems import Problem
 from tenure._web.request_context import Authenticated, RequestContext
 from tenure.errors import InvalidArguments, InvalidTransition
 
@@ -38,7 +41,15 @@ def _run_form(act: RunForm) -> RunForm:
 
 @_run_form
 async def cancel(context: RequestContext, id: str, fields: FormValues) -> Run[Any]:
-    return await context.cancel(id, fields.get("note"), "force" in fields)
+    run = await context.cancel(id, fields.get("note"), "force" in fields)
+    # Asking again succeeds, and records nothing. Whoever wrote a note must not think that it did.
+    events = await run_in_threadpool(run.history) if "note" in fields else []
+    if events and not _has_note(events, context.name, fields["note"]):
+        first = next((e.by for e in events if e.kind.startswith("cancel") and e.by), "Someone")
+        raise InvalidTransition(
+            f"{first} had already cancelled this run, so your note was not saved."
+        )
+    return run
 
 
 @_run_form
@@ -49,9 +60,15 @@ async def recover(context: RequestContext, id: str, fields: FormValues) -> Run[A
     except InvalidTransition:
         run = await context.run(id)
         done = await run_in_threadpool(run_reads.recoveries, run)
-        if (context.name, attempt, action) in [(r.by, r.attempt, r.action) for r in done]:
+        if (other := next((each for each in done if each.attempt == attempt), None)) is None:
+            raise
+        events, note = await run_in_threadpool(run.history), fields.get("note")
+        same = (other.by, other.action) == (context.name, action)
+        if same and (note is None or _has_note(events, context.name, note)):
             return run
-        raise
+        raise InvalidTransition(
+            f"{other.by} had already decided to {other.action} this run. Nothing more was done."
+        ) from None
 
 
 @_run_form
@@ -68,10 +85,32 @@ async def resolve(context: RequestContext, id: str, fields: FormValues) -> Run[A
     try:
         return await context.resolve(id, name, applied, result)
     except InvalidTransition:
-        wanted = (name, "applied" if applied else "not_applied", result)
-        if wanted in [(e.name, e.state, e.result) for e in await run_in_threadpool(run.effects)]:
+        effect = next(each for each in await run_in_threadpool(run.effects) if each.name == name)
+        if (effect.state, effect.result) == ("applied" if applied else "not_applied", result):
             return run
-        raise
+        if effect.state == "in_doubt":
+            raise
+        raise _disagreement(effect, applied, await run_in_threadpool(run.history)) from None
+
+
+def _disagreement(effect: Effect, applied: bool, events: Sequence[Event]) -> Problem:
+    """Two answers about one effect differ. The page that says so does not offer to resume."""
+    happened = effect.state == "applied"
+    note = cleaned(f"{effect.name}: {'applied' if happened else 'not applied'}")
+    answers = [event.by for event in events if (event.kind, event.note) == ("resolved", note)]
+    said = f"{answers[-1]} has already answered" if answers else "The run has recorded"
+    if happened and applied:
+        what, risk = "happened, with another result", "gives the job that other result"
+    elif happened:
+        what, risk = "happened", "skips the call"
+    else:
+        what, risk = "did not happen", "makes the call a second time"
+    return Problem(
+        409,
+        "answered_otherwise",
+        f"{said} that the effect “{effect.name:.200}” {what}, so your answer was not saved. "
+        f"If you are right, resuming the run {risk}. Settle this before anyone resumes it.",
+    )
 
 
 @_run_form
@@ -83,7 +122,7 @@ async def rerun(context: RequestContext, id: str, fields: FormValues) -> Run[Any
 async def signal(context: RequestContext, id: str, fields: FormValues) -> Run[Any]:
     await context.run_to_signal(id)
     try:
-        name = parse_json(fields.get("name", ""))  # As JSON, which keeps any line break.
+        name = plain_json(fields.get("name", ""))  # As JSON, which keeps any line break.
     except ValueError:
         raise InvalidArguments("The form does not say which signal it sends.") from None
     return await context.signal(id, name, _json(fields, "value", "true"))
@@ -116,6 +155,10 @@ async def unpause(context: Authenticated, queue: str, fields: Fields) -> Respons
     return redirect(context.request, "/queues")
 
 
+def _has_note(events: Sequence[Event], by: str, note: str) -> bool:
+    return any((event.by, event.note) == (by, cleaned(note)) for event in events)
+
+
 def _attempt(fields: FormValues) -> int:
     if not (seen := fields.get("attempt", "")).isdecimal():
         raise InvalidArguments("The form does not say which attempt it is about.")
@@ -124,7 +167,10 @@ def _attempt(fields: FormValues) -> int:
 
 def _json(fields: FormValues, name: str, default: str) -> Any:
     try:
-        return parse_json(fields.get(name, "").strip() or default)
+        return plain_json(fields.get(name, "").strip() or default)
+    except Rounded as error:
+        advice = f"{error!s:.60} would be rounded. Put it in double quotes, or use fewer digits."
+        raise WrongFields({name: advice}) from None
     except ValueError:
         advice = 'Type JSON, such as {"id": 7}, 12, false or "some text" in double quotes.'
         raise WrongFields({name: advice}) from None

@@ -13,14 +13,13 @@ from starlette.concurrency import run_in_threadpool
 
 from tenure._api import run_reads
 from tenure._api.run import Run
-from tenure._api.run_json import parse_time
 from tenure._features.monitoring import failures
 from tenure._model.labels import checked_tags
 from tenure._model.states import REASONS, Status
 from tenure._runs.reading.filters import FilterOptions, checked_reason
 from tenure._runs.runtime import runtime_of
 from tenure._util.text import KEY_LIMIT, NAME_LIMIT, checked
-from tenure._web.panel import formats
+from tenure._web.panel import formats, typed_text
 from tenure._web.panel.pages import FormValues, WrongFields, or_again, page, redirect
 from tenure._web.request_context import Authenticated, RequestContext
 from tenure.errors import InvalidArguments, NoResult, NotFound
@@ -74,7 +73,7 @@ class Search:
         if name == "tag":
             return {"tags": checked_tags(self.values.getlist(name))}
         if name in ("since", "until"):
-            return {"since" if name == "since" else "before": parse_time(text, name)}
+            return {"since" if name == "since" else "before": typed_text.moment(text)}
         if name == "reason":
             return {"reason": checked_reason(text)}
         if name == "rerun":

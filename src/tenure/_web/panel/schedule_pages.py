@@ -1,8 +1,6 @@
 """The list of schedules, the form that creates or edits one, and the buttons beside each."""
 
 import contextlib
-import json
-from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, Literal
 from urllib.parse import urlencode
@@ -15,30 +13,30 @@ from tenure._api import run_reads
 from tenure._api.app import App
 from tenure._api.job import Job
 from tenure._api.run import Run
-from tenure._api.schedule import Schedule, row_of
+from tenure._api.schedule import Schedule, row_of, schedule_of
 from tenure._db.connection import StoreConnection
+from tenure._features.schedules import editing
 from tenure._features.schedules.editing import checked_cron
 from tenure._features.schedules.table import KEEPS_FAILING
-from tenure._model.values import codec
 from tenure._runs.runtime import runtime_of
-from tenure._runs.starting.starter import declaration_of
 from tenure._util.text import KEY_LIMIT, NAME_LIMIT, checked, cleaned
 from tenure._util.units import instant
 from tenure._web import schedules
-from tenure._web.panel import typed_arguments
-from tenure._web.panel.controls import controls_of
 from tenure._web.panel.pages import (
     Fields,
     FormValues,
+    Refusal,
     WrongFields,
     keep_typed,
     or_again,
     page,
     redirect,
+    refusal_in,
 )
+from tenure._web.panel.saved_arguments import SavedArguments
 from tenure._web.panel.start_page import startable
 from tenure._web.request_context import Authenticated, RequestContext
-from tenure.errors import InvalidArguments, NotFound
+from tenure.errors import InvalidArguments, InvalidTransition, NotFound
 
 PAGE = 100
 PREVIEWED = 5
@@ -81,16 +79,37 @@ async def save(context: Authenticated, fields: Fields, id: str = "", job: str = 
     await context.require("schedule")
     chosen, old = await _subject(context, id, job)
 
+    revision = fields.get("revision", "") if old else editing.ABSENT
+    theirs = None
+
     async def act() -> Response:
+        nonlocal theirs
         if "preview" in fields:
             keep_typed(context.request, fields)
             ticks = await run_in_threadpool(_ticks, context.app, fields)
             return await _form(context, chosen, old, ticks)
         name, args = await run_in_threadpool(_checked, context, chosen, old, fields)
-        await schedules.save(context, name, chosen.name, *_timing(fields), args)
+        try:
+            await schedules.save(context, name, chosen.name, *_timing(fields), args, None, revision)
+        except editing.ScheduleChanged as conflict:
+            if old is None:
+                advice = "A schedule has this name already. Type another, or edit that one."
+                raise WrongFields({"name": advice}) from None
+            if conflict.current is None:
+                raise NotFound(f"The schedule {id!r} was deleted while you edited it.") from None
+            theirs = schedule_of(runtime_of(context.app), conflict.current)
+            raise InvalidTransition(
+                f"{conflict.current.changed_by or 'Someone'} changed this schedule while you "
+                "edited it, so nothing was saved. Saving again replaces their version with yours."
+            ) from None
         return redirect(context.request, f"/schedules?{urlencode({'job': chosen.name})}")
 
-    return await or_again(context.request, fields, act(), lambda: _form(context, chosen, old, []))
+    return await or_again(
+        context.request,
+        fields,
+        act(),
+        lambda: _form(context, chosen, theirs or old, [], conflict=theirs is not None),
+    )
 
 
 @router.post("/schedules/{action}")
@@ -135,17 +154,43 @@ async def _form(
     job: Job[..., Any],
     old: Schedule | None,
     ticks: list[datetime] | None = None,
+    conflict: bool = False,
 ) -> Response:
+    """With `conflict`, `old` is another person's version, which the page shows beside the form."""
+    sent = refusal_in(context.request)
+
     def gather() -> dict[str, Any]:
-        saved = FormValues({"cron": old.cron, "timezone": old.timezone} if old else {})
+        arguments = _arguments(job, old)
+        saved = [("cron", old.cron), ("timezone", old.timezone), *arguments.shown] if old else []
+        # Only once the person has seen the other version may their form replace it.
+        revision = row_of(old).revision if old else None
         return {
-            "controls": controls_of(job, _stored_arguments(old) if old else None),
-            "ticks": _ticks(context.app, saved) if old and ticks is None else ticks,
+            "controls": arguments.controls,
+            "filled": sent if sent.values else Refusal(None, FormValues(saved)),
+            "revision": sent.values.get("revision") if sent.values and not conflict else revision,
+            "differences": _differences(FormValues(saved), sent.values) if conflict else None,
+            "ticks": _ticks(context.app, FormValues(saved)) if old and ticks is None else ticks,
             "zones": sorted(available_timezones()),
         }
 
     values = await run_in_threadpool(gather)
     return await page(context, "schedule", job=job, old=old, now=await context.now(), **values)
+
+
+def _arguments(job: Job[..., Any], old: Schedule | None) -> SavedArguments:
+    """Only a schedule from `get_schedule` has them: a list does not read them."""
+    return SavedArguments(job, row_of(old).args if old else None)
+
+
+def _differences(theirs: FormValues, mine: FormValues) -> list[tuple[str, str, str]]:
+    """The label, their text and this person's text, for each field in which the two differ."""
+
+    def text(values: FormValues, name: str) -> str:
+        return ", ".join(sorted(values.getlist(name))).replace("\r\n", "\n")
+
+    names = [*theirs, *(name for name in mine if "arg." in name and name not in theirs)]
+    pairs = [(name.replace("arg.", "", 1), text(theirs, name), text(mine, name)) for name in names]
+    return [(label, one, other) for label, one, other in pairs if one != other]
 
 
 def _timing(fields: FormValues) -> tuple[str, str]:
@@ -189,44 +234,12 @@ def _checked(
     except WrongFields as wrong:
         errors |= wrong.errors
     try:
-        args = typed_arguments.read(job, fields, _stored_arguments(old) if old else None)
+        args = _arguments(job, old).read(fields)
     except WrongFields as wrong:
         errors |= wrong.errors
-    namesake = None if errors or old else schedules.find(context.app, name)
-    # The second of two clicks finds what the first has saved.
-    if namesake and not _is_saved_as(namesake, job, *_timing(fields), args):
-        errors["name"] = "A schedule has this name already. Type another, or edit that one."
     if errors:
         raise WrongFields(errors)
-    return name, _arguments_after_edit(old, job, args) if old else args
-
-
-def _stored_arguments(schedule: Schedule) -> dict[str, Any]:
-    """Only a schedule from `get_schedule` has them: a list does not read them."""
-    return dict(json.loads(codec.plain_json(row_of(schedule).args or "{}")))
-
-
-def _arguments_after_edit(
-    old: Schedule, job: Job[..., Any], changed: Mapping[str, Any]
-) -> dict[str, Any]:
-    """The stored arguments that the job still takes, with `changed` in the place of some."""
-    arguments = declaration_of(job).arguments
-    try:
-        kept = arguments.load(row_of(old).args or "{}")
-    except InvalidArguments:
-        # They no longer fit the job, which may be the very reason for the edit.
-        stored = _stored_arguments(old)
-        kept = {name: value for name, value in stored.items() if name in arguments.parameters}
-    return kept | dict(changed)
-
-
-def _is_saved_as(
-    old: Schedule, job: Job[..., Any], cron: str, timezone: str, args: Mapping[str, Any]
-) -> bool:
-    _, text = declaration_of(job).arguments.check((), args)
-    typed = job.name, cron, timezone, json.loads(codec.plain_json(text))
-    saved = old.job, old.cron, old.timezone, _stored_arguments(old)
-    return not row_of(old).in_code and saved == typed
+    return name, args
 
 
 def _failures_in_a_row(schedule: Schedule, last: Run[Any] | None) -> int:

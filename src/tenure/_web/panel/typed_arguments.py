@@ -6,28 +6,36 @@ that its schema names, and only then is pydantic asked.
 
 from __future__ import annotations
 
-import contextlib
 import json
-import math
 import re
-from collections.abc import Callable, Iterator, Mapping
-from datetime import UTC, date, datetime, time
+from collections.abc import Callable, Sequence
+from datetime import date, datetime, time
+from decimal import Decimal
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
+from pydantic_core import to_jsonable_python
 
 from tenure._api import loading
 from tenure._api.job import Job
 from tenure._util.text import cleaned
-from tenure._web.panel.controls import BLANK, Control, Schema, alternatives, controls_of, takes_text
+from tenure._web.panel import typed_text
+from tenure._web.panel.controls import (
+    BLANK,
+    Control,
+    Schema,
+    alternatives,
+    controls_of,
+    example,
+    takes_text,
+)
 from tenure._web.panel.pages import FormValues, WrongFields
 
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d{1,3})?", re.ASCII | re.IGNORECASE)
 _JSON_TYPES: dict[str, tuple[type, ...]] = {
     "null": (type(None),),
     "boolean": (bool,),
     "integer": (int,),
-    "number": (int, float),
+    "number": (int, Decimal),
     "string": (str,),
     "array": (list,),
     "object": (dict,),
@@ -39,13 +47,23 @@ _MOMENTS: dict[str, Callable[[str], object]] = {
 }
 
 
+Path = tuple[int | str, ...]
+"""The way to a part of a value: indexes of lists and names of fields."""
+
+
+class _Wrong(ValueError):
+    """Text is refused, and this says what to type instead."""
+
+
 def read(
-    job: Job[..., Any], values: FormValues, stored: Mapping[str, Any] | None = None
+    job: Job[..., Any], values: FormValues, controls: Sequence[Control] | None = None
 ) -> dict[str, Any]:
     """The arguments that were typed. Raises `WrongFields`, with every field that is wrong."""
     arguments: dict[str, Any] = {}
     errors: dict[str, str] = {}
-    for parameter, control in zip(loading.parameters(job), controls_of(job, stored), strict=True):
+    parameters = {parameter.name: parameter for parameter in loading.parameters(job)}
+    for control in controls_of(job) if controls is None else controls:
+        parameter = parameters[control.label]
         reader = _Reader(values)
         value = reader.validated(control, TypeAdapter(parameter.annotation))
         errors |= reader.errors
@@ -54,14 +72,6 @@ def read(
     if errors:
         raise WrongFields(errors)
     return arguments
-
-
-def parse_json(text: str) -> Any:
-    """Raises `ValueError`, also for what only Python's parser takes."""
-    try:
-        return json.loads(text, parse_constant=_number)
-    except RecursionError:
-        raise ValueError("nested too deeply") from None
 
 
 class _Reader:
@@ -77,14 +87,14 @@ class _Reader:
         try:
             return adapter.validate_json(json.dumps(value))
         except ValidationError as error:
-            found = [(_control_at(control, each["loc"]), each) for each in error.errors()]
+            found = [(*_located(control, value, each), each) for each in error.errors()]
         # A schema does not say that a datetime must have no zone, so it is learnt from the error.
-        naive = {at.name for at, each in found if each["type"] == "timezone_naive"}
+        naive = {at.name for at, _, each in found if each["type"] == "timezone_naive"}
         if naive - self._without_zone:
             self._without_zone |= naive
             return self.validated(control, adapter)
-        for at, each in found:
-            self.errors.setdefault(at.name, _advice(at, each))
+        for at, path, each in found:
+            self.errors.setdefault(at.name, _advice(at, path, each))
         return BLANK
 
     def _missing(self, control: Control) -> Any:
@@ -101,8 +111,8 @@ class _Reader:
     def _value(self, control: Control) -> Any:
         try:
             typed = self._typed(control)
-        except ValueError:
-            self.errors[control.name] = control.advice
+        except ValueError as error:
+            self.errors[control.name] = str(error) if isinstance(error, _Wrong) else control.advice
             return BLANK
         given = [] if typed is BLANK else [typed]
         if control.nullable and f"none.{control.name}" in self._values:
@@ -127,10 +137,20 @@ class _Reader:
             texts = self._values.getlist(control.name)
             if control.kind == "lines":
                 texts = [line.strip() for text in texts for line in text.split("\n")]
-            return [self._scalar(control.parts[0], text) for text in texts if text] or BLANK
+            return self._items(control.parts[0], [text for text in texts if text]) or BLANK
         text = self._values.get(control.name, "")
         text = text if control.kind == "text" else text.strip()
         return self._scalar(control, text) if text else BLANK
+
+    def _items(self, item: Control, texts: list[str]) -> list[Any]:
+        values = []
+        for index, text in enumerate(texts):
+            try:
+                values.append(self._scalar(item, text))
+            except ValueError as error:
+                advice = str(error) if isinstance(error, _Wrong) else item.advice
+                raise _Wrong(_at((index,), advice)) from None
+        return values
 
     def _completed(self, group: Control, typed: dict[str, Any]) -> dict[str, Any]:
         # Fields that were left alone keep the values that the form showed as their defaults.
@@ -144,87 +164,127 @@ class _Reader:
             if text not in control.options:
                 raise ValueError("not an option")
             return control.options[text]
+        if kind in ("integer", "number", "decimal") and re.fullmatch(r"[\d.+-]+(,[\d.]+)+", text):
+            raise _Wrong(f"{control.advice} A comma could mean two things: type 1.5, or 1500.")
         if kind == "integer":
             return int(text)
-        if kind in ("number", "duration", "decimal"):
-            number = _number(text)
-            if kind == "duration":
-                return f"{'-' if number < 0 else ''}PT{abs(number):f}S"
+        if kind in ("number", "decimal"):
+            number = typed_text.number(text)
             return text if kind == "decimal" else number  # As a float, a decimal would be rounded.
+        if kind == "duration":
+            return to_jsonable_python(typed_text.duration(text))
         if kind == "date-time":
-            moment = datetime.fromisoformat(text)
-            as_typed = moment.tzinfo or control.name in self._without_zone
-            return (moment if as_typed else moment.replace(tzinfo=UTC)).isoformat()
-        if kind in _MOMENTS:
-            return str(_MOMENTS[kind](text))
-        if kind != "json":
-            return text
-        for value in _readings(text, takes_text(control)):
-            if (value is None and control.nullable) or _fits(value, control.schema, control):
-                return value
-        raise ValueError("the wrong shape")
+            in_utc = control.name not in self._without_zone
+            return typed_text.moment(text, in_utc=in_utc).isoformat()
+        if kind == "time":
+            return typed_text.time_of_day(text).isoformat()
+        if kind == "date":
+            return date.fromisoformat(text).isoformat()
+        return _from_json(control, text) if kind == "json" else text
 
 
 _SWITCH = {"yes": True, "true": True, "no": False, "false": False}
 
 
-def _number(text: str) -> float:
-    if not _NUMBER.fullmatch(text) or not math.isfinite(number := float(text)):
-        raise ValueError("not a number")
-    return number
+def _from_json(control: Control, text: str) -> Any:
+    try:
+        value = typed_text.exact_json(text)
+        return (
+            None if value is None and control.nullable else _fitted(value, control.schema, control)
+        )
+    except (ValueError, RecursionError) as error:
+        if takes_text(control):
+            return _fitted(text, control.schema, control)
+        raise (error if isinstance(error, _Wrong) else _Wrong(control.advice)) from None
 
 
-def _readings(text: str, as_text_too: bool) -> Iterator[Any]:
-    with contextlib.suppress(ValueError):
-        yield parse_json(text)
-    if as_text_too:
-        yield text
+def _fitted(value: Any, schema: Schema | bool, control: Control, path: Path = ()) -> Any:
+    """The value for pydantic, if it and its parts have the types that the schema names."""
+    options = alternatives({} if isinstance(schema, bool) else schema, control.definitions)
+    refusals = []
+    for each in options:
+        if (
+            "type" not in each
+            or type(value) in _JSON_TYPES[each["type"]]
+            or _is_decimal(value, each)
+        ):
+            try:
+                return _fitted_to_one(value, each, control, path)
+            except _Wrong as refusal:
+                refusals.append(refusal)
+    raise refusals[0] if refusals else _misfit(options[0], control, path)
 
 
-def _fits(value: Any, schema: Schema | bool, control: Control) -> bool:
-    """Whether the value and its parts have the types that the schema names."""
-    if isinstance(schema, bool):
-        return schema
-    return any(
-        _fits_one(value, each, control) for each in alternatives(schema, control.definitions)
+def _fitted_to_one(value: Any, schema: Schema, control: Control, path: Path) -> Any:
+    if isinstance(value, list):
+        first, rest = schema.get("prefixItems", []), schema.get("items", True)
+        return [
+            _fitted(item, first[i] if i < len(first) else rest, control, (*path, i))
+            for i, item in enumerate(value)
+        ]
+    if isinstance(value, dict):
+        named, rest = schema.get("properties", {}), schema.get("additionalProperties", True)
+        return {
+            key: _fitted(part, named.get(key, rest), control, (*path, key))
+            for key, part in value.items()
+        }
+    if _is_decimal(value, schema):
+        return str(value)  # pydantic reads a number through a float, but text exactly.
+    try:
+        if parse := _MOMENTS.get(schema.get("format", "")):
+            parse(value)
+        return typed_text.number(str(value)) if isinstance(value, Decimal) else value
+    except ValueError:
+        raise _misfit(schema, control, path) from None
+
+
+def _is_decimal(value: Any, schema: Schema) -> bool:
+    return schema.get("format") == "decimal" and type(value) in (int, Decimal, str)
+
+
+def _misfit(schema: Schema, control: Control, path: Path) -> _Wrong:
+    return _Wrong(
+        _at(path, f"Type JSON such as {example(schema, control)}.") if path else control.advice
     )
 
 
-def _fits_one(value: Any, schema: Schema, control: Control) -> bool:
-    if "type" not in schema:
-        return True
-    if type(value) not in _JSON_TYPES[schema["type"]]:
-        return False
-    if isinstance(value, list):
-        first, rest = schema.get("prefixItems", []), schema.get("items", True)
-        return all(
-            _fits(item, first[i] if i < len(first) else rest, control)
-            for i, item in enumerate(value)
+def _located(control: Control, value: Any, error: Any) -> tuple[Control, Path]:
+    """The control that an error is about, and the way to the wrong part within its value."""
+    path: list[int | str] = []
+    for index, step in enumerate(error["loc"], 1):
+        missing = error["type"] == "missing" and index == len(error["loc"])
+        inner = next(
+            (p for p in control.parts if control.kind == "group" and p.label == step), None
         )
-    if isinstance(value, dict):
-        named, rest = schema.get("properties", {}), schema.get("additionalProperties", True)
-        return all(_fits(part, named.get(key, rest), control) for key, part in value.items())
-    if (parse := _MOMENTS.get(schema.get("format", ""))) is not None:
-        try:
-            parse(value)
-        except ValueError:
-            return False
-    return True
+        indexes = range(len(value)) if isinstance(value, list) else ()
+        # Any other step names the member of a union that pydantic tried.
+        if step in (value if isinstance(value, dict) else indexes):
+            value = value[step]
+        elif not missing:
+            continue
+        control, path = (inner, []) if inner else (control, [*path, step])
+    return control, tuple(path)
 
 
-def _control_at(control: Control, path: tuple[int | str, ...]) -> Control:
-    for step in path:
-        if control.kind == "group":
-            control = next((part for part in control.parts if part.label == step), control)
-    return control
+def _at(path: Path, advice: str) -> str:
+    steps = (
+        f"item {step + 1}" if isinstance(step, int) else f"field “{step:.80}”" for step in path
+    )
+    place = ", ".join(steps)
+    return f"{place[0].upper()}{place[1:]}: {advice}" if path else advice
 
 
-def _advice(control: Control, error: Any) -> str:
-    if error["type"] in ("value_error", "assertion_error"):
+def _advice(control: Control, path: Path, error: Any) -> str:
+    kind = error["type"]
+    if kind in ("value_error", "assertion_error"):
         # The application's own validator knows better than its schema.
-        return cleaned(str(error.get("ctx", {}).get("error", error["msg"])), 300)
-    if error["type"].startswith(("decimal_", "url_", "path_", "ip_")) or error["type"].endswith(
-        ("_past", "_future")
-    ):
-        return cleaned(re.sub("^(Decimal input|Input)", "It", error["msg"]), 300) + "."
+        return _at(path, cleaned(str(error.get("ctx", {}).get("error", error["msg"])), 300))
+    if kind == "missing" and path:
+        return _at(path, "This is required.")
+    # The control's own advice has the bounds of a number or a text, but of nothing else.
+    is_bound = kind.startswith(("greater_", "less_", "too_", "multiple_"))
+    unsaid = is_bound and control.kind not in ("integer", "number", "decimal", "lines", "choices")
+    own_words = kind.startswith(("decimal_", "url_", "path_", "ip_"))
+    if path or unsaid or own_words or kind.endswith(("_past", "_future")):
+        return _at(path, cleaned(re.sub("^(Decimal input|Input)", "It", error["msg"]), 300) + ".")
     return control.advice

@@ -6,54 +6,71 @@ const main = document.getElementById("main");
 const toggle = document.getElementById("live");
 const stale = document.getElementById("stale");
 
+// Not `node.id`: on a form, that is the form's input of that name, if it has one.
+const attribute = (node, name) => node.getAttribute?.(name) ?? "";
+
 function morph(old, fresh) {
   if (old.nodeType !== Node.ELEMENT_NODE) {
     if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
     return;
   }
-  if (old.name === "request_id") return; // The second of two clicks must send the same one.
+  if (attribute(old, "name") === "request_id") return; // Two clicks must send the same one.
   for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
     const value = fresh.getAttribute(name);
-    if (name === "open" || value === old.getAttribute(name)) continue;
+    // A choice that nobody has touched would follow `selected`, and so change before one's eyes.
+    if (name === "open" || name === "selected" || value === old.getAttribute(name)) continue;
     if (value === null) old.removeAttribute(name);
     else old.setAttribute(name, value);
   }
   // What has gone goes first, so that nothing which stays must be moved, and so lose the focus.
-  const staying = new Set([...fresh.children].map((child) => child.id));
+  const staying = new Set([...fresh.children].map((child) => attribute(child, "id")));
+  const byId = new Map();
   for (const child of [...old.children]) {
-    if (child.id && !staying.has(child.id)) discard(child);
+    const id = attribute(child, "id");
+    if (id && staying.has(id)) byId.set(id, child);
+    else if (id && hasInput(child)) child.classList.add("outdated"); // It says that it is.
+    else if (id) child.remove();
   }
-  const orphaned = (node) => node.id && !staying.has(node.id);
   let next = old.firstChild;
-  for (const child of [...fresh.childNodes]) {
-    const fits = (node) => node.nodeName === child.nodeName && node.id === child.id;
-    while (next && orphaned(next)) next = next.nextSibling;
-    let match = next;
-    while (child.id && match && !fits(match)) match = match.nextSibling;
-    if (match && fits(match)) {
-      while (next !== match) next = discard(next);
-      morph(match, child);
-      next = match.nextSibling;
-    } else {
-      old.insertBefore(child, next);
+  // Moves on to `last`, and removes the nodes without an id on the way.
+  const passTo = (last) => {
+    while (next && next !== last) {
+      const passed = next;
+      next = next.nextSibling;
+      if (!attribute(passed, "id")) passed.remove();
     }
+  };
+  for (const child of [...fresh.childNodes]) {
+    const id = attribute(child, "id");
+    while (next && attribute(next, "id") && !staying.has(attribute(next, "id"))) next = next.nextSibling;
+    const match = id ? byId.get(id) : next;
+    if (!match || (!id && (match.nodeName !== child.nodeName || attribute(match, "id")))) {
+      old.insertBefore(child, next);
+      continue;
+    }
+    if (!next || next.compareDocumentPosition(match) & Node.DOCUMENT_POSITION_PRECEDING) {
+      old.insertBefore(match, next);
+    } else {
+      passTo(match);
+      next = match.nextSibling;
+    }
+    morph(match, child);
   }
-  while (next) next = discard(next);
+  passTo(null);
 }
 
-// A form that holds typed text stays, and says that the run has moved on.
-function discard(node) {
-  const following = node.nextSibling;
-  const inputs = node.matches?.(".action") ? [...node.querySelectorAll("input")] : [];
-  if (inputs.some((input) => input.value !== input.defaultValue)) node.classList.add("outdated");
-  else node.remove();
-  return following;
+// Whether someone has typed or ticked anything in it.
+function hasInput(node) {
+  return [...node.querySelectorAll("input, textarea")].some(
+    (field) => field.checked !== field.defaultChecked || (field.type !== "checkbox" && field.value !== field.defaultValue),
+  );
 }
 
 async function refresh() {
   const response = await fetch(location.href, { signal: AbortSignal.timeout(15000) });
-  if (response.redirected || [401, 403, 404].includes(response.status)) return location.reload();
-  if (!response.ok) throw new Error(response.statusText);
+  const shutOut = response.redirected || [401, 403, 404].includes(response.status);
+  if (shutOut && !hasInput(main)) return location.reload();
+  if (shutOut || !response.ok) throw new Error(response.statusText);
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   document.title = page.title;
   morph(main, page.getElementById("main"));
@@ -67,7 +84,6 @@ async function keepLive() {
   for (let seconds; (seconds = Number(main.dataset.refresh)); ) {
     await new Promise((wake) => setTimeout(wake, (stale.hidden ? seconds : 5) * 1000));
     if (document.hidden || toggle.getAttribute("aria-pressed") !== "true") continue;
-    if (main.querySelector("[name=run]:checked")) continue; // Rows must not move while being ticked.
     stale.hidden = await refresh().then(() => true, () => false);
   }
   toggle.hidden = true;
@@ -77,7 +93,7 @@ async function keepLive() {
 let sentAt = -Infinity;
 addEventListener("pageshow", () => (sentAt = -Infinity));
 addEventListener("submit", (event) => {
-  if (event.target.method !== "post") return;
+  if (attribute(event.target, "method") !== "post") return;
   if (event.timeStamp - sentAt < 2000) event.preventDefault();
   else sentAt = event.timeStamp;
 });

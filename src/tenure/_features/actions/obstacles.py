@@ -1,0 +1,100 @@
+"""Why a bulk action would skip a run, as far as a read can tell.
+
+The actions themselves decide under locks. This serves the count that a person confirms beforehand,
+and the reasons that they read afterwards.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+
+from tenure._db.connection import StoreConnection
+from tenure._features.keys import lines
+from tenure._features.waits import waits
+from tenure._model.states import FINAL, Health, Status
+from tenure._runs import records
+from tenure._runs.parts import PURGED
+from tenure._runs.rows import Record
+
+Obstacles = dict[str, str]
+"""By run, a key of `REASONS`. A run that the action would take is left out."""
+
+REASONS = {
+    "ended": "already ended",
+    "in_review": "in review, and so must be marked as cancelled",
+    "cancelling": "already asked to cancel",
+    "not_sleeping": "not delayed, and not waiting for a time",
+    "not_stuck": "neither in review nor lost",
+    "in_doubt": "with an effect in doubt, which must be resolved first",
+    "active": "not ended yet",
+    "rerun": "already rerun",
+    "child": "started by a parent: continue or rerun the parent",
+    "expired": "with arguments that have expired",
+    "key_busy": "with a key that another run holds, or that a newer one of these takes",
+    # Only the web layer knows of the rest.
+    "completed": "completed, with nothing to continue",
+    "forbidden": "outside your permissions",
+    "uncounted": "ended after the count",
+    "changed": "changed meanwhile, or refused by the application",
+}
+
+
+def to_cancel(found: Sequence[Record]) -> Obstacles:
+    def obstacle(record: Record) -> str | None:
+        if record.row.status in FINAL:
+            return "ended"
+        if record.row.status == Status.NEEDS_REVIEW:
+            return "in_review"
+        return "cancelling" if record.row.cancel and record.row.status != Status.PENDING else None
+
+    return {each.row.id: code for each in found if (code := obstacle(each))}
+
+
+def to_wake(db: StoreConnection, found: Sequence[Record]) -> Obstacles:
+    rows = [each.row for each in found]
+    waiting = [run.id for run in rows if run.status == Status.WAITING]
+    parked = waits.read(db, waiting) if waiting else {}
+    asleep = {id for id, run in parked.items() if any(wait.kind == "time" for wait in run.waits)}
+    asleep |= {run.id for run in rows if run.status == Status.PENDING and not run.ready}
+    return {run.id: "not_sleeping" for run in rows if run.id not in asleep}
+
+
+def to_recover(db: StoreConnection, found: Sequence[Record], action: str) -> Obstacles:
+    stuck = {
+        each.row.id
+        for each in found
+        if each.row.status == Status.NEEDS_REVIEW or each.health == Health.LOST
+    }
+    doubtful = records.with_doubts(db, list(stuck)) if action == "resume" else set()
+    others = {each.row.id: "not_stuck" for each in found if each.row.id not in stuck}
+    return others | dict.fromkeys(doubtful, "in_doubt")
+
+
+def to_rerun(
+    db: StoreConnection,
+    found: Sequence[Record],
+    children_too: bool,
+    queueing: Collection[str],
+    taken: set[str],
+) -> Obstacles:
+    """`taken` has the keys that newer runs' reruns would take, and gets those of these runs."""
+    obstacles, now = {}, db.now()
+    taken |= lines.busy(db, {each.row.key_hash for each in found if each.row.key_hash}).keys()
+    for each in sorted(found, key=lambda each: each.row.id, reverse=True):
+        run = each.row
+        if run.finished_at is None:
+            obstacles[run.id] = "active"
+        elif each.rerun_as:
+            obstacles[run.id] = "rerun"
+        elif run.parent and not children_too:
+            obstacles[run.id] = "child"
+        # A child's arguments are kept for as long as its parent's.
+        elif run.purged & PURGED["result"] or (
+            not run.parent and run.finished_at + run.keep_result <= now
+        ):
+            obstacles[run.id] = "expired"
+        elif run.key_hash in taken and run.id not in queueing:
+            obstacles[run.id] = "key_busy"
+        elif run.key_hash:
+            taken.add(run.key_hash)
+    return obstacles
