@@ -3,6 +3,7 @@
 from collections import defaultdict
 from contextlib import closing, nullcontext
 from dataclasses import dataclass, field
+from operator import attrgetter
 
 import pytest
 import sqlalchemy as sa
@@ -21,6 +22,7 @@ from tenure._db import schema
 from tenure._features.keys.settling import LineSettler
 from tenure._model.attempts import AttemptRecord
 from tenure._model.outcome import AttemptOutcome
+from tenure._model.replay import Place
 from tenure._model.start_request import lane_of
 from tenure._runs import records
 from tenure._runs.claiming import claims, lanes
@@ -54,6 +56,8 @@ class Model:
     cancelled: bool = False
     resumed: bool = False
     deaths: int = 0
+    ending: str | None = None
+    """While it calls its undos: the status that it takes after them."""
     effects: dict = field(default_factory=dict)
     """By name: the state, and the attempt that wrote it."""
 
@@ -62,10 +66,17 @@ class Model:
         return [name for name, (state, _) in self.effects.items() if state == "in_doubt"]
 
     @property
+    def owes_undos(self):
+        """The effect "u" has an undo."""
+        return self.attempt > 0 and self.effects.get("u", ("not_applied",))[0] != "not_applied"
+
+    @property
     def is_follower(self):
         return self.if_running in ("follow", "replace") and self.attempt == 0
 
     def ask_to_cancel(self):
+        if self.ending:
+            return
         self.cancelled = True
         if self.status in ("pending", "waiting"):
             self.become("cancelled")
@@ -75,7 +86,12 @@ class Model:
     def become(self, status, *, forgiven=False):
         if self.cancelled and status == "pending":
             status = "cancelled"
-        self.status = "needs_review" if self.doubts and status in ENDED and not forgiven else status
+        settled_later = self.owes_undos and status in ("cancelled", "timed_out")
+        if self.doubts and status in ENDED and not (forgiven or settled_later):
+            status = "needs_review"
+        elif self.owes_undos and status in ENDED - {"completed"}:
+            status, self.ending = "pending", status
+        self.status = status
 
 
 def refused_unless(allowed, error=tenure.InvalidTransition):
@@ -173,10 +189,17 @@ class Store(RuleBasedStateMachine):
         assert [claim[:2] for claim in taken] == [(run.id, run.attempt) for run in expected]
 
     @precondition(lambda self: self.holds)
-    @rule(index=picks, name=st.sampled_from("xy"), state=st.sampled_from(["in_doubt", "done"]))
+    @rule(index=picks, name=st.sampled_from("xyu"), state=st.sampled_from(["in_doubt", "done"]))
     def record_an_effect(self, index, name, state):
         run, attempt, holds = self.hold(index)
-        details = ((run.id, attempt), name, "effect", state, "1")
+        details = (
+            (run.id, attempt),
+            name,
+            "effect",
+            state,
+            "1",
+            Place(undo_role="has_undo" if name == "u" else None),
+        )
         assert self.database.write_one(records.save, *details) == holds
         if holds:
             run.effects[name] = (state, attempt)
@@ -185,14 +208,21 @@ class Store(RuleBasedStateMachine):
     @rule(index=picks, kind=st.sampled_from([*ENDS_AS, "interrupted", "interrupted"]))
     def finish(self, index, kind):
         run, attempt, holds = self.hold(index)
+        kind = "undone" if run.ending and kind == "completed" else kind
         ending = AttemptOutcome("error", delay=0) if kind == "retry" else AttemptOutcome(kind)
         finish = AttemptRecord(run.id, attempt, "work", ending, 0.0)
         assert len(self.database.write(attempt_ends.record, [finish])) == holds
         if holds:
             advanced = ("done", attempt) in run.effects.values()
             run.deaths = (0 if advanced else run.deaths) + 1 if kind == "interrupted" else 0
-            looping = run.deaths >= 3 and not run.cancelled
-            run.become("needs_review" if looping else ENDS_AS[kind])
+            if kind == "undone":
+                run.status, run.ending = run.ending, None
+            elif run.ending:
+                again = ENDS_AS[kind] == "pending" and run.deaths < 3
+                run.status = "pending" if again else "needs_review"
+            else:
+                looping = run.deaths >= 3 and not run.cancelled
+                run.become("needs_review" if looping else ENDS_AS[kind])
 
     @precondition(lambda self: self.runs)
     @rule(index=picks)
@@ -211,7 +241,15 @@ class Store(RuleBasedStateMachine):
         with refused_unless(stuck and not (action == "resume" and run.doubts)):
             self.app.get(run.id).recover(action, by="operator")
             status = {"resume": "pending", "fail": "failed", "cancel": "cancelled"}[action]
-            run.become(status, forgiven=run.status == "needs_review")
+            forgiven = run.status == "needs_review"
+            if not run.ending:
+                run.become(status, forgiven=forgiven)
+            elif action == "resume":
+                run.status = "pending"
+            elif run.doubts and not forgiven:
+                run.status = "needs_review"
+            else:
+                run.status, run.ending = status, None
             run.deaths = 0
 
     @precondition(lambda self: any(run.doubts for run in self.runs))
@@ -244,8 +282,8 @@ class Store(RuleBasedStateMachine):
     @invariant()
     def the_database_agrees(self):
         self.move_lines()
-        stored = [(run.id, run.status, run.attempt) for run in reversed(self.app.runs(limit=1000))]
-        assert stored == [(run.id, run.status, run.attempt) for run in self.runs]
+        state = attrgetter("id", "status", "attempt", "ending")
+        assert [*map(state, reversed(self.app.runs(limit=1000)))] == [*map(state, self.runs)]
 
     def teardown(self):
         for run in self.runs:

@@ -4,10 +4,21 @@ from dataclasses import replace
 from itertools import product
 from typing import get_args
 
-from tenure._model.outcome import WORKER_LOST, AttemptOutcome, Facts, Kind, decide, reconsider
+from tenure._model.outcome import (
+    UNDONE,
+    WORKER_LOST,
+    AttemptOutcome,
+    Facts,
+    Kind,
+    decide,
+    reconsider,
+)
 
 ENDINGS = [
-    AttemptOutcome(kind, delay=delay) for kind in get_args(Kind) for delay in (None, 0.0, 5.0)
+    AttemptOutcome(kind, delay=delay)
+    for kind in get_args(Kind)
+    for delay in (None, 0.0, 5.0)
+    if kind != "undone"
 ]
 FACTS = [
     Facts(on_interrupt=policy, cancel_asked=cancel, in_doubt=doubt, deaths=deaths)
@@ -56,6 +67,27 @@ def test_a_lost_run_that_was_asked_to_cancel_is_cancelled_unless_in_doubt():
         if facts.cancel_asked:
             expected = "needs_review" if facts.in_doubt else "cancelled"
             assert decide(WORKER_LOST, facts).status == expected
+
+
+def test_no_run_ends_before_its_undos():
+    for ending, facts in product(ENDINGS, FACTS):
+        alone, owing = decide(ending, facts), decide(ending, replace(facts, owes_undos=True))
+        if alone.status in FINAL - {"completed"}:
+            assert (owing.status, owing.outcome.status) == ("pending", alone.status)
+        elif alone.reason == "effect_uncertain" and owing != alone:
+            assert (owing.status, owing.outcome.status in FINAL) == ("pending", True)
+        else:
+            assert owing == alone
+
+
+def test_only_the_last_undo_ends_a_run_that_is_undoing():
+    chosen = decide(AttemptOutcome("timed_out", "deadline"), Facts())
+    for ending, facts in product(ENDINGS, FACTS):
+        facts = replace(facts, undoing=True, owes_undos=True, outcome=chosen)
+        decision = decide(ending, facts)
+        assert decision.outcome == chosen == decide(UNDONE, facts)
+        assert decision.status == "pending" or decision.reason == "undo_failed"
+        assert decision.status in ("pending", "needs_review")
 
 
 def test_the_third_death_in_a_row_needs_review():

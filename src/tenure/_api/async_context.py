@@ -126,13 +126,31 @@ class AsyncContext(BaseContext):
         return await self._recorded(self._steps.step, name, fn)
 
     @overload
-    async def once(self, name: str, fn: Callable[[AsyncConnection], Awaitable[T]]) -> T: ...
+    async def once(
+        self,
+        name: str,
+        fn: Callable[[AsyncConnection], Awaitable[T]],
+        *,
+        undo: Callable[[AsyncConnection, T], object] | None = None,
+    ) -> T: ...
 
     @overload
-    async def once(self, name: str, fn: Callable[[AsyncConnection], T]) -> T: ...
+    async def once(
+        self,
+        name: str,
+        fn: Callable[[AsyncConnection], T],
+        *,
+        undo: Callable[[AsyncConnection, T], object] | None = None,
+    ) -> T: ...
 
-    async def once(self, name: str, fn: Callable[[AsyncConnection], object]) -> Any:
-        return await self._recorded(self._steps.once, name, fn)
+    async def once(
+        self,
+        name: str,
+        fn: Callable[[AsyncConnection], object],
+        *,
+        undo: Callable[[AsyncConnection, Any], object] | None = None,
+    ) -> Any:
+        return await self._recorded(self._undos.once, name, fn, undo)
 
     @overload
     async def effect(
@@ -142,6 +160,7 @@ class AsyncContext(BaseContext):
         *,
         verify: Callable[[str], object] | None = None,
         idempotent: bool = False,
+        undo: Callable[[str, T], object] | None = None,
     ) -> T: ...
 
     @overload
@@ -152,6 +171,7 @@ class AsyncContext(BaseContext):
         *,
         verify: Callable[[str], object] | None = None,
         idempotent: bool = False,
+        undo: Callable[[str, T], object] | None = None,
     ) -> T: ...
 
     async def effect(
@@ -161,8 +181,9 @@ class AsyncContext(BaseContext):
         *,
         verify: Callable[[str], object] | None = None,
         idempotent: bool = False,
+        undo: Callable[[str, Any], object] | None = None,
     ) -> Any:
-        return await self._recorded(self._steps.effect, name, fn, verify, idempotent)
+        return await self._recorded(self._undos.effect, name, fn, verify, idempotent, undo)
 
     def patched(self, name: str) -> Awaitable[bool]:
         return _Answer(lambda: self._attempt.spawn(self._journal.patched, name))

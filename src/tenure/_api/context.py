@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from tenure._features.children.maps import MappedRuns
     from tenure._features.messages.receiving import Receiver
     from tenure._features.output.emitter import Emitter
+    from tenure._features.undo.undos import Undos
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -115,6 +116,8 @@ class BaseContext(batches.AttemptHandle):
         from tenure._attempt.attempt import inside
 
         limit = math.inf if budget is None else seconds(budget, "budget")
+        if self._attempt.claim.ending:
+            limit = math.inf  # The undos may be called inside this stage, but are no part of it.
         name = cleaned(str(name), NAME_LIMIT)
         block = self._attempt.require_stages().stage(name, limit)
         # Inside a step, the step's own record tells a replay how things went.
@@ -131,6 +134,12 @@ class BaseContext(batches.AttemptHandle):
         from tenure._attempt.journal.steps import Steps
 
         return Steps.of(self._attempt)
+
+    @cached_property
+    def _undos(self) -> Undos:
+        from tenure._features.undo.undos import Undos
+
+        return Undos.of(self._attempt)
 
     @cached_property
     def _children(self) -> Children:
@@ -248,9 +257,18 @@ class Context(BaseContext):
         """Calls `fn` and records its result. Later attempts get the record."""
         return cast("T", self._steps.step(name, fn))
 
-    def once(self, name: str, fn: Callable[[Connection], T]) -> T:
-        """A step whose writes commit together with its record: exactly once."""
-        return cast("T", self._steps.once(name, fn))
+    def once(
+        self,
+        name: str,
+        fn: Callable[[Connection], T],
+        *,
+        undo: Callable[[Connection, T], object] | None = None,
+    ) -> T:
+        """A step whose writes commit together with its record: exactly once.
+
+        If the run does not complete, `undo(db, result)` commits exactly once too.
+        """
+        return cast("T", self._undos.once(name, fn, undo))
 
     def effect(
         self,
@@ -259,9 +277,13 @@ class Context(BaseContext):
         *,
         verify: Callable[[str], object] | None = None,
         idempotent: bool = False,
+        undo: Callable[[str, T], object] | None = None,
     ) -> T:
-        """Calls `fn(key)` on the outside world. What may have happened is not just repeated."""
-        return cast("T", self._steps.effect(name, fn, verify, idempotent))
+        """Calls `fn(key)` on the outside world. What may have happened is not just repeated.
+
+        If the run does not complete, `undo(key, result)` is called, as an effect with its own key.
+        """
+        return cast("T", self._undos.effect(name, fn, verify, idempotent, undo))
 
     def patched(self, name: str) -> bool:
         """False in a run that passed this point before the call was added, and otherwise true."""

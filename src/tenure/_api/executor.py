@@ -41,7 +41,11 @@ class Executor:
     def new_attempt(self, job: Declaration, claim: Claim, began: float) -> Attempt:
         details = (self._runtime, job, claim, began, self._host)
         attempt = self.event_loop.new_attempt(*details) if job.is_async else Attempt(*details)
-        if claim.lineage is not None:
+        if claim.ending is not None:
+            from tenure._features.undo.undos import Undos
+
+            Undos.of(attempt)  # It reads what is owed before the job begins.
+        elif claim.lineage is not None:
             from tenure._features.children.calls import Children
 
             Children.of(attempt)  # A resumed rerun restarts its children before its job begins.

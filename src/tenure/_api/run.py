@@ -101,6 +101,8 @@ class Run(Handle, Generic[R]):
     job: str
     queue: str
     status: Status
+    ending: Status | None = None
+    """The final status that it takes once its children have stopped and its undos are done."""
     key: str | None
     owner: str | None
     attempt: int
@@ -243,7 +245,7 @@ class Run(Handle, Generic[R]):
     def cancel(
         self, *, by: str | None = None, note: str | None = None, force: bool = False
     ) -> Run[R]:
-        """Asks the run to stop, and undoes nothing. `force` also kills it after its grace."""
+        """Asks the run to stop, and then to call its undos. `force` kills it after its grace."""
         database = self._runtime.database
         return self._act(
             lambda: database.write(on_use.actions.cancel, self.id, _person(by), _note(note), force)
@@ -440,6 +442,7 @@ def snapshot_of(runtime: Runtime, record: Record, overdue: bool, result: str | N
         job=row.job,
         queue=row.queue,
         status=row.status,
+        ending=Status(row.ending) if row.ending else None,
         key=row.key,
         owner=row.owner,
         attempt=row.attempt,

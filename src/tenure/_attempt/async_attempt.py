@@ -268,6 +268,19 @@ class AsyncAttempt(Attempt):
     def uninterrupted(self, function: Callable[[], T]) -> T:
         return await_only(shield(greenlet_spawn(function))) if in_greenlet() else function()
 
+    def sheltered(self, function: Callable[[], T]) -> T:
+        def on_its_own_task() -> T:
+            task = asyncio.current_task()
+            assert task is not None
+
+            def cancel() -> None:
+                self._loop.call_soon_threadsafe(task.cancel)
+
+            with self.interruptible(cancel):
+                return function()
+
+        return self.uninterrupted(on_its_own_task) if in_greenlet() else function()
+
     def _engine_adapter(self) -> TransactionAdapter:
         return AsyncAdapter(self, self._engine, self._loop)
 

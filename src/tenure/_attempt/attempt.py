@@ -436,6 +436,10 @@ class Attempt(Stopping):
         """Calls a function that uses a transaction's connection. No cancellation breaks it off."""
         return function()
 
+    def sheltered(self, function: Callable[[], T]) -> T:
+        """Calls a function that a stop may cancel, but none of the job's own tasks or timeouts."""
+        return function()
+
     def wait_for_unfinished_work(self, outcome: AttemptOutcome) -> None:
         """Waits for work that a stop could not break off."""
 

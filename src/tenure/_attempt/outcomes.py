@@ -16,7 +16,7 @@ from tenure.errors import ChildFailed, Failure, Later, Misuse, NotApplied, Stage
 TRACE_LIMIT = 64_000
 
 _CAUSE_LIMIT = 1_000
-_ROUTINE = ("cancelled", "yielded", "waiting", "restarted")
+_ROUTINE = ("cancelled", "yielded", "waiting", "restarted", "undone")
 _LATER = "The job asked to be tried later."
 _FINAL = (Misuse, Failure, ChildFailed, WaitTimeout, StageTimeout)
 """The errors that end a run with no retry. In a group, the first kind that is present decides."""
@@ -34,7 +34,8 @@ def outcome_of(attempt: Attempt, error: BaseException) -> AttemptOutcome:
     outcome = stop_outcome(attempt)
     if outcome is not None:
         routine = stop is not None and outcome.kind in _ROUTINE
-        return outcome if routine else outcome._replace(trace=trace_of(attempt, error))
+        complete = routine or outcome.trace
+        return outcome if complete else outcome._replace(trace=trace_of(attempt, error))
     members = _members(error)
     if len(members) == 1:
         error = members[0]
@@ -140,8 +141,12 @@ def _retry_delay(attempt: Attempt, error: BaseException) -> float | None:
             return None
     except Exception as problem:
         _note_failed_option(attempt, "retry_on", problem)
+    return backoff_delay(attempt, failures)
+
+
+def backoff_delay(attempt: Attempt, failures: int) -> float:
     try:
-        return retry.delay(job.backoff, failures)
+        return retry.delay(attempt.job.backoff, failures)
     except Exception as problem:
         _note_failed_option(attempt, "backoff", problem)
         return retry.delay(1, failures)

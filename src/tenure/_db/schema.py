@@ -140,6 +140,8 @@ class RunRow(NamedTuple):
     output_settled: Big | None  # Null until it emits. No item up to this number can be withdrawn.
 
     # The end, and how long each part is kept after it
+    # The final status, other than `completed`, that it takes after its children and its undos.
+    ending: Annotated[str, word, 16] | None
     message: UsersText | None
     reason: Id | None
     finished_at: Big | None
@@ -153,12 +155,19 @@ class RunRow(NamedTuple):
     @property
     def expires_at(self) -> int | None:
         """When the run times out, unless it has ended or, for `start_by`, begun."""
+        if self.ending:
+            return None
         return earliest([self.deadline_at, self.start_by if self.started_at is None else None])
 
     @property
     def passes_messages_on(self) -> bool:
         """Whether its unread messages go to the next run of its key."""
         return self.status == Status.COMPLETED and bool(self.receives and self.key)
+
+    @property
+    def undoing(self) -> bool:
+        """Whether its attempts now only call its undos."""
+        return self.ending is not None and self.status != Status.WAITING
 
     @property
     def expiry_reason(self) -> str:
@@ -249,6 +258,7 @@ records = _table(
     word("source_digest", 32),  # A hash of the code that made it.
     word("standing", 16),
     counter("try_number"),
+    word("undo_role", 8),  # `has_undo` or `is_undo`.
 )
 
 tags = _table("tags", word("tag", primary_key=True), word("run_id", 32, primary_key=True))
@@ -317,7 +327,7 @@ waits = _table(
     word("run_id", 32, primary_key=True),
     text("waits"),  # A JSON list of `Wait`s, any one of which wakes the run.
     payload("note"),  # What the job gave as the run's message.
-    # The end that is already chosen, and that the run takes once its children have ended.
+    # The end that is already chosen. The row stays for as long as the run calls its undos.
     word("end_status", 16),
     word("end_event", 32),
     word("end_reason", 32),

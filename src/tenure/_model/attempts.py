@@ -33,6 +33,8 @@ class Claim(NamedTuple):
     queue: str
     owner: str | None
     parent: str | None
+    ending: str | None
+    """Set if the attempt only calls the run's undos: the status that the run takes after them."""
     output_settled: int | None
     """`None` unless the run has output."""
     # The rest serves only `ctx.run`, which is made of every field that is named after a column.
@@ -54,6 +56,8 @@ class Claim(NamedTuple):
 
 def time_limit(claim: Claim, began: float) -> tuple[float, str]:
     """When the attempt's time is up, on the monotonic clock, and the reason to give."""
+    if claim.ending:  # Undos get the whole budget again, and no deadline.
+        return began + (math.inf if claim.budget is None else claim.budget / SECOND), "budget"
     if claim.budget is None and claim.until_deadline is None:
         return math.inf, "budget"
     budget = math.inf if claim.budget is None else claim.budget - (claim.spent or 0)

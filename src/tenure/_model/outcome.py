@@ -6,7 +6,7 @@ import json
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, TypeGuard
 
-from tenure._model.states import FINAL, Status
+from tenure._model.states import FINAL, Action, Status
 from tenure._model.waits import CHILD_NEEDS_REVIEW, Marker, earliest
 
 DEATHS_LIMIT = 3
@@ -25,6 +25,7 @@ Kind = Literal[
     "released",  # claimed, but the job was never called
     "waiting",  # the job asked for something that is not there yet
     "restarted",
+    "undone",  # every undo that was owed has been called
 ]
 
 
@@ -62,7 +63,11 @@ class Facts:
     child_under_way: str | None = None
     """The id of one child that has not ended. It is left out while any needs review."""
     outcome: Decision | None = None
-    """The end that is already chosen, and that the run takes once its children have ended."""
+    """The end that is already chosen. The run takes it after its children's ends and its undos."""
+    owes_undos: bool = False
+    """Whether something that has an undo was done, or may have been."""
+    undoing: bool = False
+    """Whether its children have ended, and its attempts now only call its undos."""
 
 
 @dataclass(frozen=True)
@@ -78,7 +83,7 @@ class Decision:
     """For a run that is to wait: what wakes it, as in `AttemptOutcome`."""
     note: str | None = None
     outcome: Decision | None = None
-    """For a run that is to wait: how it ends once its children have ended."""
+    """For a run that must first wait for its children, or call its undos: how it ends then."""
     child_under_way: str | None = None
     """For a run that is to wait: a child that was seen, under the run's lock, not to have ended."""
 
@@ -103,10 +108,24 @@ _TIME_UP = {
 _CANCELLED = Decision(
     Status.CANCELLED, "cancelled", "cancelled", "Cancelled. What the run had committed stays."
 )
+_RECOVERIES = {
+    "resume": AttemptOutcome("released"),
+    "fail": AttemptOutcome(
+        "failed", "recovered", "An operator failed the run. What it committed stays."
+    ),
+    "cancel": AttemptOutcome("cancelled"),
+}
+_AFTER_UNDOS: dict[str | None, str] = {
+    "cancelled": "Cancelled. What had an undo was undone, and the rest stays.",
+    "recovered": "An operator failed the run. What had an undo was undone, and the rest stays.",
+}
+_UNDOS_LEFT = "The run has undos left. Resume it to go on, or fail or cancel it to give them up."
+_GIVEN_UP = "An operator ended the run, and gave up the undos that were left."
 WOKEN = Decision(Status.PENDING, "woken")
 KILLED = "It did not stop within its grace, and was killed."
 IN_DOUBT = "An outside effect may or may not have happened. Someone must check, and resolve it."
 
+UNDONE = AttemptOutcome("undone")
 WORKER_LOST = AttemptOutcome("interrupted", "worker_lost", "The worker was lost during the run.")
 
 
@@ -115,13 +134,17 @@ def timed_out(reason: str) -> AttemptOutcome:
 
 
 def decide(outcome: AttemptOutcome, facts: Facts) -> Decision:
-    """No run takes a final status while a child of its own has not."""
+    """No run takes a final status while a child of its own has not, or while it owes an undo."""
+    if facts.undoing:
+        return _while_undoing(outcome, facts)
     # Of the ends that are already chosen, only a completion can be overtaken.
     decision = facts.outcome if stops_children(facts.outcome) else _decide_alone(outcome, facts)
     if decision.waits:
         return replace(decision, child_under_way=facts.child_under_way)
-    if decision.status not in FINAL or not facts.live_children:
+    if decision.status not in FINAL:
         return decision
+    if not facts.live_children:
+        return _after_undos(decision, facts)
     if facts.cancel_asked and decision.status == Status.COMPLETED:
         decision = _CANCELLED
     return ending(decision)
@@ -135,8 +158,18 @@ def reconsider(facts: Facts, *, late: str | None, satisfied: bool) -> Decision |
     if late and not stops_children(facts.outcome):
         return decide(timed_out(late), facts)
     if facts.outcome is not None:
-        return None if facts.live_children else facts.outcome
+        return None if facts.live_children else _after_undos(facts.outcome, facts)
     return WOKEN if satisfied else None
+
+
+def recovered(action: Action, facts: Facts, reason: str | None) -> Decision:
+    """What a person's decision makes of a run that needs review for this `reason`, or is lost."""
+    outcome = _RECOVERIES[action]
+    if facts.undoing and reason == "effect_uncertain":
+        outcome = _RECOVERIES["resume"]  # No undo has been tried, so there are none to give up.
+    elif facts.undoing and action != "resume" and not facts.in_doubt:
+        return replace(_ended(outcome), message=_GIVEN_UP)
+    return decide(outcome, facts)
 
 
 def waiting(outcome: AttemptOutcome) -> Decision:
@@ -169,12 +202,42 @@ def is_late(limit: int | None, now: int) -> bool:
     return limit is not None and limit <= now
 
 
+def _after_undos(chosen: Decision, facts: Facts) -> Decision:
+    """The `chosen` end, or the attempt that must first call the run's undos."""
+    if not facts.owes_undos or chosen.status == Status.COMPLETED:
+        return chosen
+    chosen = replace(chosen, message=_AFTER_UNDOS.get(chosen.reason, chosen.message))
+    message = f"Undoing what it did. Then it is {chosen.status}."
+    return Decision(Status.PENDING, "undoing", None, message, outcome=chosen)
+
+
+def _while_undoing(outcome: AttemptOutcome, facts: Facts) -> Decision:
+    """Nothing but the last undo ends the run: not a cancel, a deadline or the job's return."""
+    chosen, kind = facts.outcome, outcome.kind
+    assert chosen is not None
+    if kind == "undone":
+        return chosen
+    if kind == "interrupted":
+        decision = _interrupted(outcome, facts)
+    elif kind in ("error", "later", "yielded", "released", "review"):
+        decision = _ended(outcome)
+    else:
+        decision = Decision(Status.NEEDS_REVIEW, "needs_review", None, outcome.message)
+    if decision.status != Status.PENDING and decision.reason != "effect_uncertain":
+        message = f"{decision.message or ''} {_UNDOS_LEFT}".lstrip()
+        decision = Decision(Status.NEEDS_REVIEW, "needs_review", "undo_failed", message)
+    return replace(decision, outcome=chosen)
+
+
 def _decide_alone(outcome: AttemptOutcome, facts: Facts) -> Decision:
     decision = _interrupted(outcome, facts) if outcome.kind == "interrupted" else _ended(outcome)
     if facts.cancel_asked and (decision.status in _GOING_ON or outcome.kind == "interrupted"):
         decision = _CANCELLED
+    # Such a run cannot go on whatever the truth is, so the attempt that undoes settles the doubt.
+    settled_later = facts.owes_undos and decision.status in (Status.CANCELLED, Status.TIMED_OUT)
     if (
         facts.in_doubt
+        and not settled_later
         and decision.status not in _GOING_ON
         and decision.reason != "effect_uncertain"
     ):

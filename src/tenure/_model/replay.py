@@ -38,6 +38,11 @@ It is `disputed` if a replay strayed without asking for it, and `accepted` once 
 resumed the run all the same.
 """
 
+UndoRole = Literal["has_undo", "is_undo"]
+
+UNDO_PREFIX = "tenure:undo:"
+"""Before the name of a call, it makes the name of the record of that call's undo."""
+
 ACTIONS = frozenset({"once", "effect", "loop", "child", "map"})
 """The kinds that change something, and so must not happen again under another name."""
 AWAITED = ("signal", "message", "first")
@@ -61,6 +66,7 @@ class Place(NamedTuple):
     standing: Standing | None = None
     try_number: int = 0
     """For an error: which try at its name raised it, counted from one."""
+    undo_role: UndoRole | None = None
 
 
 class Record(NamedTuple):
@@ -79,6 +85,7 @@ class Record(NamedTuple):
     hash: str = ""
     whole: bool = True
     """False if the value was left out of a bulk read."""
+    undo_role: UndoRole | None = None
 
 
 def in_order(records: Iterable[Record]) -> list[Record]:

@@ -33,14 +33,14 @@ AT_REST = (*FINAL, Status.NEEDS_REVIEW)
 
 TRANSITIONS = {
     Status.PENDING: {
-        *(Status.RUNNING, Status.WAITING, Status.NEEDS_REVIEW),
+        *(Status.PENDING, Status.RUNNING, Status.WAITING, Status.NEEDS_REVIEW),
         *(Status.CANCELLED, Status.TIMED_OUT),
     },
     Status.RUNNING: {
         *FINAL,
         *(Status.CANCEL_REQUESTED, Status.PENDING, Status.WAITING, Status.NEEDS_REVIEW),
     },
-    Status.CANCEL_REQUESTED: {*FINAL, Status.WAITING, Status.NEEDS_REVIEW},
+    Status.CANCEL_REQUESTED: {*FINAL, Status.PENDING, Status.WAITING, Status.NEEDS_REVIEW},
     Status.WAITING: {*FINAL, Status.PENDING, Status.WAITING, Status.NEEDS_REVIEW},
     Status.NEEDS_REVIEW: {Status.PENDING, Status.WAITING, Status.FAILED, Status.CANCELLED},
 }
@@ -82,6 +82,7 @@ REASONS = (
     "diverged",
     "effect_uncertain",
     "unreadable_value",
+    "undo_failed",
 )
 
 _ONLY_STATUS: dict[str | None, Status] = {
@@ -114,6 +115,7 @@ _AT_REST_WITH: dict[str | None, Collection[Status]] = {
         (Status.NEEDS_REVIEW,),
     ),
     **dict.fromkeys(("worker_lost", "connection_lost"), (Status.FAILED, Status.NEEDS_REVIEW)),
+    "undo_failed": (Status.NEEDS_REVIEW,),
     "child_needs_review": (),  # Its run is still waiting.
 }
 

@@ -42,6 +42,13 @@ def _run_has(*conditions: sa.ColumnElement[bool]) -> sa.ColumnElement[bool]:
 HAS_DOUBT = _run_has(_IN_DOUBT)
 """True of the row of a run that has an effect in doubt."""
 
+_OWES_UNDO = sa.and_(
+    record_rows.c.undo_role == sa.literal_column("'has_undo'"),
+    record_rows.c.state != sa.literal_column("'not_applied'"),
+)
+OWES_UNDOS = _run_has(_OWES_UNDO)
+"""True of the row of a run that did, or may have done, something that has an undo."""
+
 POSITION_BY_TIME = record_rows.c.at * sa.literal_column("1024")
 """For a record from before format 0003, which has no `ordinal`. Like `STRIDE`, it leaves gaps."""
 
@@ -110,6 +117,7 @@ def save(
         new_source_digest=place.source,
         new_standing=place.standing,
         new_try_number=place.try_number,
+        new_undo_role=place.undo_role,
     )
     # On Galera, the lock that this took means nothing to the other nodes.
     return saved > 0 and (not db.dialect.home.node or fence.check(db, hold))
@@ -152,10 +160,19 @@ def doubts(db: StoreConnection, run_id: str) -> list[str]:
     return [name for (name,) in db.rows(_doubts(db.dialect), run=run_id)]
 
 
-def with_doubts(db: StoreConnection, run_ids: Sequence[str]) -> set[str]:
-    """Those of these runs that have an effect in doubt."""
-    found = db.rows(_with_doubts(db.dialect), ids=db.dialect.pack(run_ids)) if run_ids else ()
-    return {run_id for (run_id,) in found}
+def outstanding(db: StoreConnection, run_ids: Sequence[str]) -> Sequence[Any]:
+    """The `run_id`, `state` and `undo_role` of these runs' doubts and calls that have an undo."""
+    return db.rows(_outstanding(db.dialect), ids=db.dialect.pack(run_ids)) if run_ids else ()
+
+
+def undone(db: StoreConnection, run_ids: Sequence[str]) -> set[str]:
+    """Those of these runs that have undone anything, or may have."""
+    query = sa.select(record_rows.c.run_id).where(
+        db.dialect.among(record_rows.c.run_id, "ids"),
+        record_rows.c.undo_role == "is_undo",
+        record_rows.c.state != "not_applied",
+    )
+    return {run_id for (run_id,) in db.rows(query, ids=db.dialect.pack(run_ids))}
 
 
 def advanced(db: StoreConnection, run_ids: Sequence[str]) -> set[AttemptId]:
@@ -218,7 +235,7 @@ def _records(value: Any, whole: Any) -> sa.Select[Any]:
     row = record_rows.c
     position = sa.func.coalesce(row.ordinal, POSITION_BY_TIME)
     place = (position.label("ordinal"), row.source_digest, row.standing, row.try_number)
-    rest = (row.sealed, row.name_hash, whole.label("whole"))
+    rest = (row.sealed, row.name_hash, whole.label("whole"), row.undo_role)
     return sa.select(row.name, row.kind, row.state, value.label("value"), *place, *rest).where(
         _OF_RUN
     )
@@ -249,13 +266,16 @@ def _save(dialect: Dialect) -> sa.Executable:
         runs.c.id.label("run_id"),
         text_param("hash").label("name_hash"),
         *(column_param(f"new_{name}", record_rows.c[name]).label(name) for name in given),
+        column_param("new_undo_role", record_rows.c.undo_role).label("undo_role"),
         column_param("number", record_rows.c.attempt).label("attempt"),
         dialect.now.label("at"),
     )
     changing = ("kind", "state", "value", "attempt", "at", "ordinal", "source_digest", "standing")
     return dialect.upsert(
         record_rows,
-        lambda new: {name: getattr(new[name], "element", new[name]) for name in changing},
+        lambda new: {
+            name: getattr(new[name], "element", new[name]) for name in (*changing, "undo_role")
+        },
         source.where(fence.holds()).with_for_update(),
     )
 
@@ -272,9 +292,9 @@ def _doubts(dialect: Dialect) -> sa.Executable:
 
 
 @built_once
-def _with_doubts(dialect: Dialect) -> sa.Executable:
-    among = dialect.among(record_rows.c.run_id, "ids")
-    return sa.select(record_rows.c.run_id).where(among, _IN_DOUBT)
+def _outstanding(dialect: Dialect) -> sa.Executable:
+    query = sa.select(*record_rows.c["run_id", "state", "undo_role"])
+    return query.where(dialect.among(record_rows.c.run_id, "ids"), _IN_DOUBT | _OWES_UNDO)
 
 
 @built_once

@@ -181,7 +181,9 @@ def _all(dialect: Dialect) -> sa.Executable:
 
 @built_once
 def _holdings(dialect: Dialect) -> sa.Executable:
-    query = sa.select(runs.c.id, runs.c.attempt, runs.c.job, runs.c.cancel)
+    # A cancel does not stop the undos that it has led to.
+    cancel = sa.case((runs.c.ending.is_(None), runs.c.cancel), else_=sa.literal_column("0"))
+    query = sa.select(runs.c.id, runs.c.attempt, runs.c.job, cancel.label("cancel"))
     return query.where(_IS_HELD, runs.c.worker == text_param("worker"))
 
 

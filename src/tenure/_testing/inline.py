@@ -48,6 +48,8 @@ class InlineWorker:
         self._executor = Executor(app, self)
         self.cut_at: Callable[[str], bool] = lambda point: False
         """Asked at each point where an attempt can be cut."""
+        self.after_cut = YIELDED
+        """The outcome of a cut attempt. By default it is resumed, whatever `on_interrupt` says."""
         self.path_proof: PathProof | None = None
         """While this is set, a run that would wait is first replayed, and watched."""
         self._waits: Counter[str] = Counter()
@@ -136,7 +138,7 @@ class InlineWorker:
             )
             raise cutter.keyboard_interrupt
         if cutter.has_cut or self.cut_at("after the job has ended, before the record of that"):
-            outcome = YIELDED  # resumed, whatever its `on_interrupt` says
+            outcome = self.after_cut
         if isinstance(cutter, PathWatcher):
             outcome = cutter.conclude(outcome)
         log_failure(attempt, outcome)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Any
 
@@ -77,6 +77,10 @@ class Journal(Extension):
         """The steps and effects that have begun and not ended."""
         self._open_work: dict[Work, bool] = {}
         """Oldest first, each with whether it began in the job's own context variables."""
+        self.with_undo: set[str] = set()
+        """The effects and `once`s whose records must say that they have an undo."""
+        self.before_new: Callable[[str, str], None] = lambda kind, name: None
+        """Is given the kind and name of work that no record stands for. It may stop the job."""
         self._patches: dict[str, bool] = {}
         self._occurrences: Counter[str] = Counter()
         self._timeouts: dict[Stage, Record] = {}
@@ -222,12 +226,15 @@ class Journal(Extension):
             if replay.is_latest(record):
                 self._attempt.observer.caught_up()
         is_new = record is None or record.state == "not_applied"
-        if (behind or self._timeouts) and (is_new or kind not in _CHILDREN):
+        is_work = is_new or kind not in _CHILDREN
+        if (behind or self._timeouts) and is_work:
             self._time_out_again()
             self.order.hold(is_wait=kind in (*AWAITED, "time", "join"))
             self._attempt.raise_if_due()
-            if behind and is_new and kind in ACTIONS:
-                replay.refuse_to_stray(name, kind)
+        if is_work and kind != "join":
+            self.before_new(kind, name)
+        if behind and is_new and kind in ACTIONS:
+            replay.refuse_to_stray(name, kind)
         if is_new and kind != "join":
             self._attempt.observer.began(kind, name)
         return record
@@ -379,6 +386,8 @@ class Journal(Extension):
         # A replay must not expect these records: it skips cleanups, and may skip a patch.
         aside = self._job_has_ended or self._attempt.cleaning or kind == "patch"
         place = Place(position, self._attempt.job.source, "aside" if aside else None)
+        if stored in self.with_undo and state != "raised":
+            place = place._replace(undo_role="has_undo")
         if kind in (*_CHILDREN, *AWAITED):
             self._places[stored] = place
         return place

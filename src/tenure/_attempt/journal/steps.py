@@ -136,7 +136,9 @@ class Steps(Extension):
         Any that remain have the run reviewed before it ends.
         """
         attempt, caught = self._attempt, self._journal.caught
-        wanted = {name for name in self._unverified if returned or caught.hashes(name)}
+        # A run that is about to fail can call its undos only once nothing is in doubt.
+        last = bool(self._journal.with_undo) and attempt.claim.failures >= attempt.job.retries
+        wanted = {name for name in self._unverified if returned or last or caught.hashes(name)}
         if not wanted or attempt.first_stop is not None:
             return
         doubts = attempt.persist(lambda: attempt.database.read(records.doubts, attempt.run_id))

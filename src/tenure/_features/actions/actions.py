@@ -9,20 +9,12 @@ from tenure._db.connection import StoreConnection
 from tenure._db.database import Database, QueryOptions
 from tenure._db.errors import Outage
 from tenure._model.attempts import attempt_lock
-from tenure._model.outcome import AttemptOutcome, decide
+from tenure._model.outcome import recovered
 from tenure._model.states import CANCEL_ASKED, CANCEL_FORCED, FINAL, HELD, Action, Health, Status
 from tenure._runs import records, rows, workers
 from tenure._runs.ending import cancels, transitions
 from tenure._runs.reading import reads
 from tenure.errors import Busy, InvalidTransition, NotFound
-
-_RECOVERIES = {
-    "resume": AttemptOutcome("released"),
-    "fail": AttemptOutcome(
-        "failed", "recovered", "An operator failed the run. What it committed stays."
-    ),
-    "cancel": AttemptOutcome("cancelled"),
-}
 
 
 def cancel(db: StoreConnection, run_id: str, by: str | None, note: str | None, force: bool) -> None:
@@ -107,7 +99,7 @@ def _recover(
     elif seen.row.status == Status.NEEDS_REVIEW or run.status == Status.NEEDS_REVIEW:
         # The doubt was on show, so ending the run in spite of it is this person's decision.
         facts = replace(facts, in_doubt=False)
-    decision = replace(decide(_RECOVERIES[action], facts), event="recovered", detail=action)
+    decision = replace(recovered(action, facts, run.reason), event="recovered", detail=action)
     transitions.move(db, run, decision, by=by, note=note or action, deaths=0)
 
 

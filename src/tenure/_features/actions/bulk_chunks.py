@@ -26,6 +26,7 @@ def cancel(
     chosen = [
         run
         for run in rows.lock_many(db, ids)
+        if not run.undoing
         if run.status == Status.PENDING or (run.status not in AT_REST and level > run.cancel)
     ]
     now = db.now()

@@ -15,7 +15,7 @@ from tenure._db.schema import runs
 from tenure._features.monitoring import failures
 from tenure._model.start_request import StartRequest
 from tenure._model.states import FINAL
-from tenure._runs import history, parts
+from tenure._runs import history, parts, records
 from tenure._runs import rows as run_rows
 from tenure._runs.reading import reads
 from tenure._runs.rows import RunRow
@@ -154,6 +154,11 @@ def _arguments_to_rerun(db: StoreConnection, old: RunRow, resume: bool) -> str:
         raise InvalidTransition(f"Run {old.id} is {old.status}. Only an ended run can be rerun.")
     if resume and old.resumed_by:
         raise InvalidTransition(f"Run {old.id} was already resumed, as run {old.resumed_by}.")
+    if resume and records.undone(db, [old.id]):
+        raise InvalidTransition(
+            f"Run {old.id} has undone some of its work, so it cannot be resumed. "
+            "Rerun it from its start."
+        )
     try:
         return reads.arguments(db, old.id)
     except NoResult:

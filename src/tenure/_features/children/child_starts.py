@@ -83,6 +83,7 @@ class ChildStarter:
         A map gives the position of the `first` child, and the digests of the `items`.
         """
         attempt = self._attempt
+        Journal.of(attempt).before_new(checkpoint.kind, checkpoint.name)
         saved = [checkpoint] if self.unsaved is None else [self.unsaved, checkpoint]
         self.unsaved = None
         saved = [*map(self._placed, saved)]
@@ -113,7 +114,7 @@ class ChildStarter:
             return resumes.Restart(old)
         attempt = self._attempt
         registry = attempt.runtime.registry
-        request = requests.for_rerun(registry, old.row, old.args, old.meta, resume=True)
+        request = requests.for_rerun(registry, old.row, old.args, old.meta, resume=not old.undone)
         request.shared |= {"parent": attempt.run_id, "root": self.require_room(0).root}
         if request.column("key"):
             # The job cannot catch a refusal here, so the child waits for a busy key.

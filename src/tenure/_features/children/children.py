@@ -145,6 +145,7 @@ def facts(db: StoreConnection, locked: Sequence[RunRow]) -> FactsByRun:
     return {
         row.id: {
             "in_doubt": bool(row.in_doubt),
+            "owes_undos": bool(row.owes_undos),
             "live_children": bool(row.live or row.review or row.resume),
             "child_under_way": None if row.review else row.live,
         }
@@ -155,8 +156,10 @@ def facts(db: StoreConnection, locked: Sequence[RunRow]) -> FactsByRun:
 @built_once
 def _one_of_each(dialect: Dialect, with_doubt: bool) -> sa.Executable:
     found = (_one_in(dialect, state).label(state) for state in UNENDED)
-    doubt = [records.HAS_DOUBT.label("in_doubt")] if with_doubt else []
-    return sa.select(runs.c.id, *found, *doubt).where(dialect.among(runs.c.id, "ids"))
+    owed = [records.HAS_DOUBT.label("in_doubt"), records.OWES_UNDOS.label("owes_undos")]
+    return sa.select(runs.c.id, *found, *(owed if with_doubt else [])).where(
+        dialect.among(runs.c.id, "ids")
+    )
 
 
 def _one_in(dialect: Dialect, state: str) -> Any:

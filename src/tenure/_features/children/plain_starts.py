@@ -89,6 +89,7 @@ class PlainStarts(Extension):
         with self.under_way():
             if (answer := self._recall(keys)) is not None:
                 return self._again(answer, purged)
+            self._journal.before_new("start", names[0])
             self._attempt.observer.began("start", names[0])
             if any(each.state == "raised" for each in self._journal.caught.unwritten()):
                 self._journal.caught.write()  # The job has gone on from them, and acts on that.

@@ -20,7 +20,7 @@ from tenure._model.states import Status
 from tenure._runs import rows as run_rows
 from tenure._runs.parts import PURGED, Resumes
 from tenure._runs.reading import reads
-from tenure._runs.records import ENDED_THE_RUN
+from tenure._runs.records import ENDED_THE_RUN, undone
 from tenure._runs.rows import RunRow
 from tenure._util.logs import log
 
@@ -77,6 +77,8 @@ class Unstarted(NamedTuple):
     meta: str | None
     record: str | None
     """The value of the parent's record that names this child, unless it is one of a map."""
+    undone: bool
+    """If so, it starts afresh, and takes over nothing."""
 
 
 class Restart(NamedTuple):
@@ -102,8 +104,9 @@ def unstarted(db: StoreConnection, parent: str, most: int) -> list[Unstarted]:
     given = sa.select(runs.c.id, runs.c.args, runs.c.meta)
     given = given.where(db.dialect.among(runs.c.id, "ids"), runs.c.resumed_by.is_(None))
     inputs = {row.id: (row.args, row.meta) for row in db.rows(given, ids=db.dialect.pack(ids))}
+    afresh = undone(db, ids)
     return [
-        Unstarted(id, name_hash, rows.get(id), *inputs.get(id, (None, None)), value)
+        Unstarted(id, name_hash, rows.get(id), *inputs.get(id, (None, None)), value, id in afresh)
         for id, name_hash, value in found
     ]
 
@@ -132,7 +135,13 @@ def restart(
         if record is not None:
             values.append({"run": parent, "hash": old.name_hash, "value": record})
     if pairs:
-        reruns.insert(db, pairs, None, True)
+        afresh = {each.old.id for each in planned if each.old.undone}
+        if resumed := [pair for pair in pairs if pair[0].id not in afresh]:
+            reruns.insert(db, resumed, None, True)
+        if fresh := [pair for pair in pairs if pair[0].id in afresh]:
+            reruns.insert(db, fresh, None, False)
+            heirs = {run.id: {"resumed_by": request.items[0]["id"]} for run, request in fresh}
+            run_rows.change_each(db, heirs)
         children.replace_by_reruns(db, [run.id for run, _ in pairs])
         db.each(_change_record(db.dialect), values)
 

@@ -221,8 +221,13 @@ def _summary(dialect: Dialect, by_variant: bool) -> sa.Executable:
 
 
 def _of_last_attempts(dialect: Dialect, column: sa.Column[str]) -> sa.Select[Any]:
-    last = (diagnostics.c.run_id == runs.c.id, diagnostics.c.attempt == runs.c.attempt)
-    value = sa.select(column).where(*last).scalar_subquery()
+    # The attempts that call a run's undos come after the one that raised, and name no cause.
+    raised = [sa.literal_column(f"'{reason}'", sa.String) for reason in _RAISED]
+    last = (diagnostics.c.attempt == runs.c.attempt) | runs.c.reason.in_(raised)
+    found = sa.select(column).where(diagnostics.c.run_id == runs.c.id, last, column.is_not(None))
+    value = (
+        found.order_by(diagnostics.c.attempt.desc()).limit(sa.literal_column("1")).scalar_subquery()
+    )
     return sa.select(runs.c.id, value).where(dialect.among(runs.c.id, "ids"))
 
 

@@ -117,10 +117,12 @@ def waiting_among(
 
 def reconsider(db: StoreConnection, waiting: Sequence[WaitingRun], now: int) -> list[Move]:
     """The moves of the runs that are woken, that end, or that go on waiting with a new message."""
-    late = facts_of(db, [run for run, *_ in waiting if outcome.is_late(run.expires_at, now)])
+    late = {run.id for run, *_ in waiting if outcome.is_late(run.expires_at, now)}
+    stopped = {each.run.id for each in waiting if each.run.ending and not each.live_children}
+    known = facts_of(db, [run for run, *_ in waiting if run.id in late or run.id in stopped])
     moves = []
     for run, asked, chosen, satisfied, live_children, in_review in waiting:
-        facts = late.get(run.id) or outcome.Facts(live_children=live_children, outcome=chosen)
+        facts = known.get(run.id) or outcome.Facts(live_children=live_children, outcome=chosen)
         why_late = run.expiry_reason if run.id in late else None
         decision = outcome.reconsider(facts, late=why_late, satisfied=satisfied)
         if decision is None and (asked or chosen):

@@ -149,9 +149,13 @@ def _read(dialect: Dialect) -> sa.Executable:
 
 
 def store(db: StoreConnection, moves: Sequence[Move]) -> None:
-    """Updates the table for the runs that these moves take into or out of `waiting`."""
-    bulk.delete(db, waits, [run.id for run, *_ in moves if run.waiting not in (None, "line")])
-    parking = [(run, to) for run, to, *_ in moves if to.status == Status.WAITING]
+    """Updates the table for the runs that these moves take into or out of `waiting`.
+
+    A run that calls its undos has a row too, which holds the end that it takes after them.
+    """
+    parked = [run.id for run, *_ in moves if run.waiting not in (None, "line") or run.ending]
+    bulk.delete(db, waits, parked)
+    parking = [(run, to) for run, to, *_ in moves if to.status == Status.WAITING or to.outcome]
     bulk.insert(db, waits, [_row(run, decision) for run, decision in parking])
 
 
@@ -169,7 +173,7 @@ def _row(run: RunRow, decision: Decision) -> dict[str, Any]:
 
 
 def facts(db: StoreConnection, locked: Sequence[RunRow]) -> FactsByRun:
-    ending = read(db, [run.id for run in locked if run.waiting == "end"])
+    ending = read(db, [run.id for run in locked if run.waiting == "end" or run.ending])
     return {run_id: {"outcome": parked.outcome} for run_id, parked in ending.items()}
 
 

@@ -24,7 +24,9 @@ def request(
     """Returns the moves of the runs that nobody holds, and marks the others as asked to cancel.
 
     A run that needs review stays where it is. The mark cancels it if it is resumed.
+    A run that calls its undos is left alone, since it is ending already.
     """
+    locked = [run for run in locked if not run.undoing]
 
     def mark(run: RunRow) -> dict[str, object]:
         return {"cancel": max(level, run.cancel), "cancel_by": run.cancel_by if run.cancel else by}

@@ -81,13 +81,20 @@ def facts_of(db: StoreConnection, locked: Sequence[RunRow]) -> dict[str, Facts]:
             known[run_id] |= fields
     # A reader may have learned this in its own query, which saves a round trip.
     unknown = [run_id for run_id, fields in known.items() if "in_doubt" not in fields]
-    for run_id in records.with_doubts(db, unknown):
-        known[run_id]["in_doubt"] = True
+    for run_id, state, undo_role in records.outstanding(db, unknown):
+        if state == "in_doubt":
+            known[run_id]["in_doubt"] = True
+        if undo_role == "has_undo":
+            known[run_id]["owes_undos"] = True
+    for run in locked:
+        if not run.attempt:  # A resumed rerun takes over the undos only once it has begun.
+            known[run.id]["owes_undos"] = False
     return {
         run.id: Facts(
             on_interrupt=run.on_interrupt,
             cancel_asked=bool(run.cancel),
             deaths=run.deaths,
+            undoing=run.undoing,
             hook=run.kind != "job",
             **known[run.id],
         )

@@ -87,6 +87,8 @@ def _make_ready(dialect: Dialect) -> sa.Executable:
     statement = sa.update(runs).where(dialect.among(runs.c.id, "ids"))
     sooner = sa.or_(runs.c.deadline_at.is_(None), runs.c.start_by < runs.c.deadline_at)
     expires_at = sa.case(
-        (sa.and_(runs.c.started_at.is_(None), sooner), runs.c.start_by), else_=runs.c.deadline_at
+        (runs.c.ending.is_not(None), sa.null()),
+        (sa.and_(runs.c.started_at.is_(None), sooner), runs.c.start_by),
+        else_=runs.c.deadline_at,
     )
     return statement.values(ready=1, wake_at=expires_at)

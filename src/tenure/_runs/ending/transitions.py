@@ -16,7 +16,7 @@ import sqlalchemy as sa
 from tenure._db.connection import StoreConnection, built_once
 from tenure._db.dialects.base import Dialect
 from tenure._db.schema import results, runs
-from tenure._model.outcome import Decision, Facts
+from tenure._model.outcome import Decision, Facts, stops_children
 from tenure._model.start_request import readiness
 from tenure._model.states import AT_REST, FINAL, HELD, TRANSITIONS, Status
 from tenure._runs import fence, history, records, rows, wakeups
@@ -153,6 +153,9 @@ def _changes(move: Move, now: int) -> dict[str, Any]:
     if status not in TRANSITIONS.get(run.status, ()):
         raise InvalidTransition(f"Run {run.id} is {run.status}, and cannot become {status}.")
     columns = {**move.columns, **_columns_of(decision, now, run.keep_shortest)}
+    ending = decision.outcome.status if stops_children(decision.outcome) else None
+    if ending != run.ending:
+        columns["ending"] = ending
     if status == Status.WAITING:
         columns |= {"waiting": decision.marker, "wake_at": decision.wake_at(run.deadline_at)}
     elif run.waiting is not None:
@@ -162,7 +165,7 @@ def _changes(move: Move, now: int) -> dict[str, Any]:
         due_at = now + micros(decision.delay) if decision.delay else min(run.due_at, now)
         if run.waiting == "line":
             due_at = max(due_at, run.due_at)  # Its turn does not cut its own delay short.
-        columns |= readiness(now, due_at, run.expires_at)
+        columns |= readiness(now, due_at, None if ending else run.expires_at)
     if run.status in HELD and status != Status.COMPLETED:
         columns["attempt_began_at"] = None
     return columns
@@ -173,6 +176,8 @@ def _events(move: Move, now: int) -> list[dict[str, Any]]:
     if decision.status == Status.COMPLETED:
         return []  # `reads.history` reads the last attempt's start and this end from the row.
     note = move.note or decision.message
+    if decision.event == "undoing" and decision.outcome and not move.note:
+        note = f"It will be {decision.outcome.status} ({decision.outcome.reason})."
     event = history.row(run, now, decision.event, decision.status, move.by, note, decision.detail)
     if run.status not in HELD:
         return [event]

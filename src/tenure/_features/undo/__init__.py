@@ -1,0 +1,1 @@
+"""Undoing what a run did, when it does not complete."""
