@@ -22,7 +22,7 @@ from tenure._db.dialects.base import CONNECT_WAIT
 from tenure._model.messages import CleanupBegan
 from tenure._model.outcome import AttemptOutcome
 from tenure._runs import workers
-from tenure._util.awaiting import on_thread, shield
+from tenure._util.awaiting import on_thread, passing_tasks, shield
 from tenure._util.greenlets import await_only, greenlet_spawn, in_greenlet
 from tenure._util.logs import warn_sparingly
 from tenure._util.python_insides import running_loop
@@ -285,4 +285,4 @@ class AsyncAttempt(Attempt):
         return AsyncAdapter(self, self._engine, self._loop)
 
     def has_unfinished_work(self) -> bool:
-        return bool(self.on_threads or asyncio.all_tasks(self._loop))
+        return bool(self.on_threads or passing_tasks(self._loop))

@@ -18,6 +18,7 @@ from tenure._attempt.attempt import Attempt, current
 from tenure._attempt.http import tls
 from tenure._db.database import Database
 from tenure._model.outcome import AttemptOutcome
+from tenure._util.awaiting import passing_tasks
 from tenure._util.clock import monotonic
 from tenure._util.greenlets import Greenlets, greenlet_spawn
 from tenure.errors import Stop
@@ -98,12 +99,16 @@ class EventLoop:
             self.loop.create_task(work)
 
     def cancel_leftovers(self) -> None:
-        if left := asyncio.all_tasks(self.loop):
-            for task in left:
+        self._cancel(passing_tasks(self.loop))
+
+    def _cancel(self, tasks: set[asyncio.Task[Any]]) -> None:
+        if tasks:
+            for task in tasks:
                 task.cancel()
-            self.loop.run_until_complete(asyncio.wait(left, timeout=10))
+            self.loop.run_until_complete(asyncio.wait(tasks, timeout=10))
 
     def close(self) -> None:
+        self._cancel(asyncio.all_tasks(self.loop))
         if "engine" in vars(self):
             self.loop.run_until_complete(self.engine.dispose())
         self.loop.close()

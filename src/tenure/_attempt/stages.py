@@ -86,6 +86,17 @@ class Stages:
         for stage in reversed(self.open[1:]):
             self.leave(stage, cleanly=False)
 
+    def excuse(self, since: float) -> None:
+        """Adds the time from `since` until now to the budgets that had not run out by then."""
+        with self._lock:
+            now = self._attempt.now()
+            for stage in self.open:
+                if stage.deadline > since:
+                    extra = now - max(since, stage.began)
+                    stage.deadline += extra
+                    stage.budget_ends += extra
+            self._set_open(self.open)
+
     def _set_open(self, stages: list[Stage]) -> None:
         self.open = stages
         self.deadline = min(stage.budget_ends for stage in stages)

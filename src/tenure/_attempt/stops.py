@@ -18,6 +18,7 @@ from tenure._model.attempts import Claim, StopRequest, time_limit
 from tenure._model.outcome import AttemptOutcome, timed_out
 from tenure._model.reports import Pace
 from tenure._util.logs import warn_sparingly
+from tenure._util.units import micros
 from tenure.errors import Misuse, Stop
 
 _AGAIN_AFTER = 0.25
@@ -112,6 +113,11 @@ _cleaning: ContextVar[Stopping | None] = ContextVar("tenure_cleaning", default=N
 _postponing: ContextVar[Stopping | None] = ContextVar("tenure_postponing", default=None)
 
 
+def excusing(claim: Claim, seconds: float) -> Claim:
+    """The claim with so much less time spent, which makes up for time that is not to count."""
+    return claim._replace(spent=(claim.spent or 0) - micros(seconds))
+
+
 class Stopping:
     """The part of an attempt that decides when its job must stop."""
 
@@ -120,6 +126,10 @@ class Stopping:
     first_stop: AttemptOutcome | None = None
     """The first stop that the job was given. Whatever it does next, that is how it ends."""
     over = False
+    paused_at: float | None = None
+    """Since when its budgets stand still, as they do while a resource opens."""
+    excused = 0.0
+    """For how many seconds they have stood still before."""
     _postponements = 0
     _fatal: AttemptOutcome | None = None
     _cleanup_ends: float | None = None
@@ -131,6 +141,7 @@ class Stopping:
         self.run_id = claim.id
         self.began = began
         self.now = now
+        self.claim = claim
         self.deadline, self.limit = time_limit(claim, began)
         self._lock = threading.RLock()
 
@@ -156,9 +167,24 @@ class Stopping:
         elif request and (request == "force" or (soft and not self._postponements)):
             return AttemptStopped(YIELDED if request == "yield" else CANCELLED)
         for stage in self.stages_here():
-            if now >= stage.deadline:
+            if (self.paused_at or now) >= stage.deadline:
                 return StageStop(stage)
         return None
+
+    def pause_budgets(self) -> None:
+        """The run's own deadline is a time of day, and still comes."""
+        self.paused_at = self.now()
+        if self.paused_at < self.deadline:
+            self.deadline, self.limit = time_limit(self.claim._replace(budget=None), self.began)
+
+    def resume_budgets(self) -> float:
+        """Returns for how long they stood still."""
+        now = self.now()
+        seconds = now - (self.paused_at or now)
+        self.excused += seconds
+        self.deadline, self.limit = time_limit(excusing(self.claim, self.excused), self.began)
+        self.paused_at = None
+        return seconds
 
     def raise_if_due(self, *, soft: bool = True) -> None:
         if self.over:

@@ -79,6 +79,21 @@ class CleanupBegan(NamedTuple):
     outcome: AttemptOutcome
 
 
+class AwaitsResource(NamedTuple):
+    """The attempt's budgets stand still. If it still waits at `until`, it ends as `late`."""
+
+    attempt: AttemptId
+    until: float
+    late: AttemptOutcome
+
+
+class GotResource(NamedTuple):
+    """The wait is over, however it ended."""
+
+    attempt: AttemptId
+    seconds: float
+
+
 # From a runner
 
 
@@ -91,6 +106,15 @@ class StartFailed(NamedTuple):
 
     cause: str
     trace: str
+
+
+class ResourceMemory(NamedTuple):
+    """What open resources hold in an isolated runner, which counts against no run's `memory`."""
+
+    opening: bool
+    """While one opens, its share is not known, and so no limit applies."""
+    size: int
+    subprocesses: tuple[int, ...]
 
 
 class Stack(NamedTuple):
@@ -120,6 +144,6 @@ class Ended(NamedTuple):
 
 
 SupervisorMessage = Assign | RequestStop | RequestStack | RenewLease | Exit
-AttemptMessage = Progress | StageEnded | LogLines | CleanupBegan
-RunnerMessage = AttemptMessage | Ready | StartFailed | Stack | Completed | Ended
+AttemptMessage = Progress | StageEnded | LogLines | CleanupBegan | AwaitsResource | GotResource
+RunnerMessage = AttemptMessage | Ready | StartFailed | ResourceMemory | Stack | Completed | Ended
 Message = SupervisorMessage | RunnerMessage

@@ -77,6 +77,7 @@ REASONS = (
     "child_failed",
     "child_needs_review",
     "wait_timeout",
+    "resource_timeout",
     "deadlock",
     "source_changed",
     "diverged",
@@ -90,7 +91,8 @@ _ONLY_STATUS: dict[str | None, Status] = {
     "cancelled": Status.CANCELLED,
     "superseded": Status.CANCELLED,
     **dict.fromkeys(
-        ("budget", "stage_budget", "deadline", "not_started", "wait_timeout"), Status.TIMED_OUT
+        ("budget", "stage_budget", "deadline", "not_started", "wait_timeout", "resource_timeout"),
+        Status.TIMED_OUT,
     ),
     **dict.fromkeys(("error", "failure", "child_failed", "worker_lost"), Status.FAILED),
 }

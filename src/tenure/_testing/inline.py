@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import asyncio
 import contextvars
 import math
 from collections import Counter
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 from tenure._api.app import App
 from tenure._api.executor import Executor, ticking
@@ -31,9 +29,8 @@ from tenure._runs.ending import attempt_ends, timer
 from tenure._runs.runtime import runtime_of
 from tenure._testing.cutter import WORKER_NAME, Cutter
 from tenure._testing.paths import PathProof, PathWatcher
+from tenure._util.awaiting import outside_a_loop
 from tenure._util.units import micros
-
-T = TypeVar("T")
 
 _ATTEMPTS_LIMIT = 1000
 _WAITS_LIMIT = 2000
@@ -144,18 +141,6 @@ class InlineWorker:
         log_failure(attempt, outcome)
         took = 0.0 if outcome.kind == "released" else attempt.now() - began
         report: Report | None = attempt.stages.report() if attempt.stages else None
-        spent = (claim.spent or 0) + micros(took)
+        spent = (claim.spent or 0) + micros(max(0.0, took - attempt.excused))
         is_child = claim.parent is not None
         return AttemptRecord(*claim[:3], outcome, took, report, spent=spent, is_child=is_child)
-
-
-def outside_a_loop(function: Callable[[], T]) -> T:
-    """In an async test, this thread cannot run a second event loop."""
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        pass
-    else:
-        with ThreadPoolExecutor(1) as thread:
-            return thread.submit(function).result()
-    return function()

@@ -11,8 +11,9 @@ from tenure._api.run import Run
 from tenure._db.database import Database
 from tenure._features.children import children
 from tenure._runs.runtime import runtime_of
-from tenure._testing.inline import InlineWorker, outside_a_loop
+from tenure._testing.inline import InlineWorker
 from tenure._testing.paths import PathProof
+from tenure._util.awaiting import outside_a_loop
 
 
 def prove(

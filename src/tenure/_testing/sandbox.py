@@ -11,6 +11,7 @@ from typing import Any, ParamSpec, Self, TypeVar
 from tenure._api.app import App
 from tenure._api.job import Job
 from tenure._api.run import Run, stored_arguments
+from tenure._features.resources import resource as resources
 from tenure._features.schedules.scheduler import Scheduler
 from tenure._model.attempts import Claim
 from tenure._runs.runtime import runtime_of
@@ -42,6 +43,7 @@ class Sandbox:
             url = self._url or f"sqlite:///{folder / 'tenure.db'}"
             stack.enter_context(runtime_of(app).redirected(url, self._clock, str(folder / "files")))
             stack.callback(self._worker.close)
+            stack.enter_context(resources.apart())
             self._clock.govern(runtime_of(app).database.dialect)
             app.migrate()
             Scheduler(runtime_of(app), ()).tick()  # schedules count from now

@@ -9,8 +9,12 @@ import os
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
+from weakref import WeakSet
 
 T = TypeVar("T")
+
+lasting_tasks: WeakSet[asyncio.Task[Any]] = WeakSet()
+"""Tasks that belong to a resource, and so outlast the run in which they began."""
 
 
 @functools.cache
@@ -44,3 +48,20 @@ async def shield(work: Awaitable[T], *, at_once: bool = False) -> T:
         task.uncancel()
         task.cancel()
     return future.result()
+
+
+def outside_a_loop(function: Callable[[], T]) -> T:
+    """In an async test, this thread cannot run a second event loop."""
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(function).result()
+    return function()
+
+
+def passing_tasks(loop: asyncio.AbstractEventLoop) -> set[asyncio.Task[Any]]:
+    """The loop's unfinished tasks, without those that are meant to last."""
+    return {task for task in asyncio.all_tasks(loop) if task not in lasting_tasks}

@@ -95,10 +95,13 @@ def end_tree(pid: int, *, notice: float = 0.0) -> None:
         time.sleep(0.005)
 
 
-def resident_bytes(pid: int, *, alone: bool = False) -> int:
-    """With its descendants, unless `alone`: finding them means reading every process."""
+def resident_bytes(pid: int, *, alone: bool = False, without: Iterable[int] = ()) -> int:
+    """With its descendants, unless `alone`: finding them means reading every process.
+
+    The processes in `without`, and their descendants, are left out.
+    """
     total = 0
-    for process in tree(pid, alone=alone):
+    for process in set(tree(pid, alone=alone)).difference(*map(tree, without)):
         with contextlib.suppress(psutil.Error):
             total += process.memory_info().rss
     return total

@@ -7,7 +7,7 @@ import signal
 from collections.abc import Callable
 
 from tenure._attempt.error_reports import is_failure
-from tenure._attempt.stops import CANCELLED, LOST
+from tenure._attempt.stops import CANCELLED, LOST, excusing
 from tenure._features.hooks import calling
 from tenure._model.attempts import (
     STOP_REQUESTS,
@@ -19,9 +19,9 @@ from tenure._model.attempts import (
 )
 from tenure._model.hidden_runs import HOOK_KINDS
 from tenure._model.job_options import Declaration
-from tenure._model.messages import RequestStack, RequestStop, SupervisorMessage
+from tenure._model.messages import AwaitsResource, RequestStack, RequestStop, SupervisorMessage
 from tenure._model.outcome import KILLED, AttemptOutcome, timed_out
-from tenure._util.units import SECOND, micros
+from tenure._util.units import micros
 from tenure._worker import stacks
 
 LOG_LIMIT = 64_000
@@ -45,6 +45,8 @@ class ActiveAttempt:
     stage_deadline = math.inf
     known_outcome: AttemptOutcome | None = None
     """What to record if the runner is killed or dies: the first cause that is known."""
+    _awaited: AwaitsResource | None = None
+    _awaited_since = math.inf
     _forced_at = math.inf
     _forced_outcome = CANCELLED
     _cleanup_deadline = math.inf
@@ -87,6 +89,13 @@ class ActiveAttempt:
         self._cleanup_deadline = now + self.job.grace
         self.stage_deadline = math.inf
 
+    def awaits_resource(self, awaited: AwaitsResource, now: float) -> None:
+        self._awaited, self._awaited_since = awaited, min(self._awaited_since, now)
+
+    def got_resource(self, seconds: float) -> None:
+        self._awaited, self._awaited_since = None, math.inf
+        self.claim = excusing(self.claim, seconds)
+
     def job_returned(self, outcome: AttemptOutcome, *, logged: bool) -> None:
         """The attempt is over, and only what it left running is still to be killed."""
         self.known_outcome = outcome
@@ -114,13 +123,18 @@ class ActiveAttempt:
         """The cause, once a stop has been ignored for the whole grace."""
         if now >= self._cleanup_deadline:
             return self.known_outcome
-        deadline, limit = time_limit(self.claim, self.began)
-        stopped_at = min(deadline, self.stage_deadline, self._forced_at)
+        claim, awaited = self.claim, self._awaited
+        deadline, limit = time_limit(claim._replace(budget=None) if awaited else claim, self.began)
+        stopped_at = min(
+            deadline, awaited.until if awaited else self.stage_deadline, self._forced_at
+        )
         if now < stopped_at + self.job.grace:
             return None
         if stopped_at == self._forced_at:
             return self._forced_outcome
-        return timed_out(limit if stopped_at == deadline else "stage_budget")
+        if stopped_at == deadline:
+            return timed_out(limit)
+        return awaited.late if awaited else timed_out("stage_budget")
 
     def _reason_to_stop(self, now: float) -> AttemptOutcome | None:
         """The cause of a stop that is due, even if its grace has not run out."""
@@ -157,13 +171,13 @@ class ActiveAttempt:
         self.log = (self.log + text)[-LOG_LIMIT:]
 
     def spent(self, now: float) -> int:
-        return (self.claim.spent or 0) + micros(now - self.began)
+        return (self.claim.spent or 0) + micros(min(now, self._awaited_since) - self.began)
 
     def record(self, outcome: AttemptOutcome, now: float, killed: bool) -> AttemptRecord:
         claim, seconds = self.claim, now - self.began
         spent = claim.spent or 0
         if outcome.kind != "released":
-            spent += round(seconds * SECOND)
+            spent = max(0, self.spent(now))
         is_child = claim.parent is not None
         rest = (outcome, seconds, self.report, self.log, spent, killed, is_child, False)
         return tuple.__new__(AttemptRecord, claim[:3] + rest)

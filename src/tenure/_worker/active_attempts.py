@@ -238,13 +238,13 @@ class ActiveAttempts:
 
     def step(self) -> None:
         """Waits briefly for the runners, and does what is due."""
-        for handle in self._runners.wait(_CHECK_TIME_EVERY):
-            with self._lock:
-                handle()
+        self._listen(_CHECK_TIME_EVERY)
         now, too_big = self._now(), []
         if now - self._memory_checked >= _CHECK_MEMORY_EVERY:
             self._memory_checked = now
-            too_big = runner_manager.over_memory(self._runners.all())
+            if runner_manager.over_memory(self._runners.all()):
+                self._listen(0)  # a resource may just have begun to open, and be the cause
+                too_big = runner_manager.over_memory(self._runners.all())
         with self._lock:
             for runner, attempt, outcome in too_big:
                 attempt.known_outcome = attempt.known_outcome or outcome
@@ -255,6 +255,11 @@ class ActiveAttempts:
                     self._runners.kill(runner)
             for pool in () if self._draining else self.pools:
                 self._runners.resize(pool, now)
+
+    def _listen(self, longest: float) -> None:
+        for handle in self._runners.wait(longest):
+            with self._lock:
+                handle()
 
     def drain(self) -> None:
         with self._lock:
@@ -293,6 +298,8 @@ class ActiveAttempts:
             self.changed.set()
         elif isinstance(message, messages.StartFailed):
             runner.start_failure = message
+        elif isinstance(message, messages.ResourceMemory):
+            runner.resources = message
         elif isinstance(message, messages.Completed):
             self._complete(runner, message.successes, now)
         elif (attempt := runner.attempts.get(message.attempt)) is None:
@@ -313,6 +320,10 @@ class ActiveAttempts:
             attempt.add_log(message.text)
         elif isinstance(message, messages.CleanupBegan):
             attempt.cleanup_began(message.outcome, now)
+        elif isinstance(message, messages.AwaitsResource):
+            attempt.awaits_resource(message, now)
+        elif isinstance(message, messages.GotResource):
+            attempt.got_resource(message.seconds)
         elif len(self._spans) >= _SPANS_KEPT:
             warn_sparingly("Stages end faster than their times can be saved, so some are lost.")
         elif attempt.claim.kind == "job":

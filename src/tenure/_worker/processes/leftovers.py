@@ -34,6 +34,8 @@ class Leftovers:
         self._own_threads = set(threading.enumerate())
         self._earlier_threads: set[threading.Thread] = set()
         self._had_children = _has_children()
+        self.own_children: set[psutil.Process] = set()
+        """Those that resources have started."""
 
     def find(self, *, stopped: bool) -> Leftover | None:
         """What the runner must not take into its next run. `stopped` is how the last one ended.
@@ -53,7 +55,7 @@ class Leftovers:
                 found = Leftover(f"the thread {thread.name!r} running", stopped and not doubtful)
                 if found.ignored_stop:
                     return found
-        if not self._had_children and _has_children():
+        if not self._had_children and _has_children() and _children() - self.own_children:
             return Leftover("a subprocess running", stopped)
         return found
 
@@ -63,6 +65,17 @@ class Leftovers:
         before = set(threading.enumerate())
         yield
         self._own_threads |= set(threading.enumerate()) - before
+
+    @contextlib.contextmanager
+    def allowing_new_children(self) -> Iterator[None]:
+        """Likewise for subprocesses. Neither applies if the block raises."""
+        before = _children()
+        yield
+        self.own_children |= _children() - before
+
+
+def _children() -> set[psutil.Process]:
+    return set(psutil.Process().children())
 
 
 def _has_children() -> bool:

@@ -7,13 +7,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from tenure._model.attempts import AttemptId
-from tenure._model.messages import StartFailed
+from tenure._model.messages import ResourceMemory, StartFailed
 from tenure._util import processes
 from tenure._worker.active_attempt import ActiveAttempt
 from tenure._worker.processes.channel import Channel
 
 _SPARE_FOR = 60.0
 _READY_WITHIN = 120.0
+_NO_RESOURCES = ResourceMemory(False, 0, ())
 
 
 @dataclass(eq=False)
@@ -35,6 +36,7 @@ class RunnerProcess:
     start_failure: StartFailed | None = None
     leftover: int = 0
     """The memory that earlier runs left in it, which does not count against the next one."""
+    resources: ResourceMemory = _NO_RESOURCES
     _resident_when_new: int = 0
 
     @property
@@ -50,10 +52,13 @@ class RunnerProcess:
         if self.pid is not None:
             resident = processes.resident_bytes(self.pid, alone=True)
             self._resident_when_new = self._resident_when_new or resident
-            self.leftover = max(0, resident - self._resident_when_new)
+            self.leftover = max(0, resident - self._resident_when_new - self.resources.size)
 
     def memory_used(self) -> int:
-        return 0 if self.pid is None else processes.resident_bytes(self.pid) - self.leftover
+        if self.pid is None or self.resources.opening:
+            return 0
+        resident = processes.resident_bytes(self.pid, without=self.resources.subprocesses)
+        return resident - self.leftover - self.resources.size
 
 
 @dataclass(eq=False)

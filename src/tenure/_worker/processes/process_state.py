@@ -49,15 +49,13 @@ class ProcessState:
     def __init__(self) -> None:
         self._settings = _settings()
         self._saved = self._read()
-        self._folder = os.open(".", getattr(os, "O_PATH", os.O_RDONLY))
+        self._folder = _open_folder()
         self._streams = {number: os.dup(number) for number in _STREAMS}
         self._idle_timers = [timer for timer in _TIMERS if not any(signal.getitimer(timer))]
         self._decimals = decimal.getcontext().copy()
         self._blocked = signal.pthread_sigmask(signal.SIG_BLOCK, ())
-        # These two can be read only by setting them.
-        self._umask = os.umask(0o077)
-        os.umask(self._umask)
-        self._wakeup = signal.set_wakeup_fd(-1)
+        self._umask = _umask()
+        self._wakeup = signal.set_wakeup_fd(-1)  # It can be read only by setting it.
         signal.set_wakeup_fd(self._wakeup)
         wrap_imports(self._keeping_changes)
 
@@ -93,6 +91,18 @@ class ProcessState:
         return [setting.read() for setting in self._settings]
 
     @contextlib.contextmanager
+    def keeping_a_resource(self) -> Iterator[None]:
+        """Wraps the opening of a resource, on any thread. Later runs need what it set."""
+        folder, umask = os.stat("."), _umask()
+        with self._keeping_changes():
+            yield
+        if not os.path.samestat(folder, os.stat(".")):
+            os.close(self._folder)
+            self._folder = _open_folder()
+        if umask != _umask():
+            self._umask = _umask()
+
+    @contextlib.contextmanager
     def _keeping_changes(self) -> Iterator[None]:
         """Wraps an import. It happens only once, so later runs need what it set, as from `.env`."""
         before = self._try_to_read()
@@ -109,6 +119,16 @@ class ProcessState:
             return self._read()
         except Exception:  # The run has broken something, which `restore` will report.
             return []
+
+
+def _open_folder() -> int:
+    return os.open(".", getattr(os, "O_PATH", os.O_RDONLY))
+
+
+def _umask() -> int:
+    """It can be read only by setting it."""
+    os.umask(mask := os.umask(0o077))
+    return mask
 
 
 def _differing(one: dict[Any, Any], other: dict[Any, Any]) -> list[Any]:

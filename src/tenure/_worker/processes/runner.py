@@ -25,6 +25,7 @@ from tenure._api.executor import Executor
 from tenure._api.loading import load_app
 from tenure._attempt import error_reports
 from tenure._attempt.attempt import Attempt
+from tenure._features.resources import resource
 from tenure._model import messages
 from tenure._model.attempts import AttemptId, Claim
 from tenure._model.hidden_runs import HOOK_KINDS
@@ -32,7 +33,7 @@ from tenure._model.messages import Completed, Ended, RunnerMessage, Success
 from tenure._model.outcome import AttemptOutcome
 from tenure._runs.runtime import runtime_of
 from tenure._util.logs import log, warn_sparingly
-from tenure._util.processes import adopt_orphans
+from tenure._util.processes import adopt_orphans, resident_bytes
 from tenure._util.text import cleaned, masked
 from tenure._worker import logs, stacks
 from tenure._worker.processes.channel import Channel
@@ -153,6 +154,7 @@ class Runner:
             select.select([self.channel.link], [], [])
             if attempts := self.listen():
                 self.begin(attempts)
+        resource.close_all()
         self._log_writer.close(_LOG_WITHIN)
 
     def listen(self) -> list[Attempt]:
@@ -230,10 +232,39 @@ class Isolated(Runner):
         self._thread_id = threading.get_ident()
         self._leftovers = Leftovers()
         self._reaper = OrphanReaper(runs_jobs=True)
+        self._counting = threading.Lock()
+        self._opening = self._resources_size = self._size_before = 0
 
     def warm_up(self) -> None:
         super().warm_up()
         self._clean_state = ProcessState()
+        resource.around_opening = self._keeping_a_resource
+
+    @contextlib.contextmanager
+    def _keeping_a_resource(self) -> Iterator[None]:
+        """What a resource sets, starts and allocates as it opens belongs to no run."""
+        self._count_openings(+1)
+        try:
+            with (
+                self._clean_state.keeping_a_resource(),
+                self._leftovers.allowing_new_threads(),
+                self._leftovers.allowing_new_children(),
+            ):
+                yield
+            with self._counting:
+                size = resident_bytes(os.getpid(), alone=True)
+                self._resources_size += max(0, size - self._size_before)
+                self._size_before = size  # for a resource that is opening around this one
+        finally:
+            self._count_openings(-1)
+
+    def _count_openings(self, change: int) -> None:
+        with self._counting:
+            if not self._opening:
+                self._size_before = resident_bytes(os.getpid(), alone=True)
+            self._opening += change
+            pids = tuple(child.pid for child in self._leftovers.own_children)
+            self.send(messages.ResourceMemory(self._opening > 0, self._resources_size, pids))
 
     def begin(self, attempts: list[Attempt]) -> None:
         (attempt,) = attempts
@@ -249,6 +280,8 @@ class Isolated(Runner):
         flush_output()
         stopped = outcome.kind in _STOPPED
         left = self._leftovers.find(stopped=stopped)
+        if left is None and self._opening:
+            left = Leftover("a resource half open", stopped)
         if left is None and attempt.has_unfinished_work():
             left = Leftover("a task running", stopped)
         # Not while the job's threads still run: they would find their folder changed.
