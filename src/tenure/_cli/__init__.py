@@ -16,6 +16,7 @@ from tenure._cli import (
     common,
     health,
     locks,
+    output,
     reporting,
     schedules,
     working,
@@ -46,7 +47,17 @@ def main(argv: Sequence[str] | None = None, *, name: str = "tenure") -> None:
 def _build() -> typer.Typer:
     cli = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None)
     cli.callback()(_options)
-    for commands in (working, reporting, actions, schedules, locks, health, checking, admin):
+    for commands in (
+        working,
+        reporting,
+        output,
+        actions,
+        schedules,
+        locks,
+        health,
+        checking,
+        admin,
+    ):
         commands.register(cli)
     return cli
 

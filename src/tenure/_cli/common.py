@@ -13,7 +13,7 @@ import os
 import re
 import sys
 import traceback
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, Any
@@ -169,10 +169,12 @@ def print_json(value: Any) -> None:
     print(json.dumps(value, default=as_json), flush=True)
 
 
-def print_result(stored: str, *, indent: int | None = None) -> None:
+def print_result(
+    stored: str, *, indent: int | None = None, write: Callable[[str], None] = say
+) -> None:
     """For a person to read, so with accents as they are, and yet still JSON."""
     for line in json.dumps(json.loads(stored), indent=indent, ensure_ascii=False).split("\n"):
-        say(_UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", line))
+        write(_UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", line))
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

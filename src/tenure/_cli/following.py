@@ -1,4 +1,4 @@
-"""Showing a run's progress, on stderr, until it has ended or needs review."""
+"""Showing a run's progress and output, on stderr, until it has ended or needs review."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ import typer
 
 from tenure._api.run import Run, at_rest, result_json
 from tenure._api.run_json import as_json
+from tenure._cli import output
 from tenure._cli.common import FAILED, print_json, print_result, safe, warn
 from tenure._db.errors import Outage
 from tenure._features.monitoring.diagnoses import span
@@ -32,9 +33,11 @@ def follow(
     from tenure._features.monitoring.overview import is_wrong_schema
 
     why, explained, last = None, time.monotonic(), False
+    print_output = output.echo(run)
     with _bar() if sys.stderr.isatty() else _lines() as show:
         while not at_rest(run) and not last:
             show(run, why)
+            print_output()
             last = bool(pause(0.2))
             try:
                 before, run = run, run.refresh()
@@ -48,6 +51,7 @@ def follow(
                 if is_wrong_schema(error):
                     raise
                 why = f"Still trying. {error}"
+    print_output()
     return run
 
 

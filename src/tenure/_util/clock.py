@@ -47,6 +47,7 @@ class Intervals(NamedTuple):
     spent_time: float = 0.5
     output_write: float = 0.04
     """How long a job's emitted items wait in memory."""
+    live_log: float = 0.75
     metrics: float = 0.25
     purge: float = 5.0
 

@@ -174,6 +174,15 @@ class ActiveAttempts:
                 if attempt.claim.budget and now - attempt.began > older_than
             }
 
+    def logs(self, older_than: float) -> dict[AttemptId, str]:
+        now = self._now()
+        with self._lock:
+            return {
+                id: attempt.log
+                for id, attempt in self._running().items()
+                if attempt.log and now - attempt.began > older_than
+            }
+
     def unsaved_spans(self) -> list[Span]:
         with self._lock:
             return self._spans[:]

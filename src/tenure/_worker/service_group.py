@@ -15,6 +15,7 @@ from tenure._db.database import QueryOptions
 from tenure._features.children import deadlocks
 from tenure._features.keys.settling import LineSettler
 from tenure._features.messages.forwarding import Forwarder
+from tenure._features.output.live_log import LiveLogs
 from tenure._features.remote import published
 from tenure._features.schedules.scheduler import Scheduler
 from tenure._features.waits import revisits
@@ -77,7 +78,8 @@ class ServiceGroup:
         add("dispatch", dispatch.cycle, wakeup=active.changed)
         add("timers", self._timer.tick)
         add("recovery", Recovery(database, heartbeat).recover_lost_workers)
-        add("upkeep", progress.save, maintenance.flush_metrics, self._write_draining)
+        logs = LiveLogs(database, active.logs)
+        add("upkeep", progress.save, logs.save, maintenance.flush_metrics, self._write_draining)
         add("waiting", self._revisit, lambda: deadlocks.sweep(database))
         if settings.only is None:
             scheduler = Scheduler(runtime, settings.queues, lambda: heartbeat.listening)

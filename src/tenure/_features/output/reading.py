@@ -13,7 +13,7 @@ from tenure._db.connection import StoreConnection, built_once, number_param, tex
 from tenure._db.dialects.base import Dialect
 from tenure._db.errors import Outage, WrongSchema
 from tenure._db.schema import output, runs
-from tenure._features.output.chunks import WITHDRAWAL
+from tenure._features.output.chunks import AFTER, OF_RUN, WITHDRAWAL
 from tenure._model.reports import OutputItem
 from tenure._model.states import AT_REST
 from tenure._model.values import codec
@@ -56,13 +56,13 @@ def head(db: StoreConnection, run_id: str, overdue: bool = False) -> Head:
 
 @built_once
 def _heads(dialect: Dialect) -> sa.Executable:
-    def newest(column: sa.Column[int]) -> sa.Label[int]:
+    def of_last(column: sa.Column[int]) -> sa.Label[int]:
         query = sa.select(column).where(output.c.run_id == runs.c.id)
         query = query.order_by(output.c.last_seq.desc()).limit(sa.literal_column("1"))
         return query.scalar_subquery().label(column.name)
 
     state = (runs.c.id, runs.c.status, runs.c.reason, runs.c.purged)
-    query = sa.select(*state, newest(output.c.last_seq), newest(output.c.end_byte))
+    query = sa.select(*state, of_last(output.c.last_seq), of_last(output.c.end_byte))
     return query.where(dialect.among(runs.c.id, "ids"))
 
 
@@ -106,9 +106,32 @@ def page(db: StoreConnection, run_id: str, after: int, upto: int) -> list[Any]:
 @built_once
 def _sizes(dialect: Dialect) -> sa.Executable:
     seq = output.c.last_seq
-    chosen = seq > number_param("after"), seq <= number_param("upto")
-    query = sa.select(seq, output.c.end_byte).where(output.c.run_id == text_param("run"), *chosen)
+    query = sa.select(seq, output.c.end_byte).where(OF_RUN, AFTER, seq <= number_param("upto"))
     return query.order_by(seq).limit(_PAGE_CHUNKS)
+
+
+def newest(db: StoreConnection, run_id: str, size: int) -> tuple[list[OutputItem], bool]:
+    """The last items, up to about this many bytes, and whether there are earlier ones.
+
+    Their values are plain JSON.
+    """
+    sizes = db.rows(_newest_sizes(db.dialect), run=run_id)
+    if not sizes:
+        return [], False
+    reads.kept(db, run_id, "result")
+    last = sizes[0]
+    shown = [chunk for chunk in sizes if chunk.end_byte > last.end_byte - size][:_PAGE_CHUNKS]
+    after = shown[-1].first_seq - 1
+    chunks = between(db, {run_id: (after, last.last_seq)})[run_id]
+    items = items_in(chunks, after, codec.plain_json, last.last_seq)
+    return [item for item in items if not item.missed], len(shown) < len(sizes)
+
+
+@built_once
+def _newest_sizes(dialect: Dialect) -> sa.Executable:
+    query = sa.select(output.c.first_seq, output.c.last_seq, output.c.end_byte)
+    query = query.where(OF_RUN, output.c.withdrawn_by.is_(None), output.c.work != WITHDRAWAL)
+    return query.order_by(output.c.last_seq.desc()).limit(_PAGE_CHUNKS + 1)
 
 
 def items_in(
@@ -141,7 +164,7 @@ def item_json(item: OutputItem) -> str:
 
 
 class Reader:
-    """One pass through a run's output. The caller does the sleeping, which differs by asyncio."""
+    """One pass through a run's output. The caller sleeps between reads, in its own way."""
 
     def __init__(
         self,

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import sqlalchemy as sa
 
 from tenure._db import bulk
-from tenure._db.connection import Sample, StoreConnection
+from tenure._db.connection import Sample, StoreConnection, built_once
 from tenure._db.database import Database
+from tenure._db.dialects.base import Dialect
 from tenure._db.schema import diagnostics, results, runs, stages
 from tenure._model.attempts import AttemptRecord, Span
 from tenure._model.hidden_runs import is_hidden
@@ -137,13 +139,31 @@ def _save_results(db: StoreConnection, recorded: Recorded) -> None:
 
 
 def _save_diagnostics(db: StoreConnection, records: Sequence[AttemptRecord]) -> None:
-    traces = [
-        {"run_id": each.id, "attempt": each.attempt, "log": each.log, "trace": each.outcome.trace}
-        | {"cause": each.outcome.cause, "error_type": each.outcome.error_type}
-        for each in records
-        if each.outcome.trace or each.log
-    ]
-    bulk.insert(db, diagnostics, traces)
+    with_log: list[dict[str, Any]] = []
+    without: list[dict[str, Any]] = []
+    for each in records:
+        outcome = each.outcome
+        row = {"run_id": each.id, "attempt": each.attempt, "trace": outcome.trace}
+        row |= {"cause": outcome.cause, "error_type": outcome.error_type}
+        if each.log:
+            with_log.append(row | {"log": each.log})
+        elif outcome.trace:
+            without.append(row)  # What a lost worker had stored of its log stays.
+    store_diagnostics(db, with_log)
+    store_diagnostics(db, without)
+
+
+def store_diagnostics(db: StoreConnection, rows: Sequence[dict[str, Any]]) -> None:
+    """Every row must name the same columns. An attempt's stored row keeps its other ones."""
+    if rows:
+        changing = tuple(name for name in rows[0] if name not in ("run_id", "attempt"))
+        empty = {"trace": "", "log": "", "cause": None, "error_type": None}
+        db.each(_store_diagnostics(db.dialect, changing), [empty | row for row in rows])
+
+
+@built_once
+def _store_diagnostics(dialect: Dialect, changing: tuple[str, ...]) -> sa.Executable:
+    return dialect.upsert(diagnostics, lambda new: {name: new[name] for name in changing})
 
 
 def record_stages(db: StoreConnection, spans: Sequence[Span], *, now: float) -> None:

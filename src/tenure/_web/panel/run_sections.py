@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import itertools
 import json
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -21,6 +22,7 @@ from tenure._api.run import Run, result_json
 from tenure._features.children import trees
 from tenure._features.keys import lines
 from tenure._features.monitoring import overview, run_records
+from tenure._features.output import reading
 from tenure._features.waits import signals
 from tenure._model.reports import Diagnostic, Event
 from tenure._model.states import HELD, Status
@@ -35,6 +37,7 @@ from tenure.errors import NoResult
 LATEST = 200
 """Events and stages on a run's page."""
 RECORDS = 50
+OUTPUT_ITEMS = 2_000
 RELATIVES = 10
 """Children, or runs in line."""
 
@@ -136,6 +139,23 @@ def result(view: View) -> dict[str, Any] | None:
     except NoResult:
         return {"expired": True, "files": {}, "text": None}
     return {"expired": False, "files": files, "text": shown} if files or shown else None
+
+
+@section()
+def output(view: View) -> dict[str, Any] | None:
+    """The newest items, step by step. Text is shown as it is, and any other value as JSON."""
+
+    def shown(plain: str) -> tuple[str, bool]:
+        is_json = not isinstance(value := json.loads(plain), str)
+        text = json.dumps(value, ensure_ascii=False) if is_json else value
+        return formats.clipped(text), is_json
+
+    items, earlier = view.read(reading.newest, view.run.id, 2 * formats.SHOWN)
+    parts = [
+        {"step": step, "texts": [shown(item.value) for item in some]}
+        for step, some in itertools.groupby(items[-OUTPUT_ITEMS:], lambda item: item.step)
+    ]
+    return {"parts": parts, "earlier": earlier or len(items) > OUTPUT_ITEMS} if parts else None
 
 
 @section(needs="diagnostics")
