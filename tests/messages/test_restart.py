@@ -175,3 +175,25 @@ def test_the_next_run_has_the_latest_arguments(sandbox, jobs):
     for text in ("a", "b", "bye", "bye"):
         jobs.chat.send(text, 7)
     assert [run.result() for run in sandbox.work()] == [1, 1]
+
+
+@pytest.mark.parametrize("when", ["waiting", "restarting"])
+def test_only_the_undos_since_the_last_restart_are_called(sandbox, jobs, when):
+    undone = []
+
+    @jobs.app.job(key="k", on_interrupt="resume")
+    def saga(ctx, turn: int = 0):
+        ctx.effect("book", lambda _: turn, undo=lambda _, booked: undone.append(booked))
+        ctx.receive("message")
+        if turn == 1:
+            ctx.defer(ctx.run.cancel)
+        ctx.restart(turn + 1)
+
+    run = saga.send("a")
+    sandbox.work()
+    if when == "waiting":
+        run.cancel()
+    run.send("b").send("c")
+    sandbox.work()
+    assert (run.refresh().status, undone) == ("cancelled", [1])
+    assert [each.value for each in run.messages()] == (["b", "c"] if when == "waiting" else ["c"])

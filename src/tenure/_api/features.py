@@ -9,6 +9,7 @@ from tenure._features.files import files, storage
 from tenure._features.hooks import calling, hook_runs, on_purge
 from tenure._features.keys import busy_keys, lines
 from tenure._features.limits import admission
+from tenure._features.messages import findings as message_findings
 from tenure._features.messages import forwarding, inbox, receiving
 from tenure._features.monitoring import diagnoses, failures
 from tenure._features.output import chunks
@@ -51,6 +52,8 @@ purging.BEFORE_PURGE.append(purging.BeforePurge(on_purge.owed, on_purge.call_or_
 
 runtime.HIDDEN_JOBS += [calling.hidden_jobs, firing.hidden_jobs]
 diagnoses.FAULT_FINDERS["schedule"] = findings.faults
+diagnoses.FAULT_FINDERS["unread_messages"] = message_findings.unread
+diagnoses.FAULT_FINDERS["slow_replay"] = message_findings.slow
 claims.new_limiter = admission.Limiter
 starts.LIMITS.append(starts.StartLimit(admission.lock_backlog, admission.require_backlog_room))
 

@@ -13,6 +13,7 @@ from tenure._features.children import trees
 from tenure._features.files import files
 from tenure._features.files.storage import files_of
 from tenure._features.keys import lines
+from tenure._features.messages import inbox
 from tenure._features.monitoring import diagnoses
 from tenure._features.monitoring.diagnoses import command, span
 from tenure._model.reports import Effect
@@ -94,6 +95,10 @@ def ended_stages(run: Run[Any]) -> list[EndedStage]:
         EndedStage(row.name, row.attempt, instant(row.began_at), instant(row.ended_at))
         for row in runtime_of(run).database.read(reads.stages_of, run.id)
     ]
+
+
+def unread_count(run: Run[Any]) -> int:
+    return runtime_of(run).database.read(inbox.count, run.id)
 
 
 def effects_in_doubt(run: Run[Any]) -> list[Effect]:

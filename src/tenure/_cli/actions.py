@@ -76,7 +76,7 @@ Note = Annotated[str | None, typer.Option(metavar="TEXT", help="Why, for the run
 
 
 def register(cli: typer.Typer) -> None:
-    for command in (cancel, recover, resolve, rerun, wake, signal):
+    for command in (cancel, recover, resolve, rerun, wake, signal, send):
         cli.command()(command)
 
 
@@ -200,16 +200,30 @@ def signal(
     json: Json = False,
 ) -> None:
     """Send a run the signal that it waits for, or will."""
+    _report(get_app(ctx).get(id).signal(name, _json_or_text(value), by=person(by)), json)
+
+
+def send(
+    ctx: typer.Context,
+    id: RunId,
+    value: Annotated[str, typer.Argument(metavar="VALUE", help="JSON, or else text.")],
+    by: By = None,
+    json: Json = False,
+) -> None:
+    """Send a run a message, which it receives after those that it has."""
+    _report(get_app(ctx).get(id).send(_json_or_text(value), by=person(by)), json)
+
+
+def _json_or_text(value: str) -> Any:
     try:
-        parsed = loads(value)
+        return loads(value)
     except (ValueError, RecursionError):
-        # A signal cannot be taken back, and as text each of these would count as a yes.
+        # What is sent cannot be taken back, and as text each of these would count as a yes.
         if value.lower() in ("false", "null", "none") or value.lstrip()[:1] in ("{", "[", '"'):
             raise InvalidArguments(
                 """VALUE looks like JSON and is not. Write false, null or '{"ok": true}'."""
             ) from None
-        parsed = value
-    _report(get_app(ctx).get(id).signal(name, parsed, by=person(by)), json)
+        return value
 
 
 def _report(run: Run[Any], json: bool) -> None:

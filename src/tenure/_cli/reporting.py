@@ -101,15 +101,16 @@ def show(
     json: Json = False,
 ) -> None:
     """Show a run, its descendants, its history, and why it is not moving."""
-    from tenure._api.run_reads import effects_in_doubt, why_waiting
+    from tenure._api.run_reads import effects_in_doubt, unread_count, why_waiting
     from tenure._features.children.trees import tree
 
     app = get_app(ctx)
     run = app.get(id)
     why, history, doubts = why_waiting(run, detailed=True), run.history(), effects_in_doubt(run)
-    family = tree(run)
+    family, unread = tree(run), unread_count(run)
     if json:
         extra = {"why": why, "history": history, "in_doubt": doubts} | as_data(family)
+        extra["unread_messages"] = unread
         if diagnostics:
             extra["diagnostics"] = run.diagnostics()
         if records:
@@ -130,6 +131,7 @@ def show(
         ("stage", run.stage),
         ("progress", following.progress(run)),
         ("counts", following.counts(run)),
+        ("unread messages", f"{unread:,}" if unread else None),
         ("parent", run.parent),
         ("children", summary(family)),
         ("rerun of", run.rerun_of),

@@ -124,7 +124,6 @@ class RunRow(NamedTuple):
     started_at: Big | None  # When the first attempt began.
     attempt_began_at: Big | None
     spent: Big | None  # How much of the budget the ended attempts used.
-    slow_replay: Big | None  # How long a replay took, if one was slow.
     cancel: Counter  # Nonzero once a cancel was asked for, and higher for a forced one.
     cancel_by: Name | None
 
@@ -259,6 +258,14 @@ records = _table(
     word("standing", 16),
     counter("try_number"),
     word("undo_role", 8),  # `has_undo` or `is_undo`.
+)
+
+# The latest replay of each run that was slow, for `doctor`.
+slow_replays = _table(
+    "slow_replays",
+    word("run_id", 32, primary_key=True),
+    counter("attempt"),
+    big("took", nullable=False),
 )
 
 tags = _table("tags", word("tag", primary_key=True), word("run_id", 32, primary_key=True))

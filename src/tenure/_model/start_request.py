@@ -16,7 +16,7 @@ DEBOUNCE_FACTOR = 10
 """A burst of starts puts a run off for at most this many times its debounce."""
 
 Permissions = Callable[[str, str, str | None], bool]
-"""Whether the caller may `read` or `cancel` the run that has this id and this owner."""
+"""Whether the caller may `read`, `cancel` or `send` to the run that has this id and this owner."""
 Cause = Literal["start", "child", "tick", "rerun"]
 
 

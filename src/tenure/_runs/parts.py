@@ -74,6 +74,7 @@ PARTS = [
     Part(schema.diagnostics, "diagnostics", on_restart=_forget_all(schema.diagnostics)),
     Part(schema.events, "status", on_restart=_forget_history),
     Part(schema.stages, "status", on_restart=_forget_all(schema.stages)),
+    Part(schema.slow_replays, "diagnostics"),
     Part(schema.tags, "status"),
     Part(schema.requests, "status", on_restart=_forget_old_requests),
 ]

@@ -12,7 +12,7 @@ from tenure._db import payloads
 from tenure._db.connection import StoreConnection, built_once, column_param, text_param
 from tenure._db.dialects.base import Dialect
 from tenure._db.schema import records as record_rows
-from tenure._db.schema import runs
+from tenure._db.schema import runs, slow_replays
 from tenure._model.attempts import AttemptId
 from tenure._model.replay import AWAITED, Kind, Place, Record, Standing, State
 from tenure._model.reports import Effect
@@ -147,6 +147,13 @@ def _change_held(
     for first in range(0, len(hashes), _MARKED_AT_ONCE):
         some = db.dialect.pack(hashes[first : first + _MARKED_AT_ONCE])
         db.change(change, run=hold[0], hashes=some)
+    return True
+
+
+def note_slow_replay(db: StoreConnection, hold: AttemptId, took: int) -> bool:
+    """It needs no fence: `doctor` looks only at the note of a run's latest attempt."""
+    upsert = db.dialect.upsert(slow_replays, lambda new: {"attempt": new.attempt, "took": new.took})
+    db.change(upsert, run_id=hold[0], attempt=hold[1], took=took)
     return True
 
 

@@ -22,11 +22,16 @@ R = TypeVar("R")
 
 
 def finish(
-    worker: InlineWorker, clock: MovableClock, run: Run[R], signals: Mapping[str, Any] | None = None
+    worker: InlineWorker,
+    clock: MovableClock,
+    run: Run[R],
+    signals: Mapping[str, Any] | None = None,
+    messages: list[Any] | None = None,
 ) -> Run[R]:
-    """Returns once the run has ended, or needs a person, a signal or another tree to go on.
+    """Returns once the run has ended, or needs a person, a sender or another tree to go on.
 
     With `signals`, each is sent when it is waited for, and the clock skips to other timeouts.
+    Each of `messages` is taken off that list and sent when a message is waited for.
     """
     database = runtime_of(run).database
     while True:
@@ -43,7 +48,7 @@ def finish(
             continue
         parked = database.read(waits.read, [row.id for row in active])
         asked = {run_id: each.waits for run_id, each in parked.items()}
-        if signals and _send(run, asked, signals):
+        if _send(run, asked, signals or {}, messages or []):
             continue
         due = earliest(
             _goes_on_at(row, asked.get(row.id, ()), signals is not None) for row in known
@@ -55,13 +60,18 @@ def finish(
 
 
 def _send(
-    root: Run[Any], asked: Mapping[str, tuple[Wait, ...]], signals: Mapping[str, Any]
+    root: Run[Any],
+    asked: Mapping[str, tuple[Wait, ...]],
+    signals: Mapping[str, Any],
+    messages: list[Any],
 ) -> bool:
     for run_id, every in asked.items():
         for wait in every:
-            if wait.kind == "signal" and wait.name in signals:
-                run = runtime_of(root).get_run(run_id)
-                run.signal(wait.name, signals[wait.name], by="test")
+            if wait.takes_messages and messages:
+                runtime_of(root).get_run(run_id).send(messages.pop(0), by="test")
+                return True
+            for name in filter(signals.__contains__, wait.signal_names):
+                runtime_of(root).get_run(run_id).signal(name, signals[name], by="test")
                 return True
     return False
 
@@ -69,7 +79,7 @@ def _send(
 def _goes_on_at(row: RunRow, asked: tuple[Wait, ...], timeouts: bool) -> int | None:
     if row.status == Status.PENDING:
         return row.due_at
-    if not timeouts and any(wait.kind == "signal" for wait in asked):
+    if not timeouts and any(wait.signal_names or wait.takes_messages for wait in asked):
         return None  # The test may be about to send it.
     # Only other trees can make room.
     return earliest(wait.until for wait in asked if wait.kind != "room")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import Annotated, Any
 
@@ -14,11 +15,13 @@ from tenure._api.job import Job
 from tenure._api.run import Run
 from tenure._api.run_json import as_json
 from tenure._api.run_reads import not_found
+from tenure._features.messages import sending
 from tenure._features.monitoring import overview
 from tenure._model.states import Action as Recovery
 from tenure._runs.runtime import runtime_of
 from tenure._runs.starting.requests import Call, checked_call
-from tenure._runs.starting.starter import declaration_of, starter_of
+from tenure._runs.starting.starter import Starter, declaration_of, starter_of
+from tenure._util.text import digest
 from tenure._web.auth.access import Access, Action, Principal, about_run
 from tenure._web.auth.auth import Authorizer
 from tenure._web.auth.security import refuse_cross_site
@@ -128,7 +131,8 @@ class RequestContext:
             raise await self._conflict(AlreadyRunning(""))
         return run
 
-    async def require_start(self, job: Job[..., Any], call: Call) -> None:
+    async def require_start(self, job: Job[..., Any], call: Call) -> Access:
+        """Returns the question, to which the answer was yes."""
         arguments = declaration_of(job).arguments
         default = self.principal.operator or job.name in self.authorizer.exposed
         try:
@@ -145,23 +149,29 @@ class RequestContext:
             args=arguments.with_defaults(values),
             default=default,
         )
-        if not (await self.authorizer.answers([question]))[0]:
-            raise _forbidden("start")
+        await self._require_yes(question)
+        return question
+
+    async def _require_yes(self, question: Access) -> None:
+        if not all(await self.authorizer.answers([question])):
+            raise _forbidden(question.action)
 
     async def start_permitted(self, job: Job[..., Any], call: Call) -> Run[Any]:
         """For a start that `require_start` has let through. A busy key may still forbid it."""
         if starter_of(job).options.get("if_running", declaration_of(job).if_running) == "refuse":
             return await self._creating(lambda: starter_of(job).start([call])[0])
-        return await self._start_on_a_shared_key(job, call)
+        return await self._on_a_shared_key(job, lambda starter: starter.start([call])[0])
 
-    async def _start_on_a_shared_key(self, job: Job[..., Any], call: Call) -> Run[Any]:
-        """The store asks, under its locks, about each run that the start would return or cancel.
+    async def _on_a_shared_key(
+        self, job: Job[..., Any], start: Callable[[Starter], Run[Any]], value: Any = None
+    ) -> Run[Any]:
+        """The store asks, under its locks, about each run that it would read, cancel or send to.
 
         A host's rule cannot be called there. So the start is turned away, the rule is asked, and
         the start is tried again with what the rule has granted.
         """
         granted: set[tuple[str, str]] = set()
-        asked: list[str] = []
+        asked: list[Any] = []
 
         def may(action: str, run_id: str, owner: str | None) -> bool:
             asked.append(action)
@@ -171,14 +181,16 @@ class RequestContext:
 
         for _ in range(_START_TRIES):
             try:
-                starter = starter_of(job).using({"may": may})
-                runs: list[Run[Any]] = await run_in_threadpool(starter.start, [call])
-                return runs[0]
+                asked.clear()
+                return await run_in_threadpool(start, starter_of(job).using({"may": may}))
             except AlreadyRunning as error:
-                action: Action = "read" if asked[-1] == "read" else "cancel"
-                if error.run is None or not await self.allowed(error.run, action):
+                if error.run is None or not asked:
                     raise await self._conflict(error) from None
-                granted.add((action, error.run.id))
+                question = about_run(self.principal, asked[-1], error.run)
+                question = replace(question, value=value) if asked[-1] == "send" else question
+                if not all(await self.authorizer.answers([question])):
+                    raise await self._conflict(error) from None
+                granted.add((asked[-1], error.run.id))
         raise Busy("The key keeps being taken and freed. Try again.")
 
     async def cancel(self, run_id: str, note: str | None, force: bool) -> Run[Any]:
@@ -214,10 +226,31 @@ class RequestContext:
 
     async def signal(self, run_id: str, name: str, value: Any) -> Run[Any]:
         run = await self.run(run_id)
-        question = about_run(self.principal, "signal", run, name, value)
-        if not all(await self.authorizer.answers([question])):
-            raise _forbidden("signal")
+        await self._require_yes(about_run(self.principal, "signal", run, name, value))
         return await run_in_threadpool(run.signal, name, value, by=self.name)
+
+    async def send(self, run: Run[Any], value: Any, request_id: str | None) -> Run[Any]:
+        """To a run that the principal may read."""
+        await self._require_yes(about_run(self.principal, "send", run, value=value))
+        # Two people may well choose the same id.
+        request_id = request_id and digest(self.name, request_id)
+        return await run_in_threadpool(run.send, value, by=self.name, request_id=request_id)
+
+    async def send_by_key(
+        self, name: str, args: Mapping[str, Any], value: Any, request_id: str | None
+    ) -> Run[Any]:
+        job = self.job(name)
+        start = await self.require_start(job, ((), args))
+        # There may be no run yet, and the rule must see that message too.
+        await self._require_yes(replace(start, action="send", value=value, default=True))
+        run = await self._on_a_shared_key(
+            job.using(owner=self.name, request_id=request_id),
+            lambda starter: sending.to_key(starter, value, ((), args), None),
+            value,
+        )
+        if run.owner != self.name and not await self.readable([run]):
+            raise await self._conflict(AlreadyRunning(""))  # As for a repeated start.
+        return run
 
     async def wake(self, run_id: str) -> Run[Any]:
         run = await self.run(run_id, "wake")

@@ -12,6 +12,10 @@ from tenure._model.outcome import AttemptOutcome
 from tenure._model.replay import Kind, Record, Standing
 from tenure._runs import records as checkpoints
 from tenure._util.text import digest
+from tenure._util.units import micros
+
+_SLOW = 5.0
+"""Seconds."""
 
 
 class Replay:
@@ -107,6 +111,14 @@ class Replay:
         """Returns when it is the record's turn."""
         if (position := self._expected.pop(record.hash, None)) is not None:
             self.order.give(position)
+            if record.kind in replay.WAITS and self.is_latest(record):
+                self._note_if_slow()
+
+    def _note_if_slow(self) -> None:
+        """A run that waits pays for its replay at every wake-up."""
+        attempt = self._attempt
+        if (took := attempt.now() - attempt.began) > _SLOW:
+            attempt.write(checkpoints.note_slow_replay, False, attempt.id, micros(took))
 
     def is_next(self, record: Record) -> bool:
         """Whether the job has been given all that came before this record."""

@@ -19,7 +19,6 @@ from tenure._db.dialects.base import Dialect
 from tenure._db.schema import messages, runs
 from tenure._features.waits.waits import Wait
 from tenure._model.attempts import AttemptId, Claim
-from tenure._model.states import FINAL
 from tenure._runs import fence, rows
 from tenure._runs.parts import Resumes
 from tenure._runs.reading import reads
@@ -59,6 +58,11 @@ def _with_unread(dialect: Dialect) -> sa.Executable:
     one = sa.select(messages.c.seq).where(messages.c.run_id == runs.c.id).order_by(messages.c.seq)
     has_one = one.limit(sa.literal_column("1")).scalar_subquery().is_not(None)
     return sa.select(runs.c.id).where(dialect.among(runs.c.id, "ids"), has_one)
+
+
+def is_expected(db: StoreConnection, run_id: str) -> bool:
+    """Whether the run has asked for messages, or has been sent some."""
+    return any(run.receives for run in rows.read_many(db, [run_id])) or count(db, run_id) > 0
 
 
 def count(db: StoreConnection, run_id: str) -> int:
@@ -166,12 +170,3 @@ def give_to_reruns(db: StoreConnection, reruns: Resumes) -> None:
 def inherit(db: StoreConnection, resumes: Resumes) -> None:
     """A resumed rerun has asked for messages if the run whose records it replays had."""
     rows.change_each(db, {new: {"receives": 1} for old, new in resumes if old.receives})
-
-
-def stranded(db: StoreConnection, most: int) -> Sequence[Any]:
-    """The `id`, `job`, `status` and `unread` count of ended runs that have messages."""
-    counts = sa.select(messages.c.run_id, sa.func.count().label("unread"))
-    each = counts.group_by(messages.c.run_id).subquery()
-    query = sa.select(runs.c.id, runs.c.job, runs.c.status, each.c.unread)
-    query = query.join_from(each, runs, runs.c.id == each.c.run_id).where(runs.c.status.in_(FINAL))
-    return db.rows(query.order_by(runs.c.id).limit(most))

@@ -105,7 +105,7 @@ class _ToKey(_ToRun):
             return False
         may = self._job.options.get("may")
         if run.job not in self._job.declaration.names or not (
-            may is None or may("send", run.id, run.owner)
+            may is None or all(may(action, run.id, run.owner) for action in ("read", "send"))
         ):
             raise starts.KeyHeld(run.key or "", run)
         return True

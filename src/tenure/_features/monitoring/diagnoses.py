@@ -45,6 +45,8 @@ class Diagnosis:
     """What an operator can type. What follows a `#` is advice."""
     detail: str = ""
     """More of the cause, for operators only."""
+    run_id: str | None = None
+    """For a finding of `doctor` that is about one run."""
 
 
 @dataclass(frozen=True)

@@ -196,7 +196,7 @@ def _failed_hook(run: Any) -> Finding:
 
 def _of_feature(db: StoreConnection, fleet: Fleet, kind: str) -> Iterator[Finding]:
     for fault in diagnoses.FAULT_FINDERS[kind](db, fleet, MOST):
-        yield Finding(kind, fault.cause, fault.remedy)
+        yield Finding(kind, fault.cause, fault.remedy, fault.run_id)
 
 
 def _long_locks(

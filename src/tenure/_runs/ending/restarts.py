@@ -18,7 +18,7 @@ from tenure._util.text import digest
 OBSTACLES: list[Callable[[StoreConnection, str], str | None]] = []
 """Each is given a run's id, and says what the run must not forget yet, if there is anything."""
 
-_AFRESH = {"spent": None, "failures": 0, "deaths": 0, "slow_replay": None}
+_AFRESH = {"spent": None, "failures": 0, "deaths": 0}
 _AFRESH |= dict.fromkeys(("children", "counts", "stage", "done", "total"))
 
 

@@ -169,6 +169,33 @@ async def send_signal(context: Authenticated, id: str, name: str) -> Response:
     return _json(await context.signal(run.id, name, body.value))
 
 
+@router.post(
+    "/api/runs/{id}/messages", status_code=202, response_model=RUN, openapi_extra=takes(shapes.Send)
+)
+async def send_to_run(
+    context: Authenticated, id: str, idempotency_key: IdempotencyKey = None
+) -> Response:
+    """409 once the run has ended."""
+    run = await context.run(id)
+    body = await parsed(context.request, shapes.Send)
+    return _accepted(context.request, await context.send(run, body.value, idempotency_key))
+
+
+@router.post(
+    "/api/jobs/{job:tenure_text}/messages",
+    status_code=202,
+    response_model=RUN,
+    openapi_extra=takes(shapes.SendByKey),
+)
+async def send_by_key(
+    context: Authenticated, job: str, idempotency_key: IdempotencyKey = None
+) -> Response:
+    """Sends to the run that has the key of these arguments, which is started if there is none."""
+    body = await parsed(context.request, shapes.SendByKey)
+    run = await context.send_by_key(job, body.args, body.value, idempotency_key)
+    return _accepted(context.request, run)
+
+
 @router.post("/api/runs/{id}/wake", response_model=RUN)
 async def wake_run(context: Authenticated, id: str) -> Response:
     """Makes a delayed run due now, or ends its wait for a time."""

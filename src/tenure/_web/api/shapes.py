@@ -56,6 +56,14 @@ class Signal(Body):
     value: Any = True
 
 
+class Send(Body):
+    value: Any
+
+
+class SendByKey(Send):
+    args: dict[str, Any] = {}
+
+
 class ChildrenQuery(BaseModel):
     status: list[states.Status] = []
     before: Name | None = None

@@ -25,6 +25,7 @@ Action = Literal[
     "schedule",
     "wake",
     "signal",
+    "send",
 ]
 
 
@@ -50,12 +51,12 @@ class Access:
     action: Action
     job: str | None = None
     args: Mapping[str, Any] | None = None
-    """For a start: the arguments as the job would get them, defaults included."""
+    """For a start, or a send by job: the arguments as the job would get them, defaults included."""
     run: Run[Any] | None = None
     name: str | None = None
     """For a signal: its name."""
     value: Any = None
-    """For a signal: its value. It is `None` when the panel only asks whether to show the form."""
+    """A signal's or a message's. It is `None` when the panel only asks whether to show the form."""
     default: bool
     """The built-in answer."""
 
@@ -68,7 +69,7 @@ def about_run(
     value: Any = None,
 ) -> Access:
     own = run is not None and run.owner == principal.name
-    default = principal.operator or (own and action in ("read", "cancel"))
+    default = principal.operator or (own and action in ("read", "cancel", "send"))
     job = None if run is None else run.job
     return Access(
         principal=principal,

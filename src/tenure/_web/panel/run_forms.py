@@ -129,6 +129,12 @@ async def signal(context: RequestContext, id: str, fields: FormValues) -> Run[An
 
 
 @_run_form
+async def send(context: RequestContext, id: str, fields: FormValues) -> Run[Any]:
+    run = await context.run(id)
+    return await context.send(run, _json(fields, "value", ""), fields.get("request_id"))
+
+
+@_run_form
 async def wake(context: RequestContext, id: str, fields: FormValues) -> Run[Any]:
     run = await context.run(id, "wake")
     if run.attempt != _attempt(fields):

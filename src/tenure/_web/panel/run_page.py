@@ -13,6 +13,7 @@ from tenure._api.run import Run
 from tenure._api.run_reads import why_waiting
 from tenure._features.children import trees
 from tenure._features.keys import lines
+from tenure._features.messages import inbox
 from tenure._features.monitoring import failures, overview, run_records
 from tenure._model import replay
 from tenure._model.reports import RunRecord
@@ -27,7 +28,15 @@ from tenure._web.panel.run_sections import SECTIONS, View, gather_all
 from tenure._web.request_context import Authenticated, RequestContext
 from tenure.errors import NoResult
 
-PERMISSIONS: tuple[Action, ...] = ("cancel", "force_cancel", "recover", "resolve", "rerun", "wake")
+PERMISSIONS: tuple[Action, ...] = (
+    "cancel",
+    "force_cancel",
+    "recover",
+    "resolve",
+    "rerun",
+    "wake",
+    "send",
+)
 """Those that the forms need. The templates find them in `may`, with those of the sections."""
 
 FORMS = 20
@@ -84,6 +93,7 @@ def _standing(view: View, records_shown: list[RunRecord]) -> dict[str, Any]:
         "stuck": stuck,
         "why": why_waiting(run, detailed=private),
         "signals": trees.waited_signals(run),
+        "takes_messages": not run.finished_at and view.read(inbox.is_expected, run.id),
         "sleeping": trees.waits_for_a_time(run)
         or (run.status == Status.PENDING and run.due_at > view.now),
         "cause": view.read(failures.causes, [run.id]).get(run.id)

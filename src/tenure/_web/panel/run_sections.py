@@ -21,13 +21,16 @@ from tenure._api import run_reads
 from tenure._api.run import Run, result_json
 from tenure._features.children import trees
 from tenure._features.keys import lines
+from tenure._features.messages import inbox
 from tenure._features.monitoring import overview, run_records
 from tenure._features.output import reading
 from tenure._features.waits import signals
-from tenure._model.reports import Diagnostic, Event
+from tenure._model.reports import Diagnostic, Event, Message
 from tenure._model.states import HELD, Status
+from tenure._model.values import codec
 from tenure._runs.runtime import runtime_of
 from tenure._util.text import digest
+from tenure._util.units import instant
 from tenure._web.auth.access import Action
 from tenure._web.panel import formats
 from tenure._web.panel.run_list import arguments_of, causes
@@ -39,7 +42,7 @@ LATEST = 200
 RECORDS = 50
 OUTPUT_ITEMS = 2_000
 RELATIVES = 10
-"""Children, or runs in line."""
+"""Children, runs in line, or messages."""
 
 _TROUBLE = (Status.NEEDS_REVIEW, Status.FAILED, Status.TIMED_OUT)
 _RECOVERIES = {"resume": "resumed", "fail": "marked as failed", "cancel": "marked as cancelled"}
@@ -126,6 +129,17 @@ async def line(view: View) -> dict[str, Any] | None:
     found = await run_in_threadpool(run_reads.get_many, context.app, ids)
     shown = await context.readable([found[id] for id in ids if id in found])
     return {"length": length, "runs": shown} if length else None
+
+
+@section()
+def messages(view: View) -> dict[str, Any] | None:
+    """The unread ones. What they say is as private as the arguments."""
+    if not (count := run_reads.unread_count(view.run)):
+        return None
+    most = RELATIVES if "diagnostics" in view.may else 0
+    found = view.read(inbox.unread, view.run.id, most, formats.SHOWN)
+    shown = [Message(text and codec.plain_json(text), by, instant(at)) for text, by, at in found]
+    return {"count": count, "shown": shown}
 
 
 @section()

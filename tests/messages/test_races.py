@@ -1,0 +1,218 @@
+"""Each race between a message and its run, forced by holding a transaction open."""
+
+import contextlib
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import tenure
+from tenure._db.errors import CommitInDoubt
+from tenure._runs.ending import attempt_ends
+from tests.trees.test_races import executed, record, servers, uncommitted
+
+pytestmark = pytest.mark.contract
+
+
+@contextlib.contextmanager
+def blocked(call):
+    """Makes a call that must wait for a lock, and so ends only after the block has freed it."""
+    with ThreadPoolExecutor(1) as thread:
+        future = thread.submit(call)
+        with pytest.raises(TimeoutError):
+            future.result(0.3)
+        yield future
+
+
+def test_a_message_comes_between_the_jobs_look_and_its_wait(sandbox, either):
+    run = either.listen.start(7)
+    parking = executed(sandbox, run)
+    run.send("just in time")
+    record(sandbox, parking)
+    sandbox.work()
+    assert run.result() == ["just in time"]
+
+
+@servers
+def test_a_message_commits_only_after_the_run_has_begun_to_wait(sandbox, jobs):
+    run = jobs.listen.start(7)
+    with jobs.app.engine.begin() as db:
+        run.send("open", connection=db)
+        assert [each.status for each in sandbox.work()] == ["waiting"]
+    sandbox.work()
+    assert run.result() == ["open"]
+
+
+@pytest.mark.parametrize("by_key", [False, True])
+def test_a_message_comes_as_the_job_returns(sandbox, either, by_key):
+    run = either.listen.send("a", 7)
+    returning = executed(sandbox, run)
+    assert (either.listen.send("b", 7) if by_key else run.send("b")).id == run.id
+    record(sandbox, returning)
+    assert [each.result() for each in sandbox.work()] == [["b"]]
+
+
+@servers
+def test_a_send_meets_an_end_that_is_being_committed(sandbox, jobs):
+    run = jobs.listen.send("a", 7)
+    with contextlib.ExitStack() as calls:
+        with uncommitted(sandbox, attempt_ends.record, [executed(sandbox, run)]):
+            by_key = calls.enter_context(blocked(lambda: jobs.listen.send("b", 7)))
+            by_id = calls.enter_context(blocked(lambda: run.send("c")))
+        assert by_key.result().id != run.id
+        assert isinstance(by_id.exception(), tenure.InvalidTransition)
+    sandbox.work()
+    assert jobs.heard == ["a", "b"]
+
+
+@servers
+@pytest.mark.parametrize("by_key", [False, True])
+def test_a_message_commits_after_the_runs_end(sandbox, either, by_key):
+    run = either.listen.send("a", 7)
+    with either.app.engine.begin() as db:
+        either.listen.using(connection=db).send("b", 7) if by_key else run.send("b", connection=db)
+        assert [each.status for each in sandbox.work()] == ["completed"]
+    assert [each.result() for each in sandbox.work()] == [["b"]]
+    assert (run.messages(), sandbox.sql("SELECT COUNT(*) FROM tenure_revisits")) == ([], [(0,)])
+
+
+@servers
+@pytest.mark.parametrize("passed_on_first", [False, True])
+def test_a_late_message_stays_ahead_of_its_senders_next(sandbox, jobs, passed_on_first):
+    run = jobs.listen.send("a", 7)
+    with jobs.app.engine.begin() as db:
+        run.send("b", connection=db)
+        sandbox.work()
+    following = jobs.listen.send("c", 7, turns=2)
+    if not passed_on_first:
+        record(sandbox, executed(sandbox, following))
+    sandbox.work()
+    assert (following.result(), len(jobs.app.runs())) == (["b", "c"], 2)
+
+
+@servers
+def test_a_late_message_goes_to_no_other_owners_run(sandbox, jobs):
+    run = jobs.listen.using(owner="ana").send("a", 7)
+    with jobs.app.engine.begin() as db:
+        run.send("ana's", connection=db)
+        sandbox.work()
+    bobs = jobs.listen.using(owner="bob").send("bob's", 7)
+    record(sandbox, executed(sandbox, bobs))
+    (anas,) = sandbox.work()
+    assert (bobs.result(), anas.owner, anas.result()) == (["bob's"], "ana", ["ana's"])
+
+
+@servers
+def test_passing_on_outlasts_a_transaction_that_has_taken_the_key(sandbox, jobs):
+    run, other = jobs.listen.send("a", 7), jobs.listen.start(8)
+    with jobs.app.engine.begin() as db:
+        run.send("b", connection=db)
+        sandbox.work()
+        other.send("not held up", connection=db)
+    with jobs.app.engine.begin() as db:
+        following = jobs.listen.using(connection=db).send("c", 7, turns=2)
+        sandbox._opened()._worker.catch_up()
+        assert other.refresh().status == "pending"
+    sandbox.work()
+    assert following.result() == ["b", "c"]
+
+
+@servers
+def test_a_message_that_commits_after_the_purge_expires_with_a_warning(sandbox, jobs, caplog):
+    @jobs.app.job(key="k", on_interrupt="resume", keep=tenure.Keep(result=0))
+    def brief(ctx):
+        ctx.receive("message")
+
+    run = brief.send("a")
+    sandbox.work()
+    jobs.app.purge()
+    sandbox.sql("INSERT INTO tenure_messages (run_id, value, at) VALUES (:id, '1', 1)", id=run.id)
+    sandbox.sql("INSERT INTO tenure_revisits (run_id) VALUES (:id)", id=run.id)
+    assert sandbox.work() == [] and "had been purged" in caplog.text
+    assert sandbox.sql("SELECT COUNT(*) FROM tenure_messages") == [(0,)]
+
+
+@pytest.mark.parametrize("second", ["own", "callers"])
+@pytest.mark.parametrize("commits", [True, False])
+def test_two_first_messages_make_one_run(sandbox, jobs, second, commits):
+    def send():
+        with jobs.app.engine.begin() as db:
+            return jobs.listen.using(connection=db if second == "callers" else None).send("b", 7, 2)
+
+    with jobs.app.engine.connect() as db:
+        jobs.listen.using(connection=db).send("a", 7, 2)
+        with blocked(send) as sending:
+            db.commit() if commits else db.rollback()
+    assert [run.id for run in jobs.app.runs()] == [sending.result().id]
+    sandbox.work()
+    assert jobs.heard == ["a", "b"][not commits :]
+
+
+def test_two_sendings_of_one_request_make_one_message(sandbox, jobs):
+    run = jobs.listen.start(7)
+    with jobs.app.engine.connect() as db:
+        run.send("a", request_id="1", connection=db)
+        with blocked(lambda: run.send("a", request_id="1")) as sending:
+            db.commit()
+    assert len(sending.result().messages()) == 1
+
+
+@servers
+def test_a_callers_old_snapshot_does_not_pick_an_ended_run(sandbox, jobs):
+    run = jobs.listen.send("fail", 7)
+    engine = jobs.app.engine.execution_options(isolation_level="REPEATABLE READ")
+    with engine.begin() as db:
+        db.exec_driver_sql("SELECT * FROM tenure_runs").all()
+        sandbox.work()
+        following = jobs.listen.using(connection=db).send("b", 7)
+    sandbox.work()
+    assert (run.refresh().status, following.result()) == ("failed", ["b"])
+
+
+@servers
+def test_messages_keep_arriving_while_the_run_restarts(sandbox, either):
+    run = either.chat.send("a", 7).send("b")
+    with either.app.engine.begin() as db, contextlib.ExitStack() as calls:
+        restarting = executed(sandbox, run)
+        run.send("c")
+        run.send("d", connection=db, request_id="open")
+        run.signal("open", connection=db)
+        with uncommitted(sandbox, attempt_ends.record, [restarting]):
+            sending = calls.enter_context(blocked(lambda: either.chat.send("e", 7)))
+        assert (sending.result().id, run.args()["rounds"]) == (run.id, 1)
+    sandbox.work()
+    assert (either.heard, run.args()["rounds"]) == ([*"abcde"], 2)
+
+
+def test_a_holder_that_has_lost_the_run_takes_no_message(sandbox, jobs):
+    @jobs.app.job(on_interrupt="resume")
+    def overtaken(ctx):
+        found = [ctx.receive("first")]
+        if ctx.attempt == 1:
+            ctx.run.recover("resume", by="olga", force=True)
+        return [*found, ctx.receive("second")]
+
+    run = overtaken.start().send("a").send("b")
+    executed(sandbox, run)
+    assert [each.value for each in run.messages()] == ["b"]
+    sandbox.work()
+    assert run.result() == ["a", "b"]
+
+
+def test_the_reply_to_a_sends_commit_is_lost(jobs, monkeypatch):
+    database, run = jobs.app._runtime.database, jobs.listen.start(7)
+    write, losses = database.write, []
+
+    def losing(*args):
+        result = write(*args)
+        if losses:
+            raise losses.pop()
+        return result
+
+    monkeypatch.setattr(database, "write", losing)
+    losses.append(CommitInDoubt("lost"))
+    run.send("a", request_id="1")
+    losses.append(CommitInDoubt("lost"))
+    with pytest.raises(tenure.Unconfirmed, match="request_id") as unconfirmed:
+        jobs.listen.send("b", 7)
+    assert unconfirmed.value.run_id == run.id
+    assert [each.value for each in run.messages()] == ["a", "b"]
