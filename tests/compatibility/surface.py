@@ -5,6 +5,7 @@ After adding to it: python -m tests.compatibility.surface > tests/compatibility/
 
 import dataclasses
 import enum
+import importlib.util
 import inspect
 
 import typer.main
@@ -16,6 +17,8 @@ import tenure.testing
 import tenure.web
 from tenure._cli import _build
 from tenure._model.job_options import JobOptions
+
+HAS_PYDANTIC_AI = importlib.util.find_spec("pydantic_ai") is not None
 
 
 def parameters(name, function):
@@ -50,7 +53,8 @@ def members(name, kind):
 
 
 def python():
-    for module in (tenure, tenure.alembic, tenure.testing, tenure.web):
+    agents = [importlib.import_module("tenure.pydantic_ai")] if HAS_PYDANTIC_AI else []
+    for module in (tenure, tenure.alembic, tenure.testing, tenure.web, *agents):
         for short in module.__all__:
             name, value = f"{module.__name__}.{short}", getattr(module, short)
             yield name

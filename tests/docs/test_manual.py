@@ -34,6 +34,8 @@ def run(command, folder, **options):
 )
 def test_a_pages_python_runs_as_one_program(page, tmp_path):
     program = "\n\n".join(blocks(page, "python"))
+    if "pydantic_ai" in program:
+        pytest.importorskip("pydantic_ai")
     (tmp_path / "page.py").write_text(program)
     runner = ["-m", "pytest"] if "\ndef test_" in program else []
     run([sys.executable, *runner, "page.py"], tmp_path)
