@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import os
-from collections.abc import Callable, Coroutine, Iterable, Mapping
+from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from datetime import datetime
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, TypeVar, Unpack, overload
@@ -54,7 +54,10 @@ class _JobDecorator(Protocol):
 
 
 class App(Handle):
-    """Creating one does no I/O. `database` defaults to `$TENURE_DATABASE_URL`, then to SQLite."""
+    """Creating one does no I/O. `database` defaults to `$TENURE_DATABASE_URL`, then to SQLite.
+
+    `encryption_keys` defaults to `$TENURE_ENCRYPTION_KEYS`. The first encrypts, and all decrypt.
+    """
 
     _runtime_class = Runtime
 
@@ -66,12 +69,14 @@ class App(Handle):
         files: str | os.PathLike[str] | None = None,
         schema: str | None = None,
         defaults: JobOptions | None = None,
+        encryption_keys: Sequence[str] | None = None,
     ) -> None:
         self._runtime = self._runtime_class(
             database or os.environ.get("TENURE_DATABASE_URL") or None,
             seconds(lease, "lease", positive=True),
             None if files is None else os.fspath(files),
             schema,
+            encryption_keys=encryption_keys,
             make_run=snapshot_of,
             get_run=read_run,
             attach_features=_attach_features,

@@ -9,6 +9,7 @@ from tenure._features.locks import lock
 from tenure._features.messages import inbox, sending
 from tenure._features.monitoring import run_records, stats
 from tenure._features.output import reading as output
+from tenure._features.privacy import erasing
 from tenure._features.schedules import editing
 from tenure._features.waits import signals, waits
 from tenure._runs import purging, records
@@ -19,6 +20,7 @@ from tenure._runs.starting import starts
 __all__ = [
     "actions",
     "editing",
+    "erasing",
     "files",
     "filters",
     "inbox",

@@ -251,6 +251,13 @@ class Run(Handle, Generic[R]):
             lambda: database.write(on_use.actions.cancel, self.id, _person(by), _note(note), force)
         )
 
+    def erase(self, *, by: str | None = None) -> None:
+        """Calls `on_purge`, and then deletes this ended run and its descendants for good.
+
+        Raises `InvalidTransition` if the run or its parent is still active.
+        """
+        on_use.erasing.erase_one(self._runtime, self.id, _person(by))
+
     def recover(
         self, action: Action, *, by: str, note: str | None = None, force: bool = False
     ) -> Run[R]:
@@ -377,6 +384,10 @@ class Run(Handle, Generic[R]):
     async def awake(self, *, by: str | None = None) -> Run[R]:
         """`wake`, under asyncio."""
         return await self._runtime.on_thread(lambda: self.wake(by=by))
+
+    async def aerase(self, *, by: str | None = None) -> None:
+        """`erase`, under asyncio."""
+        await self._runtime.on_thread(lambda: self.erase(by=by))
 
     async def arefresh(self) -> Run[R]:
         """`refresh`, under asyncio."""

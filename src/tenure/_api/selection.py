@@ -13,6 +13,7 @@ from typing import Any, Unpack
 from tenure._api.run import Run
 from tenure._db.errors import Duplicate, Outage
 from tenure._features.actions import bulk_chunks, obstacles, reruns
+from tenure._features.privacy import erasing
 from tenure._model.ids import BEFORE_ALL_IDS
 from tenure._model.start_request import StartRequest
 from tenure._model.states import AT_REST, FINAL, HELD, Action, Status
@@ -74,6 +75,13 @@ class Selection(Handle):
 
     def wake(self, *, by: str | None = None) -> BulkResult:
         return self._bulk.run(self._bulk.wake(by=by))
+
+    def erase(self, *, by: str | None = None) -> BulkResult:
+        """Deletes the runs for good, as `Run.erase` does.
+
+        Skips active runs, children of active parents, and runs whose `on_purge` hook fails.
+        """
+        return self._bulk.run(self._bulk.erase(by=by))
 
 
 BulkAction = Callable[[Sequence[Run[Any]]], list[str]]
@@ -225,6 +233,10 @@ class Bulk:
             return self._record_reruns([request for request in built if request], by, resume)
 
         return act
+
+    def erase(self, *, by: str | None = None) -> BulkAction:
+        by = _person(by)
+        return lambda runs: erasing.erase_many(self._runtime, [run.id for run in runs], by)
 
     def _rerun_request(self, origin: reruns.Origin, resume: bool) -> StartRequest | None:
         try:

@@ -20,12 +20,12 @@ from tenure._attempt.order import Order
 from tenure._attempt.stages import Stages
 from tenure._attempt.stops import LOST, Stage, Stopping
 from tenure._attempt.transactions.adapter import TransactionAdapter
-from tenure._db.errors import Outage
+from tenure._db.errors import Damaged, MissingKey, Outage
 from tenure._model.attempts import Claim, attempt_lock, current_attempt
 from tenure._model.job_options import Declaration
 from tenure._model.labels import meta_of
 from tenure._model.messages import AttemptMessage, LogLines
-from tenure._model.outcome import AttemptOutcome
+from tenure._model.outcome import MISSING_KEY_DELAY, AttemptOutcome
 from tenure._model.values.codec import Unreadable
 from tenure._runs.runtime import Runtime
 from tenure._util.logs import warn_sparingly
@@ -337,12 +337,20 @@ class Attempt(Stopping):
         while True:
             try:
                 return self.blocking(with_options)
+            except (MissingKey, Damaged) as error:
+                raise self.abort(self.undecryptable(error)) from None
             except (Outage, Busy) as error:
                 if isinstance(error, Outage) or time.monotonic() > complain_at:
                     warn_sparingly("A job is waiting to read or write its records. %s", error)
                 if not must_persist or self.stop_request == "lost":
                     self.raise_if_due(soft=not must_persist)
             self.blocking(time.sleep, 0.1)
+
+    def undecryptable(self, error: MissingKey | Damaged) -> AttemptOutcome:
+        """A run that can resume is left for a worker with the key. Any other needs review."""
+        if isinstance(error, MissingKey) and self.job.on_interrupt == "resume":
+            return AttemptOutcome("later", None, str(error), delay=MISSING_KEY_DELAY)
+        return AttemptOutcome("review", "unreadable_value", str(error))
 
     def read(
         self, work: Callable[Concatenate[StoreConnection, P], T], /, *args: P.args, **kw: P.kwargs

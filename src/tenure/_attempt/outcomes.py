@@ -6,6 +6,7 @@ import traceback
 
 from tenure._attempt.attempt import Attempt
 from tenure._attempt.stops import StageStop
+from tenure._db.errors import Damaged, MissingKey
 from tenure._model import retry
 from tenure._model.outcome import AttemptOutcome, timed_out
 from tenure._model.values.codec import Unreadable
@@ -41,6 +42,8 @@ def outcome_of(attempt: Attempt, error: BaseException) -> AttemptOutcome:
         error = members[0]
     if isinstance(stop, StageStop):
         outcome, cause = timed_out("stage_budget"), error
+    elif isinstance(error, MissingKey | Damaged):
+        outcome, cause = attempt.undecryptable(error), error
     elif Unreadable in (type(error), type(error.__cause__)):
         text = f"A stored value {error}." if isinstance(error, Unreadable) else error
         outcome = AttemptOutcome("review", "unreadable_value", message_of(attempt, text))

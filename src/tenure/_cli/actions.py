@@ -76,7 +76,7 @@ Note = Annotated[str | None, typer.Option(metavar="TEXT", help="Why, for the run
 
 
 def register(cli: typer.Typer) -> None:
-    for command in (cancel, recover, resolve, rerun, wake, signal, send):
+    for command in (cancel, recover, resolve, rerun, wake, erase, signal, send):
         cli.command()(command)
 
 
@@ -189,6 +189,23 @@ def wake(
     if id is None:
         return act(ctx, filters, lambda runs: runs.wake(by=person(by)), yes=yes, json=json)
     return _report(get_app(ctx).get(id).wake(by=person(by)), json)
+
+
+@with_filters
+def erase(
+    ctx: typer.Context,
+    filters: FilterOptions,
+    id: OptionalId = None,
+    by: By = None,
+    yes: Yes = False,
+    json: Json = False,
+) -> None:
+    """Delete an ended run and its descendants for good."""
+    require_id_or_filters(id, filters)
+    if id is None:
+        return act(ctx, filters, lambda runs: runs.erase(by=person(by)), yes=yes, json=json)
+    get_app(ctx).get(id).erase(by=person(by))
+    return print_json({"done": 1, "skipped": 0}) if json else say(f"Run {id} is erased.")
 
 
 def signal(

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import base64
+import os
 import socket
+from dataclasses import asdict
 from typing import Annotated
 
 import typer
 
-from tenure._cli.common import Json, get_app, print_json, say, warn
+from tenure._cli.common import FAILED, Json, get_app, print_json, say, warn
 from tenure._features.monitoring.diagnoses import counted
 from tenure._runs.runtime import runtime_of
 from tenure._util.text import checked
@@ -17,12 +20,15 @@ Queue = Annotated[str, typer.Argument(metavar="QUEUE")]
 
 
 def register(cli: typer.Typer) -> None:
-    for command in (pause, unpause, migrate, purge, serve):
+    for command in (pause, unpause, migrate, purge, rekey, serve):
         cli.command()(command)
     token = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
     token.command()(create)
     token.command()(revoke)
     cli.add_typer(token, name="token", help="Make or revoke a token for the API and the panel.")
+    key = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
+    key.command("create")(create_key)
+    cli.add_typer(key, name="key", help="Make an encryption key.")
 
 
 def pause(ctx: typer.Context, queue: Queue) -> None:
@@ -56,6 +62,29 @@ def purge(ctx: typer.Context, json: Json = False) -> None:
         print_json({"purged": count})
     else:
         say(f"Purged what had expired of {count:,} run{'s' * (count != 1)}.")
+
+
+def create_key() -> None:
+    """Print a new key for TENURE_ENCRYPTION_KEYS. Tenure keeps no copy."""
+    say(base64.urlsafe_b64encode(os.urandom(32)).decode())
+
+
+def rekey(ctx: typer.Context, json: Json = False) -> None:
+    """Encrypt with the first key all that is plain or under another."""
+    from tenure._features.privacy import rekeying
+
+    outcome = rekeying.rekey(runtime_of(get_app(ctx)))
+    if json:
+        print_json(asdict(outcome))
+    else:
+        say(f"Rewrote {counted(outcome.values, 'value')} and {counted(outcome.files, 'file')}.")
+    if outcome.left:
+        for problem in outcome.problems:
+            warn(problem)
+        warn(f"{outcome.left:,} could not be rewritten. Keep the older keys, and repeat this.")
+        raise typer.Exit(FAILED)
+    if not json:
+        say(f"Everything is under the key {outcome.key}. Any other key can be dropped.")
 
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="Whose token it is.")]

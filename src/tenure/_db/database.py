@@ -20,6 +20,7 @@ from tenure._db.connection import DirectConnection, StoreConnection
 from tenure._db.dialects import dialect_for
 from tenure._db.dialects.base import LOCK_WAIT, Fault
 from tenure._db.errors import CommitInDoubt, Duplicate, Outage, Rejected
+from tenure._db.keyring import Keyring
 from tenure._db.migrations import migrate
 from tenure._db.schema import VERSION
 from tenure._util.clock import Clock
@@ -56,6 +57,7 @@ class Database:
         clock: Clock,
         schema: str | None = None,
         folder: str | None = None,
+        encryption_keys: Sequence[bytes] = (),
     ) -> None:
         """`folder` is where the URL's relative paths start."""
         given = _engine_in(source)
@@ -69,6 +71,7 @@ class Database:
         # Masking a password that is also the user's or the database's name would give it away.
         public = (None, "", url.username, url.database, url.host)
         self.secrets = () if url.password in public else (str(url.password),)
+        self.keyring = Keyring(self, encryption_keys)
         self.metrics = metrics.MetricsBuffer()
         self.on_wakeups: Callable[[set[tuple[str, str, bool]]], None] | None = None
         """Called after a commit that made runs pending."""
@@ -111,8 +114,8 @@ class Database:
     ) -> T:
         """Runs `work` in a transaction, and again if a deadlock undid it."""
         self.require_writable()
-        self.require_schema()
-        return self._retrying(lambda: self._transaction(lambda db: work(db, *args, **kw)))
+        self.require_schema(writing=True)
+        return self.transact(lambda db: work(db, *args, **kw))
 
     def write_one(
         self, work: Callable[Concatenate[StoreConnection, P], T], /, *args: P.args, **kw: P.kwargs
@@ -121,12 +124,16 @@ class Database:
         if self.dialect.one_writer:
             return self.write(work, *args, **kw)
         self.require_writable()
-        self.require_schema()
+        self.require_schema(writing=True)
         return self._retrying(lambda: self._autocommit(lambda db: work(db, *args, **kw), True))
 
     def inspect(self, work: Callable[[StoreConnection], T]) -> T:
         """Like `read`, for work that does not need Tenure's tables."""
         return self._retrying(lambda: self._autocommit(work, False))
+
+    def transact(self, work: Callable[[StoreConnection], T]) -> T:
+        """Like `write`, without its checks."""
+        return self._retrying(lambda: self._transaction(work))
 
     def dedicated(self) -> StoreConnection:
         """A connection in autocommit, outside the pool. The caller closes it."""
@@ -151,7 +158,7 @@ class Database:
         if self.inspect(migrate.stored_version) != VERSION:
             if self.dialect.one_writer:
                 with self.using_options(QueryOptions(lock_wait=60, statement_timeout=None)):
-                    self._retrying(lambda: self._transaction(migrate.upgrade_in_transaction))
+                    self.transact(migrate.upgrade_in_transaction)
             else:
                 with self.translating():
                     migrate.upgrade_on_server(self.dedicated)
@@ -170,8 +177,25 @@ class Database:
         if self.refuse_write is not None:
             self.refuse_write(what)
 
-    def require_schema(self, borrowed: StoreConnection | None = None) -> None:
-        """`borrowed` is a caller's connection, which the store is about to write through."""
+    def require_schema(
+        self, borrowed: StoreConnection | None = None, *, writing: bool = False
+    ) -> None:
+        """Checks the tables' format, and this process's encryption keys.
+
+        `borrowed` is a caller's connection, which the store is about to write through.
+        """
+        self._require_format(borrowed)
+        if borrowed is None:
+            return self.keyring.check(writing=writing)
+        # On SQLite, the caller may hold the only write lock, and may have just made the tables.
+        locked = self.dialect.one_writer and borrowed.driver.in_transaction
+        if not locked or self._current:
+            self.keyring.check(writing=not locked)
+        if locked:
+            with self.translating():
+                self.keyring.check(writing=True, within=borrowed)
+
+    def _require_format(self, borrowed: StoreConnection | None) -> None:
         if borrowed is not None:
             self.require_writable()
         if borrowed is not None and borrowed.connection is not None:

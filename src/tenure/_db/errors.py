@@ -25,3 +25,11 @@ class Rejected(DatabaseUnavailable):
 
 class Duplicate(DatabaseUnavailable):
     """A unique index refused a row."""
+
+
+class MissingKey(WrongSchema):
+    """This process lacks an encryption key that the database needs."""
+
+
+class Damaged(DatabaseUnavailable):
+    """An encrypted value is not as it was stored."""

@@ -517,3 +517,12 @@ tokens = _table(
     counter("operator"),  # 1 if it may act, and 0 if it may only read.
     big("created_at", nullable=False),
 )
+
+# One row, once a process has written with an encryption key. `keyring.py` explains it.
+encryption = _table(
+    "encryption",
+    big("id", primary_key=True, autoincrement=False),
+    text("in_use", nullable=False),  # JSON.
+    text("retired", nullable=False),  # JSON.
+    big("retired_at", nullable=False),
+)

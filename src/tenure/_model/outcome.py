@@ -126,6 +126,9 @@ KILLED = "It did not stop within its grace, and was killed."
 IN_DOUBT = "An outside effect may or may not have happened. Someone must check, and resolve it."
 
 UNDONE = AttemptOutcome("undone")
+MISSING_KEY_DELAY = 1.0
+"""Seconds for which a run is put back by a worker that lacks one of its encryption keys."""
+
 WORKER_LOST = AttemptOutcome("interrupted", "worker_lost", "The worker was lost during the run.")
 
 

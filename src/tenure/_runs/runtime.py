@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import binascii
 import contextlib
 import os
 import threading
@@ -12,6 +13,7 @@ from tenure._model.job_options import Declaration
 from tenure._runs.registry import Registry
 from tenure._util.clock import Clock
 from tenure._util.units import invalid
+from tenure.errors import InvalidArguments
 
 if TYPE_CHECKING:
     from sqlalchemy import URL, Engine
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
 R = TypeVar("R")
 
 _DEFAULT_FILE = "tenure.db"
+_KEYS = "TENURE_ENCRYPTION_KEYS"
 
 HIDDEN_JOBS: list[Callable[[Registry], dict[str, Declaration]]] = []
 """For each feature that has hidden runs, the jobs that work them in an app, by stored name."""
@@ -35,6 +38,29 @@ def checked_schema(schema: object, name: str) -> str | None:
     if not (isinstance(schema, str) and schema.isprintable() and 0 < len(schema.encode()) < 64):
         raise invalid(name, schema, "a name of 1 to 63 bytes")
     return schema
+
+
+def checked_keys(keys: object, name: str) -> list[bytes]:
+    """Encryption keys, from a list or from text with commas. No error quotes one."""
+    if isinstance(keys, str):
+        keys = [key for key in keys.split(",") if key.strip()]
+    if not isinstance(keys, list | tuple):
+        raise InvalidArguments(f"{name} must be a list of keys, with the newest first.")
+    found = []
+    for number, key in enumerate(keys, 1):
+        text = key.strip().rstrip("=") if isinstance(key, str) else ""
+        try:
+            standard = text.replace("-", "+").replace("_", "/")
+            material = binascii.a2b_base64(f"{standard}=", strict_mode=True)
+        except ValueError:
+            material = b""
+        if len(material) != 32:
+            raise InvalidArguments(
+                f"Key {number} of {name} is not the text of 32 bytes in base64. "
+                "Make a key with: tenure key create"
+            )
+        found.append(material)
+    return found
 
 
 class Handle:
@@ -62,6 +88,7 @@ class Runtime:
         files_root: str | None,
         schema: str | None,
         *,
+        encryption_keys: object = None,
         make_run: Callable[[Runtime, Record, bool, str | None], Any],
         get_run: Callable[[Runtime, str], Any],
         attach_features: Callable[[], None],
@@ -77,6 +104,10 @@ class Runtime:
         self._source = source
         self.files_root = files_root
         self._schema = checked_schema(schema, "schema")
+        if encryption_keys is None:
+            self._keys = checked_keys(os.environ.get(_KEYS, ""), _KEYS)
+        else:
+            self._keys = checked_keys(encryption_keys, "encryption_keys")
         self.folder = os.getcwd()
         """What relative paths start from. A job may have changed folder by the first use."""
         self._opening = threading.Lock()
@@ -90,7 +121,11 @@ class Runtime:
             self._attach_features()
             with self._opening:
                 self._opened = self._opened or Database(
-                    self._source or self._default_url(), self.clock, self._schema, self.folder
+                    self._source or self._default_url(),
+                    self.clock,
+                    self._schema,
+                    self.folder,
+                    self._keys,
                 )
         return self._opened
 

@@ -50,6 +50,8 @@ class Intervals(NamedTuple):
     live_log: float = 0.75
     metrics: float = 0.25
     purge: float = 5.0
+    encryption_keys: float = 10.0
+    """Between looks at which keys are in use, in a process that is using the database."""
 
     # Trouble
     retry: float = 0.25

@@ -159,6 +159,8 @@ class Supervisor:
             return "The worker is shutting down."
         if active.runner_fault():
             return "Runners cannot start. The worker's log says why."
+        if runtime_of(self._app).database.keyring.problem:
+            return "The worker lacks an encryption key. Its log says which."
         if self._stall:
             return "Runs cannot be claimed or ended. The worker's log says why."
         if self._turned_at is None:

@@ -27,7 +27,7 @@ from tenure._api.context import BaseContext
 from tenure._attempt.batches import Batch, attempt_of, transaction_with
 from tenure._model.attempts import current_attempt
 from tenure._runs.registry import Middleware
-from tenure._runs.runtime import Runtime, checked_schema, runtime_of
+from tenure._runs.runtime import Runtime, checked_keys, checked_schema, runtime_of
 from tenure._util.units import invalid, seconds
 from tenure.django._connections import fresh_connections
 from tenure.errors import InvalidArguments, Misuse
@@ -38,7 +38,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_SETTINGS = ("DATABASE", "LEASE", "FILES", "SCHEMA")
+_SETTINGS = ("DATABASE", "LEASE", "FILES", "SCHEMA", "ENCRYPTION_KEYS")
 
 
 class ProjectRuntime(Runtime):
@@ -72,6 +72,8 @@ class ProjectRuntime(Runtime):
         if given.get("FILES") is not None:
             self.files_root = str(given["FILES"])
         self._schema = checked_schema(given.get("SCHEMA"), 'TENURE["SCHEMA"]')
+        if "ENCRYPTION_KEYS" in given:
+            self._keys = checked_keys(given["ENCRYPTION_KEYS"], 'TENURE["ENCRYPTION_KEYS"]')
         self._real_name = connections.settings[alias]["NAME"]
         self.alias = alias
 
@@ -97,7 +99,7 @@ class ProjectRuntime(Runtime):
                 if self._opened is None or self._opened.name != name:
                     self.close()
                     self._opened = ProjectDatabase(
-                        self.alias, self.clock, self.on_test_database, self._schema
+                        self.alias, self.clock, self.on_test_database, self._schema, self._keys
                     )
         return self._opened
 

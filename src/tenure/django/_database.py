@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from os import PathLike
 from typing import Any, TypeVar
 from urllib.parse import unquote, urlsplit
@@ -40,7 +40,14 @@ def _is_test_case(block: Any) -> bool:
 
 
 class ProjectDatabase(Database):
-    def __init__(self, alias: str, clock: Clock, for_tests: bool, schema_name: str | None) -> None:
+    def __init__(
+        self,
+        alias: str,
+        clock: Clock,
+        for_tests: bool,
+        schema_name: str | None,
+        encryption_keys: Sequence[bytes],
+    ) -> None:
         connection = connections[alias]
         self.alias = alias
         self.name = connection.settings_dict["NAME"]
@@ -50,7 +57,7 @@ class ProjectDatabase(Database):
             # The tables are in Django's memory. Locks still need a file to be beside.
             self._folder = tempfile.TemporaryDirectory(prefix="tenure-")
             url = url.set(database=f"{self._folder.name}/tenure.db")
-        super().__init__(url, clock, schema_name)
+        super().__init__(url, clock, schema_name, encryption_keys=encryption_keys)
         self.compiler = self._own.dialect
         for engine in (self.engine, self._own, self.lock_engine):
             if self.dialect.has_server:
@@ -70,9 +77,9 @@ class ProjectDatabase(Database):
             error = error.__cause__
         return super().fault(error)
 
-    def require_schema(self, borrowed: StoreConnection | None = None) -> None:
+    def _require_format(self, borrowed: StoreConnection | None) -> None:
         if not (self.dialect.one_writer and isinstance(borrowed, DjangoConnection)):
-            return super().require_schema(borrowed)
+            return super()._require_format(borrowed)
         self.require_writable()
         with self.translating():
             # SQLite waits for its write lock only if the transaction has not read anything yet.

@@ -8,13 +8,22 @@ from __future__ import annotations
 import contextlib
 import io
 import os
+import shutil
 from functools import partial
 from typing import IO, TYPE_CHECKING, Any, cast
 
 from tenure._db.database import Database
 from tenure._db.payloads import Cipher
 from tenure._features.files import files
-from tenure._features.files.streams import ChunkWriter, SealedWriter, Section, joined, unsealed
+from tenure._features.files.streams import (
+    CHUNK,
+    ChunkWriter,
+    SealedWriter,
+    Section,
+    joined,
+    sealed_with,
+    unsealed,
+)
 from tenure._runs.runtime import Runtime
 from tenure.errors import Misuse, NotFound
 
@@ -23,6 +32,10 @@ if TYPE_CHECKING:
 
 DATABASE_LIMIT = 1_000_000_000
 """The most bytes in one file that is stored in the database."""
+
+
+_DRAFT = ".rekey"
+"""Ends the name of a copy that is to replace a file. A killed `rekey` leaves one behind."""
 
 
 def in_database(location: str) -> bool:
@@ -79,6 +92,30 @@ class Files:
         """Begins a file or a piece. Finish it with `close`, or give it up with its own `close`."""
         if in_database(location):
             return cast(IO[bytes], self._write_chunks(location, holder))
+        return self._write_outside(location)
+
+    def reseal(self, location: str, size: int, head: bytes) -> bool:
+        """Rewrites content outside the database, unless all its chunks begin with `head`."""
+        assert self._cipher is not None
+        system = self._system(location)
+        with system.open(location, "rb") as stored:
+            if sealed_with(self._cipher, stored, size, head):
+                return False
+        draft = location + _DRAFT
+        try:
+            with self._read(location, size) as source, self._write_outside(draft) as target:
+                shutil.copyfileobj(source, target, CHUNK)
+                self.close(target, draft)
+            system.invalidate_cache(location)
+            system.info(location)  # A file that was purged meanwhile must not come back.
+            system.mv(draft, location)
+        except Exception:
+            with contextlib.suppress(FileNotFoundError):
+                system.rm_file(draft)
+            raise
+        return True
+
+    def _write_outside(self, location: str) -> IO[bytes]:
         system = self._system(location)
         try:
             target = system.open(location, "wb")
@@ -122,6 +159,8 @@ class Files:
     def _remove_outside(self, location: str, *, in_parts: bool) -> None:
         system = self._system(location)
         if not in_parts:
+            with contextlib.suppress(FileNotFoundError):
+                system.rm_file(location + _DRAFT)
             system.rm_file(location)
             return
         # Listed from the store, since a batch that never committed leaves a piece with no row.

@@ -190,5 +190,16 @@ def unsealed(cipher: Cipher, source: IO[bytes], size: int) -> IO[bytes]:
     return joined(size, chunk_around, source)
 
 
+def sealed_with(cipher: Cipher, source: IO[bytes], size: int, head: bytes) -> bool:
+    """Whether each chunk of a file that was given `size` bytes begins with `head`."""
+    if (stored := source.seek(0, io.SEEK_END)) == size:
+        return size == 0
+    for position in range(0, stored, _sealed_chunk_size(cipher)):
+        source.seek(position)
+        if source.read(len(head)) != head:
+            return False
+    return True
+
+
 def _sealed_chunk_size(cipher: Cipher) -> int:
     return CHUNK + len(cipher.seal(_CONTENT, b""))

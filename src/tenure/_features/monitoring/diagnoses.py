@@ -88,8 +88,8 @@ def slow(run_id: str) -> Diagnosis:
 def in_review(run_id: str, reason: str | None, effect_in_doubt: str | None = None) -> Diagnosis:
     steps = {
         "effect_uncertain": "resolve each effect in doubt, then recover the run",
-        "unreadable_value": "bring back the class that it names and resume, or fail or cancel it",
         "undo_failed": "mend the undo and resume, or fail or cancel it to give up its undos",
+        "unreadable_value": "bring back what it names and resume, or fail or cancel it",
         "diverged": "deploy `renamed=` or the old code, and resume; or resume to accept it",
         "source_changed": "put the source back and resume, or fail or cancel it",
     }.get(reason or "", "recover it, to resume, fail or cancel it")

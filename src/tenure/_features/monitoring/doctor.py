@@ -9,6 +9,7 @@ from itertools import islice
 from typing import Any
 
 from tenure._db.connection import StoreConnection
+from tenure._db.errors import MissingKey
 from tenure._db.migrations import migrate
 from tenure._db.schema import VERSION
 from tenure._features.locks import lock
@@ -50,6 +51,10 @@ def examine(
     # On a replica the workers' locks cannot be seen, so nothing else would be true.
     if unusable := database.inspect(lambda db: list(_database(db))):
         return unusable
+    try:
+        database.require_schema()
+    except MissingKey as error:
+        return [Finding("encryption", str(error), "export TENURE_ENCRYPTION_KEYS=...")]
     lock_findings = _long_locks(lock.listing(runtime_of(app)), max_wait, max_hold)
     return [*database.read(_work, max_wait), *islice(lock_findings, MOST)]
 

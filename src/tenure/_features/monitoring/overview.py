@@ -12,7 +12,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from tenure._db.connection import StoreConnection
-from tenure._db.errors import WrongSchema
+from tenure._db.errors import Damaged, WrongSchema
 from tenure._db.schema import metrics, runs
 from tenure._features.monitoring import stats
 from tenure._features.monitoring.diagnoses import live_workers, read_fleet
@@ -176,4 +176,4 @@ def now(runtime: Runtime) -> datetime:
 
 def is_wrong_schema(error: Exception) -> bool:
     """Unlike an outage, this does not pass by itself, and its message names no host."""
-    return isinstance(error, WrongSchema)
+    return isinstance(error, WrongSchema | Damaged)

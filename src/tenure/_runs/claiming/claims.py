@@ -13,18 +13,27 @@ from typing import Any, Protocol
 
 import sqlalchemy as sa
 
+from tenure._db.cipher import key_id_of
 from tenure._db.connection import StoreConnection, built_once, number_param, text_param
 from tenure._db.database import Database
 from tenure._db.dialects.base import Dialect
 from tenure._db.dialects.batch_sql import MOST_ROWS, Probe
-from tenure._db.schema import pauses, runs
-from tenure._model.attempts import Claim
+from tenure._db.errors import Damaged, MissingKey
+from tenure._db.payloads import column_of
+from tenure._db.schema import TEXT, pauses, runs
+from tenure._model.attempts import AttemptRecord, Claim
+from tenure._model.outcome import MISSING_KEY_DELAY, AttemptOutcome
 from tenure._runs.claiming import lanes
 from tenure._runs.claiming.lanes import Lane
+from tenure._runs.ending import attempt_ends
 from tenure._runs.rows import VISIBLE
 
 _LANE = operator.itemgetter(0)
 _IN_ORDER = operator.itemgetter(1, 2, 3)
+
+_PAYLOADS = {
+    name: of for name in Claim._fields if name in runs.c and (of := column_of(runs.c[name]))
+}
 
 Shares = Mapping[Lane, int]
 """How many runs to take from each lane, best lane first."""
@@ -78,9 +87,37 @@ class Claimer:
                 if rows:
                     slots -= len(rows)
                     # RETURNING keeps no order.
-                    yield [tuple.__new__(Claim, row[3:]) for row in sorted(rows, key=_IN_ORDER)]
+                    claims = [tuple.__new__(Claim, row[3:]) for row in sorted(rows, key=_IN_ORDER)]
+                    yield from self._opened(claims)
             for number in drained:
                 del live[number]
+
+    def _opened(self, claims: list[Claim]) -> Iterator[list[Claim]]:
+        """Decrypts the claims' payloads, and gives back each run for which that fails."""
+        cipher = self._database.dialect.cipher
+        if cipher is None and not any(key_id_of(claim.args or "") for claim in claims):
+            yield claims
+            return
+        cipher, opened, refused = cipher or self._database.keyring, [], []
+        for claim in claims:
+            try:
+                stored = {name: getattr(claim, name) for name in _PAYLOADS}
+                plain: dict[str, Any] = {
+                    name: value and cipher.open(_PAYLOADS[name], value)
+                    for name, value in stored.items()
+                }
+                opened.append(claim._replace(**plain))
+            except MissingKey:
+                # With no message, since this process may have no key to seal one with.
+                outcome = AttemptOutcome("released", "missing_key", delay=MISSING_KEY_DELAY)
+                refused.append(AttemptRecord(*claim[:3], outcome, 0.0))
+            except Damaged as error:
+                outcome = AttemptOutcome("review", "unreadable_value", str(error))
+                refused.append(AttemptRecord(*claim[:3], outcome, 0.0))
+        if refused:
+            attempt_ends.commit(self._database, refused)
+        if opened:
+            yield opened
 
     def _shares(self, live: dict[int, Lane], slots: int) -> tuple[Shares, bool]:
         """How to share the slots among the lanes, and whether that takes all their due runs."""
@@ -174,11 +211,16 @@ def _probes(dialect: Dialect, shares: Shares) -> object:
 
 def _claimed(dialect: Dialect, attempt: sa.ColumnElement[int]) -> list[Any]:
     """The run's lane, what orders it there, and then the fields of a `Claim`."""
-    computed = {"attempt": attempt, "until_deadline": runs.c.deadline_at - dialect.now}
+    computed: dict[str, Any] = {
+        "attempt": attempt,
+        "until_deadline": runs.c.deadline_at - dialect.now,
+    }
     computed |= {
         "attempt_began_at": dialect.now,
         "started_at": sa.func.coalesce(runs.c.started_at, dialect.now),
     }
+    # Opened later, so that one run's payload cannot fail the whole claim.
+    computed |= {name: sa.type_coerce(runs.c[name], TEXT) for name in _PAYLOADS}
     fields = (computed[f].label(f) if f in computed else runs.c[f] for f in Claim._fields)
     return [runs.c.lane, runs.c.rank, runs.c.due_at, *fields]
 

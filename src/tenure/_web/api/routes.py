@@ -196,6 +196,14 @@ async def send_by_key(
     return _accepted(context.request, run)
 
 
+@router.delete("/api/runs/{id}", status_code=204)
+async def erase_run(context: Authenticated, id: str) -> Response:
+    """Deletes an ended run and its descendants for good. 409 if it or its parent is active."""
+    run = await context.run(id, "erase")
+    await run_in_threadpool(run.erase, by=context.name)
+    return Response(status_code=204)
+
+
 @router.post("/api/runs/{id}/wake", response_model=RUN)
 async def wake_run(context: Authenticated, id: str) -> Response:
     """Makes a delayed run due now, or ends its wait for a time."""

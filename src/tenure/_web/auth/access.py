@@ -26,6 +26,7 @@ Action = Literal[
     "wake",
     "signal",
     "send",
+    "erase",
 ]
 
 

@@ -4,6 +4,7 @@ A double click sends a form twice. The second must do nothing, and answer as the
 """
 
 from collections.abc import Awaitable, Callable, Sequence
+import contextlib
 from typing import Any, cast
 
 from fastapi import APIRouter, Response
@@ -19,7 +20,7 @@ from tenure._web.panel.run_page import run_page
 from tenure._web.panel.typed_text import Rounded, plain_json
 from tenure._web.problems import Problem
 from tenure._web.request_context import Authenticated, RequestContext
-from tenure.errors import InvalidArguments, InvalidTransition
+from tenure.errors import InvalidArguments, InvalidTransition, NotFound
 
 RunForm = Callable[[RequestContext, str, FormValues], Awaitable[Run[Any]]]
 
@@ -145,6 +146,17 @@ async def wake(context: RequestContext, id: str, fields: FormValues) -> Run[Any]
         if (await run_in_threadpool(run.refresh)).attempt != run.attempt:
             return run
         raise
+
+
+@router.post("/runs/{id}/erase")
+async def erase(context: Authenticated, id: str, fields: Fields) -> Response:
+    async def acting() -> Response:
+        with contextlib.suppress(NotFound):  # The first of two clicks has erased it.
+            run = await context.run(id, "erase")
+            await run_in_threadpool(run.erase, by=context.name)
+        return redirect(context.request, "/runs")
+
+    return await or_again(context.request, fields, acting(), lambda: run_page(context, id))
 
 
 @router.post("/queues/pause")

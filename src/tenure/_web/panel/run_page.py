@@ -36,6 +36,7 @@ PERMISSIONS: tuple[Action, ...] = (
     "rerun",
     "wake",
     "send",
+    "erase",
 )
 """Those that the forms need. The templates find them in `may`, with those of the sections."""
 

@@ -19,6 +19,7 @@ from tenure._runs.claiming.claims import Claimer
 from tenure._runs.claiming.lanes import Lane, ReadyLane
 from tenure._runs.reading import reads
 from tenure._runs.wakeups import Wakeup
+from tenure._util.logs import warn_sparingly
 from tenure._worker.active_attempts import ActiveAttempts
 from tenure._worker.processes.pools import Pool
 from tenure._worker.services.heartbeat import Heartbeat
@@ -178,6 +179,10 @@ class Dispatch:
             self._recorded()
         if not active.may_claim:
             return 0.1
+        if problem := self._database.keyring.problem:
+            warn_sparingly("This worker cannot work. %s", problem)
+            self.idle = self.may_idle and active.all_recorded
+            return 0.5
         self._lanes.revive({record.job for record in records})
         after_ends = bool(records) or self._recorder.writing
         next_survey = self._lanes.update(listening=self._heartbeat.listening, after_ends=after_ends)

@@ -60,7 +60,8 @@ class Heartbeat:
         active, began = self._active, self._now()
         before = active.running_ids()
         try:
-            registered = workers.beat(self._database, self.identity["id"], self.fault)
+            fault = self._database.keyring.problem or self.fault
+            registered = workers.beat(self._database, self.identity["id"], fault)
             rows = self._database.read(workers.holdings, self.identity["id"])
             # Lost attempts are stopped before anything more is written: on SQLite, one of them
             # may hold the write lock until it is asked to stop.

@@ -1,0 +1,1 @@
+"""Erasing runs on request, and moving what is stored to another encryption key."""
