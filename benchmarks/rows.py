@@ -93,6 +93,14 @@ ROWS = {
     "mixed": _drain(
         "Key, budget, result and `on_finish`", 40_000, "tenure_mixed.drain", "drain", 0.4
     ),
+    "encrypted": _against_itself(
+        "The mixed drain, encrypted",
+        10_000,
+        "tenure_encrypted.drain",
+        "no key",
+        "tenure_mixed.drain",
+        1 / 1.15,
+    ),
     "round-trips": _against_itself(
         "Round trips, 100 isolated job types",
         3000,

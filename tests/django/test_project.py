@@ -94,3 +94,17 @@ def test_the_command(project):
     assert "no job 'nope'" in project.manage("tenure", "start", "nope", status=2).stderr
     project.settings("TENURE = {'LEESE': 3}")
     assert "no setting 'LEESE'" in project.manage("check", status=1).stderr
+
+
+def test_the_setting_for_encryption_keys(project):
+    key = project.manage("tenure", "key", "create").stdout.strip()
+    project.settings(f"TENURE = {{'ENCRYPTION_KEYS': ['{key}']}}")
+    script = "from django.db import transaction; from lab.tasks import keyed\n"
+    project.manage("shell", "-c", script + "with transaction.atomic(): keyed.start('b')")
+    ran = project.manage("tenure", "run", "keyed", "name=a", "--json")
+    assert json.loads(ran.stdout)["result"] == "a"
+    assert [args[:9] for (args,) in project.sql("SELECT args FROM tenure_runs")] == [
+        "~tenure1~"
+    ] * 2
+    project.settings("TENURE = {}")
+    assert "has no key" in project.manage("tenure", "runs", status=69).stderr

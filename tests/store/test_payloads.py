@@ -79,9 +79,16 @@ def jobs(sandbox, scrambled):
 
 @pytest.mark.contract
 def test_a_marker_sent_through_every_feature_is_in_no_table(sandbox, jobs, tmp_path):
-    """A new payload fails this until `marked.py`, or a line here, fills it."""
+    """A new payload fails this until `marked.py`, or a line of `send_marker`, fills it."""
+    inspector = Inspector(jobs.app, tmp_path / "files")
+    send_marker(sandbox, jobs, inspector)
+    unfilled = PAYLOADS.keys() - inspector.filled
+    assert unfilled == {"tenure_file_chunks.data"}  # The next test fills that.
+
+
+def send_marker(sandbox, jobs, inspector):
+    """The tests of encryption and of erasing use this too."""
     app, meta = jobs.app, {"address": MARKER}
-    inspector = Inspector(app, tmp_path / "files")
     app._runtime.files_root = str(inspector.folder)
 
     # Starts: alone, in bulk, in a caller's transaction, and behind a busy key
@@ -135,9 +142,6 @@ def test_a_marker_sent_through_every_feature_is_in_no_table(sandbox, jobs, tmp_p
     sandbox.work()
     inspector.look()
     schedule.delete()
-
-    unfilled = PAYLOADS.keys() - inspector.filled
-    assert unfilled == {"tenure_file_chunks.data"}  # The next test fills that.
 
 
 def zipped(ctx, size: int):

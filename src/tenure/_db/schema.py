@@ -521,7 +521,7 @@ tokens = _table(
 # One row, once a process has written with an encryption key. `keyring.py` explains it.
 encryption = _table(
     "encryption",
-    big("id", primary_key=True, autoincrement=False),
+    big("id", primary_key=True),
     text("in_use", nullable=False),  # JSON.
     text("retired", nullable=False),  # JSON.
     big("retired_at", nullable=False),

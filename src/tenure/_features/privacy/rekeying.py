@@ -147,9 +147,13 @@ class _Rewriter:
             if not binary:
                 db.require_room(sealed)
             change = {f"key_{number}": value for number, value in enumerate(key)}
-            changes.append(change | {"sealed": dialect.encode_bytes(sealed) if binary else sealed})
-        names: list[Any] = [sa.bindparam(f"key_{number}") for number in range(len(table.primary_key))]
-        value = dialect.bytes_param("sealed") if binary else text_param("sealed")
+            changes.append(
+                change | {"resealed": dialect.encode_bytes(sealed) if binary else sealed}
+            )
+        names: list[Any] = [
+            sa.bindparam(f"key_{number}") for number in range(len(table.primary_key))
+        ]
+        value = dialect.bytes_param("resealed") if binary else text_param("resealed")
         db.each(sa.update(table).where(_is(table, names)).values({column: value}), changes)
         return len(changes), problems
 
