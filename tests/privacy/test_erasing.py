@@ -52,16 +52,20 @@ def test_other_runs_stay_and_no_longer_mention_it(sandbox):
     second = first.rerun()
     sandbox.work()
     first.erase()
-    assert places_with(first.id, app, sandbox.folder) == set()
+    # The rerun's own hook was given a copy of the rerun's status.
+    assert places_with(first.id, app, sandbox.folder) == {"tenure_runs.args"}
     assert second.refresh().open("letter").read() == b"Dear Ana"
     assert sandbox.sql("SELECT count(*) FROM tenure_runs WHERE kind = 'on_finish'") == [(1,)]
+    sandbox.advance(86400)
+    app.purge()
+    assert places_with(first.id, app, sandbox.folder) == set()
 
 
 def test_on_purge_is_called_first_and_a_failure_erases_nothing(sandbox, apps):
     app, seen = sandbox.open(), []
     job = app.job(with_file)
 
-    @job.on_purge
+    @app.on_purge
     def clean_up(run):
         seen.append(run.result())
         if len(seen) < 3:

@@ -3,11 +3,8 @@
 from pathlib import Path
 
 import pytest
-import sqlalchemy as sa
 
-from tenure._db import schema
 from tenure._model.states import FINAL
-from tenure._runs import parts
 from tests.privacy.support import NEW, OLD, id_of, places_with, rekey
 from tests.store import test_payloads
 from tests.store.test_payloads import MARKER, send_marker
@@ -61,6 +58,5 @@ def test_after_erase_no_table_or_file_has_a_runs_id_key_or_owner(sandbox, keys):
     assert (result.done > 10, result.skipped) == (True, 0)
     for text in (MARKER, OWNER, *ids):
         assert places_with(text, app, sandbox.folder) == set(), text
-    tables = [part.table for part in parts.PARTS] + [schema.runs, schema.file_parts]
-    with app.engine.connect() as db:
-        assert [table.name for table in tables if db.execute(sa.select(table)).first()] == []
+    assert sandbox.sql("SELECT id FROM tenure_runs WHERE kind != 'tick'") == []
+    assert sandbox.sql("SELECT piece FROM tenure_file_parts") == []

@@ -85,19 +85,19 @@ class Claimer:
                     elif taken[lane.number] < share:
                         drained.add(lane.number)
                 if rows:
-                    slots -= len(rows)
                     # RETURNING keeps no order.
                     claims = [tuple.__new__(Claim, row[3:]) for row in sorted(rows, key=_IN_ORDER)]
-                    yield from self._opened(claims)
+                    if claims := self._opened(claims):
+                        slots -= len(claims)
+                        yield claims
             for number in drained:
                 del live[number]
 
-    def _opened(self, claims: list[Claim]) -> Iterator[list[Claim]]:
+    def _opened(self, claims: list[Claim]) -> list[Claim]:
         """Decrypts the claims' payloads, and gives back each run for which that fails."""
         cipher = self._database.dialect.cipher
         if cipher is None and not any(key_id_of(claim.args or "") for claim in claims):
-            yield claims
-            return
+            return claims
         cipher, opened, refused = cipher or self._database.keyring, [], []
         for claim in claims:
             try:
@@ -116,8 +116,7 @@ class Claimer:
                 refused.append(AttemptRecord(*claim[:3], outcome, 0.0))
         if refused:
             attempt_ends.commit(self._database, refused)
-        if opened:
-            yield opened
+        return opened
 
     def _shares(self, live: dict[int, Lane], slots: int) -> tuple[Shares, bool]:
         """How to share the slots among the lanes, and whether that takes all their due runs."""
