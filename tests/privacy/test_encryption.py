@@ -117,7 +117,7 @@ def test_a_changed_or_moved_value_stops_only_its_own_run(sandbox):
 
     mend(), mend_step()
     for run in (bad, waiting):
-        run.recover("resume", by="olga")
+        run.refresh().recover("resume", by="olga")
     sandbox.work()
     assert [bad.refresh().result(), waiting.refresh().result()] == ["a", ["c", "yes"]]
 

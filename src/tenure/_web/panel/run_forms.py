@@ -3,8 +3,8 @@
 A double click sends a form twice. The second must do nothing, and answer as the first did.
 """
 
-from collections.abc import Awaitable, Callable, Sequence
 import contextlib
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, cast
 
 from fastapi import APIRouter, Response
