@@ -12,6 +12,7 @@ def test_a_part_commits_with_the_orms_rows(project):
     assert (run.status, run.attempt, project.skus()) == ("completed", 2, ["a", "b", "c"])
     with run.open("skus") as file:
         assert file.read() == b"abc"
+    assert [item.value for item in run.output()] == ["a", "b", "c"]
     in_database = project.sql("SELECT COUNT(*) FROM tenure_file_chunks") != [(0,)]
     assert in_database == (project.kind != "sqlite")
 

@@ -172,6 +172,38 @@ def test_a_resumed_rerun_takes_the_output_over(sandbox):
     assert values(failed) == values(resumed) == ["one", "two"]
 
 
+@pytest.mark.contract
+def test_output_survives_a_restart(sandbox):
+    @sandbox.app.job(on_interrupt="resume", retries=1)
+    def chat(ctx, turn: int = 0):
+        def answer():
+            ctx.emit(f"answer {turn}")
+            if ctx.attempt == 2:
+                raise OSError
+
+        ctx.emit(f"turn {turn}")
+        ctx.step("answer", answer)
+        ctx.emit(f"end {turn}")
+        if turn < 2:
+            ctx.restart(turn + 1)
+
+    run = sandbox.run(chat)
+    expected = [f"{word} {turn}" for turn in range(3) for word in ("turn", "answer", "end")]
+    assert (run.attempt, values(run), kept(run.output(follow=True))) == (4, expected, expected)
+
+
+def test_undoing_keeps_the_output_and_adds_that_of_the_undos(sandbox):
+    @sandbox.app.job(on_interrupt="resume")
+    def order(ctx):
+        ctx.emit("begin")
+        ctx.once("reserve", lambda db: None, undo=lambda db, result: ctx.emit("released"))
+        ctx.emit("reserved")
+        raise tenure.Failure("No.")
+
+    run = sandbox.run(order)
+    assert (run.status, values(run)) == ("failed", ["begin", "reserved", "released"])
+
+
 def test_a_stopped_job_and_its_cleanup_are_heard(sandbox):
     @sandbox.app.job(budget=5)
     def slow(ctx):

@@ -246,5 +246,6 @@ def export_in_parts(ctx):
         with atomic(batch):
             Product.objects.create(sku=batch.items[0])
             batch.file("skus").write(batch.items[0].encode())
+            ctx.emit(batch.items[0])
             if ctx.attempt == 1 and batch.items == ["b"]:
                 raise OutOfStock

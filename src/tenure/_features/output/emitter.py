@@ -91,6 +91,8 @@ class Emitter(Extension):
     def _said_before(self) -> bool:
         """Whether an item that belongs to no work is one that an earlier attempt has stored."""
         order, attempt = self._journal.order, self._attempt
+        if attempt.claim.ending:
+            return True  # A replay that only looks for the undos does nothing new.
         if order.caught_up:
             return False
         on_own_task = current.get() is attempt
@@ -121,9 +123,10 @@ class Emitter(Extension):
             found = attempt.read(chunks.earlier, attempt.run_id, attempt.claim.output_settled or 0)
             self._last_seq, self._end_byte, self._reached_before, self._works = found
             self._written_byte, self._loaded = self._end_byte, True
-            # The job is about to pass again through all that came after its latest record.
-            latest = self._journal.replay.latest
-            self._withdraw(LOOSE, latest.position if latest else 0)
+            if not attempt.claim.ending:
+                # The job is about to pass again through all that came after its latest record.
+                latest = self._journal.replay.latest
+                self._withdraw(LOOSE, latest.position if latest else 0)
 
     def before_job(self) -> None:
         if not self._attempt.observer.dry_run:
