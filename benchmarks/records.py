@@ -5,6 +5,7 @@ Each read may take at most twice as long as for a run with 100 records. Exits 1 
 
 import argparse
 import sys
+import timeit
 from collections.abc import Callable
 from contextlib import closing
 from typing import Any
@@ -14,7 +15,6 @@ from starlette.testclient import TestClient
 import tenure
 from benchmarks import report
 from benchmarks.databases import Databases
-from benchmarks.lines import median_ms
 from tenure._db import bulk, schema
 from tenure._model.replay import STRIDE
 from tenure._util.text import digest
@@ -43,7 +43,7 @@ def with_records(app: tenure.App, count: int) -> tenure.Run[Any]:
 
 
 def reads(client: TestClient, run: tenure.Run[Any], count: int) -> dict[str, Callable[[], object]]:
-    middle = run.records(limit=count // 2)[-1].cursor
+    middle = f"{count // 2 * STRIDE}.{'0' * 32}"
 
     def get(path: str) -> Callable[[], object]:
         assert "pay:" in client.get(path).text
@@ -55,6 +55,11 @@ def reads(client: TestClient, run: tenure.Run[Any], count: int) -> dict[str, Cal
         "50 over HTTP, from the middle": get(f"/api/runs/{run.id}/records?limit=50&after={middle}"),
         "run.records()": run.records,
     }
+
+
+def best_ms(call: Callable[[], object]) -> float:
+    """The quickest of several tries, which other work on the machine disturbs least."""
+    return 1000 * min(timeit.repeat(call, number=1, repeat=15))
 
 
 def main() -> None:
@@ -76,7 +81,7 @@ def measure(url: str, many: int) -> bool:
         with TestClient(web) as client:
             for count in (FEW, many):
                 for name, call in reads(client, with_records(app, count), count).items():
-                    figures.setdefault(name, []).append(median_ms(call))
+                    figures.setdefault(name, []).append(best_ms(call))
     rows = [[name, f"{a:.2f}", f"{b:.2f}", f"{b / a:.2f}"] for name, (a, b) in figures.items()]
     print(report.table(["ms", f"{FEW} records", f"{many:,} records", "Ratio"], rows))
     return all(b <= LIMIT * a for a, b in figures.values())

@@ -33,10 +33,11 @@ def from_the_failures_page(request, app):
     page, totals = olga.get(f"/failures/group{query}").text, None
     while totals is None or "Go on" in page:
         hidden = re.findall(r'name="(since|until|before|done|skipped)" value="([^"]*)"', page)
-        fields = {name: html.unescape(value) for name, value in hidden}
+        fields = {name: [html.unescape(v) for n, v in hidden if n == name] for name, _ in hidden}
         page = submit(olga, f"/failures/rerun{query}", **fields).text
-        totals = re.search(r"Done for (\d+) run.*?(\d+) runs? skipped|$", page, re.DOTALL).groups()
-    return tuple(map(int, totals))
+        skipped = re.findall(r'<li><span class="strong">(\d+) runs?</span>', page)
+        totals = int(re.search(r"Done for (\d+) run", page)[1]), sum(map(int, skipped))
+    return totals
 
 
 @pytest.mark.parametrize("at_once", [3, 1000])

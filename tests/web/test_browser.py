@@ -176,6 +176,8 @@ def test_every_page_is_accessible_fits_a_phone_and_keeps_text_text(sandbox, jobs
             if violation["impact"] in ("serious", "critical")
         ]
 
+    # A hidden page is not refreshed, so it stays as it is while it is checked.
+    page.add_init_script("Object.defineProperty(document, 'hidden', { value: true })")
     desktop = page.viewport_size
     for name in every_page(sandbox, jobs, web, page):
         page.evaluate(Axe().axe_script)

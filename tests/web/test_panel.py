@@ -216,8 +216,11 @@ def test_tiles_and_the_table_of_jobs_count_the_runs_that_ended_in_the_period(
     for job in (jobs.sync, quick):
         sandbox.run(job, 1)
         job.using(delay=3 * 3600).start(2)
+    flush = jobs.app._runtime.database.flush_metrics  # as a worker does, several times a second
+    flush()
     sandbox.advance(3 * 3600)
     sandbox.work()
+    flush()
     for hours, count in ((1, "1"), (6, "2")):
         visit(tab, web, f"/?hours={hours}")
         for tile, job, column in (
