@@ -14,8 +14,10 @@ from app import app, export_products, import_products
 from cards import cards_of, recent_runs
 from fastapi import Depends, FastAPI, Form, Query, Request, UploadFile
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import RedirectResponse
+from fastapi.responses import JSONResponse, RedirectResponse
 from fastapi.templating import Jinja2Templates
+from orders import report_payment
+from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
 import tenure
@@ -86,6 +88,8 @@ def refused(request: Request, error: HTTPException):
 
 @site.exception_handler(RequestValidationError)
 def incomplete(request: Request, error: Exception):
+    if request.url.path.startswith("/webhooks/"):
+        return JSONResponse({"error": "Send order, charge and paid, as JSON."}, 422)
     return problem(request, 422, "Nothing was started. Choose a CSV file first.")
 
 
@@ -179,6 +183,21 @@ def resume(who: Owner, id: str):
     except tenure.InvalidTransition:
         raise HTTPException(409, "It was not tried again: it no longer needs review.") from None
     return RedirectResponse(f"/#{id}", 303)
+
+
+class Payment(BaseModel):
+    order: int
+    charge: int
+    paid: bool
+
+
+@site.post("/webhooks/payment")
+def payment(request: Request, news: Payment):
+    """The supplier may send the same news twice. Without a secret, nobody is believed."""
+    secret, given = os.environ.get("SHOP_WEBHOOK_SECRET"), request.headers.get("authorization", "")
+    if not (secret and secrets.compare_digest(given.encode(), f"Bearer {secret}".encode())):
+        return JSONResponse({"error": "That is not the webhook's secret."}, 401)
+    return {"taken": report_payment(news.order, news.charge, news.paid)}
 
 
 def own_run(who: str, id: str) -> tenure.Run:

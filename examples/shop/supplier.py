@@ -1,4 +1,4 @@
-"""A made-up supplier on loopback, for sync.py: python supplier.py [--port N] [--products N]"""
+"""A made-up supplier on loopback, for sync.py and orders.py: python supplier.py --help"""
 
 import argparse
 import bisect
@@ -9,6 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
 PAGE_LIMIT = 1000
+ENTRIES = ("/charges", "/refunds", "/shipments", "/recalls")
 
 
 class Supplier(ThreadingHTTPServer):
@@ -22,6 +23,7 @@ class Supplier(ThreadingHTTPServer):
             for n in range(1, products + 1)
         ]
         self.confirmations: list[dict] = []
+        self.ledger: list[dict] = []
         self._numbering = threading.Lock()
 
     def page(self, after: str, limit: int) -> dict:
@@ -33,6 +35,15 @@ class Supplier(ThreadingHTTPServer):
             receipt = {"number": len(self.confirmations) + 1, "key": key, "counts": counts}
             self.confirmations.append(receipt)
         return receipt
+
+    def enter(self, what: str, key: str, details: dict) -> dict:
+        """A charge, a shipment or the reverse. The same key again gets the same entry."""
+        with self._numbering:
+            for entry in self.ledger:
+                if entry["key"] == key:
+                    return entry
+            self.ledger.append(details | {"number": len(self.ledger) + 1, "what": what, "key": key})
+            return self.ledger[-1]
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -49,16 +60,26 @@ class Handler(BaseHTTPRequestHandler):
         for receipt in self.server.confirmations:
             if address.path == f"/confirmations/{receipt['key']}":
                 return self.reply(200, receipt)
+        if address.path == "/ledger":
+            return self.reply(200, {"entries": self.server.ledger})
+        for entry in self.server.ledger:
+            if address.path == f"/ledger/{entry['key']}":
+                return self.reply(200, entry)
         self.reply(404, {"error": "Not found."})
 
     def do_POST(self) -> None:
-        if self.path != "/confirmations":
+        if self.path not in ("/confirmations", *ENTRIES):
             return self.reply(404, {"error": "Not found."})
         try:
-            counts = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))))
+            body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))))
         except ValueError:
             return self.reply(400, {"error": "The body must be JSON."})
-        self.reply(201, self.server.confirm(self.headers.get("Idempotency-Key", ""), counts))
+        key = self.headers.get("Idempotency-Key", "")
+        if self.path not in ENTRIES:
+            return self.reply(201, self.server.confirm(key, body))
+        if not (key and isinstance(body, dict)):
+            return self.reply(400, {"error": "Send a JSON object, and an Idempotency-Key."})
+        self.reply(201, self.server.enter(self.path[1:], key, body))
 
     def reply(self, status: int, body: dict) -> None:
         content = json.dumps(body).encode()

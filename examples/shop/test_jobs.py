@@ -5,6 +5,7 @@ import threading
 import products
 import pytest
 from app import app, export_products, import_products
+from orders import fulfil_order
 from refresh import refresh_catalogue
 from supplier import Supplier
 from sync import sync_supplier
@@ -53,6 +54,36 @@ def test_the_sync(sandbox):
         threading.Thread(target=supplier.serve_forever, daemon=True).start()
         sandbox.assert_interruptible(
             sync_supplier, {"url": supplier.url}, check=check, reset=supplier.confirmations.clear
+        )
+        supplier.shutdown()
+
+
+def test_the_order(sandbox):
+    def state():
+        with app.engine.connect() as db:
+            stock = db.execute(products.table.select()).one().stock
+        return stock, [entry["what"] for entry in supplier.ledger]
+
+    def check(run):
+        assert state() == (4, ["charges", "shipments"])
+
+    def check_undone(run):
+        stock, entries = state()
+        everything = ["charges", "shipments", "recalls", "refunds"]
+        assert stock == 5 and entries in ([], ["charges", "refunds"], everything)
+
+    products.create_table(app.engine)
+    with app.engine.begin() as db:
+        products.upsert(db, [{"sku": "A", "price": 9, "stock": 5}])
+    with Supplier(products=0) as supplier:
+        threading.Thread(target=supplier.serve_forever, daemon=True).start()
+        sandbox.assert_interruptible(
+            fulfil_order,
+            {"order": 1, "sku": "A", "url": supplier.url},
+            signals={"payment:1": True},
+            check=check,
+            check_undone=check_undone,
+            reset=supplier.ledger.clear,
         )
         supplier.shutdown()
 

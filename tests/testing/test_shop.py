@@ -13,5 +13,5 @@ def test_the_shops_own_tests_pass_with_only_the_installed_plugin(tmp_path):
     done = warm.run(
         [sys.executable, "-m", "pytest", "-q"], cwd=folder, capture_output=True, text=True
     )
-    assert (done.returncode, "4 passed" in done.stdout) == (0, True), done.stdout
+    assert (done.returncode, "5 passed" in done.stdout) == (0, True), done.stdout
     assert not list(folder.glob("*.db"))

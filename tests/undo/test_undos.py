@@ -216,3 +216,41 @@ def test_a_jobs_other_tasks_neither_go_on_nor_break_off_the_undos(sandbox):
     run = sandbox.run(trip)
     booked = [each.name for each in run.records()[:3]]
     assert (run.status, seen) == ("failed", [f"undo {name}" for name in reversed(booked)])
+
+
+def test_a_restart_forgets_the_undos(sandbox):
+    undone = []
+
+    @sandbox.app.job(on_interrupt="resume")
+    def turns(ctx, turn: int = 1):
+        ctx.effect("charge", lambda key: turn, undo=lambda key, paid: undone.append(paid))
+        if turn == 2:
+            raise tenure.Failure("Turned down.")
+        ctx.restart(turn=2)
+
+    assert (sandbox.run(turns).status, undone) == ("failed", [2])
+
+
+def test_assert_interruptible_fails_the_job_at_each_point(sandbox):
+    ledger, refund, balances = [], [-30], []
+
+    @sandbox.app.job(on_interrupt="resume")
+    def pay(ctx):
+        ctx.effect(
+            "charge", lambda key: ledger.append(30), undo=lambda *_: ledger.append(refund[0])
+        )
+        ctx.wait_until("pause", 5)
+
+    def prove(**checks):
+        sandbox.assert_interruptible(
+            pay, check=lambda _: ledger == [30], reset=ledger.clear, **checks
+        )
+
+    prove(check_undone=lambda run: balances.append((run.status, *ledger)))
+    assert set(balances) == {("failed",), ("failed", 30, -30)}
+    refund[0] = -20
+    with pytest.raises(AssertionError, match=r"Failure 2 of .* the check returned False"):
+        prove(check_undone=lambda run: sum(ledger) == 0)
+    refund.clear()
+    with pytest.raises(AssertionError, match=r"(?s)Failure 2 of .*needs_review.*IndexError"):
+        prove()

@@ -123,6 +123,7 @@ def show(
         ("queue", run.queue),
         ("status", following.state(run)),
         ("message", run.message),
+        ("ending", run.ending),
         ("why", why),
         *(("in doubt", f"{effect.name} (key {effect.key})") for effect in doubts),
         ("key", run.key),

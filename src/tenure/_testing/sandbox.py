@@ -98,6 +98,7 @@ class Sandbox:
         /,
         *,
         check: Callable[[Run[R]], object],
+        check_undone: Callable[[Run[R]], object] | None = None,
         reset: Callable[[], object] | None = None,
         signals: Mapping[str, Any] | None = None,
     ) -> list[str]:
@@ -107,6 +108,9 @@ class Sandbox:
         was, and `reset()` is called to put back all else. Each of `signals` is sent when it is
         waited for, and other waits time out. In one more run, the job is replayed at every wait,
         and must take the same path. Returns the cuts that were made.
+
+        A job with undos is also failed at each point. Its undos must then succeed, and
+        `check_undone(run)` asserts that they have put everything back.
         """
         __tracebackhide__ = True
         self._require_own(job)
@@ -116,6 +120,7 @@ class Sandbox:
             lambda: job.start(**arguments or {}),
             lambda run: trees.finish(self._worker, self._clock, run, signals or {}),
             check,
+            check_undone,
             reset,
         )
 

@@ -23,6 +23,7 @@ REASONS = {
     "ended": "already ended",
     "in_review": "in review, and so must be marked as cancelled",
     "cancelling": "already asked to cancel",
+    "undoing": "already ending, once its undos are done",
     "not_sleeping": "not delayed, and not waiting for a time",
     "not_stuck": "neither in review nor lost",
     "in_doubt": "with an effect in doubt, which must be resolved first",
@@ -45,6 +46,8 @@ def to_cancel(found: Sequence[Record]) -> Obstacles:
             return "ended"
         if record.row.status == Status.NEEDS_REVIEW:
             return "in_review"
+        if record.row.undoing:
+            return "undoing"
         return "cancelling" if record.row.cancel and record.row.status != Status.PENDING else None
 
     return {each.row.id: code for each in found if (code := obstacle(each))}
@@ -65,7 +68,8 @@ def to_recover(db: StoreConnection, found: Sequence[Record], action: str) -> Obs
         for each in found
         if each.row.status == Status.NEEDS_REVIEW or each.health == Health.LOST
     }
-    doubtful = records.with_doubts(db, list(stuck)) if action == "resume" else set()
+    outstanding = records.outstanding(db, list(stuck)) if action == "resume" else ()
+    doubtful = {row.run_id for row in outstanding if row.state == "in_doubt"}
     others = {each.row.id: "not_stuck" for each in found if each.row.id not in stuck}
     return others | dict.fromkeys(doubtful, "in_doubt")
 

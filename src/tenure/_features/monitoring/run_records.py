@@ -16,12 +16,12 @@ from tenure._db import payloads
 from tenure._db.connection import StoreConnection
 from tenure._db.schema import records as table
 from tenure._db.schema import runs
-from tenure._model.replay import AWAITED
+from tenure._model.replay import AWAITED, UNDO_PREFIX
 from tenure._model.reports import RunRecord
 from tenure._model.values import codec
 from tenure._runs import records
 from tenure._runs.reading import reads
-from tenure._util.text import cleaned, masked
+from tenure._util.text import cleaned, digest, masked
 from tenure._util.units import instant, invalid
 
 TOO_LONG: Any = object()
@@ -71,6 +71,18 @@ def in_doubt(db: StoreConnection, run_id: str, limit: int) -> list[RunRecord]:
 def disputed(db: StoreConnection, run_id: str, limit: int, longest: int) -> list[RunRecord]:
     """What a run did earlier, and had not asked for again when it strayed."""
     return _first(db, run_id, table.c.standing == "disputed", limit, longest)
+
+
+def undos(db: StoreConnection, run_id: str, limit: int) -> list[tuple[RunRecord, RunRecord | None]]:
+    """The newest calls that have an undo, each with its undo's record, once that has one."""
+    has_undo = (table.c.undo_role == "has_undo") & (table.c.state != "not_applied")
+    query = _select(run_id, table.c.ordinal, 0).where(has_undo).order_by(table.c.ordinal.desc())
+    if not (calls := _described(db, run_id, db.rows(query.limit(limit)))):
+        return []
+    names = [UNDO_PREFIX + call.name for call in calls]
+    found = _first(db, run_id, table.c.name_hash.in_([*map(digest, names)]), limit, 0)
+    by_name = {undo.name: undo for undo in found}
+    return [(call, by_name.get(name)) for call, name in zip(calls, names, strict=True)]
 
 
 def _first(

@@ -173,6 +173,18 @@ def output(view: View) -> dict[str, Any] | None:
 
 
 @section(needs="diagnostics")
+def undos(view: View) -> dict[str, Any] | None:
+    """In the order in which they are called. A run that has completed will never call them."""
+    if view.run.status == Status.COMPLETED:
+        return None
+    found = view.read(run_records.undos, view.run.id, RECORDS + 1)
+    begun = any(undo and undo.state != "not_applied" for _, undo in found)
+    return (
+        {"shown": found[:RECORDS], "more": len(found) > RECORDS, "begun": begun} if found else None
+    )
+
+
+@section(needs="diagnostics")
 def records(view: View) -> dict[str, Any] | None:
     """The latest, unless the address says `records_after` or `records_before` which one."""
     query = view.context.request.query_params
