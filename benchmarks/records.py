@@ -39,6 +39,10 @@ def with_records(app: tenure.App, count: int) -> tenure.Run[Any]:
             for n in range(first, min(count, first + CHUNK))
         ]
         database.write(bulk.insert, schema.records, rows, at=1, **shared)
+    if app.engine.dialect.name == "postgresql":
+        # Autovacuum does this within those minutes. Until then, a plan for a tiny table is kept.
+        with app.engine.begin() as connection:
+            connection.exec_driver_sql("ANALYZE tenure_records")
     return run
 
 
