@@ -12,6 +12,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
+from tenure._api import hosted_worker
 from tenure._api.app import App
 from tenure._api.job import Job
 from tenure._runs.runtime import runtime_of
@@ -20,11 +21,29 @@ from tenure.errors import InvalidArguments, NotFound
 
 
 def load_app(target: str) -> App:
-    """`module`, `module:name`, `file.py` or `file.py:name`."""
+    """`module`, `module:name`, `file.py` or `file.py:name`.
+
+    Further lines name modules or files that add to the app, as `app.worker()` finds them.
+    """
+    first, *others = target.split("\n")
+    hosted_worker.importing_app = True
+    try:
+        app = _find_app(first)
+        for source in others:
+            _import(source)
+    finally:
+        hosted_worker.importing_app = False
+    if "gevent.monkey" in sys.modules and "psycopg.waiting" in sys.modules:
+        # psycopg looks for gevent as it is imported, which a worker may have done before the app.
+        importlib.reload(sys.modules["psycopg.waiting"])
+    return app
+
+
+def _find_app(target: str) -> App:
     source, colon, name = target.rpartition(":")
     if not colon or not name.isidentifier():
         source, name = target, ""
-    module = _import_file(Path(source)) if source.endswith(".py") else _import_module(source)
+    module = _import(source)
     if name:
         found = [getattr(module, name, None)]
     elif isinstance(getattr(module, "app", None), App):
@@ -36,10 +55,11 @@ def load_app(target: str) -> App:
             f"{source} has no tenure.App named `{name or 'app'}`. Name yours: -A {source}:NAME."
         )
     runtime_of(found[0]).find_jobs()
-    if "gevent.monkey" in sys.modules and "psycopg.waiting" in sys.modules:
-        # psycopg looks for gevent as it is imported, which a worker may have done before the app.
-        importlib.reload(sys.modules["psycopg.waiting"])
     return found[0]
+
+
+def _import(source: str) -> ModuleType:
+    return _import_file(Path(source)) if source.endswith(".py") else _import_module(source)
 
 
 def _import_module(name: str) -> ModuleType:

@@ -34,7 +34,7 @@ from tenure._cli.common import (
 from tenure._db.errors import Outage
 from tenure._util.processes import die_with_parent
 from tenure._util.text import checked
-from tenure._util.units import invalid, seconds
+from tenure._util.units import address, seconds
 from tenure.errors import Busy, InvalidArguments, InvalidTransition
 
 if TYPE_CHECKING:
@@ -79,7 +79,7 @@ def worker(
     target = require_target(ctx)
     queues = tuple(checked(name, "--queue") for name in queue or ())
     drain = seconds(drain, "--drain")
-    address = None if health is None else _address(health)
+    probes = None if health is None else address(health, "--health")
     if reload:
         return work_and_reload(target)
     fork_server = _fork_before_import(ctx)
@@ -96,18 +96,11 @@ def worker(
         drain=drain,
         until_idle=until_idle,
         max_runs=max_runs,
-        health=address,
+        health=probes,
     )
     supervisor = Supervisor(app, target, settings, fork_server)
     with _handling(dict.fromkeys((signal.SIGTERM, signal.SIGINT), _stopper(supervisor))):
         supervisor.run()
-
-
-def _address(text: str) -> tuple[str, int]:
-    host, _, port = text.rpartition(":")
-    if not (port.isascii() and port.isdigit() and len(port) <= 5 and int(port) < 2**16):
-        raise invalid("--health", text, "a port, or HOST:PORT")
-    return host.strip("[]") or "127.0.0.1", int(port)
 
 
 def _fork_before_import(ctx: typer.Context) -> ForkServer | None:

@@ -1,4 +1,4 @@
-"""Durations, instants, sizes and rates, as users write them and as they are stored."""
+"""Durations, instants, sizes, rates and addresses, as users write them and as they are stored."""
 
 from __future__ import annotations
 
@@ -73,6 +73,13 @@ def size(value: int | str, name: str) -> int:
     if not 1 <= amount <= 2**62:
         raise invalid(name, value, 'a number of bytes, or a size such as "512MB"')
     return int(amount)
+
+
+def address(text: str, name: str) -> tuple[str, int]:
+    host, _, port = text.rpartition(":")
+    if not (port.isascii() and port.isdigit() and len(port) <= 5 and int(port) < 2**16):
+        raise invalid(name, text, "a port, or HOST:PORT")
+    return host.strip("[]") or "127.0.0.1", int(port)
 
 
 def rate(value: str) -> tuple[int, float]:

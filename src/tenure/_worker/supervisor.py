@@ -106,7 +106,7 @@ class Supervisor:
         """Safe in a signal handler."""
         self._kill_at = min(self._kill_at, self._now() + (0 if now else self._settings.drain))
 
-    def run(self) -> None:
+    def run(self, on_ready: Callable[[], None] = lambda: None) -> None:
         app = self._app
         jobs = workload.runnable(self._jobs(), runtime_of(app).database.dialect.async_driver)
         pools = workload.pools_for(jobs, runtime_of(app).registry, self._settings)
@@ -137,6 +137,7 @@ class Supervisor:
                 if self._kill_at == math.inf:
                     names = ", ".join(name for name in app.jobs if name in jobs) or "no jobs"
                     log.info("%s (pid %s) is ready: %s.", self._id, os.getpid(), names)
+                on_ready()
                 self._supervise(active, services)
                 self._drain(active, services)
             finally:
