@@ -6,7 +6,6 @@ import time
 import tenure
 from benchmarks import timing
 from benchmarks.sides.tenure_site import Site
-from tenure._features.limits.usage import Limits
 from tenure._model.start_request import lane_of
 from tenure._runs.claiming.claims import Claimer
 from tenure._runs.claiming.lanes import Lane
@@ -26,7 +25,7 @@ def _claims(backlog: int) -> float:
         sync.start_many([{"tenant": 0}] * len(batch))
     site.analyze()
     claimer = Claimer(app._runtime.database, "bench")
-    limits = Limits(("sync",), None, True, None)
+    limits = app._runtime.registry.limits_by_job()["sync"]
     lane = Lane(lane_of("sync", "default"), "sync", "default", True, 0, limits)
     times = []
     for tenant in range(1, 41):

@@ -33,6 +33,10 @@ def test_show_names_what_holds_a_run_back(database, shell, app, cli):
     assert why(jobs["single"].start()) == "The job is at its concurrency limit of 1."
     begun(jobs["per_shop"].start(1))
     assert "Its partition is at" in why(jobs["per_shop"].start(1))
+    used = {each["name"]: each for each in cli.json("limits")}
+    assert [used[name]["held_back"] for name in ("hourly", "single", "per_shop")] == [1, 1, 1]
+    assert (used["hourly"]["taken"], used["single"]["running"]) == (1, 1)
+    assert "1 of 1 in 60 min" in cli("limits")
     other_shop = jobs["per_shop"].start(2)
     assert "free slot" in why(other_shop)
 

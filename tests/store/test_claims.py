@@ -3,6 +3,7 @@
 import random
 from collections import Counter
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 import sqlalchemy as sa
@@ -10,8 +11,8 @@ import sqlalchemy as sa
 import tenure
 from tenure._db import bulk, schema
 from tenure._db.database import QueryOptions
-from tenure._features.limits import usage
-from tenure._features.limits.usage import Limits
+from tenure._features.limits import counters
+from tenure._model.limits import own_limits
 from tenure._model.start_request import lane_of, placement
 from tenure._runs.claiming import lanes
 from tenure._runs.claiming.claims import Claimer
@@ -34,9 +35,9 @@ class Backlog:
         self.runs = {}
 
     def declare(self, job, queue="default", concurrency=None, partitioned=False, rate=None):
-        limits = Limits((job,), concurrency, partitioned, rate)
-        limited = concurrency or partitioned or rate
-        lane = Lane(lane_of(job, queue), job, queue, True, 0, limits if limited else None)
+        own = own_limits(job, rate, concurrency, "{tenant}" if partitioned else None)
+        limits = tuple(replace(limit, jobs=(job,)) for limit in own)
+        lane = Lane(lane_of(job, queue), job, queue, True, 0, limits or None)
         self.lanes[lane.number] = lane
 
     def add(self, jobs, *, queue="default", priority=0, tenant=None):
@@ -109,7 +110,7 @@ def test_the_order_holds_when_a_claim_lies_in_its_lanes_unlike_the_last(backlog)
 
 @pytest.mark.parametrize(
     "limits",
-    [{}, {"concurrency": 50}, {"rate": (500, 60)}, {"partitioned": True, "concurrency": 50}],
+    [{}, {"concurrency": 50}, {"rate": "500/minute"}, {"partitioned": True, "concurrency": 50}],
     ids=["none", "concurrency", "rate", "partition"],
 )
 def test_round_trips_do_not_grow_with_the_job_types(backlog, limits):
@@ -127,7 +128,7 @@ def test_round_trips_do_not_grow_with_the_job_types(backlog, limits):
 
 @pytest.mark.parametrize(
     "limits",
-    [{"concurrency": 1}, {"rate": (1, 3600)}, {"partitioned": True, "concurrency": 1}],
+    [{"concurrency": 1}, {"rate": "1/hour"}, {"partitioned": True, "concurrency": 1}],
     ids=["concurrency", "rate", "partition"],
 )
 def test_jobs_at_their_limit_cost_another_no_transaction(backlog, limits):
@@ -150,7 +151,7 @@ def test_jobs_at_their_limit_cost_another_no_transaction(backlog, limits):
 def test_a_limit_counts_over_all_queues_and_leaves_its_slots_to_others(backlog):
     for queue in "ab":
         backlog.declare("three", queue, concurrency=3)
-        backlog.declare("paced", queue, rate=(4, 3600))
+        backlog.declare("paced", queue, rate="4/hour")
         backlog.declare("each", queue, concurrency=2, partitioned=True)
         backlog.add(["three", "paced"] * 10, queue=queue)
         backlog.add(["each"] * 10, queue=queue, tenant="a")
@@ -166,7 +167,7 @@ def test_a_limit_s_lock_that_stays_held_holds_up_no_other_job(backlog):
     backlog.claim(2)
 
     def claim_beside_the_lock(db):
-        usage.lock(db, "stuck")
+        counters.lock(db, "stuck")
         with backlog.database.using_options(QueryOptions(lock_wait=0.2)):
             return backlog.jobs(4)
 

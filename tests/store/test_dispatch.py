@@ -34,8 +34,9 @@ class Worker:
         self.running, self.ended = [], []
         pools = dict.fromkeys(self.jobs, Pool(SLOTS, True, lambda job: 0))
         heartbeat = SimpleNamespace(identity={"id": "worker"}, strays=False, listening=True)
+        limits = app._runtime.registry.limits_by_job()
         self.dispatch = Dispatch(
-            app._runtime.database, self, heartbeat, pools, Settings(), lambda: None
+            app._runtime.database, self, heartbeat, pools, Settings(), limits, lambda: None
         )
 
     def end_all(self):

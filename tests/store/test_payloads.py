@@ -21,7 +21,7 @@ READABLE = """
     runs.key runs.tags runs.counts records.name output.step files.location files.first_step
     waits.waits revisits.children schedules.expression schedules.options
     workers.jobs workers.queues workers.fault locks.name locks.process failed_evictions.cause
-    encryption.in_use encryption.retired
+    workers.limits encryption.in_use encryption.retired
 """
 """The columns of unbounded text that hold only names, keys, counts and Tenure's own words."""
 

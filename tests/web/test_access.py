@@ -60,7 +60,7 @@ TABLE = [
     ("GET", "/start", None, ("sign-in", 200, 200, 200)),
     *(
         ("GET", path, None, ("sign-in", 403, 403, 200))
-        for path in ("/workers", "/queues", "/schedules", "/locks", "/workers/{id}")
+        for path in ("/workers", "/queues", "/limits", "/schedules", "/locks", "/workers/{id}")
     ),
     *(
         ("GET", path, None, ("sign-in", 403, 403, 200))

@@ -132,6 +132,7 @@ def every_page(sandbox, jobs, web, page):
         "skipping": "/bulk?do=rerun&scope=all&status=failed",
         "queues": "/queues",
         "workers": "/workers",
+        "limits": "/limits",
         "locks": "/locks",
         "schedules": "/schedules",
         "schedule": "/schedules/edit?" + urlencode({"id": NASTY}),

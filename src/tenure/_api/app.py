@@ -16,6 +16,7 @@ from tenure._api.run import Run, read_run, snapshot_of
 from tenure._api.schedule import Schedule, schedule_of
 from tenure._model.hidden_runs import ON_FINISH, ON_PURGE
 from tenure._model.job_options import Declaration, JobOptions, checked_defaults
+from tenure._model.limits import Limit, Template, checked_limit
 from tenure._model.start_request import StartHook
 from tenure._runs.registry import Middleware, MiddlewareFunction
 from tenure._runs.runtime import Handle, Runtime
@@ -127,6 +128,22 @@ class App(Handle):
         if declared := self._runtime.registry.declared.get(checked(name, "A job's name")):
             return self._jobs[declared.name]
         return Job(RemoteStarter(self._runtime, name, {}))
+
+    def limit(
+        self,
+        name: str,
+        *,
+        rate: str | None = None,
+        concurrency: int | None = None,
+        per: Template | None = None,
+    ) -> Limit:
+        """Declares a limit that holds over all workers, and all jobs that have it in `limits`.
+
+        `rate`, such as `"600/minute"`, bounds the starts in any window of that length, and
+        `concurrency` the runs at once. With `per`, a template of the jobs' arguments such as
+        `"{account}"`, each value has that allowance to itself.
+        """
+        return self._runtime.registry.add_limit(checked_limit(name, rate, concurrency, per))
 
     def around_attempt(self, function: M, /) -> M:
         """Wraps each attempt in `function(ctx)`, a generator that yields once, for the job."""
@@ -243,6 +260,8 @@ class App(Handle):
 
     def purge(self) -> int:
         """Removes all that has expired, as workers do bit by bit. Returns the runs concerned."""
+        while on_use.counters.forget_values(self._runtime.database):
+            pass
         return sum(iter(lambda: on_use.purging.purge_batch(self._runtime, call_hooks=True), 0))
 
     def migrate(self) -> None:

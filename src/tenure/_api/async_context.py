@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from tenure._features.children.maps import MappedRuns
     from tenure._features.files.batch_files import BatchFile
     from tenure._features.files.result_files import AsyncFile
+    from tenure._model.limits import Limit
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -64,6 +65,12 @@ class AsyncContext(BaseContext):
 
     async def sleep(self, seconds: Duration) -> None:
         await self._attempt.spawn(sleep, self._attempt, seconds)
+
+    async def throttle(self, limit: Limit, cost: int = 1) -> None:
+        await self._attempt.spawn(self._throttle, limit, cost)
+
+    async def pause_limit(self, limit: Limit, seconds: Duration) -> None:
+        await self._attempt.spawn(self._pause_limit, limit, seconds)
 
     def stage(self, name: str, budget: Duration | None = None) -> _Stage:
         replay = None if budget is None else self._journal.replay

@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from tenure._features.messages.receiving import Receiver
     from tenure._features.output.emitter import Emitter
     from tenure._features.undo.undos import Undos
+    from tenure._model.limits import Limit
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -111,6 +112,16 @@ class BaseContext(batches.AttemptHandle):
         if not (0 <= done <= BIGGEST and 0 <= (total or 0) <= BIGGEST):
             raise invalid("progress", (done, total), "zero or more")
         self._live.require_stages().progress(int(done), None if total is None else int(total))
+
+    def _throttle(self, limit: Limit, cost: int) -> None:
+        from tenure._features.limits import throttling
+
+        throttling.throttle(self._live, limit, cost, sleep)
+
+    def _pause_limit(self, limit: Limit, duration: Duration) -> None:
+        from tenure._features.limits import throttling
+
+        throttling.pause(self._live, limit, duration)
 
     def _stage(self, name: str, budget: Duration | None) -> AbstractContextManager[Stage]:
         from tenure._attempt.attempt import inside
@@ -194,6 +205,17 @@ class Context(BaseContext):
     def sleep(self, seconds: Duration) -> None:
         """Sleeps, and wakes for a stop."""
         sleep(self._attempt, seconds)
+
+    def throttle(self, limit: Limit, cost: int = 1) -> None:
+        """Takes `cost` from the limit's rate, and sleeps as `sleep` does until that is possible.
+
+        A replay takes nothing until it has caught up, except inside a function that really runs.
+        """
+        self._throttle(limit, cost)
+
+    def pause_limit(self, limit: Limit, seconds: Duration) -> None:
+        """Holds the limit, or this run's value of it, for everyone. This run itself goes on."""
+        self._pause_limit(limit, seconds)
 
     @contextmanager
     def stage(self, name: str, budget: Duration | None = None) -> Iterator[None]:

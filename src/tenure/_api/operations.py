@@ -5,6 +5,7 @@ They need SQLAlchemy, so those classes reach them through `on_use`, which import
 
 from tenure._features.actions import actions, reruns
 from tenure._features.files import files, storage
+from tenure._features.limits import counters
 from tenure._features.locks import lock
 from tenure._features.messages import inbox, sending
 from tenure._features.monitoring import run_records, stats
@@ -19,6 +20,7 @@ from tenure._runs.starting import starts
 
 __all__ = [
     "actions",
+    "counters",
     "editing",
     "erasing",
     "files",

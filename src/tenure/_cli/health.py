@@ -24,6 +24,7 @@ _SHOWN = 3
 
 def register(cli: typer.Typer) -> None:
     cli.command()(stats)
+    cli.command()(limits)
     cli.command()(doctor)
 
 
@@ -74,6 +75,37 @@ def stats(ctx: typer.Context, json: Json = False) -> None:
                 for t in ticks.values()
             ),
         )
+
+
+def limits(ctx: typer.Context, json: Json = False) -> None:
+    """Show each limit's use, and how many runs it holds back."""
+    from tenure._features.monitoring import limit_use
+
+    found = limit_use.listing(runtime_of(get_app(ctx)))
+    if json:
+        print_json(found)
+        return
+    if not found:
+        say("No live worker has a limit. To see those in your code, name your app with -A.")
+        return
+    print_table(
+        ("LIMIT", "PER", "RUNNING", "RATE", "FULL VALUES", "HELD BACK", "PAUSED UNTIL", "JOBS"),
+        (
+            (
+                limit.name if limit.shared else f"{limit.name} (its own)",
+                limit.per,
+                limit.describe_concurrency(),
+                limit.describe_rate(),
+                limit.full_values,
+                limit.describe_held_back(),
+                limit.paused_until,
+                ", ".join(limit.jobs) or None,
+            )
+            for limit in found
+        ),
+    )
+    if any(limit.per for limit in found):
+        say("A limit with PER shows its busiest value.")
 
 
 def doctor(

@@ -439,6 +439,7 @@ workers = _table(
     word("node"),  # The Galera node that it is connected to.
     text("jobs", nullable=False),  # JSON.
     text("queues", nullable=False),  # JSON.
+    text("limits"),  # JSON.
     big("lease", nullable=False),
     big("registered_at", nullable=False),
     big("beat_at", nullable=False),
@@ -461,14 +462,17 @@ published_jobs = _table(
 
 pauses = _table("pauses", word("queue", primary_key=True), big("at", nullable=False))
 
-# One row for each limit, which is locked while the limit is counted.
+# One row for each limit, which is locked while the limit is counted. A limit with `per` has one
+# more for each value in use, whose name ends in the value's digest.
 limit_locks = _table(
     "limit_locks",
     word("name", primary_key=True),
-    big("starts", nullable=False),  # How many attempts have ever begun under its rate.
+    big("starts", nullable=False),  # How much has ever been taken from its rate.
+    big("paused_until"),
+    big("expires_at"),  # When a value's row holds nothing back any more, and is deleted.
 )
 
-# One row for each recent claim under a rate.
+# One row for each recent claim or `ctx.throttle` under a rate.
 limit_starts = _table(
     "limit_starts",
     word("name", primary_key=True),

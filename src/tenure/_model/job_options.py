@@ -14,6 +14,8 @@ from typing import Any, TypedDict, get_args
 
 from tenure._model.cron import CronExpression
 from tenure._model.hidden_runs import HIDDEN_PREFIX, is_hidden
+from tenure._model.limits import Limit, own_limits
+from tenure._model.limits import Template as Template
 from tenure._model.reports import Keep
 from tenure._model.retry import Backoff, RetryOn, checked_retry_on
 from tenure._model.states import FOLLOWING, IfRunning, OnInterrupt
@@ -47,8 +49,6 @@ def _makes_coroutine(function: Callable[..., Any]) -> bool:
     return any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
 
 
-Template = str | Callable[..., str]
-
 PRIORITY_LIMIT = 1_000_000_000
 
 
@@ -70,6 +70,7 @@ class JobOptions(TypedDict, total=False):
     concurrency: int | None
     partition: Template | None
     rate: str | None
+    limits: Iterable[Limit]
     memory: int | str | None
     max_pending: int | None
     keep: Keep
@@ -108,8 +109,7 @@ class Declaration:
         if self.retry_on is not None and "retries" not in options:
             raise self._error("has `retry_on`, which needs `retries`")
         self.on_interrupt = options.get("on_interrupt", "review")
-        self.concurrency = _given(options.get("concurrency"), whole, "concurrency", 1)
-        self.rate = _given(options.get("rate"), units.rate)
+        self.limits = self._limits(options)
         self.memory = _given(options.get("memory"), units.size, "memory")
         self.max_pending = _given(options.get("max_pending"), whole, "max_pending", 1)
         self.keep = options.get("keep", Keep())
@@ -118,6 +118,26 @@ class Declaration:
         self.published_hooks: int | None = None
         """For a job that is started by name, the hooks that its workers' app declares."""
         self._check()
+
+    def _limits(self, options: JobOptions) -> tuple[Limit, ...]:
+        """The job's own limits, and then those that it names. Their `per` becomes its partition."""
+        given = options.get("limits", ())
+        named = list(given) if isinstance(given, Iterable) else [given]
+        if not all(isinstance(limit, Limit) for limit in named):
+            raise invalid("limits", given, "a list of what `app.limit` returned")
+        own = own_limits(self.name, options.get("rate"), options.get("concurrency"), self.partition)
+        for limit in named:
+            if limit.per is None:
+                continue
+            if self.partition not in (None, limit.per):
+                raise self._error(
+                    f"has the partition {self.partition!r}, and its limit {limit.name!r} counts "
+                    f"per {limit.per!r}. A job's `partition` and each `per` must be one template"
+                )
+            if not callable(limit.per):
+                self._check_template("per", limit.per)
+            self.partition = limit.per
+        return (*own, *dict.fromkeys(named))
 
     def _schedule(self, cron: str, options: JobOptions) -> CronExpression:
         if "on_interrupt" not in options:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import AsyncIterator, Callable, Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from tenure._model.hidden_runs import is_hidden
 from tenure._model.job_options import Declaration
+from tenure._model.limits import Limit
 from tenure._model.start_request import StartHook
 from tenure._util.units import invalid
 from tenure.errors import InvalidArguments
@@ -72,6 +74,8 @@ class Registry:
     def __init__(self) -> None:
         self.declared: dict[str, Declaration] = {}
         """By name and by alias."""
+        self.limits: dict[str, Limit] = {}
+        """Those that `app.limit` has declared, by name."""
         self.hooks = Hooks()
         self.on_start: list[StartHook] = []
         self.middleware: list[Middleware] = []
@@ -82,7 +86,31 @@ class Registry:
         for index, name in enumerate(names):
             if name in self.declared or name in names[:index]:
                 raise InvalidArguments(f"Two jobs answer to {name!r}. Give one another `name`.")
+        for limit in declaration.limits:
+            if not limit.own and self.limits.get(limit.name) != limit:
+                raise InvalidArguments(f"Job {names[0]} names {limit.name!r}, another app's limit.")
         self.declared |= dict.fromkeys(names, declaration)
+
+    def add_limit(self, limit: Limit) -> Limit:
+        if self.limits.setdefault(limit.name, limit) != limit:
+            raise InvalidArguments(f"Two different limits have the name {limit.name!r}.")
+        return limit
+
+    def all_limits(self) -> list[Limit]:
+        """The shared limits and the jobs' own, each with the jobs that it holds for."""
+        jobs: dict[Limit, list[str]] = {limit: [] for limit in self.limits.values()}
+        for name, declaration in self.declared.items():
+            for limit in declaration.limits:
+                jobs.setdefault(limit, []).append(name)
+        return [replace(limit, jobs=tuple(names)) for limit, names in jobs.items()]
+
+    def limits_by_job(self) -> dict[str, tuple[Limit, ...]]:
+        """By name and by alias, for the jobs that have any."""
+        found: dict[str, tuple[Limit, ...]] = {}
+        for limit in self.all_limits():
+            for job in limit.jobs:
+                found[job] = (*found.get(job, ()), limit)
+        return found
 
     def job_names(self) -> dict[str, str]:
         """Maps each name and alias to the job's name."""

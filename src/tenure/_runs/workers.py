@@ -41,7 +41,7 @@ class WorkerStatus:
 
     @cached_property
     def jobs(self) -> dict[str, dict[str, Any]]:
-        """The names that it answers to, each with that job's limits."""
+        """The names that it answers to, each with what it publishes of that job."""
         return dict(json.loads(self.row.jobs))
 
     @cached_property

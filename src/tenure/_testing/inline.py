@@ -15,11 +15,11 @@ from tenure._attempt.error_reports import log_failure
 from tenure._attempt.stops import YIELDED
 from tenure._features.children import deadlocks
 from tenure._features.keys.settling import LineSettler
-from tenure._features.limits.usage import Limits
 from tenure._features.messages.forwarding import Forwarder
 from tenure._features.waits import revisits
 from tenure._model.attempts import AttemptRecord, Claim, Report
 from tenure._model.hidden_runs import is_hidden
+from tenure._model.limits import Limit
 from tenure._model.messages import AttemptMessage
 from tenure._model.start_request import lane_of
 from tenure._runs.claiming import lanes
@@ -95,7 +95,7 @@ class InlineWorker:
         """Partitions take turns here too, but no limit holds a run back."""
         declared, limits = self._runtime.workable().get(job), None
         if declared is not None and declared.partition is not None:
-            limits = Limits(declared.names, None, True, None)
+            limits = (Limit(declared.name, per=declared.partition, own=True),)
         hooks = self._registry.hooks.bits_of(job)
         return Lane(lane_of(job, queue), job, queue, not is_hidden(job), hooks, limits, only)
 

@@ -19,6 +19,7 @@ from tenure._features.output.live_log import LiveLogs
 from tenure._features.remote import published
 from tenure._features.schedules.scheduler import Scheduler
 from tenure._features.waits import revisits
+from tenure._model import limits
 from tenure._model.attempts import ServiceName, service_lock
 from tenure._model.hidden_runs import is_hidden, kind_of
 from tenure._runs import wakeups, workers
@@ -57,11 +58,19 @@ class ServiceGroup:
         self._draining_unwritten = False
         self._schedule_edited = threading.Event()
         identity = _identity(worker, active, pools, settings, runtime.lease)
+        registry = runtime.registry
+        identity["limits"] = limits.dump(registry.all_limits())
         heartbeat = self._heartbeat = Heartbeat(
             database, active, identity, runtime.lease, self._on_notifications
         )
         dispatch = self._dispatch = Dispatch(
-            database, active, heartbeat, pools, settings, self._on_recorded
+            database,
+            active,
+            heartbeat,
+            pools,
+            settings,
+            registry.limits_by_job(),
+            self._on_recorded,
         )
         maintenance = self._maintenance = Maintenance(runtime, active)
         progress = ProgressSaver(database, active)
@@ -84,7 +93,13 @@ class ServiceGroup:
         if settings.only is None:
             scheduler = Scheduler(runtime, settings.queues, lambda: heartbeat.listening)
             add("schedules", scheduler.tick, wakeup=self._schedule_edited)
-            add("purge", maintenance.purge, maintenance.sample, statement_timeout=60)
+            add(
+                "purge",
+                maintenance.purge,
+                maintenance.sample,
+                maintenance.forget_values,
+                statement_timeout=60,
+            )
 
     def _add(
         self,
@@ -200,9 +215,6 @@ def _identity(
     described = {
         name: {
             "name": name if is_hidden(name) else job.name,
-            "concurrency": job.concurrency,
-            "partitioned": job.partition is not None,
-            "rate": job.rate and {"count": job.rate[0], "seconds": job.rate[1]},
         }
         for name, job in active.jobs.items()
         if name in pools

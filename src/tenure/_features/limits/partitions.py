@@ -11,7 +11,7 @@ import itertools
 import math
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,8 +19,9 @@ import sqlalchemy as sa
 
 from tenure._db.connection import StoreConnection, built_once, number_param
 from tenure._db.dialects.base import Dialect
-from tenure._db.dialects.batch_sql import Probe
+from tenure._db.dialects.batch_sql import MOST_ROWS, Probe
 from tenure._db.schema import runs
+from tenure._features.limits.usage import Limits, Usage
 from tenure._runs.claiming import lanes
 
 Position = tuple[int, str]
@@ -49,36 +50,46 @@ class Turns:
 class Search:
     """Chooses up to `want` runs of one lane."""
 
-    def __init__(
-        self, lane: int, want: int, turns: Turns, running: Counter[str | None], limit: int | None
-    ) -> None:
+    def __init__(self, lane: int, want: int, turns: Turns, used: Usage, limits: Limits) -> None:
+        """`limits` are those of the lane's limits that count for each partition."""
         self.lane = lane
-        self.chosen: list[tuple[str, Position | None]] = []
-        """Each run's id and position, in turn."""
+        self.chosen: list[Any] = []
+        """The rows of the runs, in turn."""
         self.exhausted = False
         """No other run of the lane could begin now."""
         self.want = want
+        self.limits = limits
         self._turns = turns
-        self._running = running
-        self._limit = limit
-        self.full = {key for key in running if key and not self._has_room(running, key)}
-        self.unpartitioned: list[str] = []
+        self._used = used
+        self.unchecked = {key for limit in limits for key in used.running_values(limit)}
+        """The partitions that were met, and whose room is not known yet."""
+        self._room: dict[str | None, int] = {}
+        self.full: set[str] = set()
+        self.unpartitioned: list[Any] = []
         self._next: dict[Position, Position | None] = {}
-        self._ids: dict[Position, list[str]] = {}
+        self._runs: dict[Position, list[Any]] = {}
         self._whole: set[Position] = set()
-        """The partitions whose due runs are all in `_ids`."""
+        """The partitions whose due runs are all in `_runs`."""
 
-    def pass_turns(self) -> None:
-        """Called once the chosen runs are claimed."""
+    def pass_turns(self, claimed: Container[str]) -> None:
         last = self._turns.last
-        for rank, key in [position for _, position in self.chosen if position]:
-            last.pop(rank, None)
-            last[rank] = key
+        for run in self.chosen:
+            if run.partition_key and run.id in claimed:
+                last.pop(run.rank, None)
+                last[run.rank] = run.partition_key
         for rank in list(last)[:-_REMEMBERED]:
             del last[rank]
 
-    def _has_room(self, running: Counter[str | None], key: str | None) -> bool:
-        return self._limit is None or running[key] < self._limit
+    def note_rooms(self) -> None:
+        """Called once the counters of the unchecked partitions are loaded."""
+        for key in self.unchecked - self._room.keys():
+            self._room[key] = self._used.room(self.limits, key)
+            if key and not self._room[key]:
+                self.full.add(key)
+        self.unchecked.clear()
+
+    def _has_room(self, dealt: Counter[str | None], key: str | None) -> bool:
+        return dealt[key] < self._room[key]
 
     def first_steps(self) -> list[tuple[Position, int]]:
         latest = next(reversed(self._turns.last.items()), None)
@@ -94,15 +105,16 @@ class Search:
         ahead = ahead[:count]
         self._turns.long.difference_update(ahead)
         rows = min(self.want, self.want // max(len(ahead), 1) + 1) + 1
-        return [(position, self.want + 1), *(((rank, each), rows) for each in ahead)]
+        # Reading further where many partitions are full gets past them in fewer steps.
+        here = min(self.want + 1 + min(len(self.full), _SHORTCUTS_AT_ONCE), MOST_ROWS)
+        return [(position, here), *(((rank, each), rows) for each in ahead)]
 
     def learn(self, after: Position, rows: Sequence[Any], limit: int) -> None:
         """Notes the partitions in these rows, which follow `after` in the index."""
         previous, seen = after, False
         for position, group in itertools.groupby(rows, lambda row: (row.rank, row.partition_key)):
-            self._ids[position] = max(
-                self._ids.get(position, []), [row.id for row in group], key=len
-            )
+            self._runs[position] = max(self._runs.get(position, []), list(group), key=len)
+            self.unchecked.add(position[1])
             self._next[previous] = position
             if seen:
                 self._whole.add(previous)
@@ -116,11 +128,8 @@ class Search:
 
     def choose(self) -> Position | None:
         """Chooses from what is known. Returns the position after which more should be read."""
-        running, self.chosen = self._running.copy(), []
-        for run_id in self.unpartitioned:
-            if self._has_room(running, None):
-                running[None] += 1
-                self.chosen.append((run_id, None))
+        dealt: Counter[str | None] = Counter()
+        self.chosen = self.unpartitioned[: self._room.get(None, 0)]
         before = _START
         while len(self.chosen) < self.want:
             if before not in self._next:
@@ -128,13 +137,13 @@ class Search:
             if (first := self._next[before]) is None:
                 self.exhausted = True
                 return None
-            ring, before, unknown = self._ring(before, first[0], running)
-            if not self._deal(ring, running) or unknown:
+            ring, before, unknown = self._ring(before, first[0], dealt)
+            if not self._deal(ring, dealt) or unknown:
                 return unknown
         return None
 
     def _ring(
-        self, before: Position, rank: int, running: Counter[str | None]
+        self, before: Position, rank: int, dealt: Counter[str | None]
     ) -> tuple[list[Position], Position, Position | None]:
         """The rank's partitions with room, in turn, its last position, and the first unread one."""
         last = self._turns.last.get(rank)
@@ -147,7 +156,7 @@ class Search:
             following = self._next[position]
             if following and following[0] == rank and not (wrapped and following > stopped_at):
                 position = following
-                if self._has_room(running, position[1]):
+                if self._has_room(dealt, position[1]):
                     ring.append(position)
             elif wrapped:
                 break
@@ -155,43 +164,47 @@ class Search:
                 position, end, wrapped = before, position, True
         return ring, end, None
 
-    def _deal(self, ring: list[Position], running: Counter[str | None]) -> bool:
+    def _deal(self, ring: list[Position], dealt: Counter[str | None]) -> bool:
         """Takes a run of each partition in turn. Returns whether they have no more to give."""
         for depth in itertools.count():
             remaining = []
             for position in ring:
-                ids = self._ids[position]
-                if not self._has_room(running, position[1]):
+                due = self._runs[position]
+                if not self._has_room(dealt, position[1]):
                     continue
-                if depth == len(ids) and position in self._whole:
+                if depth == len(due) and position in self._whole:
                     continue
-                if depth == len(ids) or len(self.chosen) >= self.want:
+                if depth == len(due) or len(self.chosen) >= self.want:
                     return False
-                running[position[1]] += 1
-                self.chosen.append((ids[depth], position))
+                dealt[position[1]] += 1
+                self.chosen.append(due[depth])
                 remaining.append(position)
             if not (ring := remaining):
                 break
         return True
 
     def scan(self, db: StoreConnection) -> None:
-        """Reads past the runs of full partitions, which have too many priorities to step over."""
+        """Reads past the runs of full partitions, where there are too many to step over."""
         if (began := time.monotonic()) < self._turns.scan_after:
             return
-        running = self._running.copy()
+        self.unchecked.update(*map(self._used.all_values, self.limits))
+        _check_rooms([self], self._used)
         full = db.dialect.pack(list(self.full))
         rows = db.rows(_outside(db.dialect), in_lane=self.lane, full=full, most=self.want)
-        for run_id, rank, key in rows:
-            if self._has_room(running, key):
-                running[key] += 1
-                self.chosen.append((run_id, (rank, key)))
+        self.unchecked.update(row.partition_key for row in rows)
+        _check_rooms([self], self._used)
+        dealt: Counter[str | None] = Counter()
+        for row in rows:
+            if self._has_room(dealt, row.partition_key):
+                dealt[row.partition_key] += 1
+                self.chosen.append(row)
         self.exhausted = len(rows) < self.want
         if not rows:
             ended = time.monotonic()
             self._turns.scan_after = ended + _REST_AFTER_SCAN * (ended - began)
 
 
-def run(db: StoreConnection, searches: Sequence[Search]) -> None:
+def run(db: StoreConnection, searches: Sequence[Search], used: Usage) -> None:
     """Carries out the searches together, so that their number adds no round trips."""
     if not searches:
         return
@@ -199,7 +212,9 @@ def run(db: StoreConnection, searches: Sequence[Search]) -> None:
     # Runs from before the job had a `partition` are not in its index. They go in their old order.
     fronts = pack([Probe(search.want, search.lane) for search in searches])
     for row in db.rows(_unpartitioned(db.dialect), probes=fronts):
-        searches[row.probe].unpartitioned.append(row.id)
+        searches[row.probe].unpartitioned.append(row)
+        searches[row.probe].unchecked.add(None)
+    _check_rooms(searches, used)
     steps = [(search, *step) for search in searches for step in search.first_steps()]
     for _ in range(_STATEMENTS):
         # Keys are of one length, so a longer one lies between this key and the next.
@@ -209,6 +224,7 @@ def run(db: StoreConnection, searches: Sequence[Search]) -> None:
             found[row.probe].append(row)
         for (search, after, limit), rows in zip(steps, found, strict=True):
             search.learn(after, rows, limit)
+        _check_rooms(searches, used)
         unknown = {search: search.choose() for search in dict.fromkeys(s for s, _, _ in steps)}
         steps = [
             (search, *step)
@@ -223,9 +239,16 @@ def run(db: StoreConnection, searches: Sequence[Search]) -> None:
             search.scan(db)
 
 
+def _check_rooms(searches: Sequence[Search], used: Usage) -> None:
+    """Only partitions that a search meets are looked up, so the number of others is no matter."""
+    used.load((limit, key) for each in searches for limit in each.limits for key in each.unchecked)
+    for search in searches:
+        search.note_rooms()
+
+
 @built_once
 def _outside(dialect: Dialect) -> sa.Executable:
-    columns = (runs.c.id, runs.c.rank, runs.c.partition_key)
+    columns = (*lanes.ORDER, runs.c.partition_key)
     query = lanes.first_in_lane(dialect, number_param("in_lane"), *columns)
     has_room = runs.c.partition_key.is_not(None) & ~dialect.among(runs.c.partition_key, "full")
     found: sa.Executable = query.where(has_room).limit(lanes.MOST)
@@ -236,7 +259,7 @@ def _outside(dialect: Dialect) -> sa.Executable:
 def _unpartitioned(dialect: Dialect) -> sa.Executable:
     columns = (*lanes.ORDER, runs.c.partition_key)
     found = dialect.probes.results(lambda lane, *_: lanes.first_in_lane(dialect, lane, *columns))
-    query = sa.select(found.c.probe, found.c.id).where(found.c.partition_key.is_(None))
+    query = sa.select(found).where(found.c.partition_key.is_(None))
     return query.order_by(found.c.rank, found.c.due_at, found.c.id)
 
 

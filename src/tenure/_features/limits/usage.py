@@ -1,174 +1,167 @@
-"""How much of each limit is in use.
+"""How much of each limit is in use, and so how many more runs may begin.
 
-Each limit has a row to lock. Counting under that lock makes the limit hold over all workers.
+A `value` is the digest of a run's partition. A limit without `per` counts all values as one.
 """
 
 from __future__ import annotations
 
 import sys
-from collections import Counter
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping
 
 import sqlalchemy as sa
 
-from tenure._db.connection import StoreConnection, built_once, text_param
+from tenure._db.connection import StoreConnection, built_once
 from tenure._db.dialects.base import Dialect
-from tenure._db.schema import limit_locks, limit_starts, runs
+from tenure._db.schema import runs, workers
+from tenure._features.limits import counters
+from tenure._features.limits.counters import Count
+from tenure._model.limits import Limit, load
 from tenure._model.states import HELD
-from tenure._util.units import micros
 
-_NAMES = sa.bindparam("names", expanding=True, type_=sa.String)
+Limits = tuple[Limit, ...]
+"""All of one job's limits."""
 
-
-@dataclass(frozen=True)
-class Limits:
-    names: tuple[str, ...]
-    """The job's name, and then its aliases."""
-    concurrency: int | None
-    partitioned: bool
-    rate: tuple[int, float] | None
-
-    @property
-    def lock(self) -> str:
-        return self.names[0]
+_LISTED = sa.bindparam("listed", expanding=True, type_=sa.String)
 
 
-@dataclass
 class Usage:
-    room: int = sys.maxsize
-    """How many more runs the job may begin now, in all its partitions together."""
-    running: Counter[str | None] = field(default_factory=Counter)
-    """By partition. Counted only for a job with `concurrency`."""
+    """What is read here stays true only while the limits' locks are held."""
+
+    def __init__(
+        self,
+        db: StoreConnection,
+        limits: Collection[Limit],
+        other_jobs: Mapping[str, Collection[str]] | None = None,
+    ) -> None:
+        """`other_jobs` has, by a limit's lock, the jobs that name it in other workers' code."""
+        self._db = db
+        self.now = db.now() if any(map(_has_counter, limits)) else 0
+        self.next_room: int | None = None
+        """The earliest time at which a rate or a pause that was found in the way gives way."""
+        self._counts: dict[str, Count] = {}
+        self._running: dict[str, Counter[str | None]] = defaultdict(Counter)
+        """By lock, and then by value. Only limits with `concurrency` are counted."""
+        self._admitted: Counter[tuple[str, bool]] = Counter()
+        """By counter, and by whether it has a rate, since a job's own two limits share a name."""
+        by_job = defaultdict(list)
+        for limit in limits:
+            if limit.concurrency:
+                for job in {*limit.jobs, *(other_jobs or {}).get(limit.lock, ())}:
+                    by_job[job].append(limit)
+        for job, value in db.rows(_running(db.dialect), listed=list(by_job)) if by_job else ():
+            for limit in by_job[job]:
+                self._running[limit.lock][value if limit.per else None] += 1
+        self.load((limit, None) for limit in limits if not limit.per)
+
+    def load(self, wanted: Iterable[tuple[Limit, str | None]]) -> None:
+        """Reads these values' counters. A value must be loaded before anything is asked of it."""
+        named = {limit.counter(value): limit for limit, value in wanted if _has_counter(limit)}
+        new = {name: limit for name, limit in named.items() if name not in self._counts}
+        self._counts |= counters.read(self._db, new, self.now)
+
+    def running_values(self, limit: Limit) -> list[str | None]:
+        return list(self._running[limit.lock]) if limit.concurrency else []
+
+    def all_values(self, limit: Limit) -> set[str | None]:
+        """Loads every value that uses the limit, at a cost that grows with their number."""
+        if not limit.per:
+            return {None}
+        values = set(self.running_values(limit))
+        if _has_counter(limit):
+            found = counters.read_values(self._db, limit, self.now)
+            self._counts |= found
+            values |= {name.rpartition(":")[2] or None for name in found}
+        self.load((limit, value) for value in values)
+        return values
+
+    def running(self, limit: Limit, value: str | None) -> int:
+        return self._running[limit.lock][value if limit.per else None] if limit.concurrency else 0
+
+    def count(self, limit: Limit, value: str | None) -> Count:
+        return self._counts[limit.counter(value)] if _has_counter(limit) else Count()
+
+    def room(self, limits: Iterable[Limit], value: str | None = None) -> int:
+        """How many more runs of this value all of these limits allow."""
+        return min((self._room(limit, value) for limit in limits), default=sys.maxsize)
+
+    def _room(self, limit: Limit, value: str | None) -> int:
+        room, count = sys.maxsize, self.count(limit, value)
+        admitted = self._admitted[limit.counter(value), bool(limit.rate)]
+        if count.paused_until > self.now:
+            self._expect_room(count.paused_until)
+            return 0
+        if limit.rate and (room := limit.rate[0] - count.taken - admitted) <= 0:
+            self._expect_room((count.first_at or self.now) + counters.period_of(limit))
+        if limit.concurrency:
+            room = min(room, limit.concurrency - self.running(limit, value) - admitted)
+        return max(room, 0)
+
+    def _expect_room(self, at: int) -> None:
+        self.next_room = min(at, self.next_room or at)
+
+    def admit(self, limits: Limits, value: str | None) -> bool:
+        """Counts one more run, if all of its limits have room for it."""
+        if not self.room(limits, value):
+            return False
+        self._admitted.update((limit.counter(value), bool(limit.rate)) for limit in limits)
+        return True
+
+    def record(self, begun: Iterable[tuple[Limits, str | None]]) -> None:
+        """Takes one from each rate for each of these runs, which have just been claimed."""
+        amounts: dict[str, tuple[Limit, int]] = {}
+        for limits, value in begun:
+            for limit in limits:
+                if limit.rate:
+                    name = limit.counter(value)
+                    amounts[name] = limit, amounts.get(name, (limit, 0))[1] + 1
+        counters.take(self._db, amounts, self.now, self.now)
 
 
-def lock(db: StoreConnection, name: str) -> None:
-    """Holds the lock until the transaction ends, and creates its row on first use."""
-    if db.row(_lock(db.dialect), of=name) is None:
-        db.change(_create(db.dialect), name=name, starts=0)
+def _has_counter(limit: Limit) -> bool:
+    """A limit that jobs share has one even without a rate, since it can be paused."""
+    return limit.rate is not None or not limit.own
 
 
-def create_locks(db: StoreConnection, names: Collection[str]) -> None:
-    """Makes the rows that `lock_many` needs."""
-    existing = {name for (name,) in db.rows(_existing(db.dialect), names=list(names))}
-    missing = sorted(set(names) - existing)
-    db.each(_create(db.dialect), [{"name": name, "starts": 0} for name in missing])
+class Published:
+    """Which jobs name each shared limit in any worker's code, which may differ from this one's."""
+
+    def __init__(self) -> None:
+        self._by_worker: dict[str, list[Limit]] = {}
+        self._jobs: dict[str, set[str]] = {}
+
+    def jobs(self, db: StoreConnection, limits: Iterable[Limit]) -> Mapping[str, Collection[str]]:
+        """By the limit's lock. A worker's code never changes, so its limits are read only once."""
+        if not any(limit.concurrency and not limit.own for limit in limits):
+            return {}
+        known, ids = self._by_worker, {worker for (worker,) in db.rows(_workers(db.dialect))}
+        if ids != known.keys():
+            new = sa.select(workers.c.id, workers.c.limits).where(workers.c.id.in_(ids - {*known}))
+            known = known | {worker: load(stored) for worker, stored in db.rows(new)}
+            self._by_worker = {worker: known[worker] for worker in ids & known.keys()}
+            self._jobs = defaultdict(set)
+            for published in self._by_worker.values():
+                for limit in published:
+                    self._jobs[limit.lock].update(limit.jobs)
+        return self._jobs
 
 
-def lock_many(db: StoreConnection, names: Collection[str], *, wait: bool) -> set[str]:
-    """Returns the locks that were taken. Without `wait`, it skips those that someone holds."""
-    return {name for (name,) in db.rows(_lock_many(db.dialect, wait), names=list(names))}
-
-
-def of(db: StoreConnection, jobs: Collection[Limits]) -> dict[Limits, Usage]:
-    """What these limits have in use. That stays true only while the jobs' locks are held."""
-    found = {limits: Usage() for limits in jobs}
-    if counted := {name: each for each in jobs if each.concurrency for name in each.names}:
-        for job, partition in db.rows(_running(db.dialect), names=list(counted)):
-            found[counted[job]].running[partition] += 1
-    begun = _begun_within_period(db, [limits for limits in jobs if limits.rate])
-    for limits, used in found.items():
-        if limits.concurrency and not limits.partitioned:
-            used.room = limits.concurrency - used.running.total()
-        if limits.rate:
-            used.room = min(used.room, limits.rate[0] - begun.get(limits.lock, 0))
-    return found
-
-
-def count_starts(db: StoreConnection, counts: Mapping[Limits, int]) -> None:
-    """Notes how many runs of these jobs begin now. Their locks must be held."""
-    rated = {limits.lock: count for limits, count in counts.items() if limits.rate}
-    if not rated:
-        return
-    expired = limit_starts.c.at <= db.dialect.now - _period(counts, limit_starts.c.name)
-    db.change(sa.delete(limit_starts).where(limit_starts.c.name.in_(rated), expired))
-    db.change(_log(db.dialect), names=list(rated))
-    total = limit_locks.c.starts + sa.case(rated, value=limit_locks.c.name)
-    db.change(sa.update(limit_locks).where(limit_locks.c.name.in_(rated)).values(starts=total))
-
-
-def _begun_within_period(db: StoreConnection, jobs: Collection[Limits]) -> dict[str, int]:
-    if not jobs:
-        return {}
-    # Each claim logs how many starts came before it, so the period's first entry gives its sum.
-    recent = limit_starts.c.at > db.dialect.now - _period(jobs, limit_locks.c.name)
-    first = sa.select(limit_starts.c.earlier).where(
-        limit_starts.c.name == limit_locks.c.name, recent
-    )
-    before = first.order_by(limit_starts.c.earlier).limit(1).scalar_subquery()
-    named = limit_locks.c.name.in_([limits.lock for limits in jobs])
-    query = sa.select(limit_locks.c.name, limit_locks.c.starts - before).where(named)
-    return {name: int(count or 0) for name, count in db.rows(query)}
-
-
-def _period(jobs: Collection[Limits], name: sa.Column[str]) -> sa.ColumnElement[int]:
-    periods = {
-        limits.lock: sa.literal(micros(limits.rate[1]), sa.BigInteger)
-        for limits in jobs
-        if limits.rate
-    }
-    return sa.case(periods, value=name)
+def value_of(db: StoreConnection, run_id: str) -> str | None:
+    value: str | None = db.value(_value(db.dialect), listed=[run_id])
+    return value
 
 
 @built_once
-def _lock(dialect: Dialect) -> sa.Executable:
-    return (
-        sa.select(limit_locks.c.name)
-        .where(limit_locks.c.name == text_param("of"))
-        .with_for_update()
-    )
+def _value(dialect: Dialect) -> sa.Executable:
+    return sa.select(runs.c.partition_key).where(runs.c.id.in_(_LISTED))
 
 
 @built_once
-def _existing(dialect: Dialect) -> sa.Executable:
-    return sa.select(limit_locks.c.name).where(limit_locks.c.name.in_(_NAMES))
-
-
-@built_once
-def _lock_many(dialect: Dialect, wait: bool) -> sa.Executable:
-    # In one order, so that two claims cannot each wait for the other.
-    query = (
-        sa.select(limit_locks.c.name)
-        .where(limit_locks.c.name.in_(_NAMES))
-        .order_by(limit_locks.c.name)
-    )
-    query = query.with_for_update(skip_locked=not wait)
-    locking: sa.Executable = dialect.by_index(query, limit_locks, "PRIMARY")
-    return locking
-
-
-@built_once
-def _create(dialect: Dialect) -> sa.Executable:
-    return dialect.upsert(limit_locks, lambda new: {"starts": limit_locks.c.starts})
+def _workers(dialect: Dialect) -> sa.Executable:
+    return sa.select(workers.c.id)
 
 
 @built_once
 def _running(dialect: Dialect) -> sa.Executable:
     query = sa.select(runs.c.job, runs.c.partition_key)
-    return query.where(runs.c.status.in_(HELD), runs.c.job.in_(_NAMES))
-
-
-@built_once
-def _log(dialect: Dialect) -> sa.Executable:
-    source = sa.select(limit_locks.c.name, limit_locks.c.starts, dialect.now).where(
-        limit_locks.c.name.in_(_NAMES)
-    )
-    return sa.insert(limit_starts).from_select(["name", "earlier", "at"], source)
-
-
-# For explaining why a run has not begun. These take no lock.
-
-
-def running_in_partition(db: StoreConnection, names: Collection[str], run_id: str) -> int:
-    """How many runs of these jobs are running in the partition of this run."""
-    partition = db.value(sa.select(runs.c.partition_key).where(runs.c.id == run_id))
-    held = sa.and_(runs.c.status.in_(HELD), runs.c.job.in_(names))
-    return int(db.value(sa.select(sa.func.count()).where(held, runs.c.partition_key == partition)))
-
-
-def starts_since(db: StoreConnection, job: str, since: int) -> int:
-    recent = sa.and_(limit_starts.c.name == job, limit_starts.c.at > since)
-    before = sa.select(sa.func.min(limit_starts.c.earlier)).where(recent).scalar_subquery()
-    return int(
-        db.value(sa.select(limit_locks.c.starts - before).where(limit_locks.c.name == job)) or 0
-    )
+    return query.where(runs.c.status.in_(HELD), runs.c.job.in_(_LISTED))

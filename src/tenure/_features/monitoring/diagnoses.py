@@ -5,16 +5,17 @@ from __future__ import annotations
 import math
 import shlex
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain
 
 from tenure._db.connection import StoreConnection
 from tenure._features.limits import usage
-from tenure._model.states import HELD
+from tenure._model import limits
+from tenure._model.limits import Limit
 from tenure._runs import workers
 from tenure._runs.claiming import lanes
-from tenure._runs.reading import reads
 from tenure._runs.workers import WorkerStatus
-from tenure._util.units import micros
+from tenure._util.units import SECOND
 
 # Wording that reports share.
 
@@ -140,27 +141,43 @@ def failing(worker: WorkerStatus) -> Diagnosis:
     )
 
 
+def known_limits(live: Iterable[WorkerStatus], declared: Iterable[Limit] = ()) -> list[Limit]:
+    """Those that these workers have published, so that the app's code is not needed.
+
+    Where their code differs, the newest worker's numbers are given, with the jobs of all.
+    """
+    by_age = sorted(live, key=lambda worker: worker.row.registered_at)
+    found: dict[tuple[str, bool], Limit] = {}
+    for limit in chain(declared, *(limits.load(worker.row.limits) for worker in by_age)):
+        key = limit.lock, limit.own and limit.rate is not None
+        jobs = dict.fromkeys((*found.get(key, limit).jobs, *limit.jobs))
+        found[key] = replace(limit, jobs=tuple(jobs))
+    return [limit for limit in found.values() if limit.rate or limit.concurrency or not limit.own]
+
+
 def at_limit(db: StoreConnection, fleet: Fleet, run_id: str, job: str) -> Diagnosis | None:
-    """The limits are those that a live worker has published, so the app's code is not needed."""
-    jobs = next((worker.jobs for worker in fleet.live if job in worker.jobs), None)
-    if jobs is None:
+    if not (its := [limit for limit in known_limits(fleet.live) if job in limit.jobs]):
         return None
-    limits = jobs[job]
-    names = [name for name, other in jobs.items() if other["name"] == limits["name"]]
-    remedy = f"tenure show {run_id}  # raise the limit, or start fewer runs"
-    if (most := limits["concurrency"]) is not None:
-        if not limits["partitioned"]:
-            if reads.count(db, HELD, names, cap=most) >= most:
-                return Diagnosis(f"The job is at its concurrency limit of {most:,}.", remedy)
-        elif usage.running_in_partition(db, names, run_id) >= most:
-            cause = f"Its partition is at the job's concurrency limit of {most:,}."
-            return Diagnosis(cause, remedy)
-    if limits["rate"] is not None:
-        allowed, period = limits["rate"]["count"], limits["rate"]["seconds"]
-        if usage.starts_since(db, limits["name"], fleet.now - micros(period)) >= allowed:
-            cause = f"The job is at its rate limit of {allowed:,} in {span(period)}."
-            return Diagnosis(cause, remedy)
-    return None
+    used, value = usage.Usage(db, its), usage.value_of(db, run_id)
+    used.load((limit, value) for limit in its)
+    causes = [_why_full(used, limit, value) for limit in its if not used.room([limit], value)]
+    remedy = "tenure limits  # raise the limit, or start fewer runs"
+    return Diagnosis(" ".join(causes), remedy) if causes else None
+
+
+def _why_full(used: usage.Usage, limit: Limit, value: str | None) -> str:
+    count = used.count(limit, value)
+    if limit.concurrency and used.running(limit, value) >= limit.concurrency:
+        bound = f"concurrency limit of {limit.concurrency:,}"
+    else:
+        bound = f"rate limit of {limit.rate[0]:,} in {span(limit.rate[1])}" if limit.rate else ""
+    if limit.own:
+        subject = "Its partition is at the job's" if limit.per else "The job is at its"
+        return f"{subject} {bound}."
+    subject = f"{'Its value of the' if limit.per else 'The'} limit {limit.name!r}"
+    if count.paused_until > used.now:
+        return f"{subject} is paused for another {span((count.paused_until - used.now) / SECOND)}."
+    return f"{subject} is at its {bound.replace(' limit', '')}."
 
 
 def no_free_slot(run_id: str) -> Diagnosis:

@@ -6,6 +6,7 @@ left to a `Limiter`, which chooses their runs and takes them through the functio
 
 from __future__ import annotations
 
+import math
 import operator
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -30,6 +31,8 @@ from tenure._runs.rows import VISIBLE
 
 _LANE = operator.itemgetter(0)
 _IN_ORDER = operator.itemgetter(1, 2, 3)
+_OFFERED = (*lanes.ORDER, runs.c.partition_key)
+"""What a `Limiter` must know of a run in order to choose it."""
 
 _PAYLOADS = {
     name: of for name in Claim._fields if name in runs.c and (of := column_of(runs.c[name]))
@@ -41,6 +44,9 @@ Shares = Mapping[Lane, int]
 
 class Limiter(Protocol):
     """Decides for one worker which runs may begin, in the lanes whose `limits` are set."""
+
+    room_at: float
+    """On the monotonic clock: when a rate or a pause that has held runs back may next give way."""
 
     def caps(self, db: StoreConnection, lanes: Sequence[Lane], slots: int) -> dict[int, int]:
         """By lane, the most runs that could begin now. It locks nothing, so it is an estimate."""
@@ -67,6 +73,16 @@ class Claimer:
         self._spreads: dict[int, lanes.Spread] = {}
         """For each set of lanes, known by its lowest, the last claim that filled its slots."""
 
+    def room_is_due(self) -> bool:
+        """Whether lanes that a limit held back should be tried again. It says so only once."""
+        if due := self._database.clock.monotonic() >= self._limiter.room_at:
+            self._limiter.room_at = math.inf
+        return due
+
+    @property
+    def room_at(self) -> float:
+        return self._limiter.room_at
+
     def fill(self, live: dict[int, Lane], slots: int) -> Iterator[list[Claim]]:
         """Claims the next runs by priority and age, and gives each batch as soon as it is ours.
 
@@ -80,7 +96,7 @@ class Claimer:
                 rows, unfinished = self._take(group)
                 taken = Counter(map(_LANE, rows))
                 for lane, share in group.items():
-                    if taken[lane.number] and lane.number in unfinished:
+                    if rows and lane.number in unfinished:
                         drained.discard(lane.number)
                     elif taken[lane.number] < share:
                         drained.add(lane.number)
@@ -156,7 +172,8 @@ def _groups(shares: Shares) -> list[Shares]:
 def _take_next(db: StoreConnection, worker: str, shares: Shares) -> Sequence[Any]:
     dialect, (lane, most) = db.dialect, next(iter(shares.items()))
     if len(shares) > 1 and not dialect.update_returning:
-        return take_chosen(db, worker, lane.hooks, lock_next(db, shares))
+        ids = [run.id for locked in lock_next(db, shares).values() for run in locked]
+        return take_chosen(db, worker, lane.hooks, ids)
     values = {"by": worker, "new_hooks": lane.hooks}
     if len(shares) > 1:
         return db.rows(_start_in_lanes(dialect), probes=_probes(dialect, shares), **values)
@@ -181,12 +198,15 @@ def permitted(db: StoreConnection, lane: Lane) -> Sequence[Any]:
     return ()
 
 
-def lock_next(db: StoreConnection, shares: Shares) -> list[str]:
+def lock_next(db: StoreConnection, shares: Shares) -> dict[Lane, list[Any]]:
     """Locks the first runs of each lane, skipping those that another claim has locked."""
     if not shares:
-        return []
-    found = db.rows(_lock_in_lanes(db.dialect), probes=_probes(db.dialect, shares))
-    return [run_id for (run_id,) in found]
+        return {}
+    found: list[list[Any]] = [[] for _ in shares]
+    rows = db.rows(_lock_in_lanes(db.dialect), probes=_probes(db.dialect, shares))
+    for row in sorted(rows, key=_IN_ORDER):
+        found[row.probe].append(row)
+    return dict(zip(shares, found, strict=True))
 
 
 def take_chosen(db: StoreConnection, worker: str, hooks: int, ids: list[str]) -> Sequence[Any]:
@@ -258,12 +278,12 @@ def _next_in_lane(dialect: Dialect, *columns: Any) -> Any:
     return query.limit(lanes.MOST).with_for_update(skip_locked=True)
 
 
-def _next_in_lanes(dialect: Dialect, column: Any) -> Any:
+def _next_in_lanes(dialect: Dialect, *columns: Any) -> Any:
     def scan(lane: Any, rank: Any, key: Any) -> Any:
-        query = lanes.first_in_lane(dialect, lane, column.label("id"))
+        query = lanes.first_in_lane(dialect, lane, *columns)
         return query.with_for_update(skip_locked=True)
 
-    return sa.select(dialect.probes.results(scan).c.id)
+    return dialect.probes.results(scan)
 
 
 def _address(dialect: Dialect) -> Any:
@@ -280,7 +300,8 @@ def _start_in_lane(dialect: Dialect) -> sa.Executable:
 @built_once
 def _start_in_lanes(dialect: Dialect) -> sa.Executable:
     address = _address(dialect)
-    picked = dialect.picked(address, _next_in_lanes(dialect, address).correlate(None))
+    found = _next_in_lanes(dialect, address.label("id"))
+    picked = dialect.picked(address, sa.select(found.c.id).correlate(None))
     return (
         _start(dialect)
         .where(picked, _unpaused(), _in_time(dialect))
@@ -304,8 +325,7 @@ def _lock_in_lane(dialect: Dialect) -> sa.Executable:
 
 @built_once
 def _lock_in_lanes(dialect: Dialect) -> sa.Executable:
-    locking: sa.Executable = _next_in_lanes(dialect, runs.c.id)
-    return locking
+    return sa.select(_next_in_lanes(dialect, *_OFFERED))
 
 
 @built_once
@@ -323,12 +343,12 @@ def _lock_by_id(dialect: Dialect) -> sa.Executable:
 
 @built_once
 def _read_by_id(dialect: Dialect) -> sa.Executable:
-    columns = (runs.c.id, runs.c.lane, runs.c.ready, runs.c.partition_key, runs.c.children)
+    columns = (*_OFFERED, runs.c.lane, runs.c.ready, runs.c.children)
     return sa.select(*columns).where(runs.c.id == text_param("only"))
 
 
 @built_once
 def _descendants(dialect: Dialect) -> sa.Executable:
-    query = lanes.first_in_lane(dialect, number_param("in_lane"), runs.c.id, runs.c.partition_key)
+    query = lanes.first_in_lane(dialect, number_param("in_lane"), *_OFFERED)
     found: sa.Executable = query.where(runs.c.root == text_param("only")).limit(MOST_ROWS)
     return found

@@ -1,4 +1,4 @@
-"""The pages about the whole system: the overview, workers, queues and locks."""
+"""The pages about the whole system: the overview, workers, queues, limits and locks."""
 
 from __future__ import annotations
 
@@ -13,7 +13,8 @@ from starlette.concurrency import run_in_threadpool
 
 from tenure._api.app import App
 from tenure._features.locks import lock
-from tenure._features.monitoring import doctor, metrics, overview
+from tenure._features.monitoring import doctor, limit_use, metrics, overview
+from tenure._runs.reading import reads
 from tenure._runs.runtime import runtime_of
 from tenure._web.panel import failure_pages
 from tenure._web.panel.formats import duration
@@ -137,6 +138,18 @@ async def queues_page(context: Authenticated) -> Response:
     found = await run_in_threadpool(overview.list_queues, context.app)
     may = await context.allowed(None, "pause")
     return await page(context, "queues", queues=found, may=may, now=await context.now())
+
+
+@router.get("/limits")
+async def limits_page(context: Authenticated) -> Response:
+    await context.require("monitor")
+    runtime = runtime_of(context.app)
+    limits, held = await run_in_threadpool(limit_use.listing, runtime), []
+    for limit in limits:
+        ids = limit.held_back_runs
+        found = await run_in_threadpool(runtime.database.read, reads.many, ids) if ids else []
+        held.append(await context.readable([runtime.make_run(record) for record in found]))
+    return await page(context, "limits", limits=limits, held=held, now=await context.now())
 
 
 @router.get("/locks")

@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from tenure._db.connection import StoreConnection
 from tenure._db.database import Database
-from tenure._features.limits.usage import Limits
 from tenure._model.attempts import AttemptRecord
 from tenure._model.hidden_runs import is_hidden
+from tenure._model.limits import Limit
 from tenure._model.start_request import lane_of
 from tenure._model.states import AT_REST
 from tenure._model.waits import CHILD_NEEDS_REVIEW
@@ -97,7 +97,7 @@ class LiveLanes:
         self._held_back.setdefault(lane.job, set()).add(lane.queue)
 
     def revive(self, jobs: set[str]) -> None:
-        """Runs of these jobs have ended, which may have made room under their limits."""
+        """The limits of these jobs may have room again."""
         for job in jobs.intersection(self._held_back):
             for queue in self._held_back.pop(job):
                 if lane := self._lane(job, queue):
@@ -137,6 +137,7 @@ class Dispatch:
         heartbeat: Heartbeat,
         pools: dict[str, Pool],
         settings: Settings,
+        limits: Mapping[str, tuple[Limit, ...]],
         recorded: Callable[[], None],
     ) -> None:
         self.idle = False
@@ -152,7 +153,13 @@ class Dispatch:
         self._claimer = Claimer(database, heartbeat.identity["id"])
         self._recorder = Recorder(database, active, heartbeat.identity["id"])
         self._lanes = LiveLanes(database, pools, self._lane)
-        self._limited = {name for name, job in active.jobs.items() if job.concurrency}
+        self._limits = limits
+        self._limited = {
+            job: {other for each in its if each.concurrency for other in each.jobs}
+            for job, its in limits.items()
+            if any(each.concurrency for each in its)
+        }
+        """For each job under a `concurrency`, the jobs for which the end of its run makes room."""
         self._last_record_failed = False
 
     @property
@@ -183,14 +190,17 @@ class Dispatch:
             warn_sparingly("This worker cannot work. %s", problem)
             self.idle = self.may_idle and active.all_recorded
             return 0.5
-        self._lanes.revive({record.job for record in records})
+        for job in self._limited.keys() & {record.job for record in records}:
+            self._lanes.revive(self._limited[job])
+        if self._claimer.room_is_due():
+            self._lanes.revive(set(self._limits))
         after_ends = bool(records) or self._recorder.writing
         next_survey = self._lanes.update(listening=self._heartbeat.listening, after_ends=after_ends)
         if self._fill_pools() or (active.has_ended and not self._recorder.writing):
             return 0.0
         if self.may_idle and active.all_recorded and not any(self._lanes.by_pool.values()):
             self.idle = self._nothing_left()
-        wait = max(0.0, next_survey - self._now())
+        wait = max(0.0, min(next_survey, self._claimer.room_at) - self._now())
         return min(wait, 0.1) if self._recorder.waiting or self.may_idle else wait
 
     def _record(self) -> list[AttemptRecord]:
@@ -215,16 +225,12 @@ class Dispatch:
         if self._database.dialect.one_writer or not self._active.may_claim:
             return False
         # A limit would count them as running, and their slots would go to less urgent jobs.
-        return not self._limited or self._limited.isdisjoint(end.job for end in ends)
+        return not self._limited or self._limited.keys().isdisjoint(end.job for end in ends)
 
     def _lane(self, job: str, queue: str) -> Lane | None:
         served, pool = self._settings.queues, self._pools.get(job)
         if pool is None or (served and queue not in served):
             return None
-        declared, limits = self._active.jobs[job], None
-        partitioned = declared.partition is not None
-        if declared.concurrency or declared.rate or partitioned:
-            limits = Limits(declared.names, declared.concurrency, partitioned, declared.rate)
         hook = is_hidden(job)
         only = None if hook else self._settings.only
         return Lane(
@@ -233,7 +239,7 @@ class Dispatch:
             queue,
             not hook,
             pool.hooks(job),
-            limits,
+            self._limits.get(job),
             only,
             descendants=True,
         )

@@ -8,6 +8,7 @@ from tenure._db import metrics
 from tenure._db.connection import StoreConnection
 from tenure._db.database import Database, split_on_error
 from tenure._db.errors import Rejected
+from tenure._features.limits import counters
 from tenure._model.attempts import AttemptId
 from tenure._runs import fence, purging
 from tenure._runs.ending import attempt_ends, timer
@@ -80,6 +81,12 @@ class Maintenance:
             return self._intervals.purge
         # Pausing lets purging fall behind, but on SQLite other writers need a gap to get in.
         return (self._now() - began) / 2 if self._database.dialect.one_writer else 0.0
+
+    def forget_values(self) -> float:
+        """An app without `per` looks seldom, and only for what its earlier code left behind."""
+        if counters.forget_values(self._database):
+            return 0.1
+        return 60.0 if any(each.per for each in self._runtime.registry.limits.values()) else 3600.0
 
     def sample(self) -> float:
         backlog = self._database.read(_backlog)
