@@ -210,6 +210,22 @@ class TestEffects:
         assert run.result() == "Got paid paid"
         assert len(till.keys) > len(set(till.keys)) == 2
 
+    @pytest.mark.slow
+    def test_an_mcp_servers_tool_can_be_one(self, sandbox, job_of):
+        server = pytest.importorskip("fastmcp").FastMCP()
+        from pydantic_ai.mcp import MCPToolset
+
+        server.tool(lambda: "paid", name="pay")
+        agent = Agent(
+            Script("pay").model,
+            name="helper",
+            toolsets=[MCPToolset(server, id="till")],
+            capabilities=[SetToolMetadata(tools=["pay"], **effect()), TenureDurability()],
+        )
+        run = sandbox.run(job_of(agent))
+
+        assert (run.result(), len(run.effects())) == ("Got paid", 1)
+
     def test_one_that_cannot_be_recorded_is_refused(self, sandbox, job_of):
         calls = []
 
