@@ -5,4 +5,4 @@ import pytest
 
 @pytest.mark.databases("sqlite")
 def test_a_waiting_task_is_ready_until_it_has_begun(bare_project):
-    assert "Ran 2 tests" in bare_project.manage("test", "lab.waiting").stderr
+    assert "Ran 3 tests" in bare_project.manage("test", "lab.waiting").stderr

@@ -1,5 +1,6 @@
 """Run by `manage.py test`: what a task's result says while its run is `waiting`."""
 
+from django.db import transaction
 from django.tasks import task
 from django.tasks.signals import task_finished
 from django.test import TransactionTestCase
@@ -21,7 +22,27 @@ def ask_for_approval(ctx):
     yield
 
 
+@app.job(key="chat:{user}", on_interrupt="resume")
+def chat(ctx, user: int, heard: str = ""):
+    if (text := ctx.receive("message")) == "bye":
+        return heard
+    ctx.restart(user, heard + text)
+
+
 class Waiting(TransactionTestCase):
+    def test_a_send_joins_atomic(self):
+        with Sandbox(app) as sandbox:
+            with transaction.atomic():
+                run = chat.send("a", 7)
+                with transaction.atomic():
+                    run.send("lost")
+                    transaction.set_rollback(True)
+                run.send("b")
+            sandbox.work()
+            chat.send("bye", 7)
+            sandbox.work()
+            assert run.result() == "ab"
+
     def test_a_task_in_line_is_ready(self):
         job = app.jobs[tasks.echo.module_path].using(key="k", if_running="queue")
         with Sandbox(app) as sandbox:
