@@ -16,6 +16,7 @@ from tenure._attempt.stops import YIELDED
 from tenure._features.children import deadlocks
 from tenure._features.keys.settling import LineSettler
 from tenure._features.messages.forwarding import Forwarder
+from tenure._features.messages.receiving import Receiver
 from tenure._features.waits import revisits
 from tenure._model.attempts import AttemptRecord, Claim, Report
 from tenure._model.hidden_runs import is_hidden
@@ -50,6 +51,8 @@ class InlineWorker:
         self.path_proof: PathProof | None = None
         """While this is set, a run that would wait is first replayed, and watched."""
         self._waits: Counter[str] = Counter()
+        self._last_received: Counter[str] = Counter()
+        """By run, the latest attempt that took a message. Such a run is not going in circles."""
         self.applied: dict[str, Any] = {}
         """The result of each effect that was called, by its key."""
 
@@ -105,7 +108,8 @@ class InlineWorker:
             self._runtime.database.write(attempt_ends.record, [record])
             self._waits[claim.id] += record.outcome.kind in ("waiting", "restarted")
             waited = self._waits[claim.id]
-            if claim.attempt - waited > _ATTEMPTS_LIMIT or waited > _WAITS_LIMIT:
+            attempts = claim.attempt - self._last_received[claim.id]
+            if attempts - waited > _ATTEMPTS_LIMIT or waited > _WAITS_LIMIT:
                 raise AssertionError(f"Run {claim.id} of {claim.job} keeps putting itself back.")
             if self.path_proof is not None and claim.id in self.path_proof.due:
                 self.work_on(claim)  # before its children, or anything else, can move
@@ -139,6 +143,8 @@ class InlineWorker:
         if isinstance(cutter, PathWatcher):
             outcome = cutter.conclude(outcome)
         log_failure(attempt, outcome)
+        if (receiver := Receiver.find(attempt)) and receiver.has_received:
+            self._last_received[claim.id], self._waits[claim.id] = claim.attempt, 0
         took = 0.0 if outcome.kind == "released" else attempt.now() - began
         report: Report | None = attempt.stages.report() if attempt.stages else None
         spent = (claim.spent or 0) + micros(max(0.0, took - attempt.excused))

@@ -92,8 +92,8 @@ def oldest(db: StoreConnection, claim: Claim, names: Sequence[str]) -> Any:
     """
     if claim.key is None:
         return db.row(_oldest_own(db.dialect), run=claim.id)
-    same = {"jobs": db.dialect.pack(names), "of": claim.owner or ""}
-    return db.row(_oldest_of_key(db.dialect), run=claim.id, key=digest(claim.key), **same)
+    query = _oldest_of_key(db.dialect, tuple(names))
+    return db.row(query, run=claim.id, key=digest(claim.key), of=claim.owner or "")
 
 
 def _first(dialect: Dialect, index: str, *where: Any) -> sa.Executable:
@@ -109,12 +109,12 @@ def _oldest_own(dialect: Dialect) -> sa.Executable:
 
 
 @built_once
-def _oldest_of_key(dialect: Dialect) -> sa.Executable:
+def _oldest_of_key(dialect: Dialect, jobs: tuple[str, ...]) -> sa.Executable:
     passing_on = sa.select(runs.c.id).where(
         runs.c.id == messages.c.run_id,
         runs.c.status == sa.literal_column("'completed'"),
         runs.c.receives.is_not(None),
-        dialect.among(runs.c.job, "jobs"),
+        sa.or_(*(runs.c.job == job for job in jobs)),
         sa.func.coalesce(runs.c.owner, sa.literal_column("''")) == text_param("of"),
     )
     ours = _OF_RUN | passing_on.scalar_subquery().is_not(None)

@@ -93,6 +93,8 @@ class Receiver(Extension):
         self._journal = self._waiter.journal
         self._looking = threading.Lock()
         self._has_asked = False
+        self.has_received = False
+        """Whether this attempt has taken a message from the inbox."""
 
     def receive(
         self, name: str, timeout: Duration | None, annotation: Any, note: str | None
@@ -246,6 +248,7 @@ class Receiver(Extension):
         attempt.observer.reached(f"before {point}")
         place = journal.place(race.name, kind, state)
         attempt.write_together(write)
+        self.has_received |= winner is not None and winner.message is not None
         attempt.observer.reached(f"after {point}")
         return value
 
