@@ -22,7 +22,9 @@ def test_each_accepted_message_is_received_once_in_its_senders_order(site, flavo
 
     worker = site.worker("--concurrency", 3).ready()
     program = f"import sys, {site.path.stem} as m; m.send_all(*map(int, sys.argv[1:]))"
-    commands = [[sys.executable, "-c", program, *map(str, (n, each, rooms))] for n in range(senders)]
+    commands = [
+        [sys.executable, "-c", program, *map(str, (n, each, rooms))] for n in range(senders)
+    ]
     sending = [subprocess.Popen(command, cwd=site.folder) for command in commands]
     try:
         for part in range(1, 10) if full_size else [5]:

@@ -14,7 +14,7 @@ from tenure._attempt.stops import YIELDED
 from tenure._db.connection import StoreConnection
 from tenure._db.database import Database
 from tenure._db.schema import records
-from tenure._features.children import children
+from tenure._features.children import children, trees
 from tenure._model.outcome import AttemptOutcome
 from tenure._model.states import FINAL
 from tenure._runs.runtime import runtime_of
@@ -143,7 +143,7 @@ def _assert_passed(
     run: Run[Any], check: Check, where: str, expected: Sequence[str] = ("completed",)
 ) -> None:
     __tracebackhide__ = True
-    if run.status not in expected:
+    if run.status not in expected and not trees.waits_for_a_message(run):
         traces = "".join(each.trace for each in run.diagnostics()[-1:])
         raise AssertionError(f"{where}: the run is {run.status}. {run.message}\n{traces}")
     try:

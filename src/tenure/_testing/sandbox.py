@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ParamSpec, Self, TypeVar
 
@@ -56,7 +56,7 @@ class Sandbox:
     def run(self, job: Job[P, R], /, *args: P.args, **kwargs: P.kwargs) -> Run[R]:
         """Starts a run, and works it and its descendants. The clock skips each delay.
 
-        It returns once the run has ended, needs review, or waits for a signal.
+        It returns once the run has ended, needs review, or waits for a signal or a message.
         """
         self._require_own(job)
         return trees.finish(self._worker, self._clock, job.start(*args, **kwargs))
@@ -101,6 +101,7 @@ class Sandbox:
         check_undone: Callable[[Run[R]], object] | None = None,
         reset: Callable[[], object] | None = None,
         signals: Mapping[str, Any] | None = None,
+        messages: Sequence[Any] = (),
     ) -> list[str]:
         """Runs the job once for each point where it can be cut, cuts it there, and resumes it.
 
@@ -109,17 +110,33 @@ class Sandbox:
         waited for, and other waits time out. In one more run, the job is replayed at every wait,
         and must take the same path. Returns the cuts that were made.
 
+        The next of `messages` is sent whenever one is waited for. A conversation that has no end
+        passes if it waits for another after the last.
+
         A job with undos is also failed at each point. Its undos must then succeed, and
         `check_undone(run)` asserts that they have put everything back.
         """
         __tracebackhide__ = True
         self._require_own(job)
+        unsent: list[Any] = []
+        statuses: list[str] = []
+
+        def begin() -> Run[R]:
+            unsent[:] = messages
+            return job.start(**arguments or {})
+
+        def check_conversation(run: Run[R]) -> object:
+            statuses.append(run.status)
+            if run.status != (statuses[0] if messages else "completed"):
+                raise AssertionError(f"The run is {run.status}. {run.message or ''}")
+            return check(run)
+
         return interruptions.prove(
             runtime_of(self.app).database,
             self._worker,
-            lambda: job.start(**arguments or {}),
-            lambda run: trees.finish(self._worker, self._clock, run, signals or {}),
-            check,
+            begin,
+            lambda run: trees.finish(self._worker, self._clock, run, signals or {}, unsent),
+            check_conversation,
             check_undone,
             reset,
         )

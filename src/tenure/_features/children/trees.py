@@ -115,6 +115,10 @@ def waits_for_a_time(run: Run) -> bool:
     return any(wait.kind == "time" for wait in _waits(run))
 
 
+def waits_for_a_message(run: Run) -> bool:
+    return any(wait.takes_messages for wait in _waits(run))
+
+
 def _waits(run: Run) -> tuple[Wait, ...]:
     if run.status != Status.WAITING:
         return ()
