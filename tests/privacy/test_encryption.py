@@ -156,6 +156,13 @@ def test_a_worker_without_a_key_leaves_the_runs_and_doctor_says_so(site):
     assert (run.wait(30).result(), run.refresh().attempt) == ("new", 1)
 
 
+@pytest.mark.contract
+def test_an_async_job_is_encrypted_too(sandbox):
+    run = sandbox.run(sandbox.load("private.py", encryption_keys=[NEW]).in_batches, MARKER)
+    assert run.result() == MARKER
+    assert places_with(MARKER, sandbox.app, sandbox.folder) == set()
+
+
 def large(ctx):
     with ctx.file("large") as file:
         file.write(MARKER.encode() * (CHUNK // 10))

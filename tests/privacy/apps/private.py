@@ -18,6 +18,13 @@ def approval(ctx, text: str):
     return [kept, ctx.wait_for("answer")]
 
 
+@app.job(on_interrupt="resume")
+async def in_batches(ctx, text: str):
+    async for batch in ctx.batches("loop", lambda after, _: [] if after else [text], cursor=str):
+        await batch.done()
+    return await ctx.step("keep", lambda: text)
+
+
 def write(ctx, text):
     with ctx.file("letter") as file:
         file.write(text.encode())
