@@ -4,7 +4,15 @@ from __future__ import annotations
 
 import inspect
 import os
-from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
+from collections.abc import (
+    AsyncIterator,
+    Callable,
+    Coroutine,
+    Iterable,
+    Iterator,
+    Mapping,
+    Sequence,
+)
 from datetime import datetime
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, TypeVar, Unpack, overload
@@ -28,9 +36,11 @@ if TYPE_CHECKING:
     from sqlalchemy import URL, Connection, Engine
     from sqlalchemy.orm import Session
 
+    from tenure._api.hosted_worker import HostedWorker, WorkerOptions
     from tenure._api.selection import Selection
     from tenure._features.locks.lock import Lock, LockName
     from tenure._features.monitoring.stats import Stats
+    from tenure._features.resources.resource import Resource
     from tenure._runs.reading.filters import FilterOptions
 
 P = ParamSpec("P")
@@ -52,6 +62,12 @@ class _JobDecorator(Protocol):
     ) -> Job[P, R]: ...
     @overload
     def __call__(self, function: Callable[Concatenate[Any, P], R], /) -> Job[P, R]: ...
+
+
+class _ResourceDecorator(Protocol):
+    def __call__(
+        self, function: Callable[[], Iterator[R] | AsyncIterator[R]], /
+    ) -> Resource[R]: ...
 
 
 class App(Handle):
@@ -149,6 +165,26 @@ class App(Handle):
         """Wraps each attempt in `function(ctx)`, a generator that yields once, for the job."""
         self._runtime.registry.middleware.append(Middleware(function))
         return function
+
+    @overload
+    def resource(
+        self, function: Callable[[], Iterator[R] | AsyncIterator[R]], /, *, timeout: Duration = 300
+    ) -> Resource[R]: ...
+    @overload
+    def resource(self, /, *, timeout: Duration = 300) -> _ResourceDecorator: ...
+    def resource(self, function: Any = None, /, *, timeout: Duration = 300) -> Any:
+        """Declares a generator that opens something slow, yields it once, and then closes it.
+
+        `get()` or `await aget()` on the result gives what it yields. Each runner opens it at its
+        first use, on no run's budget, and closes it at its exit. If it has not yielded within
+        `timeout`, the runs that wait for it end `timed_out`.
+        """
+        from tenure._features.resources.resource import Resource
+
+        limit = seconds(timeout, "timeout", positive=True)
+        if function is None:
+            return lambda function: Resource(function, limit)
+        return Resource(function, limit)
 
     def on_start(self, hook: S, /) -> S:
         """Calls `hook(start)` before each run of a job is recorded. It refuses by raising."""
@@ -257,6 +293,16 @@ class App(Handle):
     ) -> None:
         """On PostgreSQL, takes the lock until the caller's own transaction ends."""
         on_use.lock.lock_transaction(self._runtime, connection, name, timeout)
+
+    def worker(self, **options: Unpack[WorkerOptions]) -> HostedWorker:
+        """A worker for the length of a `with` or `async with` block, such as a server's lifespan.
+
+        It takes the options of `tenure worker`, and runs as a child of this process, with which it
+        dies. Leaving the block drains it. No signal handler is installed here.
+        """
+        from tenure._api.hosted_worker import HostedWorker
+
+        return HostedWorker(self, options)
 
     def purge(self) -> int:
         """Removes all that has expired, as workers do bit by bit. Returns the runs concerned."""
