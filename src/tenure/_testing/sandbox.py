@@ -74,6 +74,12 @@ class Sandbox:
         """Moves Tenure's clocks forward: delays, deadlines, budgets, schedules and retention."""
         self._clock.skip(seconds(duration, "duration"))
 
+    def override(self, resource: resources.Resource[Any], value: object) -> None:
+        """Has the resource give `value`, and never open, until the sandbox closes."""
+        if runtime_of(self.app).clock is not self._clock:
+            raise InvalidArguments("Call override inside the sandbox's `with` block.")
+        resources.override(resource, value)
+
     def started(self, job: Job[..., Any]) -> list[dict[str, Any]]:
         """The arguments of each of the job's runs, oldest first, with defaults filled in."""
         self._require_own(job)
