@@ -45,6 +45,7 @@ def trial(sandbox, jobs, how, first, second):
     return len(passed), calls(sandbox, run)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ENDS)
 def test_each_thing_that_was_done_is_undone_once(sandbox, jobs, how, full_size):
     last = 8  # before a wait: `reserve` and `charge` are done, and the wait is recorded
