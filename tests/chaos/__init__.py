@@ -1,1 +1,1 @@
-"""The fault run: `make chaos`. docs/promises.md says what it does and what it checks."""
+"""The fault run: `make chaos`. CONTRIBUTING.md says what it does and what it checks."""

@@ -101,7 +101,7 @@ def test_an_upgrade_names_the_transaction_in_its_way_and_gives_up(old, monkeypat
 @pytest.mark.databases("postgres", "mysql", "mariadb")
 @pytest.mark.unmigrated
 def test_the_grants_in_the_manual_serve_an_app_whose_owner_migrates(site, database, old):
-    manual = (ROOT / "docs/operations.md").read_text()
+    manual = (ROOT / "docs/databases.md").read_text()
     postgres = database.kind == "postgres"
     title = "PostgreSQL" if postgres else "MySQL and MariaDB"
     grants = re.search(rf"```sql\n-- {title}.*?\n(.*?)```", manual, re.S)[1]

@@ -9,7 +9,8 @@ import pytest
 from tests.support import warm
 from tests.support.shell import ROOT
 
-PAGES = [ROOT / "README.md", *sorted([*ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/README.md")])]
+README, TUTORIAL = ROOT / "README.md", ROOT / "docs/tutorial.md"
+PAGES = [README, *sorted([*ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/README.md")])]
 
 
 def blocks(page, language):
@@ -41,24 +42,37 @@ def test_a_pages_python_runs_as_one_program(page, tmp_path):
     run([sys.executable, *runner, "page.py"], tmp_path)
 
 
+def follow(page, marker, folder):
+    """Saves the page's Python as jobs.py, and runs the shell block that holds `marker`."""
+    (folder / "jobs.py").write_text("\n\n".join(blocks(page, "python")))
+    commands = next(block for block in blocks(page, "sh") if marker in block)
+    return run(["sh", "-ec", f"exec 2>&1\n{commands}"], folder)
+
+
 def test_the_readmes_first_job_completes(tmp_path):
-    (tmp_path / "jobs.py").write_text(blocks(PAGES[0], "python")[0])
-    lines = "".join(blocks(PAGES[0], "sh")).splitlines()
-    command = next(line for line in lines if line.startswith("tenure -A jobs.py run"))
-    assert '"squared": 10000' in run(command, tmp_path, shell=True)
+    assert follow(README, "run greet", tmp_path).endswith('"Hello, Ada!"\n')
+
+
+@pytest.mark.slow
+def test_the_readmes_crash_repeats_at_most_one_step(tmp_path):
+    printed = follow(README, "kill -9", tmp_path)
+    assert printed.count("Squaring") in (10, 11)
+    assert printed.endswith("\n285\n")
+
+
+def test_the_tutorials_batches_complete(tmp_path):
+    assert '"squared": 10000' in follow(TUTORIAL, "run squares", tmp_path)
 
 
 def test_the_tutorials_release_completes_after_its_signal(tmp_path):
-    (tmp_path / "jobs.py").write_text("\n\n".join(blocks(PAGES[0], "python")))
-    commands = next(block for block in blocks(PAGES[0], "sh") if "tenure signal" in block)
-    printed = run(["sh", "-ec", f"exec 2>&1\n{commands}"], tmp_path)
+    printed = follow(TUTORIAL, "tenure signal", tmp_path)
     assert "of release is waiting.\n" in printed
     assert re.search(r"status +waiting", printed)
     assert printed.endswith('"Released 1000 squares."\n')
 
 
 def test_the_readmes_table_links_every_page():
-    table = PAGES[0].read_text().partition("## The manual")[2]
+    table = README.read_text().partition("## The manual")[2]
     assert [page for page in PAGES[1:] if f"]({page.relative_to(ROOT)})" not in table] == []
 
 
@@ -69,7 +83,7 @@ def anchors(page):
 
 def test_every_link_leads_to_a_file_and_a_heading():
     broken = []
-    for page in PAGES:
+    for page in [*PAGES, ROOT / "CHANGELOG.md", ROOT / "CONTRIBUTING.md"]:
         for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
             target = page.parent / path if path else page
             if not target.exists() or (anchor and anchor not in anchors(target)):
