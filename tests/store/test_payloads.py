@@ -104,6 +104,7 @@ def send_marker(sandbox, jobs, inspector):
     follower = following.start(MARKER)
     assert following.using(request_id="again").start(MARKER).id == follower.id
     assert following.using(request_id="again").start(MARKER).id == follower.id
+    jobs.undone.start(MARKER)
     jobs.echo.using(delay=60).start(MARKER).cancel(by="olga", note=MARKER)
     with mock.patch("opentelemetry.trace.get_tracer_provider", return_value=TracerProvider()):
         impatient = jobs.impatient.start(MARKER)
@@ -128,7 +129,7 @@ def send_marker(sandbox, jobs, inspector):
     (diagnostic,) = many[0].diagnostics()
     assert MARKER in diagnostic.trace
     assert MARKER in many[0].history()[-1].note
-    assert f"{MARKER} 0" in jobs.heard
+    assert {f"{MARKER} 0", f"undid {MARKER}"} <= set(jobs.heard)
 
     # A resume copies payloads from row to row.
     resumed = whole.rerun(resume=True, by="olga")

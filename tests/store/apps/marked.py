@@ -41,6 +41,12 @@ def impatient(ctx, text: str):
 
 
 @app.job(on_interrupt="resume")
+def undone(ctx, text: str):
+    ctx.effect("book", lambda _: text, undo=lambda _, booking: heard.append(f"undid {booking}"))
+    raise tenure.Failure(text)
+
+
+@app.job(on_interrupt="resume")
 def everything(ctx, text: str):
     ctx.emit(text)
 
