@@ -9,6 +9,7 @@ from tests.support.site import until
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(1800)
 @pytest.mark.contract
 def test_each_accepted_message_is_received_once_in_its_senders_order(site, flavour, full_size):
     senders, each, rooms = (8, 1250, 50) if full_size else (3, 30, 4)
