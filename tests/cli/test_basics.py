@@ -1,5 +1,7 @@
 """The commands that need no worker, and the exit statuses."""
 
+import importlib.metadata
+from tenure._cli import main
 import dataclasses
 import subprocess
 import sys
@@ -206,3 +208,10 @@ def test_making_a_database_that_nobody_named_is_reported(tmp_path, monkeypatch, 
 
     assert complaints().count(f"a new, empty tenure.db in {tmp_path}.") == 1
     assert complaints() in ("", "No runs.\n")
+
+
+def test_the_version_and_the_short_form_of_help(capsys):
+    main(["--version"])
+    assert capsys.readouterr().out == f"tenure {importlib.metadata.version('tenure')}\n"
+    main(["runs", "-h"])
+    assert "--status" in capsys.readouterr().out

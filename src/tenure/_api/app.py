@@ -71,9 +71,14 @@ class _ResourceDecorator(Protocol):
 
 
 class App(Handle):
-    """Creating one does no I/O. `database` defaults to `$TENURE_DATABASE_URL`, then to SQLite.
+    """An application's jobs, and the database that holds their runs. Creating one does no I/O.
 
-    `encryption_keys` defaults to `$TENURE_ENCRYPTION_KEYS`. The first encrypts, and all decrypt.
+    database: a URL or a SQLAlchemy `Engine`. By default `$TENURE_DATABASE_URL`, then `tenure.db`.
+    lease: how long a frozen or cut-off worker keeps its runs.
+    files: a folder or an fsspec URL for result files. With a server, the default is the database.
+    schema: the PostgreSQL schema for Tenure's tables.
+    defaults: options of `App.job`, for every job that does not give its own.
+    encryption_keys: keys from `tenure key create`. The first encrypts users' data, and all decrypt.
     """
 
     _runtime_class = Runtime
@@ -125,7 +130,26 @@ class App(Handle):
     @overload
     def job(self, /, **options: Unpack[JobOptions]) -> _JobDecorator: ...
     def job(self, function: Any = None, /, **options: Unpack[JobOptions]) -> Any:
-        """Declares a function, whose first parameter is the context, as a job."""
+        """Declares a function, whose first parameter is the context, as a job.
+
+        name, aliases: the stored name (by default the function's), and former names.
+        queue, priority: where its runs wait. A higher priority goes first.
+        key: a template such as `"shop:{shop}"`, or a function. One active run holds each key.
+        if_running: for a busy key, `"refuse"`, `"join"`, `"follow"`, `"replace"` or `"queue"`.
+        debounce: how long after the last start of a key its run begins.
+        budget, grace: running time over all attempts, and then the time to stop before the kill.
+        retries, backoff, retry_on: attempts after an exception, the first delay, and for which.
+        on_interrupt: when its worker dies, `"review"` (the default), `"resume"` or `"fail"`.
+        renamed: old names of steps, effects, loops, children and signals, with their new names.
+        concurrency, rate: runs at once, and starts such as `"100/minute"`, over all workers.
+        limits: limits from `App.limit`, which it shares with other jobs.
+        partition: a template. Each value has its own `concurrency`, and the values take turns.
+        max_pending: the backlog past which a start raises `QueueFull`.
+        memory: such as `"512MB"`. A run that uses more is killed.
+        keep: how long an ended run's status, result and diagnostics are kept.
+        cron, timezone: a schedule on which workers start it.
+        isolate: `False` shares a process with other runs, which is faster but cannot kill one.
+        """
         if function is None:
             return lambda function: self.job(function, **options)
         if not callable(function):
@@ -270,6 +294,7 @@ class App(Handle):
         return schedule_of(runtime, row)
 
     async def aget_schedule(self, id: str) -> Schedule:
+        """`get_schedule`, under asyncio."""
         return await self._runtime.on_thread(self.get_schedule, id)
 
     def stats(self) -> dict[str, Stats]:

@@ -64,19 +64,24 @@ class AsyncContext(BaseContext):
         return _NOTHING
 
     async def sleep(self, seconds: Duration) -> None:
+        """Sleeps, and wakes for a stop."""
         await self._attempt.spawn(sleep, self._attempt, seconds)
 
     async def throttle(self, limit: Limit, cost: int = 1) -> None:
+        """Takes `cost` from the limit's rate, and sleeps as `sleep` does until that is possible."""
         await self._attempt.spawn(self._throttle, limit, cost)
 
     async def pause_limit(self, limit: Limit, seconds: Duration) -> None:
+        """Holds the limit, or this run's value of it, for everyone. This run itself goes on."""
         await self._attempt.spawn(self._pause_limit, limit, seconds)
 
     def stage(self, name: str, budget: Duration | None = None) -> _Stage:
+        """Names a phase. Past its `budget`, the block is unwound and `StageTimeout` leaves it."""
         replay = None if budget is None else self._journal.replay
         return _Stage(self._attempt, replay, self._stage(name, budget))
 
     def transaction(self) -> AbstractAsyncContextManager[AsyncConnection]:
+        """Commits only if this attempt holds the run and has time. A later attempt repeats it."""
         from tenure._attempt.fenced import fenced
 
         return _Block(self._attempt, fenced(self._attempt))
@@ -84,6 +89,7 @@ class AsyncContext(BaseContext):
     def session(
         self, sessionmaker: Callable[..., AsyncSession] | None = None
     ) -> AbstractAsyncContextManager[AsyncSession]:
+        """`transaction()` as an ORM session, which is flushed as the block ends."""
         from tenure._attempt.fenced import fenced
         from tenure._attempt.transactions.sessions import in_session
 
@@ -117,6 +123,7 @@ class AsyncContext(BaseContext):
         total: int | None = None,
         cursor: Callable[[T], object] | None = None,
     ) -> AsyncIterator[AsyncBatch[T]]:
+        """A loop that a later attempt continues after the last committed batch."""
         source = self._as_iterable(source)
         return _Batches(
             self._attempt,
@@ -130,6 +137,7 @@ class AsyncContext(BaseContext):
     async def step(self, name: str, fn: Callable[[], T]) -> T: ...
 
     async def step(self, name: str, fn: Callable[[], object]) -> Any:
+        """Calls `fn` and records its result. Later attempts get the record."""
         return await self._recorded(self._steps.step, name, fn)
 
     @overload
@@ -157,6 +165,7 @@ class AsyncContext(BaseContext):
         *,
         undo: Callable[[AsyncConnection, Any], object] | None = None,
     ) -> Any:
+        """A step whose writes commit together with its record: exactly once."""
         return await self._recorded(self._undos.once, name, fn, undo)
 
     @overload
@@ -190,21 +199,26 @@ class AsyncContext(BaseContext):
         idempotent: bool = False,
         undo: Callable[[str, Any], object] | None = None,
     ) -> Any:
+        """Calls `fn(key)` on the outside world. What may have happened is not just repeated."""
         return await self._recorded(self._undos.effect, name, fn, verify, idempotent, undo)
 
     def patched(self, name: str) -> Awaitable[bool]:
+        """False in a run that passed this point before the call was added, and otherwise true."""
         return _Answer(lambda: self._attempt.spawn(self._journal.patched, name))
 
     async def start(
         self, name: str, job: Job[P, T], /, *args: P.args, **kwargs: P.kwargs
     ) -> Run[T]:
+        """Starts a child exactly once. A later attempt gets that child as it is then."""
         run: Run[T] = await self._recorded(self._children.start, name, job, args, kwargs)
         return run
 
     async def join(self, *runs: Run[T]) -> list[Run[T]]:
+        """Waits, holding nothing, until these children have ended in any way."""
         return await self._attempt.spawn(self._join, runs)
 
     async def call(self, name: str, job: Job[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """Starts a child, waits for it, and returns its result or raises `ChildFailed`."""
         result: T = await self._recorded(
             self._joining(self._children.call), name, job, args, kwargs
         )
@@ -248,11 +262,13 @@ class AsyncContext(BaseContext):
         type: Any = Any,
         note: str | None = None,
     ) -> Any:
+        """Waits, holding nothing, for the value of `run.signal(name)`, or raises `WaitTimeout`."""
         return await self._recorded(self._children.waiter.wait_for, name, timeout, type, note)
 
     async def wait_until(
         self, name: str, when: Duration | datetime, *, note: str | None = None
     ) -> None:
+        """Waits, holding nothing, until an instant, or for a duration from the first time here."""
         await self._recorded(self._children.waiter.wait_until, name, when, note)
 
     @overload
@@ -278,6 +294,7 @@ class AsyncContext(BaseContext):
         type: Any = Any,
         note: str | None = None,
     ) -> Any:
+        """Waits, holding nothing, for the run's oldest unread message, or raises `WaitTimeout`."""
         return await self._recorded(self._receiver.receive, name, timeout, type, note)
 
     async def first(
@@ -292,10 +309,12 @@ class AsyncContext(BaseContext):
         cancel_rest: bool = False,
         note: str | None = None,
     ) -> First:
+        """Waits for whichever comes first: a signal, a child's end or a message."""
         details = (signals, checked_runs(children), message, timeout, cancel_rest, note)
         return First(*await self._recorded(self._receiver.first, name, *details))
 
     async def restart(self, /, *args: Any, **kwargs: Any) -> NoReturn:
+        """Ends the attempt, forgets the run's records, and calls the job with these arguments."""
         await self._attempt.spawn(self._restart, args, kwargs)
         raise AssertionError("A restart always raises.")
 
@@ -331,11 +350,13 @@ class AsyncContext(BaseContext):
 
     @cached_property
     def http(self) -> httpx.AsyncClient:
+        """A client whose every request, body included, ends within the budget."""
         from tenure._attempt.http import BoundedAsyncClient
 
         return BoundedAsyncClient(self._attempt)
 
     async def subprocess(self, args: Any, **options: Any) -> CompletedProcess[Any]:
+        """Like `subprocess.run`. On a stop, it ends the whole process tree."""
         from tenure._attempt import subprocesses
 
         attempt = self._attempt
@@ -358,14 +379,17 @@ class AsyncBatch(Generic[T]):
         self._batch = batch
 
     def count(self, /, **amounts: int) -> None:
+        """Adds to the run's counts. They commit with this batch."""
         self._batch.count(**amounts)
 
     def transaction(self) -> AbstractAsyncContextManager[AsyncConnection]:
+        """A fenced transaction that commits the batch's rows, position and counts together."""
         return _Block(self._attempt, self._batch.transaction())
 
     def session(
         self, sessionmaker: Callable[..., AsyncSession] | None = None
     ) -> AbstractAsyncContextManager[AsyncSession]:
+        """`transaction`, as an `AsyncSession`."""
         from tenure._attempt.transactions.sessions import in_session
 
         return _Block(self._attempt, in_session(self._batch.transaction(), sessionmaker))
@@ -377,6 +401,7 @@ class AsyncBatch(Generic[T]):
         return AsyncFile(self._attempt, name, lambda: cast("BatchFile", self._batch.file(name)))
 
     async def done(self) -> None:
+        """Ends a batch that writes nothing, and saves its position."""
         await self._attempt.spawn(self._batch.done)
 
 

@@ -66,10 +66,12 @@ class BaseContext(batches.AttemptHandle):
 
     @property
     def run_id(self) -> str:
+        """The id of the run that this attempt belongs to."""
         return self._attempt.claim.id
 
     @property
     def attempt(self) -> int:
+        """The number of this attempt, from 1."""
         return self._attempt.claim.attempt
 
     @cached_property
@@ -198,6 +200,7 @@ class BaseContext(batches.AttemptHandle):
 
 
 class Context(BaseContext):
+    """A `def` job's first argument, through which it records its work, waits and is stopped."""
     def check(self) -> None:
         """Raises a `Stop` if the run is cancelled, out of time, lost, or asked to yield."""
         self._attempt.check()

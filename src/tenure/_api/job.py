@@ -36,6 +36,7 @@ class Job(JobHandle, Generic[P, R]):
 
     @property
     def name(self) -> str:
+        """The name under which its runs are stored."""
         return self._starter.name
 
     def __repr__(self) -> str:
@@ -65,7 +66,17 @@ class Job(JobHandle, Generic[P, R]):
         request_id: str | None = None,
         connection: Connection | Session | AsyncConnection | AsyncSession | None = None,
     ) -> Job[P, R]:
-        """This job with other options for its starts. The job itself is unchanged."""
+        """This job with other options for its starts. The job itself is unchanged.
+
+        owner: whom the run belongs to. Over HTTP, they may read and cancel it.
+        key, if_running, debounce, queue, priority, budget: replace those of the job.
+        delay, at: the run begins no sooner than this.
+        deadline, start_by: an instant or a duration by which it must have ended, or begun.
+        meta: a dict that the job reads as `ctx.meta`. It is as private as the arguments.
+        tags: public names by which `App.runs` finds the run.
+        request_id: the same job, owner and id again returns the first run.
+        connection: a SQLAlchemy connection or session, with whose transaction the run commits.
+        """
         given, starter = locals(), self._starter
         options = start_options.updated(lambda: starter.declaration, starter.options, given)
         return Job(starter.with_options(options))
@@ -117,6 +128,7 @@ class Job(JobHandle, Generic[P, R]):
     async def aschedule(
         self, id: str, *, cron: str, timezone: str = "UTC", args: Mapping[str, Any] | None = None
     ) -> Schedule:
+        """`schedule`, under asyncio."""
         row = await self._runtime.lending(
             self._connection,
             lambda lent: on_use.editing.save(

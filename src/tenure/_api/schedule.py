@@ -62,17 +62,21 @@ class Schedule(Handle):
         self._runtime.write_in(connection, lambda db: table.delete(db, self.id))
 
     async def apause(self, *, connection: AsyncConnection | AsyncSession | None = None) -> Schedule:
+        """`pause`, under asyncio."""
         return await self._runtime.lending(connection, lambda lent: self.pause(connection=lent))
 
     async def aunpause(
         self, *, connection: AsyncConnection | AsyncSession | None = None
     ) -> Schedule:
+        """`unpause`, under asyncio."""
         return await self._runtime.lending(connection, lambda lent: self.unpause(connection=lent))
 
     async def astart(self, *, connection: AsyncConnection | AsyncSession | None = None) -> Run[Any]:
+        """`start`, under asyncio."""
         return await self._runtime.lending(connection, lambda lent: self.start(connection=lent))
 
     async def adelete(self, *, connection: AsyncConnection | AsyncSession | None = None) -> None:
+        """`delete`, under asyncio."""
         await self._runtime.lending(connection, lambda lent: self.delete(connection=lent))
 
 

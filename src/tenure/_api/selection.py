@@ -54,11 +54,13 @@ class Selection(Handle):
         return self._bulk.before
 
     def count(self) -> int:
+        """How many runs are selected now."""
         return self._runtime.database.read(search.count, self._bulk.filters)
 
     def cancel(
         self, *, by: str | None = None, note: str | None = None, force: bool = False
     ) -> BulkResult:
+        """Asks each active run to stop. `force` also kills it after its grace."""
         return self._bulk.run(self._bulk.cancel(by=by, note=note, force=force))
 
     def rerun(self, *, by: str | None = None, resume: bool = False) -> BulkResult:
@@ -71,9 +73,11 @@ class Selection(Handle):
     def recover(
         self, action: Action, *, by: str, note: str | None = None, force: bool = False
     ) -> BulkResult:
+        """Resumes, fails or cancels each run that needs review or is lost."""
         return self._bulk.run(self._bulk.recover(action, by=by, note=note, force=force))
 
     def wake(self, *, by: str | None = None) -> BulkResult:
+        """Makes each delayed run due now, or ends its `wait_until`."""
         return self._bulk.run(self._bulk.wake(by=by))
 
     def erase(self, *, by: str | None = None) -> BulkResult:

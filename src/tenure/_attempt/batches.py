@@ -103,6 +103,7 @@ class Batch(AttemptHandle, Generic[T]):
             raise Misuse(f"A run may have at most {COUNTS_LIMIT} different counts.")
 
     def transaction(self) -> AbstractContextManager[Connection]:
+        """A fenced transaction that commits the batch's rows, position and counts together."""
         return self._transaction(None)
 
     def session(

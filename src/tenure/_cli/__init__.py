@@ -45,7 +45,7 @@ def main(argv: Sequence[str] | None = None, *, name: str = "tenure") -> None:
 
 
 def _build() -> typer.Typer:
-    cli = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None)
+    cli = typer.Typer(context_settings={"help_option_names": ["-h", "--help"]}, add_completion=False, no_args_is_help=True, rich_markup_mode=None)
     cli.callback()(_options)
     for commands in (
         working,
@@ -73,6 +73,14 @@ def _leave_out_options(cli: typer.Typer, words: Sequence[str]) -> None:
             _leave_out_options(group.typer_instance, words)
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        common.say(f"tenure {version('tenure')}")
+        raise typer.Exit
+
+
 def _options(
     ctx: typer.Context,
     app: Annotated[
@@ -86,6 +94,10 @@ def _options(
             "need just TENURE_DATABASE_URL.",
         ),
     ] = None,
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version."),
+    ] = False,
 ) -> None:
     """Long background jobs on the SQL database that you already have."""
     ctx.ensure_object(common.Target).name = app or None

@@ -140,6 +140,8 @@ class StoreConnection:
         """Seconds that one statement may go unanswered before the connection is given up."""
         self.metrics: list[Sample] = []
         """What to count if this transaction commits."""
+        self.after_commit: list[Callable[[], None]] = []
+        """What to call then, such as writing a log line that must not tell of an undone change."""
         self.wakeups: set[tuple[str, str, bool]] = set()
         """The new runs that a worker in this process is to hear of, if it commits."""
 

@@ -317,6 +317,8 @@ class Database:
                 if lock_name := query_options.lock_name:
                     quietly(db, lambda: self.dialect.release_lock(db, lock_name))
         self.metrics.extend(db.metrics)
+        for call in db.after_commit:
+            call()
         if db.wakeups and self.on_wakeups is not None:
             self.on_wakeups(db.wakeups)
         return outcome

@@ -8,6 +8,9 @@ their further work from `AFTER_END`. None makes more round trips for a larger ba
 
 from __future__ import annotations
 
+import functools
+import logging
+
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -25,6 +28,8 @@ from tenure._runs.rows import RunRow
 from tenure._util.units import SECOND, micros
 from tenure.errors import InvalidTransition
 
+_UNATTENDED = ("deadline", "not_started", "deadlock")
+"""The reasons for which a run can fail with no attempt under way and no person's decision."""
 COMPLETED = Decision(Status.COMPLETED, "completed")
 
 _CLEARED = {"ready": 0, "wake_at": None, "slow_at": None, "eta_low": None, "eta_high": None}
@@ -75,7 +80,26 @@ def apply(
             for run in ended
             if run.kind == "job"
         ]
+        db.after_commit += [
+            functools.partial(_log_end, run)
+            for move, run in zip(moves, moved, strict=True)
+            if move.run.status not in HELD and run.status in AT_REST and run.reason in _UNATTENDED
+        ]
         moves = _after_end(db, ended, now)
+
+
+def _log_end(run: RunRow) -> None:
+    """No attempt was under way, so no runner has logged this end."""
+    # Error trackers group by the template, so it holds the job and the reason, but not the run.
+    what = f"{run.job} ({run.reason})".replace("%", "%%")
+    labels = {"tenure_run_id": run.id, "tenure_job": run.job, "tenure_attempt": run.attempt}
+    logger = logging.getLogger("tenure.job")
+    record = logger.makeRecord(
+        logger.name, logging.ERROR, __file__, 0, f"Run %s ended while it waited: {what}.", (run.id,), None
+    )
+    vars(record).update(labels)
+    if logger.isEnabledFor(logging.ERROR):
+        logger.handle(record)
 
 
 def revisit(db: StoreConnection, run_ids: Sequence[str]) -> None:
