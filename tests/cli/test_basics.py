@@ -1,8 +1,7 @@
 """The commands that need no worker, and the exit statuses."""
 
-import importlib.metadata
-from tenure._cli import main
 import dataclasses
+import importlib.metadata
 import subprocess
 import sys
 
@@ -10,7 +9,7 @@ import pytest
 import typer
 
 import tenure
-from tenure._cli import _build
+from tenure._cli import _build, main
 from tests.support import warm
 from tests.support.proxy import Proxy
 from tests.support.shell import ROOT

@@ -18,7 +18,10 @@ PUBLIC = [Selection, Lock, *(getattr(each, name) for each in MODULES for name in
 
 
 def members(thing):
-    yield thing.__name__, vars(thing).get("__doc__") or (not inspect.isclass(thing) and thing.__doc__)
+    yield (
+        thing.__name__,
+        vars(thing).get("__doc__") or (not inspect.isclass(thing) and thing.__doc__),
+    )
     for base in inspect.getmro(thing) if inspect.isclass(thing) else ():
         for name, member in vars(base).items() if base.__module__.startswith("tenure") else ():
             is_code = inspect.isfunction(member) or inspect.isdatadescriptor(member)

@@ -139,7 +139,7 @@ def test_bad_requests_name_their_cause(site, serve):
 
 @pytest.mark.databases("sqlite")
 def test_lists_page_and_counts_stop_at_the_cap(site, serve):
-    ids = [run.id for run in site.load("api.py").charge.start_many([{}] * (overview.CAP + 5))]
+    ids = [run.id for run in site.load("api.py").charge.start_many([{}] * (overview.COUNT_CAP + 5))]
     web = serve()
     first = web.olga.get("/api/runs?limit=2&status=pending&status=failed")
     second = web.olga.get(web.origin + first.links["next"]["url"])

@@ -3,7 +3,9 @@
 import pytest
 
 
-@pytest.mark.parametrize(("option", "reason"), [("deadline", "deadline"), ("start_by", "not_started")])
+@pytest.mark.parametrize(
+    ("option", "reason"), [("deadline", "deadline"), ("start_by", "not_started")]
+)
 def test_a_run_that_times_out_in_the_queue_is_logged_once(sandbox, caplog, option, reason):
     job = sandbox.app.job(lambda ctx: None, name="late")
     run = job.using(delay=60, **{option: 10}).start()

@@ -201,6 +201,7 @@ class BaseContext(batches.AttemptHandle):
 
 class Context(BaseContext):
     """A `def` job's first argument, through which it records its work, waits and is stopped."""
+
     def check(self) -> None:
         """Raises a `Stop` if the run is cancelled, out of time, lost, or asked to yield."""
         self._attempt.check()

@@ -45,7 +45,12 @@ def main(argv: Sequence[str] | None = None, *, name: str = "tenure") -> None:
 
 
 def _build() -> typer.Typer:
-    cli = typer.Typer(context_settings={"help_option_names": ["-h", "--help"]}, add_completion=False, no_args_is_help=True, rich_markup_mode=None)
+    cli = typer.Typer(
+        context_settings={"help_option_names": ["-h", "--help"]},
+        add_completion=False,
+        no_args_is_help=True,
+        rich_markup_mode=None,
+    )
     cli.callback()(_options)
     for commands in (
         working,
@@ -96,7 +101,9 @@ def _options(
     ] = None,
     version: Annotated[
         bool,
-        typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version."),
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
     ] = False,
 ) -> None:
     """Long background jobs on the SQL database that you already have."""

@@ -9,6 +9,7 @@ from typing import Literal
 
 class Status(enum.StrEnum):
     """Where a run stands. `completed`, `failed`, `cancelled` and `timed_out` are final."""
+
     PENDING = "pending"
     RUNNING = "running"
     CANCEL_REQUESTED = "cancel_requested"
@@ -22,6 +23,7 @@ class Status(enum.StrEnum):
 
 class Health(enum.StrEnum):
     """How a run that a worker holds is doing: well, no longer advancing, or without its worker."""
+
     OK = "ok"
     SLOW = "slow"
     LOST = "lost"

@@ -10,7 +10,6 @@ from __future__ import annotations
 
 import functools
 import logging
-
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -95,7 +94,13 @@ def _log_end(run: RunRow) -> None:
     labels = {"tenure_run_id": run.id, "tenure_job": run.job, "tenure_attempt": run.attempt}
     logger = logging.getLogger("tenure.job")
     record = logger.makeRecord(
-        logger.name, logging.ERROR, __file__, 0, f"Run %s ended while it waited: {what}.", (run.id,), None
+        logger.name,
+        logging.ERROR,
+        __file__,
+        0,
+        f"Run %s ended while it waited: {what}.",
+        (run.id,),
+        None,
     )
     vars(record).update(labels)
     if logger.isEnabledFor(logging.ERROR):
