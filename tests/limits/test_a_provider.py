@@ -69,9 +69,9 @@ def test_no_window_is_overfull_and_the_allowance_is_used(site, provider):
     assert {run.wait(PATIENCE).status for run in runs} == {"completed"}
 
     assert refused == []
-    # From the second window on, while every account still has a backlog.
-    times = sorted(at for at, _ in calls)[8 + 24 : 8 + 121]
-    assert 4 * WINDOW / (times[-1] - times[0]) >= 0.9
     _, asked_at, paused_at = site.signals("paused")[0].split()
     later = [at for at, account in calls if account == "a" and at > int(paused_at)]
     assert min(later) >= int(asked_at) + 3_000_000
+    # From the second window on, while every account still has a backlog.
+    times = sorted(at for at, _ in calls)[8 + 24 : 8 + 121]
+    assert 4 * WINDOW / (times[-1] - times[0]) >= 0.9
