@@ -7,6 +7,7 @@ import pytest
 
 import tenure
 from tenure._db.errors import CommitInDoubt
+from tenure._features.keys import settling
 from tenure._runs.ending import attempt_ends
 from tests.trees.test_races import executed, record, servers, uncommitted
 
@@ -216,3 +217,40 @@ def test_the_reply_to_a_sends_commit_is_lost(jobs, monkeypatch):
         jobs.listen.send("b", 7)
     assert unconfirmed.value.run_id == run.id
     assert [each.value for each in run.messages()] == ["a", "b"]
+
+
+def test_a_purge_waits_until_the_messages_have_been_passed_on(sandbox):
+    heard = []
+
+    @sandbox.app.job(key="k", if_running="queue", on_interrupt="resume", keep=tenure.Keep(result=0))
+    def brief(ctx):
+        heard.append(ctx.receive("message"))
+
+    run = brief.send("a").send("b")
+    brief.start()
+    record(sandbox, executed(sandbox, run))
+    sandbox.app.purge()
+    sandbox.work()
+    assert heard == ["a", "b"]
+    sandbox.advance(601)
+    sandbox.app.purge()
+    assert sandbox.sql("SELECT COUNT(*) FROM tenure_records") == [(0,)]
+
+
+@servers
+def test_no_run_is_started_for_a_message_that_was_received_meanwhile(sandbox, jobs, monkeypatch):
+    run, lock_holders = jobs.listen.send("a", 7), settling.lock_holders
+    with jobs.app.engine.begin() as db:
+        run.send("b", connection=db)
+        sandbox.work()
+
+    def after_another_run(*args):
+        monkeypatch.setattr(settling, "lock_holders", lock_holders)
+        with ThreadPoolExecutor(1) as thread:
+            following = thread.submit(jobs.listen.start, 7).result()
+            thread.submit(lambda: record(sandbox, executed(sandbox, following))).result()
+        return lock_holders(*args)
+
+    monkeypatch.setattr(settling, "lock_holders", after_another_run)
+    sandbox.work()
+    assert [each.status for each in jobs.app.runs()] == ["completed", "completed"]

@@ -7,6 +7,7 @@ import pytest
 
 import tenure
 from tenure._db import schema
+from tenure._features.waits import signals
 
 
 @pytest.mark.contract
@@ -197,3 +198,57 @@ def test_only_the_undos_since_the_last_restart_are_called(sandbox, jobs, when):
     sandbox.work()
     assert (run.refresh().status, undone) == ("cancelled", [1])
     assert [each.value for each in run.messages()] == (["b", "c"] if when == "waiting" else ["c"])
+
+
+@pytest.mark.contract
+def test_a_stale_holders_timeout_does_not_end_the_next_wait_of_that_name(sandbox, monkeypatch):
+    calls, close = [], signals.close
+    monkeypatch.setattr(signals, "close", lambda db, *args: calls.append(args) or close(db, *args))
+
+    @sandbox.app.job(on_interrupt="resume")
+    def poll(ctx, patience: int = 0):
+        with contextlib.suppress(tenure.WaitTimeout):
+            return ctx.wait_for("stop", timeout=patience)
+        ctx.restart(1000)
+
+    run = poll.start()
+    sandbox.work()
+    assert not sandbox.app._runtime.database.write_one(close, *calls[0])
+    run.signal("stop", "now")
+    sandbox.work()
+    assert run.refresh().result() == "now"
+
+
+@pytest.mark.contract
+def test_a_file_from_before_does_not_stand_in_for_one_that_was_half_written(sandbox):
+    @sandbox.app.job(on_interrupt="resume", retries=1)
+    def report(ctx, day: int = 1):
+        with ctx.file("report") as file:
+            ctx.step("write", lambda: file.write(b"%d" % day))
+            if ctx.attempt == 2:
+                raise OSError
+        if day == 1:
+            ctx.restart(2)
+
+    run = sandbox.run(report)
+    assert (run.status, run.reason) == ("failed", "misuse") and "was open across" in run.message
+
+
+@pytest.mark.contract
+def test_a_files_replaced_versions_do_not_pile_up(sandbox):
+    @sandbox.app.job(on_interrupt="resume")
+    def report(ctx, day: int = 1):
+        sandbox.advance(1)
+        with ctx.file("report") as file:
+            ctx.step("write", lambda: file.write(b"%d" % day))
+        if ctx.attempt == 2 and ctx.run.rerun_of is None:
+            raise tenure.Failure("Not today.")
+        if day < 7:
+            ctx.restart(day + 1)
+
+    failed = sandbox.run(report)
+    resumed = failed.rerun(resume=True)
+    sandbox.work()
+    with failed.open("report") as old, resumed.open("report") as new:
+        assert (old.read(), new.read()) == (b"2", b"7")
+    assert sandbox.sql("SELECT COUNT(*) FROM tenure_files") == [(4,)]  # two of each run

@@ -257,7 +257,7 @@ def test_a_child_that_is_purged_before_its_parent_is_revisited_wakes_it(sandbox,
 @servers
 def test_a_signal_that_was_accepted_beats_a_timeout_before_its_commit(sandbox, jobs, monkeypatch):
     run, closing, close = sandbox.run(jobs.approval, 60), threading.Event(), signals.close
-    monkeypatch.setattr(signals, "close", lambda *args: (closing.set(), close(*args)))
+    monkeypatch.setattr(signals, "close", lambda *args: closing.set() or close(*args))
     with ThreadPoolExecutor(1) as thread, sandbox.app.engine.begin() as db:
         run.signal("approved", "in time", connection=db)
         sandbox.advance(61)

@@ -31,7 +31,13 @@ moves.AFTER_END += [
 ]
 
 parts.PARTS += [
-    Part(schema.files, "result", files.inherit, Outside(files.of_runs, storage.remove_content)),
+    Part(
+        schema.files,
+        "result",
+        files.inherit,
+        Outside(files.of_runs, storage.remove_content),
+        on_restart=files.forget_steps,
+    ),
     Part(
         schema.output,
         "result",
@@ -48,7 +54,10 @@ parts.PARTS += [
 ]
 parts.NEEDED_UNTIL.append(children.needed_until)
 purging.KEEP_RULES.append(hook_runs.with_final_keeps)
-purging.BEFORE_PURGE.append(purging.BeforePurge(on_purge.owed, on_purge.call_or_queue))
+purging.BEFORE_PURGE += [
+    purging.BeforePurge(forwarding.passing_on, forwarding.not_passed_on_yet),
+    purging.BeforePurge(on_purge.owed, on_purge.call_or_queue),
+]
 
 runtime.HIDDEN_JOBS += [calling.hidden_jobs, firing.hidden_jobs]
 diagnoses.FAULT_FINDERS["schedule"] = findings.faults

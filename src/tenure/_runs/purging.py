@@ -34,7 +34,7 @@ class BeforePurge(NamedTuple):
     do: Callable[[Runtime, Sequence[RunRow], bool], Sequence[RunRow]]
     """Is given those runs, and whether this process may call the application's code.
 
-    It returns the runs that must wait. It purges those itself later, with `purge_run`.
+    It returns the runs that must wait. They fall due again, unless it calls `purge_run` sooner.
     """
 
 

@@ -21,6 +21,7 @@ from tenure._model.attempts import AttemptId
 from tenure._runs import fence, rows
 from tenure._runs.parts import Resumes
 from tenure._runs.reading import reads
+from tenure._runs.rows import RunRow
 from tenure._util.text import digest
 
 IN_DATABASE = "database://"
@@ -104,6 +105,12 @@ def inherit(db: StoreConnection, resumes: Resumes) -> None:
     moving = sa.update(files).where(db.dialect.among(files.c.run_id, "ids"))
     old_ids = db.dialect.pack([old.id for old, _ in resumes])
     db.change(moving.values(run_id=rows.heir(files)), ids=old_ids)
+
+
+def forget_steps(db: StoreConnection, run: RunRow) -> None:
+    """At a restart: a later step of the same name must not be taken for the one that wrote."""
+    written = files.c.run_id == run.id, files.c.first_step.is_not(None)
+    db.change(sa.update(files).where(*written).values(first_step=None))
 
 
 # Files that are written in parts

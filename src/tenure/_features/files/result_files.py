@@ -7,6 +7,7 @@ would then be missing. So a version that was closed stays, and without one the r
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import io
 import sys
 import threading
@@ -93,6 +94,8 @@ class ResultFile(JobFile):
             unfinished = earlier.closed_at is None and earlier.parts_id is None
             if unfinished and earlier.id not in open_here and in_database(earlier.location):
                 self._remove(earlier.id, earlier.location, keep_row=earlier.first_step is not None)
+        if attempt.claim.lineage is not None:
+            self._remove_replaced_versions()
 
     def write(self, data: ReadableBuffer, /) -> int:
         with self._lock:
@@ -157,6 +160,15 @@ class ResultFile(JobFile):
         attempt.persist(lambda: self._store.remove(location, None))
         if not keep_row:
             attempt.persist(lambda: attempt.database.write_one(files.forget, file_id))
+
+    def _remove_replaced_versions(self) -> None:
+        """Otherwise a run that restarts would keep every version that it ever wrote."""
+        closed = [row for row in self._earlier if row.closed_at and row.parts_id is None]
+        for row in sorted(closed, key=lambda row: (row.closed_at, row.id))[:-1]:
+            # The run that this one resumes still shows the versions that it closed itself.
+            if row.first_step is None and row.closed_at > self._attempt.claim.created_at:
+                with contextlib.suppress(OSError):  # Its row stays, so it is tried again.
+                    self._remove(row.id, row.location)
 
     def loop_skips(self, loop: str) -> None:
         """Called when a loop passes over committed batches while this file is open."""

@@ -69,6 +69,16 @@ def _hand_over(db: StoreConnection, run: RunRow, heir: str) -> None:
     history.add(db, [history.row(run, db.now(), "messages_passed", run.status, None, note)])
 
 
+def passing_on(runtime: Runtime, expired: Sequence[RunRow]) -> list[RunRow]:
+    return [run for run in expired if run.passes_messages_on]
+
+
+def not_passed_on_yet(runtime: Runtime, due: Sequence[RunRow], _: bool) -> list[RunRow]:
+    """A purge leaves these runs for later, since it would take their messages with it."""
+    unread = runtime.database.read(inbox.with_unread, [run.id for run in due])
+    return [run for run in due if run.id in unread]
+
+
 class Forwarder:
     """A worker's task: passes on the messages of the runs that are listed in `revisits`."""
 
@@ -116,6 +126,8 @@ class Forwarder:
     def _pass_on(self, db: StoreConnection, run: RunRow) -> bool:
         key, declared = run.key_hash or "", self._runtime.registry.declared.get(run.job)
         holder = settling.lock_holders(db, [key]).get(key)
+        if not inbox.with_unread(db, [run.id]):
+            return True  # A later run of the key has just received them from here.
         names = declared.names if declared else (run.job,)
         if holder is not None and holder.job in names and holder.owner == run.owner:
             _hand_over(db, run, holder.id)

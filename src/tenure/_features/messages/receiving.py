@@ -23,6 +23,7 @@ from tenure._features.waits import signals
 from tenure._features.waits.waiter import IfUncaught, checked_note
 from tenure._features.waits.waits import Wait
 from tenure._model import replay
+from tenure._model.attempts import AttemptId
 from tenure._model.outcome import is_late
 from tenure._model.replay import Kind, State
 from tenure._model.states import CANCEL_ASKED, FINAL
@@ -240,7 +241,7 @@ class Receiver(Extension):
             if not records.save(db, attempt.id, stored, kind, state, value, place):
                 return False
             if winner is not None:
-                _use(db, attempt.run_id, winner)
+                _use(db, attempt.id, winner)
             _cancel(db, attempt.run_id, losers)
             return True
 
@@ -253,11 +254,11 @@ class Receiver(Extension):
         return value
 
 
-def _use(db: StoreConnection, run_id: str, winner: _Candidate) -> None:
+def _use(db: StoreConnection, hold: AttemptId, winner: _Candidate) -> None:
     if winner.message is not None:
         inbox.remove(db, [winner.message])
     elif winner.sent_as is not None:
-        signals.note_received(db, run_id, digest(winner.sent_as))
+        signals.note_received(db, hold, digest(winner.sent_as))
 
 
 def _cancel(db: StoreConnection, parent: str, ids: Sequence[str]) -> None:

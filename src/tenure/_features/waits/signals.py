@@ -25,10 +25,11 @@ from tenure._db.schema import runs, signals
 from tenure._features.waits import revisits
 from tenure._features.waits.waits import Wait
 from tenure._model import outcome
+from tenure._model.attempts import AttemptId
 from tenure._model.states import FINAL, Status
 from tenure._model.values import codec
 from tenure._model.waits import SIGNALS_LIMIT
-from tenure._runs import history, records, rows
+from tenure._runs import fence, history, records, rows
 from tenure._runs.ending import transitions
 from tenure._runs.parts import Resumes
 from tenure._runs.rows import RunRow
@@ -81,10 +82,10 @@ def sent(db: StoreConnection, run_id: str, names: Sequence[str]) -> dict[str, An
     return {name: by_hash[hash] for name, hash in hashes.items() if hash in by_hash}
 
 
-def note_received(db: StoreConnection, run_id: str, name_hash: str) -> bool:
+def note_received(db: StoreConnection, hold: AttemptId, name_hash: str) -> bool:
     """For a signal that was given to a wait of another name, whose record does not show that."""
-    db.change(sa.update(signals).where(*_ONE).values(received=1), run=run_id, hash=name_hash)
-    return True
+    noting = sa.update(signals).where(*_ONE, fence.still_held()).values(received=1)
+    return db.change(noting, **fence.params(hold), hash=name_hash) > 0
 
 
 def forget_received(db: StoreConnection, run: RunRow) -> None:
@@ -133,10 +134,15 @@ def count(db: StoreConnection, run_id: str) -> int:
     return counts(db, [run_id]).get(run_id, 0)
 
 
-def close(db: StoreConnection, run_id: str, name: str) -> None:
-    """Records a timeout, unless a signal has come. It waits for one that is being committed."""
-    statement = db.dialect.upsert(signals, lambda new: {"name_hash": new.name_hash})
-    db.change(statement, run_id=run_id, name_hash=digest(name), value=None)
+def close(db: StoreConnection, hold: AttemptId, name: str) -> bool:
+    """Records a timeout, unless a signal has come. It waits for one that is being committed.
+
+    It is a fence, since a run that has restarted may be waiting for the same name afresh.
+    """
+    source = sa.select(runs.c.id.label("run_id"), text_param("hash").label("name_hash"))
+    held = source.where(fence.holds()).with_for_update()
+    statement = db.dialect.upsert(signals, lambda _: {"name_hash": signals.c.name_hash}, held)
+    return db.change(statement, **fence.params(hold), hash=digest(name)) > 0
 
 
 def inherit(db: StoreConnection, resumes: Resumes) -> None:
@@ -222,7 +228,7 @@ def _is_new(db: StoreConnection, run: RunRow, name: str, value: str) -> bool:
     waited = record is not None and record.kind == "signal" and record.state == "open"
     if found is not None or (waited and outcome.is_late(json.loads(record.value), db.now())):
         raise InvalidTransition(f"The wait of run {run.id} for {name!r:.200} has timed out.")
-    if run.status in FINAL or run.waiting == "end":
+    if run.status in FINAL or run.waiting == "end" or run.undoing:
         state = f"has ended: it is {run.status}" if run.status in FINAL else "is ending"
         raise InvalidTransition(f"Run {run.id} takes no more signals. It {state}.")
     if count(db, run.id) >= SIGNALS_LIMIT:

@@ -219,12 +219,9 @@ class Waiter:
                 sent = self.read(signals.find, attempt.run_id, other) if row is None else None
                 if sent is not None and sent.value is not None:
                     row = sent
-                    attempt.write(signals.note_received, False, attempt.run_id, digest(other))
+                    attempt.write(signals.note_received, False, attempt.id, digest(other))
             if row is None and until is not None and is_late(until, self.read(StoreConnection.now)):
-                # It needs no fence: the time is up, whoever holds the run.
-                attempt.persist(
-                    lambda: attempt.database.write(signals.close, attempt.run_id, stored)
-                )
+                attempt.write(signals.close, False, attempt.id, stored)
                 row = self.read(signals.find, attempt.run_id, stored)
             if row is None:
                 return signals.SignalWait(name, until, note=note, signals_seen=seen)
