@@ -373,3 +373,20 @@ def test_a_wrong_use_names_its_cause(sandbox, cause, use):
         return "refused"
 
     assert sandbox.run(wrong).result() == "refused"
+
+
+def test_a_retry_that_calls_an_effect_again_takes_again(sandbox):
+    provider, times = sandbox.app.limit("provider", rate="1/minute"), []
+
+    def call(key):
+        times.append(sandbox.app._runtime.clock.monotonic())
+        if len(times) < 3:
+            raise OSError
+
+    @sandbox.app.job(on_interrupt="resume", retries=2)
+    def job(ctx):
+        ctx.throttle(provider)
+        ctx.effect("call", call, idempotent=True)
+
+    assert sandbox.run(job).status == "completed"
+    assert times[2] - times[0] > 110

@@ -34,7 +34,7 @@ def throttle(
             f"{allowed:,}. Split the work, or raise the rate."
         )
     attempt.check()
-    if _only_replaying(attempt):
+    if _only_replaying(attempt) and not _may_repeat_an_effect(attempt):
         return
     value = attempt.read(usage.value_of, attempt.run_id) if limit.per else None
     while True:
@@ -69,6 +69,14 @@ def _only_replaying(attempt: Attempt) -> bool:
     if attempt.observer.dry_run:
         return True
     return not (inside.get() or attempt.cleaning or Journal.of(attempt).caught_up)
+
+
+def _may_repeat_an_effect(attempt: Attempt) -> bool:
+    """Whether the replay's only record left is an effect in doubt, which may be called again."""
+    replay = Journal.of(attempt).replay
+    if attempt.observer.dry_run or (latest := replay.latest) is None:
+        return False
+    return latest.state == "in_doubt" and replay.is_next(latest)
 
 
 def _write(attempt: Attempt, work: Callable[[StoreConnection], T]) -> T:
