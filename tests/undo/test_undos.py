@@ -254,3 +254,56 @@ def test_assert_interruptible_fails_the_job_at_each_point(sandbox):
     refund.clear()
     with pytest.raises(AssertionError, match=r"(?s)Failure 2 of .*needs_review.*IndexError"):
         prove()
+
+
+def test_a_run_that_is_undoing_takes_no_signal(sandbox, jobs):
+    run = sandbox.run(jobs.order, then="wait").cancel()
+    with pytest.raises(tenure.InvalidTransition, match="is ending"):
+        run.signal("approved", True)
+
+
+@pytest.mark.parametrize("retries", [0, 1])
+def test_an_undo_in_the_handler_of_the_error_that_ends_the_run_is_called(sandbox, retries):
+    done = []
+
+    def primary():
+        done.append("primary")
+        raise OSError
+
+    @sandbox.app.job(on_interrupt="resume", retries=retries)
+    def book(ctx):
+        try:
+            ctx.step("primary", primary)
+        except OSError:
+            ctx.effect("backup", str, undo=lambda key, result: done.append("undone"))
+            raise
+
+    assert outcome(sandbox.run(book)) == ("failed", "error")
+    assert done == ["primary"] * (retries + 1) + ["undone"]
+
+
+def test_a_map_that_was_still_starting_does_not_keep_another_task_from_its_undos(sandbox):
+    undone, started = [], 0
+
+    @sandbox.app.job(on_interrupt="resume", max_pending=1)
+    def child(ctx, number: int):
+        ctx.wait_for("never")
+
+    @sandbox.app.job(on_interrupt="resume")
+    async def saga(ctx):
+        async def pay():
+            await ctx.wait_for("go")
+            if started:
+                await asyncio.sleep(0.3)  # The map gets to its next start first.
+            await ctx.effect("charge", str, undo=lambda key, result: undone.append("charge"))
+
+        items = [{"number": number} for number in range(9)]
+        await asyncio.gather(ctx.map("all", child, items, tolerate=None), pay())
+
+    run = saga.start()
+    sandbox.work()
+    run.signal("go", True)
+    sandbox.work()
+    started = len(run.cancel().children())
+    assert (worked(sandbox, run).status, undone) == ("cancelled", ["charge"])
+    assert len(run.children()) == started < 9

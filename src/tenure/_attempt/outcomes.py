@@ -59,6 +59,12 @@ def outcome_of(attempt: Attempt, error: BaseException) -> AttemptOutcome:
     return _with_cause(attempt, outcome._replace(trace=trace_of(attempt, error)), cause)
 
 
+def ends_the_run(attempt: Attempt, error: BaseException) -> bool:
+    """Whether the run is not tried again after this error has left its job."""
+    outcome = outcome_of(attempt, error)
+    return outcome.kind in ("failed", "timed_out", "error") and outcome.delay is None
+
+
 def _members(error: BaseException) -> list[BaseException]:
     """The errors in a group and in its groups, or else the error itself."""
     if isinstance(error, BaseExceptionGroup):

@@ -127,17 +127,23 @@ class Caught:
 
     # An error leaves the job
 
-    def forget(self, error: BaseException) -> tuple[int | None, list[str]]:
-        """Deletes what must not be replayed, now that `error` has left the job.
+    def handled_since(self, error: BaseException) -> int | None:
+        """The count of names from which on the job was handling this error, if it ever was."""
+        return min((mark.asked for mark in self._marks_leaving(error)), default=None)
 
-        Returns the count of names from which on the job was handling it, if it ever was, and the
-        hashes of the errors that were recorded from then on.
-        """
-        marks = [
+    def _marks_leaving(self, error: BaseException) -> list[_Mark]:
+        return [
             mark
             for each, only_handled in _leaving(error)
             if (mark := self._mark_of(each)) and (mark.tries or not only_handled)
         ]
+
+    def forget(self, error: BaseException) -> list[str]:
+        """Deletes what must not be replayed, now that `error` has left the job.
+
+        Returns the hashes of the errors that were recorded while the job was handling it.
+        """
+        marks, since = self._marks_leaving(error), self.handled_since(error)
         doomed = []
         for left in (each for mark in marks for each in mark.tries):
             tries = self._tries.get(left.name, [])
@@ -150,9 +156,8 @@ class Caught:
         for name, tries in self._tries.items():
             self._tries[name] = [each for each in tries if each.hash not in self._unwritten]
         self._unwritten.clear()
-        since = min((mark.asked for mark in marks), default=None)
         every = (each for tries in self._tries.values() for each in tries)
-        return since, [each.hash for each in every if since is not None and each.asked > since]
+        return [each.hash for each in every if since is not None and each.asked > since]
 
 
 def _leaving(error: BaseException) -> Iterator[tuple[BaseException, bool]]:

@@ -12,6 +12,7 @@ from typing import Any
 from tenure._attempt.attempt import Attempt, Extension, current, inside
 from tenure._attempt.journal.caught import Caught, Unwritten, missing_attribute
 from tenure._attempt.journal.replay import Replay
+from tenure._attempt.outcomes import ends_the_run
 from tenure._attempt.stops import Stage
 from tenure._db.connection import StoreConnection
 from tenure._model.outcome import AttemptOutcome
@@ -518,11 +519,13 @@ class Journal(Extension):
         else:
             if message := missing_attribute(error):
                 raise self._attempt.abort(AttemptOutcome("review", "diverged", message)) from error
-            since, errors = self.caught.forget(error)
-            if since is not None:
-                # The next attempt may not meet the error, and then does not enter its handler.
-                names = [name for name, asked in list(self._used.items()) if asked > since]
-                self.replay.mark([*map(digest, names), *errors], "aside")
+            since, used = self.caught.handled_since(error), list(self._used.items())
+            in_handler = [name for name, asked in used if since is not None and asked > since]
+            if self.with_undo.intersection(in_handler) and ends_the_run(self._attempt, error):
+                self.caught.write()  # A replay needs the error to reach its handler's undos.
+                return
+            # The next attempt may not meet the error, and then does not enter its handler.
+            self.replay.mark([*map(digest, in_handler), *self.caught.forget(error)], "aside")
 
 
 def _reused(name: str) -> Misuse:

@@ -163,7 +163,8 @@ class Undos(Extension):
                 f"The {kind} {name!r:.200} cannot be used inside an undo, which is itself "
                 "recorded. Call its function directly."
             )
-        # An async job's call was already held back until its other tasks could go no further.
+        # An async job's call is held back until its other tasks can go no further.
+        self._journal.order.hold(is_wait=False)
         patient = not attempt.job.is_async and not attempt.on_own_task()
         give_up = monotonic() + _THREAD_PATIENCE * patient
         while self._calling or monotonic() < give_up:
