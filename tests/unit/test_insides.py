@@ -58,10 +58,11 @@ def imported_libraries():
 def test_the_declared_dependencies_are_the_imported_ones():
     extras = [each for name, each in PROJECT["optional-dependencies"].items() if name != "dev"]
     lines = [line for each in (PROJECT["dependencies"], *extras) for line in each]
-    declared = {re.match(r"[\w-]+", line)[0] for line in lines}
+    declared = {re.match(r"[\w-]+", line)[0] for line in lines} - {"tenure"}
     pythons = {*sys.stdlib_module_names, "annotationlib", "_typeshed"}
+    packages = {"opentelemetry": "opentelemetry-api", "pydantic_ai": "pydantic-ai-slim"}
     imported = {
-        "opentelemetry-api" if name == "opentelemetry" else name.replace("_", "-")
+        packages.get(name, name.replace("_", "-"))
         for name in set(imported_libraries()) - pythons - {"tenure"}
     }
     assert imported - GIVEN_BY_THE_CALLER == declared - LOADED_BY_OTHERS

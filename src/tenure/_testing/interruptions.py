@@ -16,7 +16,7 @@ from tenure._db.database import Database
 from tenure._db.schema import records
 from tenure._features.children import children, trees
 from tenure._model.outcome import AttemptOutcome
-from tenure._model.states import FINAL
+from tenure._model.states import FINAL, Status
 from tenure._runs.runtime import runtime_of
 from tenure._testing.inline import InlineWorker
 from tenure._testing.paths import PathProof
@@ -38,15 +38,21 @@ def prove(
     reset: Callable[[], object] | None,
 ) -> list[str]:
     __tracebackhide__ = True
+    last: Run[Any] | None = None
     with database.restorable() as restore:
 
         def trial(
             cuts: Sequence[int], outcome: AttemptOutcome = YIELDED
         ) -> tuple[Run[Any], list[str]]:
+            nonlocal last
+            if last is not None and last.status == Status.WAITING:
+                # A server's database is not put back, so a conversation would keep its key.
+                finish(last.cancel(by="test"))
             restore()
             if reset is not None:
                 _awaited(reset())
-            return _run(worker, begin, finish, cuts, outcome)
+            last, passed = _run(worker, begin, finish, cuts, outcome)
+            return last, passed
 
         whole, points = trial([])
         _assert_passed(whole, check, "Without any cut")
