@@ -307,3 +307,31 @@ def test_a_map_that_was_still_starting_does_not_keep_another_task_from_its_undos
     started = len(run.cancel().children())
     assert (worked(sandbox, run).status, undone) == ("cancelled", ["charge"])
     assert len(run.children()) == started < 9
+
+
+def test_a_start_that_a_replay_meets_sooner_does_not_keep_a_task_from_its_undos(sandbox):
+    done = []
+
+    @sandbox.app.job
+    def notify(ctx):
+        done.append("notified")
+
+    @sandbox.app.job(on_interrupt="resume")
+    async def saga(ctx):
+        charged = asyncio.Event()
+
+        async def tell():
+            if ctx.attempt == 1:
+                await charged.wait()
+            await notify.astart()
+
+        async def pay():
+            await asyncio.sleep(0.2 * (ctx.attempt - 1))
+            await ctx.effect("charge", str, undo=lambda key, result: done.append("refunded"))
+            charged.set()
+
+        await asyncio.gather(pay(), tell())
+        raise tenure.Failure("Turned down.")
+
+    run = saga.start()
+    assert (worked(sandbox, run).status, sorted(done)) == ("failed", ["notified", "refunded"])

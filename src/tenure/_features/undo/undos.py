@@ -25,6 +25,7 @@ from tenure._model.replay import STRIDE, UNDO_PREFIX, Kind, Place, Record, State
 from tenure._model.values import codec, stored_errors, stored_json
 from tenure._runs import records
 from tenure._util.clock import monotonic
+from tenure._util.python_insides import running_loop
 from tenure._util.text import KEY_LIMIT, checked
 from tenure._util.units import invalid
 from tenure.errors import Misuse, NotApplied
@@ -165,7 +166,7 @@ class Undos(Extension):
             )
         # An async job's call is held back until its other tasks can go no further.
         self._journal.order.hold(is_wait=False)
-        patient = not attempt.job.is_async and not attempt.on_own_task()
+        patient = running_loop() is None if attempt.job.is_async else not attempt.on_own_task()
         give_up = monotonic() + _THREAD_PATIENCE * patient
         while self._calling or monotonic() < give_up:
             attempt.pause(0.01)
