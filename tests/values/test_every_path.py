@@ -219,7 +219,7 @@ def test_utc_needs_no_time_zone_data(sandbox, job, monkeypatch):
 def test_a_process_with_no_time_zone_data_reads_utc_in_silence():
     stored = codec.dump(datetime(2027, 1, 2, tzinfo=ZoneInfo("UTC")))
     script = (
-        "import sys; sys.modules['tzdata'] = None; from tenure._util import codec;"
+        "import sys; sys.modules['tzdata'] = None; from tenure._model.values import codec;"
         "print(codec.load(sys.argv[1]).isoformat())"
     )
     command, env = [sys.executable, "-c", script, stored], os.environ | {"PYTHONTZPATH": ""}

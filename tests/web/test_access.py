@@ -24,6 +24,7 @@ TABLE = [
     ("GET", "/api/runs/{id}/result", None, (401, 409, 404, 409)),
     ("GET", "/api/runs/{id}/files/{name}", None, (401, 404, 404, 404)),
     ("GET", "/api/runs/{id}/history", None, (401, 200, 404, 200)),
+    ("GET", "/api/runs/{id}/output", None, (401, 200, 404, 200)),
     ("GET", "/api/runs/{id}/events", None, (401, 200, 404, 200)),
     ("POST", "/api/runs/{id}/cancel", {}, (401, 202, 404, 202)),
     ("POST", "/api/runs/{id}/cancel", {"force": True}, (401, 403, 404, 202)),
@@ -81,14 +82,20 @@ TABLE = [
     ("POST", "/runs/{id}/rerun", {}, ("sign-in", 403, 404, "runs")),
     ("POST", "/queues/pause", {}, ("sign-in", 403, 403, "queues")),
     ("POST", "/queues/unpause", {}, ("sign-in", 403, 403, "queues")),
+    # To someone who may not read it, the run seems to be erased already.
+    ("POST", "/runs/{id}/erase", {}, ("sign-in", 403, "runs", "runs")),
+    ("DELETE", "/api/runs/{id}", None, (401, 403, 404, 204)),
 ]
 
 
 def test_every_route_against_every_caller(site, serve):
-    run = site.load("access.py").private.using(owner="ana").start().cancel()
+    job = site.load("access.py").private.using(owner="ana")
+    kept = job.start().cancel()
     web = serve()
 
     def answer(client, method, path, body):
+        erases = path.endswith("/erase") or (method, path) == ("DELETE", "/api/runs/{id}")
+        run = job.using(key="to erase").start().cancel() if erases else kept
         action = "pause" if path.startswith("/schedules") else "cancel"
         path = path.format(id=run.id, job="private", name="panel.css", action=action)
         if path.startswith("/failures/"):
