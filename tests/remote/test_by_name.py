@@ -108,6 +108,8 @@ def test_in_a_deploy_the_newest_code_that_a_live_worker_has_decides(site, bare):
     stop_worker("old1")
     stop_worker("old2")
     assert sync.start().queue == "old"
+    site.load("catalogue.py")
+    site.sql("UPDATE tenure_published_jobs SET published_at = published_at - 60000000")
     start_worker("next", "next")
     with bare.engine.connect() as db:
         assert db.exec_driver_sql("SELECT worker FROM tenure_published_jobs").all() == [("next",)]

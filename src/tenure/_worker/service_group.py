@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import math
 import os
@@ -35,7 +36,7 @@ from tenure._worker.services.maintenance import Maintenance, ProgressSaver, Time
 from tenure._worker.services.recovery import Recovery
 from tenure._worker.services.service import Service, Task
 from tenure._worker.workload import Settings
-from tenure.errors import TenureError
+from tenure.errors import Busy, TenureError
 
 _FAULT_LIMIT = 600
 
@@ -53,7 +54,7 @@ class ServiceGroup:
         self._runtime = runtime
         self._worker = worker
         # `tenure run` may have a developer's code, which is not what workers will run.
-        self._publishes = settings.only is None
+        self._must_publish = settings.only is None
         self._lease = runtime.lease
         self._draining_unwritten = False
         self._schedule_edited = threading.Event()
@@ -92,7 +93,7 @@ class ServiceGroup:
         add("waiting", self._revisit, lambda: deadlocks.sweep(database))
         if settings.only is None:
             scheduler = Scheduler(runtime, settings.queues, lambda: heartbeat.listening)
-            add("schedules", scheduler.tick, wakeup=self._schedule_edited)
+            add("schedules", self._publish, scheduler.tick, wakeup=self._schedule_edited)
             add(
                 "purge",
                 maintenance.purge,
@@ -143,12 +144,20 @@ class ServiceGroup:
         self._dispatch.resurvey()
         return wait
 
+    def _publish(self) -> float:
+        if self._must_publish:
+            published.publish(self._runtime, self._worker)
+            self._must_publish = False
+        return math.inf
+
     # For the supervisor
 
     def start(self) -> None:
         self._heartbeat.take_presence_lock()
-        if self._publishes:
-            published.publish(self._runtime, self._worker)
+        # Before it is ready, if that can be done. On SQLite a frozen worker may hold the write
+        # lock, and then recovery must run first.
+        with contextlib.suppress(Busy), self._database.using_options(QueryOptions(lock_wait=1)):
+            self._publish()
         for service in self._services.values():
             service.start()
 

@@ -20,10 +20,8 @@ from typing import Annotated, Any, Literal, cast
 from tenure._model.job_options import Declaration, JobOptions
 from tenure._model.reports import Keep
 from tenure._model.values import codec
-from tenure._model.values.stored_json import Unstorable
 from tenure._runs.registry import Registry
 from tenure._util.units import seconds
-from tenure.errors import InvalidArguments
 
 _SIMPLE: dict[str, Any] = {
     kind.__name__: kind
@@ -93,7 +91,7 @@ def _describe_parameter(job: Declaration, name: str, *, with_default: bool) -> d
         found |= _describe_type(arguments.annotation_of(name))
         if with_default and not found["required"]:
             found["default"] = codec.dump(default)
-    except (InvalidArguments, Unstorable, NameError, TypeError, RuntimeError):
+    except Exception:  # An application's annotation may raise anything, and must not stop a worker.
         found.pop("exact", None)  # The worker checks such a parameter when the run begins.
     return found
 

@@ -22,10 +22,14 @@ from tenure._model.job_options import Declaration
 from tenure._runs import workers
 from tenure._runs.runtime import Runtime
 from tenure._util.text import digest
+from tenure._util.units import SECOND
 from tenure.errors import NotFound
 
 _FRESH_FOR = 1.0
 """Seconds for which a process reuses a description that it has read."""
+
+_UNTIL_FIRST_BEAT = 30 * SECOND
+"""A worker publishes before its first beat, so for this long its rows are not taken for stale."""
 
 _columns = published_jobs.c
 _read: WeakKeyDictionary[Database, dict[str, tuple[float, str, Any]]] = WeakKeyDictionary()
@@ -45,7 +49,9 @@ def publish(runtime: Runtime, worker: str) -> None:
 
 def _publish(db: StoreConnection, worker: str, rows: list[dict[str, Any]]) -> None:
     query = sa.select(_columns.name, _columns.worker, _columns.version, _columns.version_since)
-    earlier, now, live = db.rows(query), db.now(), _live_workers(db) - {worker}
+    earlier, now = db.rows(query.add_columns(_columns.published_at)), db.now()
+    starting = {row.worker for row in earlier if row.published_at > now - _UNTIL_FIRST_BEAT}
+    live = (_live_workers(db) | starting) - {worker}
     # A worker that restarts with old code must not make that code the newest.
     since = {(row.name, row.version): row.version_since for row in earlier}
     names = {row["name"] for row in rows}
