@@ -49,6 +49,7 @@ def seed(site, count, ends, *, first=0, clock_lag=0):
                 "rerun_of": None,
             }
         )
+        rows[-1]["kind"] = "on_finish" if rows[-1]["job"].startswith("tenure:") else "job"
     ended = [row for row in rows if row["finished_at"] and row["status"] != "completed"]
     for row in chance.sample(rows, min(len(ended), 20)):
         row["rerun_of"] = chance.choice(ended)["id"]
