@@ -101,5 +101,7 @@ def test_the_command(site):
     assert site.cli("erase", one.id).stdout == f"Run {one.id} is erased.\n"
     assert site.cli("erase", active.id).returncode == 2
     assert site.cli("erase", "--owner", "ana", input="n\n").returncode == 1
-    result = json.loads(site.cli("erase", "--owner", "ana", "--yes", "--json").stdout)
+    partly = site.cli("erase", "--owner", "ana", "--yes", "--json")
+    assert (partly.returncode, "were not erased" in partly.stderr) == (1, True)
+    result = json.loads(partly.stdout)
     assert (result["done"], result["skipped"]) == (1, 1)

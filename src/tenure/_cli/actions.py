@@ -48,7 +48,9 @@ def act(
     *,
     yes: bool,
     json: bool,
+    if_skipped: str | None = None,
 ) -> None:
+    """With `if_skipped`, skipping a run is a failure, which that text explains."""
     selection = get_app(ctx).select(**filters)
     count, before = selection.count(), format_before(selection.before)
     # Printed first, since a command that is killed has no later chance.
@@ -62,6 +64,9 @@ def act(
         print_json(asdict(result) | {"before": before})
     else:
         say(f"Done: {result.done:,}. Skipped: {result.skipped:,}.")
+    if result.skipped and if_skipped:
+        warn(if_skipped)
+        raise typer.Exit(FAILED)
 
 
 def _confirm(question: str) -> None:
@@ -203,7 +208,18 @@ def erase(
     """Delete an ended run and its descendants for good."""
     require_id_or_filters(id, filters)
     if id is None:
-        return act(ctx, filters, lambda runs: runs.erase(by=person(by)), yes=yes, json=json)
+        left = (
+            "Some runs were not erased, because they or their parents are active, or a hook failed. "
+            "`tenure runs` with the same filters lists them. Cancel them, and erase again."
+        )
+        return act(
+            ctx,
+            filters,
+            lambda runs: runs.erase(by=person(by)),
+            yes=yes,
+            json=json,
+            if_skipped=left,
+        )
     get_app(ctx).get(id).erase(by=person(by))
     return print_json({"done": 1, "skipped": 0}) if json else say(f"Run {id} is erased.")
 

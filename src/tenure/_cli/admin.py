@@ -84,7 +84,10 @@ def rekey(ctx: typer.Context, json: Json = False) -> None:
         warn(f"{outcome.left:,} could not be rewritten. Keep the older keys, and repeat this.")
         raise typer.Exit(FAILED)
     if not json:
-        say(f"Everything is under the key {outcome.key}. Any other key can be dropped.")
+        say(
+            f"Everything is under the key {outcome.key}. The app no longer needs any other key, "
+            "but backups that were made under one still do."
+        )
 
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="Whose token it is.")]

@@ -196,8 +196,12 @@ class Recorder:
             if status is completed and attempt_ends.is_bare_success(record):
                 continue
             # The message is left out, since a job may have put its arguments in it.
-            cause = record.outcome.reason or record.outcome.kind
+            kind = record.outcome.kind
+            cause = record.outcome.reason or kind
+            if status == Status.NEEDS_REVIEW and kind == "completed":
+                cause = "effect_uncertain"  # Nothing else stops a job that has returned.
             routine = status in (Status.COMPLETED, Status.CANCELLED, Status.WAITING)
+            routine |= status == Status.PENDING and kind == "restarted"
             level = logging.INFO if routine else logging.WARNING
             state = status if cause == status else f"{status} ({cause})"
             log.log(level, "Run %s of %s is %s.", record.id, record.job, state)
