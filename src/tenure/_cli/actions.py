@@ -209,7 +209,7 @@ def erase(
     require_id_or_filters(id, filters)
     if id is None:
         left = (
-            "Some runs were not erased, because they or their parents are active, or a hook failed. "
+            "Some runs were not erased: they or their parents are active, or a hook failed. "
             "`tenure runs` with the same filters lists them. Cancel them, and erase again."
         )
         return act(
