@@ -37,6 +37,6 @@ def test_delete_removes_it(saved, cli):
     assert "no schedule 'nightly'" in cli("schedule", "pause", "nightly", status=2)[1]
 
 
-def test_set_says_that_it_needs_the_app(cli):
+def test_set_says_that_it_needs_the_app_or_a_published_job(cli):
     _, errors = cli("schedule", "set", "a", "echo", "--cron", "@daily", status=2)
-    assert "tenure -A app.py schedule set," in errors
+    assert "No worker has published a job 'echo'" in errors and "tenure -A app.py" in errors

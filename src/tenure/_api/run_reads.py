@@ -15,7 +15,7 @@ from tenure._features.files.storage import files_of
 from tenure._features.keys import lines
 from tenure._features.messages import inbox
 from tenure._features.monitoring import diagnoses
-from tenure._features.monitoring.diagnoses import command, span
+from tenure._features.monitoring.wording import command, span
 from tenure._model.reports import Effect
 from tenure._model.states import HELD, Health, Status
 from tenure._model.waits import CHILD_NEEDS_REVIEW

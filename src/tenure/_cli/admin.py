@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from tenure._cli.common import FAILED, Json, get_app, print_json, say, warn
-from tenure._features.monitoring.diagnoses import counted
+from tenure._features.monitoring.wording import counted
 from tenure._runs.runtime import runtime_of
 from tenure._util.text import checked
 from tenure.errors import InvalidArguments

@@ -16,7 +16,7 @@ from tenure._api.run_json import as_json
 from tenure._cli import output
 from tenure._cli.common import FAILED, print_json, print_result, safe, warn
 from tenure._db.errors import Outage
-from tenure._features.monitoring.diagnoses import span
+from tenure._features.monitoring.wording import span
 from tenure.errors import Busy, NoResult
 
 Show = Callable[[Run[Any], str | None], None]

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tenure._cli.common import FAILED, Json, get_app, print_json, print_table, say
-from tenure._features.monitoring.diagnoses import span
+from tenure._features.monitoring.wording import span
 from tenure._runs.runtime import runtime_of
 from tenure._util.text import checked
 from tenure._util.units import seconds

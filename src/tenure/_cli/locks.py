@@ -16,7 +16,7 @@ import typer
 
 from tenure._cli.common import UNAVAILABLE, Json, get_app, print_json, print_table, say, warn
 from tenure._features.locks.lock import Lock, descriptors_of, listing
-from tenure._features.monitoring.diagnoses import span
+from tenure._features.monitoring.wording import span
 from tenure._runs.runtime import runtime_of
 from tenure.errors import LockLost
 

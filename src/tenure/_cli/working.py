@@ -32,7 +32,6 @@ from tenure._cli.common import (
     warn,
 )
 from tenure._db.errors import Outage
-from tenure._util.processes import die_with_parent
 from tenure._util.text import checked
 from tenure._util.units import address, seconds
 from tenure.errors import Busy, InvalidArguments, InvalidTransition
@@ -223,6 +222,8 @@ def _handling(handlers: dict[signal.Signals, Callable[[], None]]) -> Iterator[No
 
 def work_and_reload(target: str) -> None:
     """The app is never imported here, so a mistake in it only waits for the next change."""
+    from tenure._util.processes import die_with_parent
+
     try:
         import watchfiles
     except ImportError:

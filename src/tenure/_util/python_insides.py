@@ -32,7 +32,7 @@ def awaits_other_tasks(task: asyncio.Task[Any]) -> bool:
     if future is None or future.done():
         return False
     awaited = getattr(future, "_children", [future])  # A `gather` has children.
-    coroutine = task.get_coro()
+    coroutine: Any = task.get_coro()
     while frame := getattr(coroutine, "cr_frame", None):
         if frame.f_globals.get("__name__", "").startswith("asyncio."):
             if frame.f_code.co_name in _WAITS_FOR_TASKS:

@@ -8,7 +8,8 @@ import sqlalchemy as sa
 
 from tenure._db.connection import StoreConnection
 from tenure._db.schema import messages, runs, slow_replays
-from tenure._features.monitoring.diagnoses import Diagnosis, Fleet, counted, span
+from tenure._features.monitoring.diagnoses import Diagnosis, Fleet
+from tenure._features.monitoring.wording import counted, span
 from tenure._model.states import FINAL, HELD, Status
 from tenure._util.units import SECOND
 

@@ -14,7 +14,8 @@ from tenure._db.migrations import migrate
 from tenure._db.schema import VERSION
 from tenure._features.locks import lock
 from tenure._features.monitoring import diagnoses, health_queries
-from tenure._features.monitoring.diagnoses import Fleet, counted, span
+from tenure._features.monitoring.diagnoses import Fleet
+from tenure._features.monitoring.wording import counted, span
 from tenure._model.hidden_runs import describe_job
 from tenure._model.states import Health
 from tenure._runs import failed_evictions, records, workers

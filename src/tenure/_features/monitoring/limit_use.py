@@ -12,7 +12,7 @@ from tenure._db.connection import StoreConnection
 from tenure._db.schema import runs
 from tenure._features.limits.usage import Usage
 from tenure._features.monitoring import diagnoses
-from tenure._features.monitoring.diagnoses import span
+from tenure._features.monitoring.wording import span
 from tenure._model.limits import Limit, published_per
 from tenure._model.states import Status
 from tenure._runs.runtime import Runtime

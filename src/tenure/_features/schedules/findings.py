@@ -9,7 +9,8 @@ import sqlalchemy as sa
 
 from tenure._db.connection import StoreConnection
 from tenure._db.schema import schedules
-from tenure._features.monitoring.diagnoses import Diagnosis, Fleet, command, span
+from tenure._features.monitoring.diagnoses import Diagnosis, Fleet
+from tenure._features.monitoring.wording import command, span
 from tenure._features.schedules import table
 from tenure._features.schedules.table import KEEPS_FAILING, ScheduleRow
 from tenure._model.ids import first_id_at
