@@ -66,7 +66,8 @@ def checked_keys(keys: object, name: str) -> list[bytes]:
 class Handle:
     """What users hold: an `App`, `Job`, `Run`, `Schedule` or `Selection`."""
 
-    _runtime: Runtime
+    if TYPE_CHECKING:  # Otherwise pydantic 2.9 takes it for a field of `Run`, and warns.
+        _runtime: Runtime
 
 
 def runtime_of(handle: Handle) -> Runtime:

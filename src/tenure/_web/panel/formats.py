@@ -7,7 +7,7 @@ import math
 import re
 from typing import Any
 
-from tenure._features.monitoring import diagnoses, failures
+from tenure._features.monitoring import failures, wording
 from tenure._features.monitoring.overview import COUNT_CAP
 
 SHOWN = 20_000
@@ -68,7 +68,7 @@ def shortened(text: str) -> str:
 
 
 def counted(count: int, noun: str, cap: float = math.inf) -> str:
-    return f"{count:,}+ {noun}s" if count >= cap else diagnoses.counted(count, noun)
+    return f"{count:,}+ {noun}s" if count >= cap else wording.counted(count, noun)
 
 
 def around_ids(text: str) -> list[str]:
