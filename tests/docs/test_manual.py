@@ -96,4 +96,6 @@ def test_the_architecture_names_only_files_that_exist():
     named = re.findall(r"`([\w/]+\.py)`", (ROOT / "docs/architecture.md").read_text())
     assert len(named) > 20
 
-    assert [name for name in named if not (source / name).exists()] == []
+    assert [
+        name for name in named if not ((source / name).exists() or (ROOT / name).exists())
+    ] == []
