@@ -30,12 +30,19 @@ def uvicorn(site, processes):
         site, "-m", "uvicorn", f"{site.path.stem}:api", "--port", port, "--workers", processes
     ) as server:
         until(lambda: server.log.count("startup complete") == processes or not server.alive)
-        assert server.log.count("is ready") == processes, server.log
+        # A worker logs from a thread of its own, so its line may come after the host's.
+        until(lambda: server.log.count("is ready") == processes or not server.alive)
+        assert server.alive, server.log
         yield server, f"http://127.0.0.1:{port}"
 
 
 def all_gone(processes):
-    until(lambda: not any(is_running(each.pid) for each in processes), 10, "the processes to end")
+    def left():
+        return [each for each in processes if is_running(each.pid)]
+
+    with contextlib.suppress(AssertionError):
+        until(lambda: not left())
+    assert [each.cmdline() for each in left()] == []
 
 
 @pytest.mark.slow

@@ -10,7 +10,7 @@ from tenure._db.connection import StoreConnection
 from tenure._db.schema import messages, runs, slow_replays
 from tenure._features.monitoring.diagnoses import Diagnosis, Fleet
 from tenure._features.monitoring.wording import counted, span
-from tenure._model.states import FINAL, HELD, Status
+from tenure._model.states import HELD, Status
 from tenure._util.units import SECOND
 
 
@@ -20,9 +20,11 @@ def unread(db: StoreConnection, fleet: Fleet, most: int) -> Iterator[Diagnosis]:
     passes_on = runs.c.status == Status.COMPLETED, runs.c.receives.is_not(None)
     query = sa.select(runs.c.id, runs.c.job, runs.c.status, each.c.unread)
     query = query.join_from(each, runs, runs.c.id == each.c.run_id).where(
-        runs.c.status.in_(FINAL), ~sa.and_(*passes_on, runs.c.key_hash.is_not(None))
+        # Not by the status, whose index would have the database read every ended run.
+        runs.c.finished_at.is_not(None),
+        ~sa.and_(*passes_on, runs.c.key_hash.is_not(None)),
     )
-    for run in db.rows(query.order_by(runs.c.id).limit(most)):
+    for run in db.rows(query.order_by(each.c.run_id).limit(most)):
         left = counted(run.unread, "unread message")
         yield Diagnosis(
             f"Run {run.id} of {run.job} is {run.status}, and has {left}.",
@@ -37,7 +39,7 @@ def slow(db: StoreConnection, fleet: Fleet, most: int) -> Iterator[Diagnosis]:
     query = sa.select(runs.c.id, runs.c.job, slow_replays.c.took)
     query = query.join_from(slow_replays, runs, runs.c.id == slow_replays.c.run_id)
     query = query.where(runs.c.finished_at.is_(None), slow_replays.c.attempt >= latest)
-    for run in db.rows(query.order_by(runs.c.id).limit(most)):
+    for run in db.rows(query.order_by(slow_replays.c.run_id).limit(most)):
         yield Diagnosis(
             f"Run {run.id} of {run.job} took {span(run.took / SECOND)} to replay its past, and "
             "does that whenever it is woken.",
