@@ -18,18 +18,20 @@ def completed(run):
 def test_every_member_in_both_kinds_of_runner(site):
     jobs = site.load("every_member.py")
     site.sql("CREATE TABLE seen (n INTEGER)")
-    runs = [jobs.alone.start(), jobs.alone.start(), *jobs.shared.start_many([{}] * 30)]
+    # More than the pool's 20 connections, except where all would queue for one write lock.
+    count = 8 if site.url.startswith("sqlite") else 32
+    runs = [jobs.alone.start(), jobs.alone.start(), *jobs.shared.start_many([{}] * (count - 2))]
     worker = site.worker("--concurrency", 1)
 
     results = [completed(run) for run in runs]
     expected = ["once", "step", "effect", "refused", {"rows": 5, "paged": 3}]
-    assert [result[:-1] for result in results] == [expected] * 32
+    assert [result[:-1] for result in results] == [expected] * count
     assert len({result[-1] for result in results}) == 2  # each runner is used again
     by_number = site.sql("SELECT n, COUNT(*) FROM seen GROUP BY n ORDER BY n")
-    assert by_number == [(n, 32) for n in (0, 1, 2, 3, 4, 100)]
+    assert by_number == [(n, count) for n in (0, 1, 2, 3, 4, 100)]
     with runs[0].open("report.txt") as file:
         assert (file.read(), runs[0].refresh().progress.done) == (b"hi\n", 2)
-    assert len(site.signals("cleaned")) == 64
+    assert len(site.signals("cleaned")) == 2 * count
     assert "Tidying" not in worker.log
 
 

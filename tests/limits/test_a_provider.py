@@ -74,5 +74,5 @@ def test_no_window_is_overfull_and_a_dead_workers_share_comes_back(site, provide
     assert min(later) >= int(asked_at) + 3_000_000
     # From the second window on, while every account still has a backlog.
     times = sorted(at for at, _ in calls)[8 + 24 : 8 + 121]
-    # A figure and no assertion, since it falls when other tests take the processors. See it with -s.
+    # A figure and no assertion, since it falls when other tests take the processors: use -s.
     print(f"Used {4 * WINDOW / (times[-1] - times[0]):.0%} of the allowance. The target is 90%.")
