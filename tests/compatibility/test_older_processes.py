@@ -134,7 +134,9 @@ def test_a_worker_that_was_taken_for_dead_begins_nothing(site, jobs, released):
 
     old.thaw()
 
-    until(lambda: "keep_least" in old.log or "started_at" in old.log or "claimed_at" in old.log)
+    # Which error comes first depends on the statement that it sends first.
+    errors = ("keep_least", "started_at", "claimed_at", "Upgrade Tenure")
+    until(lambda: any(error in old.log for error in errors))
     old.terminate()
     old.wait()
     assert (run.refresh().status, run.attempt, site.signals("began")) == ("pending", 0, [])
