@@ -105,10 +105,15 @@ class _Server:
                 self._report_exits()
         # The socket closes with this object, and a killed runner's SIGCHLD may come after that.
         signal.set_wakeup_fd(-1)
-        while children := processes.alive(psutil.Process().children()):
-            if not [process for child in children for process in processes.kill_tree(child.pid)]:
-                break
-        list(self._reap())
+        # Until no child is left, dead ones included. A runner that is dying just now hands us its
+        # orphans, which a list that was made a moment earlier does not have.
+        while children := psutil.Process().children():
+            living = processes.alive(children)
+            killed = [process for child in living for process in processes.kill_tree(child.pid)]
+            list(self._reap())
+            if not killed and processes.alive(living):
+                break  # We may not signal these.
+            time.sleep(0.002)
 
     def _handle_command(self) -> bool:
         record, descriptors, _, _ = socket.recv_fds(self._control, RECORD.size, 2)
