@@ -2,7 +2,7 @@
 
 import signal
 
-from tests.support.databases import Servers, _why_missing
+from tests.support.databases import Servers, why_missing
 from tests.support.servers import SERVERS
 from tests.support.workspace import workspace_in_memory
 
@@ -10,7 +10,7 @@ if __name__ == "__main__":
     workspace = workspace_in_memory()
     servers = Servers(workspace)
     for kind in SERVERS:
-        if not _why_missing(kind):
+        if not why_missing(kind):
             servers.shared(kind)
     print(f"export TENURE_TEST_SERVERS={workspace.path}", flush=True)
     signal.pause()
