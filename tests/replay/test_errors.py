@@ -1,5 +1,9 @@
 """An error that a job has caught is raised again by each replay. One that left the job is not."""
 
+import contextlib
+import gc
+import weakref
+
 import pytest
 
 from tests.support.round_trips import round_trips
@@ -120,3 +124,54 @@ def test_a_step_that_succeeds_sends_one_statement(sandbox):
         return [str(each).split("(")[0].strip() for each in sent if "tenure_records" in str(each)]
 
     assert sandbox.run(steps).result() == ["INSERT INTO tenure_records"]
+
+
+class Declined(Exception):
+    """Unlike a built-in exception, it can be referred to weakly."""
+
+
+class Download:
+    """Something large, in the variables of a function that fails."""
+
+
+def fail_with(kind, downloads, cycle=False):
+    download = Download()
+    downloads.add(download)
+    if cycle:
+        download.error = kind()
+        raise download.error
+    raise kind
+
+
+@pytest.mark.parametrize("kind", [KeyError, Declined])
+def test_a_caught_error_is_neither_changed_nor_kept_alive(sandbox, wake, kind):
+    downloads, seen = weakref.WeakSet(), []
+
+    @sandbox.app.job(on_interrupt="resume")
+    def catches(ctx):
+        try:
+            ctx.step("fetch", lambda: fail_with(kind, downloads))
+        except kind as error:
+            seen.append(vars(error))
+        ctx.step("next", int)
+        seen.append(len(downloads))
+        ctx.wait_for("go")
+
+    assert wake(sandbox.run(catches)).status == "completed"
+    assert seen == [{}, 0, {}, 0]
+
+
+def test_errors_in_reference_cycles_do_not_pile_up_over_batches(sandbox, monkeypatch):
+    monkeypatch.setattr("tenure._attempt.journal.caught._FEW", 2)
+    downloads = weakref.WeakSet()
+
+    @sandbox.app.job
+    def imports(ctx):
+        for batch in ctx.batches("rows", range(30), size=1):
+            with contextlib.suppress(KeyError):
+                ctx.step(f"row {batch.items}", lambda: fail_with(KeyError, downloads, cycle=True))
+            batch.done()
+        gc.collect()
+        return len(downloads)
+
+    assert sandbox.run(imports).result() <= 8

@@ -8,8 +8,10 @@ it is deleted, and the next attempt calls the function again.
 from __future__ import annotations
 
 import secrets
+import sys
+import weakref
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 from tenure._attempt.attempt import Attempt
 from tenure._db.connection import StoreConnection
@@ -21,7 +23,10 @@ from tenure.errors import Later, NotApplied
 _MOST_UNWRITTEN = 100
 """A job that catches more errors than this with no commit has plainly gone on."""
 
-_MARK = "_tenure_caught"
+_FEW = 100
+"""Up to this many errors cost little to keep, and to look through."""
+
+T = TypeVar("T")
 
 
 class Try(NamedTuple):
@@ -34,9 +39,8 @@ class Try(NamedTuple):
 
 
 class _Mark(NamedTuple):
-    """What an error carries, so that it is known when it leaves the job."""
+    """Where the job met an error, so that the error is known when it leaves the job."""
 
-    attempt: tuple[str, int]
     asked: int
     tries: tuple[Try, ...] = ()
     """More than one if it has passed through steps within steps."""
@@ -51,6 +55,57 @@ class Unwritten(NamedTuple):
     state: State = "raised"
 
 
+class _Held:
+    """Acts like a weak reference to a built-in exception, which allows no real one."""
+
+    def __init__(self, error: BaseException) -> None:
+        self._error = error
+
+    def references(self) -> int:
+        return sys.getrefcount(self._error)
+
+    def __call__(self) -> BaseException | None:
+        return self._error if self.references() > _ONLY_HELD else None
+
+
+_ONLY_HELD = _Held(Exception()).references()
+
+
+class _ByError(Generic[T]):
+    """A value for each error that the job still has.
+
+    The error itself is left untouched, since other runs may be raising the same object. Nor is it
+    kept alive, since its traceback holds the variables of the function that failed.
+    """
+
+    def __init__(self, spent: Callable[[T], bool] = lambda _: False) -> None:
+        self._spent = spent
+        self._entries: dict[int, tuple[Callable[[], BaseException | None], T]] = {}
+        self._next_sweep = 0
+
+    def get(self, error: BaseException) -> T | None:
+        entry = self._entries.get(id(error))
+        return entry[1] if entry and entry[0]() is error else None
+
+    def set(self, error: BaseException, value: T) -> None:
+        self.sweep()
+        try:
+            self._entries[id(error)] = weakref.ref(error), value
+        except TypeError:
+            self._entries[id(error)] = _Held(error), value
+
+    def sweep(self) -> None:
+        if not self._entries or _FEW < len(self._entries) < self._next_sweep:
+            return
+        for age, (key, entry) in enumerate(reversed(self._entries.copy().items())):
+            error, value = entry
+            # A built-in error in a reference cycle always looks used, and must not pile up.
+            is_spent = age > _FEW and isinstance(error, _Held) and self._spent(value)
+            if (is_spent or error() is None) and self._entries.get(key) is entry:
+                self._entries.pop(key, None)
+        self._next_sweep = 2 * len(self._entries)
+
+
 class Caught:
     def __init__(self, attempt: Attempt, asked: Callable[[], int]) -> None:
         self._attempt = attempt
@@ -58,6 +113,8 @@ class Caught:
         self._unwritten: dict[str, Unwritten] = {}
         self._tries: dict[str, list[Try]] = {}
         """The errors that this attempt has met, by name, until a batch's commit seals them."""
+        self._marks = _ByError(spent=self._is_sealed)
+        self._rebuilt: _ByError[bool] = _ByError()
 
     def note(self, name: str, kind: Kind, error: Exception, place: Place, since: int) -> None:
         """`since` is the count of names when the failed call began."""
@@ -68,6 +125,8 @@ class Caught:
 
     def rebuild(self, record: Record) -> BaseException:
         error = stored_errors.load(record.value or "")
+        for each in stored_errors.within(error):
+            self._rebuilt.set(each, True)
         self.mark(error, record.name, record.hash, self._asked())
         return error
 
@@ -75,24 +134,25 @@ class Caught:
         each = Try(hash, name, self._asked())
         self._tries.setdefault(name, []).append(each)
         # One object may be raised again and again, as a mock's is. Only inner calls count.
-        earlier = self._mark_of(error)
+        earlier = self._marks.get(error)
         inner = [one for one in earlier.tries if one.asked > since] if earlier else []
-        vars(error)[_MARK] = _Mark(self._attempt.id, each.asked, (*inner, each))
+        self._marks.set(error, _Mark(each.asked, (*inner, each)))
 
     def handling(self, error: BaseException | None) -> None:
         """Marks the error that the job is handling while it asks for a name, whatever raised it."""
-        if isinstance(error, Exception) and self._mark_of(error) is None:
-            vars(error)[_MARK] = _Mark(self._attempt.id, self._asked())
-
-    def _mark_of(self, error: BaseException) -> _Mark | None:
-        mark: _Mark | None = vars(error).get(_MARK)
-        return mark if mark and mark.attempt == self._attempt.id else None
+        if isinstance(error, Exception) and self._marks.get(error) is None:
+            self._marks.set(error, _Mark(self._asked()))
+        else:
+            self._marks.sweep()
 
     def hashes(self, name: str) -> list[str]:
         return [each.hash for each in self._tries.get(name, ())]
 
     def seal(self, name: str) -> None:
         self._tries.pop(name, None)
+
+    def _is_sealed(self, mark: _Mark) -> bool:
+        return bool(mark.tries) and not any(each.name in self._tries for each in mark.tries)
 
     # Writing
 
@@ -135,7 +195,7 @@ class Caught:
         return [
             mark
             for each, only_handled in _leaving(error)
-            if (mark := self._mark_of(each)) and (mark.tries or not only_handled)
+            if (mark := self._marks.get(each)) and (mark.tries or not only_handled)
         ]
 
     def forget(self, error: BaseException) -> list[str]:
@@ -159,6 +219,19 @@ class Caught:
         every = (each for tries in self._tries.values() for each in tries)
         return [each.hash for each in every if since is not None and each.asked > since]
 
+    def missing_attribute(self, error: BaseException) -> str | None:
+        """A message, if the job failed because a rebuilt error lacks an attribute of the first."""
+        for each, _ in _leaving(error):
+            owner = each.obj if isinstance(each, AttributeError) else None
+            if isinstance(owner, BaseException) and self._rebuilt.get(owner):
+                return (
+                    f"The job read `{getattr(each, 'name', '')}` of a recorded "
+                    f"{type(owner).__name__}, but a replay gives back only an error's plain data. "
+                    "Catch the error inside the step's function and return what the job needs of "
+                    "it, or use `getattr` with a default. Then resume the run."
+                )
+        return None
+
 
 def _leaving(error: BaseException) -> Iterator[tuple[BaseException, bool]]:
     """The errors that leave the job with this one, and whether each was only being handled."""
@@ -178,17 +251,3 @@ def _leaving(error: BaseException) -> Iterator[tuple[BaseException, bool]]:
             left.append((each.__cause__, only_handled))
         if isinstance(each, BaseExceptionGroup):
             left += [(member, only_handled) for member in each.exceptions]
-
-
-def missing_attribute(error: BaseException) -> str | None:
-    """A message, if the job failed because a rebuilt error lacks something that the first had."""
-    for each, _ in _leaving(error):
-        owner = each.obj if isinstance(each, AttributeError) else None
-        if isinstance(owner, BaseException) and stored_errors.REBUILT in vars(owner):
-            return (
-                f"The job read `{getattr(each, 'name', '')}` of a recorded {type(owner).__name__}, "
-                "but a replay gives back only an error's plain data. Catch the error inside the "
-                "step's function and return what the job needs of it, or use `getattr` with a "
-                "default. Then resume the run."
-            )
-    return None

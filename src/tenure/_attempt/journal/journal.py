@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from tenure._attempt.attempt import Attempt, Extension, current, inside
-from tenure._attempt.journal.caught import Caught, Unwritten, missing_attribute
+from tenure._attempt.journal.caught import Caught, Unwritten
 from tenure._attempt.journal.replay import Replay
 from tenure._attempt.outcomes import ends_the_run
 from tenure._attempt.stops import Stage
@@ -517,7 +517,7 @@ class Journal(Extension):
             if any(each.state == "raised" for each in self.caught.unwritten()):
                 self.caught.write()  # An effect in doubt may yet have the run resumed.
         else:
-            if message := missing_attribute(error):
+            if message := self.caught.missing_attribute(error):
                 raise self._attempt.abort(AttemptOutcome("review", "diverged", message)) from error
             since, used = self.caught.handled_since(error), list(self._used.items())
             in_handler = [name for name, asked in used if since is not None and asked > since]

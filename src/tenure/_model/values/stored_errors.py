@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import sys
+import weakref
 from collections.abc import Iterator
 from types import MemberDescriptorType
 from typing import Any
@@ -14,13 +15,13 @@ import pydantic_core
 from tenure._model.values import codec, type_notes
 from tenure._model.values.stored_json import Unstorable, compact
 
-REBUILT = "_tenure_rebuilt"
-"""An attribute of each rebuilt error."""
-
 _PART_LIMIT = 64_000
 """The most characters of an error's text, of one of its attributes, or of a response's body."""
 _DEPTH = 4
 """How far errors within errors are followed: causes, attributes and the members of groups."""
+
+_stand_ins: weakref.WeakSet[type] = weakref.WeakSet()
+"""The classes that `_with_text` has made."""
 
 
 def dump(error: BaseException) -> str:
@@ -29,6 +30,15 @@ def dump(error: BaseException) -> str:
 
 def load(text: str) -> BaseException:
     return _rebuilt(json.loads(text))
+
+
+def within(rebuilt: BaseException) -> Iterator[BaseException]:
+    """An error that `load` gave, and the errors that were rebuilt as its parts."""
+    yield rebuilt
+    members = rebuilt.exceptions if isinstance(rebuilt, BaseExceptionGroup) else ()
+    for part in (rebuilt.__cause__, *members, *rebuilt.args, *dict(_attributes(rebuilt)).values()):
+        if isinstance(part, BaseException):
+            yield from within(part)
 
 
 def _described(error: BaseException, depth: int) -> dict[str, Any]:
@@ -67,7 +77,7 @@ def _attributes(error: BaseException) -> Iterator[tuple[str, Any]]:
             is_slot = isinstance(member, MemberDescriptorType) and not name.startswith("__")
             if is_slot and (value := getattr(error, name, None)) is not None:
                 yield name, value
-    yield from (item for item in vars(error).items() if not item[0].startswith("_tenure"))
+    yield from vars(error).items()
 
 
 def _part(value: object, depth: int) -> Any:
@@ -106,7 +116,6 @@ def _rebuilt(described: dict[str, Any]) -> BaseException:
             break
     if "cause" in described:
         error.__cause__ = _rebuilt(described["cause"])
-    vars(error)[REBUILT] = True
     return error
 
 
@@ -151,8 +160,10 @@ def _restore_exchange(error: Any, exchange: dict[str, Any]) -> None:
 
 def _with_text(kind: type, text: str) -> type:
     """For a class whose `__str__` needs something that could not be kept."""
-    members = {"__module__": kind.__module__, "__qualname__": kind.__qualname__, REBUILT: True}
-    return type(kind.__name__, (kind,), members | {"__str__": lambda _: text})
+    members = {"__module__": kind.__module__, "__qualname__": kind.__qualname__}
+    stand_in = type(kind.__name__, (kind,), members | {"__str__": lambda _: text})
+    _stand_ins.add(stand_in)
+    return stand_in
 
 
 def _loaded_class(module: str, qualname: str) -> type | None:
@@ -161,4 +172,4 @@ def _loaded_class(module: str, qualname: str) -> type | None:
         return found
     # A class that a function made has no such path. Of several with its name, the newest is taken.
     named = reversed([*type_notes.subclasses(BaseException, qualname)])
-    return next((k for k in named if k.__module__ == module and REBUILT not in vars(k)), None)
+    return next((k for k in named if k.__module__ == module and k not in _stand_ins), None)
