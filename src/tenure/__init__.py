@@ -1,5 +1,7 @@
 """Long background jobs on the SQL database that you already have."""
 
+import typing as _typing
+
 from tenure._api.app import App
 from tenure._api.async_context import AsyncBatch, AsyncContext
 from tenure._api.context import Context, First
@@ -11,9 +13,7 @@ from tenure._model.reports import Keep
 from tenure._model.start_request import Start
 from tenure._model.states import Health, Status
 from tenure.errors import (
-    AlreadyRunning,
     Busy,
-    ChildFailed,
     DatabaseUnavailable,
     Failure,
     InvalidArguments,
@@ -32,6 +32,23 @@ from tenure.errors import (
     Unconfirmed,
     WaitTimeout,
 )
+
+if _typing.TYPE_CHECKING:
+    # `errors` lies below `Run` and cannot name it, so type checkers learn here what `run` is.
+    from tenure import errors
+
+    class AlreadyRunning(errors.AlreadyRunning):
+        """An active run has the key. `run` is that run, or `None` if the caller cannot see it."""
+
+        run: Run[_typing.Any] | None
+
+    class ChildFailed(errors.ChildFailed):
+        """A child did not complete; `run` is that child."""
+
+        run: Run[_typing.Any]
+
+else:
+    from tenure.errors import AlreadyRunning, ChildFailed
 
 __all__ = [
     "AlreadyRunning",

@@ -2,21 +2,17 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tenure._util.base_errors import InvalidArguments as InvalidArguments
 from tenure._util.base_errors import TenureError as TenureError
 from tenure._util.units import Duration, seconds
 
-if TYPE_CHECKING:
-    # Only to name `tenure.Run`. Python imports a module's package before the module in any case.
-    import tenure
-
 
 class AlreadyRunning(TenureError):
     """An active run has the key. `run` is that run, or `None` if the caller cannot see it."""
 
-    def __init__(self, message: str, run: tenure.Run[Any] | None = None) -> None:
+    def __init__(self, message: str, run: Any = None) -> None:
         super().__init__(message)
         self.run = run
 
@@ -83,7 +79,7 @@ class StageTimeout(TenureError):
 class ChildFailed(TenureError):
     """A child did not complete; `run` is that child. Uncaught, it fails the run with no retry."""
 
-    def __init__(self, message: str, run: tenure.Run[Any]) -> None:
+    def __init__(self, message: str, run: Any) -> None:
         super().__init__(message)
         self.run = run
 

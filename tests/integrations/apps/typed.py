@@ -70,3 +70,8 @@ async def main() -> None:
     run = await fetch.astart("u")
     assert_type(await (await run.await_end()).aresult(), list[str])
     await fetch.astart(1)  # arg-type
+
+
+def errors_carry_runs(busy: tenure.AlreadyRunning, failed: tenure.ChildFailed) -> None:
+    assert_type(busy.run, tenure.Run[Any] | None)
+    assert_type(failed.run, tenure.Run[Any])
