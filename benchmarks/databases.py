@@ -1,15 +1,16 @@
 """Empty, durable databases, on servers that start when first needed."""
 
+import os
 import shutil
-import socket
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from benchmarks.processes import running, wait_for
+from benchmarks.processes import running, wait_for_port
 from tests.support.binaries import NotInstalled
-from tests.support.servers import Server, make_server
+from tests.support.servers import Server, make_server, name_in
 from tests.support.workspace import HOST, default_workspace
 
 
@@ -19,39 +20,64 @@ class Databases(ExitStack):
         self.servers: dict[str, Server] = {}
 
     @contextmanager
-    def empty(self, kind: str) -> Iterator[tuple[str, Path]]:
+    def empty(self, kind: str, commit_delay: float = 0) -> Iterator[tuple[str, Path]]:
         """A URL, and a folder to work in. Raises `NotInstalled` for want of a binary."""
         with tempfile.TemporaryDirectory(prefix="tenure-bench-") as name:
             folder = Path(name)
             if kind == "sqlite":
                 yield f"sqlite:///{folder}/bench.db", folder
-            elif kind == "redis":
-                with _redis(folder) as url:
+            elif kind in ("redis", "temporal"):
+                with _redis(folder) if kind == "redis" else _temporal() as url:
                     yield url, folder
             else:
                 if kind not in self.servers:
                     self.servers[kind] = self.enter_context(make_server(kind, durable=True))
                 url = self.servers[kind].create_database()
                 try:
+                    if commit_delay:
+                        _delay_commits(self.servers[kind], url, commit_delay)
                     yield url, folder
                 finally:
                     self.servers[kind].drop_database(url)
 
 
+def _delay_commits(postgres: Server, url: str, seconds: float) -> None:
+    """As with a standby or a network disk, commits that wait at the same time share the wait."""
+    with postgres.admin() as db:
+        for setting in (f"commit_delay = {round(seconds * 1e6)}", "commit_siblings = 0"):
+            db.execute(f"ALTER DATABASE {name_in(url)} SET {setting}")
+
+
+def _find(name: str, advice: str) -> str:
+    folders = [os.path.dirname(sys.executable), *os.get_exec_path()]
+    if not (program := shutil.which(name, path=os.pathsep.join(folders))):
+        raise NotInstalled(f"no {name} found; {advice}")
+    return program
+
+
+@contextmanager
+def _temporal() -> Iterator[str]:
+    program = _find("temporal", "install temporalio-cli from conda-forge")
+    port = default_workspace().reserve_port()
+    settings = [
+        "system.enableEagerWorkflowStart=true",
+        "system.enableActivityEagerExecution=true",
+        "frontend.enableServerVersionCheck=false",
+    ]
+    command = [program, "server", "start-dev", "--headless", f"--ip={HOST}", f"--port={port}"]
+    with running([*command, *(f"--dynamic-config-value={each}" for each in settings)]):
+        wait_for_port(port, "Temporal")
+        yield f"{HOST}:{port}"
+
+
 @contextmanager
 def _redis(folder: Path) -> Iterator[str]:
-    if not (program := shutil.which("redis-server")):
-        raise NotInstalled("no redis-server found; install it")
+    program = _find("redis-server", "install it")
     workspace = default_workspace()
     port = workspace.reserve_port()
-
-    def answers() -> bool:
-        with socket.socket() as probe:
-            return probe.connect_ex((HOST, port)) == 0
-
     place = [f"bind {HOST}", f"port {port}", f"requirepass {workspace.password}", f'dir "{folder}"']
     durable = ["appendonly yes", "appendfsync always", 'save ""']
     (folder / "redis.conf").write_text("\n".join(place + durable))
     with running([program, str(folder / "redis.conf")]):
-        wait_for(answers, "Redis")
+        wait_for_port(port, "Redis")
         yield f"redis://:{workspace.password}@{HOST}:{port}/0"

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import socket
 import subprocess
 import tempfile
 import time
@@ -11,6 +12,8 @@ from pathlib import Path
 
 import psutil
 
+from tests.support.workspace import HOST
+
 ROOT = Path(__file__).resolve().parents[1]
 _PATIENCE = 300
 _running: list[psutil.Popen] = []
@@ -19,6 +22,7 @@ _running: list[psutil.Popen] = []
 def environment(url: str, folder: str | Path, tree: Path = ROOT) -> dict[str, str]:
     """`tree` is the checkout whose Tenure is imported."""
     settings = {"BENCH_URL": url, "TENURE_DATABASE_URL": url, "BENCH_FOLDER": str(folder)}
+    settings["PYTHONDONTWRITEBYTECODE"] = ""  # Or each process would compile all that it imports.
     return os.environ | settings | {"PYTHONPATH": os.pathsep.join([str(tree / "src"), str(ROOT)])}
 
 
@@ -57,6 +61,14 @@ def wait_for(condition: Callable[[], object], what: str, every: float = 0.005) -
         if time.monotonic() > deadline:
             raise TimeoutError(f"Waited {_PATIENCE} s for {what}.")
         time.sleep(every)
+
+
+def wait_for_port(port: int, what: str) -> None:
+    def answers() -> bool:
+        with socket.socket() as probe:
+            return probe.connect_ex((HOST, port)) == 0
+
+    wait_for(answers, what)
 
 
 def tree(process: psutil.Process) -> list[psutil.Process]:

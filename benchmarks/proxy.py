@@ -5,7 +5,6 @@ Each round trip through it takes that much longer, and is counted.
 
 import asyncio
 import mmap
-import socket
 import sys
 import time
 from collections.abc import Iterator
@@ -13,7 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from benchmarks.processes import environment, running, wait_for
+from benchmarks.processes import environment, running, wait_for_port
 from tests.support.workspace import HOST, default_workspace
 
 
@@ -24,14 +23,9 @@ def delayed(url: str, delay: float | None, folder: Path) -> Iterator[str]:
         yield url
         return
     parts, port = urlsplit(url), default_workspace().reserve_port()
-
-    def answers() -> bool:
-        with socket.socket() as probe:
-            return probe.connect_ex((HOST, port)) == 0
-
     arguments = map(str, (port, parts.port, delay, folder))
     with running([sys.executable, "-m", __name__, *arguments], environment(url, folder)):
-        wait_for(answers, "the proxy")
+        wait_for_port(port, "the proxy")
         yield parts._replace(netloc=f"{parts.netloc.rpartition(':')[0]}:{port}").geturl()
 
 

@@ -1,51 +1,33 @@
 """Figures as Markdown, as JSON and as a plot."""
 
 import json
-import os
-import platform
+import math
 import statistics
 import time
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from benchmarks.processes import ROOT
-from benchmarks.rows import Row
+from benchmarks.results import Results, machine
+from benchmarks.rows import Row, Unit
 
 RESULTS = ROOT / ".bench"
 
 
-@dataclass
-class Result:
-    row: Row
-    size: int
-    tenure: list[float] = field(default_factory=list)
-    """Seconds, for each round."""
-    peer: list[float] = field(default_factory=list)
-    problem: str = ""
+def figure(rounds: list[float], unit: Unit) -> str:
+    """The median, then the range, from each round's seconds for one operation."""
+    if not rounds:
+        return ""
 
-    @property
-    def ratio(self) -> float | None:
-        """How many times as fast as the peer Tenure is."""
-        if self.problem or not (self.tenure and self.peer):
-            return None
-        return statistics.median(self.peer) / statistics.median(self.tenure)
+    def number(amount: float) -> str:
+        if unit == "/s":
+            return f"{1 / amount:,.0f}"
+        return f"{amount * (1000 if unit == 'ms' else 1):,.1f}"
 
-    def figure(self, rounds: list[float]) -> str:
-        """The median, then the range."""
-        if not rounds:
-            return ""
-        unit = self.row.unit
-
-        def number(amount: float) -> str:
-            if unit == "/s":
-                return f"{self.size / amount:,.0f}"
-            return f"{amount / self.size * (1000 if unit == 'ms' else 1):,.1f}"
-
-        in_order = sorted(rounds, reverse=unit == "/s")
-        middle, *ends = map(number, (statistics.median(rounds), *in_order))
-        spread = f" ({ends[0]} to {ends[-1]})" if len(ends) > 1 else ""
-        return f"{middle}{unit if unit == '/s' else f' {unit}'}{spread}"
+    in_order = sorted(rounds, reverse=unit == "/s")
+    middle, *ends = map(number, (statistics.median(rounds), *in_order))
+    spread = f" ({ends[0]} to {ends[-1]})" if len(ends) > 1 else ""
+    return f"{middle}{unit if unit == '/s' else f' {unit}'}{spread}"
 
 
 def table(header: Iterable[str], rows: Iterable[Iterable[object]]) -> str:
@@ -54,16 +36,19 @@ def table(header: Iterable[str], rows: Iterable[Iterable[object]]) -> str:
     return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
 
 
-def comparison(results: Iterable[Result]) -> str:
-    def cells(result: Result) -> list[str]:
-        row, ratio = result.row, result.ratio
-        verdict = result.problem if ratio is None else "met" if ratio >= row.target else "missed"
-        ours = [row.title, f"{result.size:,}", result.figure(result.tenure)]
-        theirs = [row.peer_name, result.figure(result.peer)]
-        return [*ours, *theirs, f"{ratio:.2f}" if ratio else "", f"≥ {row.target:.2g}", verdict]
+def comparison(rows: Iterable[Row], results: Results) -> str:
+    def cells(row: Row) -> list[str]:
+        sides, ratio = (row.tenure, row.peer), results.ratio(row)
+        sizes = " and ".join(dict.fromkeys(f"{side.size:,}" for side in sides))
+        ours, theirs = (figure(results.seconds(side), row.unit) for side in sides)
+        verdict = results.problems.get(row.tenure) or results.problems.get(row.peer, "")
+        if ratio and row.target:
+            verdict = "met" if ratio >= row.target else "missed"
+        numbers = f"{ratio:.2f}" if ratio else "", f"{row.target:.2g}" if row.target else ""
+        return [row.title, sizes, ours, row.peer_name, theirs, *numbers, verdict]
 
     header = ["Work", "Size", "Tenure", "Peer", "Peer's figure", "Times as fast", "Target", ""]
-    return table(header, map(cells, results))
+    return table(header, map(cells, rows))
 
 
 def output(name: str, suffix: str) -> Path:
@@ -73,20 +58,21 @@ def output(name: str, suffix: str) -> Path:
 
 
 def save(path: Path, figures: object) -> None:
-    machine = {"system": platform.platform(), "cores": os.cpu_count()}
-    machine["python"] = platform.python_version()
-    path.write_text(json.dumps({"machine": machine, "figures": figures}, indent=1))
+    path.write_text(json.dumps({"machine": machine(), "figures": figures}, indent=1))
 
 
-def plot(results: Iterable[Result], path: Path) -> None:
+def plot(rows: Iterable[Row], results: Results, path: Path) -> None:
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 
-    shown = [result for result in results if result.ratio][::-1]
-    ratios, targets = [r.ratio for r in shown], [r.row.target for r in shown]
-    labels = [f"{r.row.title}\nagainst {r.row.peer_name}".replace("`", "") for r in shown]
-    colours = ["#2a7f62" if r.ratio >= r.row.target else "#c8553d" for r in shown]
-    figure = Figure(figsize=(8, 1.2 + 0.48 * len(shown)), layout="constrained")
+    shown = [row for row in rows if results.ratio(row)][::-1]
+    ratios, targets = [*map(results.ratio, shown)], [row.target or math.nan for row in shown]
+    labels = [f"{row.title}\nagainst {row.peer_name}".replace("`", "") for row in shown]
+    colours = [
+        "grey" if not row.target else "#2a7f62" if ratio >= row.target else "#c8553d"
+        for row, ratio in zip(shown, ratios, strict=True)
+    ]
+    figure = Figure(figsize=(10, 1.2 + 0.48 * len(shown)), layout="constrained")
     axes = figure.subplots()
     axes.barh(labels, [ratio - 1 for ratio in ratios], left=1, height=0.55, color=colours)
     axes.scatter(targets, labels, marker="|", s=350, color="black", zorder=3, label="target")

@@ -5,10 +5,9 @@ import subprocess
 import sys
 import time
 from functools import partial
-from pathlib import Path
 
 
-def _launch(command: list[str | Path], size: int) -> float:
+def _launch(command: list[str], size: int) -> float:
     times = []
     for _ in range(1 + size):  # The first fills the caches.
         began = time.monotonic()
@@ -19,4 +18,4 @@ def _launch(command: list[str | Path], size: int) -> float:
 
 import_tenure = partial(_launch, [sys.executable, "-c", "import tenure"])
 import_pgqueuer = partial(_launch, [sys.executable, "-c", "import pgqueuer"])
-tenure_help = partial(_launch, [Path(sys.executable).with_name("tenure"), "--help"])
+tenure_help = partial(_launch, [sys.executable, "-m", "tenure", "--help"])

@@ -82,6 +82,13 @@ def start(size: int) -> float:
     return seconds
 
 
+def start_from_threads(size: int) -> float:
+    app.migrate()
+    seconds, calls = timing.from_threads(size, shared.start)
+    timing.check_runs(calls, site.wide_worker, site.recorded)
+    return seconds
+
+
 def latency(size: int) -> float:
     app.migrate()
     return timing.latency(size, site.worker, shared.start)
