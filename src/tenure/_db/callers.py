@@ -42,6 +42,7 @@ def joining(database: Database, db: StoreConnection) -> Iterator[None]:
         if database.fault(error) in ("lock", "duplicate"):
             raise database.translate(error) from None
         raise
+    database.wake_workers(db)
 
 
 async def lend(database: Database, connection: Any) -> Any:

@@ -30,6 +30,8 @@ Outcome = tuple[Sequence[Any], int]
 MetricKind = Literal["run", "stage", "backlog"]
 Sample = tuple[str, MetricKind, str, float]
 """Job, kind, label and seconds. A run's label is `status:reason`; a stage's is its name."""
+Wakeup = tuple[str, str, bool]
+"""A job and a queue that have new runs, and whether those are due already."""
 
 
 class Compiled:
@@ -142,8 +144,10 @@ class StoreConnection:
         """What to count if this transaction commits."""
         self.after_commit: list[Callable[[], None]] = []
         """What to call then, such as writing a log line that must not tell of an undone change."""
-        self.wakeups: set[tuple[str, str, bool]] = set()
-        """The new runs that a worker in this process is to hear of, if it commits."""
+        self.wakeups: set[Wakeup] = set()
+        """The new runs that workers are to hear of, once this transaction has committed."""
+        self.transaction_id: str | None = None
+        """Of a caller's transaction that the store has written in, where wake-ups need it."""
 
     @property
     def driver(self) -> Any:

@@ -16,13 +16,14 @@ from sqlalchemy.exc import DBAPIError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 
 from tenure._db import engines, metrics, urls
-from tenure._db.connection import DirectConnection, StoreConnection
+from tenure._db.connection import DirectConnection, StoreConnection, Wakeup
 from tenure._db.dialects import dialect_for
 from tenure._db.dialects.base import LOCK_WAIT, Fault
 from tenure._db.errors import CommitInDoubt, Duplicate, Outage, Rejected
 from tenure._db.keyring import Keyring
 from tenure._db.migrations import migrate
 from tenure._db.schema import VERSION
+from tenure._db.wakeups import Announcer
 from tenure._util.clock import Clock
 from tenure._util.logs import log, warn_sparingly
 from tenure._util.text import cleaned, masked
@@ -73,8 +74,9 @@ class Database:
         self.secrets = () if url.password in public else (str(url.password),)
         self.keyring = Keyring(self, encryption_keys)
         self.metrics = metrics.MetricsBuffer()
-        self.on_wakeups: Callable[[set[tuple[str, str, bool]]], None] | None = None
-        """Called after a commit that made runs pending."""
+        self.announcer = Announcer(self)
+        self.on_wakeups: Callable[[set[Wakeup]], None] | None = None
+        """How a worker hears of the runs that its own commits have made pending."""
         self.refuse_write: Callable[[str], NoReturn] | None = None
         """Set by `tenure check`. It takes a description of the write, and raises."""
         self._own = engines.own_engine(self.dialect, given)
@@ -85,6 +87,7 @@ class Database:
         self._identity: str | None = None
 
     def close(self) -> None:
+        self.announcer.finish()
         self._own.dispose()
         self.lock_engine.dispose()
         if not self.borrows_engine:
@@ -143,6 +146,15 @@ class Database:
             db.kept_driver = connection.connection.driver_connection
             connection.detach()
             return db
+
+    def wake_workers(self, db: StoreConnection) -> None:
+        """Passes on `db.wakeups`, after a commit of Tenure's own or work in a caller's."""
+        if wakeups := db.wakeups:
+            db.wakeups = set()
+            if self.on_wakeups is not None:
+                self.on_wakeups(wakeups)
+            if self.dialect.channel:
+                self.announcer.announce(wakeups, db.transaction_id)
 
     def flush_metrics(self) -> None:
         if sums := self.metrics.take():
@@ -294,10 +306,12 @@ class Database:
         with self._own.connect() as connection:
             db = DirectConnection(connection, self.dialect, self.query_options.statement_timeout)
             try:
-                return work(db)
+                outcome = work(db)
             except Exception as error:
                 self._after_error(db, error, committing=writes)
                 raise
+        self.wake_workers(db)
+        return outcome
 
     def _transaction(self, work: Callable[[StoreConnection], T]) -> T:
         query_options = self.query_options
@@ -319,8 +333,7 @@ class Database:
         self.metrics.extend(db.metrics)
         for call in db.after_commit:
             call()
-        if db.wakeups and self.on_wakeups is not None:
-            self.on_wakeups(db.wakeups)
+        self.wake_workers(db)
         return outcome
 
     def _after_error(self, db: StoreConnection, error: BaseException, *, committing: bool) -> None:

@@ -12,6 +12,7 @@ import time
 from collections.abc import Collection
 from typing import Any
 
+from tenure._db.connection import Wakeup
 from tenure._db.database import QueryOptions
 from tenure._features.children import deadlocks
 from tenure._features.keys.settling import LineSettler
@@ -23,7 +24,7 @@ from tenure._features.waits import revisits
 from tenure._model import limits
 from tenure._model.attempts import ServiceName, service_lock
 from tenure._model.hidden_runs import is_hidden, kind_of
-from tenure._runs import wakeups, workers
+from tenure._runs import workers
 from tenure._runs.runtime import Runtime
 from tenure._util.logs import log
 from tenure._util.text import NAME_LIMIT, ascii_only, cleaned
@@ -78,7 +79,7 @@ class ServiceGroup:
         self._timer = Timer(database, dispatch.resurvey, lambda: self._hurry(self._revisit))
         self._lines = LineSettler(database)
         self._forwarder = Forwarder(runtime)
-        database.on_wakeups = self._on_own_commit
+        database.on_wakeups = self._hear
 
         # Each line is one thread. A slow task delays only the other tasks on its line.
         self._services: dict[ServiceName, Service] = {}
@@ -117,7 +118,7 @@ class ServiceGroup:
     def _hurry(self, task: Task) -> None:
         next(each for each in self._services.values() if each.runs(task)).hurry(task)
 
-    def _hear(self, news: Collection[wakeups.Wakeup]) -> None:
+    def _hear(self, news: Collection[Wakeup]) -> None:
         self._dispatch.hear(news)
         if any(kind_of(job) == "tick" for job, _, _ in news):
             self._schedule_edited.set()
@@ -129,11 +130,7 @@ class ServiceGroup:
         if not payloads:
             self._dispatch.resurvey()
             self._schedule_edited.set()
-        self._hear([wakeup for text in payloads if (wakeup := wakeups.parse(text))])
-
-    def _on_own_commit(self, news: Collection[wakeups.Wakeup]) -> None:
-        if not self._heartbeat.listening:
-            self._hear(news)
+        self._hear(self._database.announcer.heard(payloads))
 
     def _on_recorded(self) -> None:
         if self._maintenance.wants_metrics_flush:

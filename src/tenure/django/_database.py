@@ -100,6 +100,10 @@ class ProjectDatabase(Database):
     def only_django_sees(self) -> bool:
         return self._in_memory or in_test_case(connections[self.alias])
 
+    def wake_workers(self, db: StoreConnection) -> None:
+        if db.wakeups and not self.only_django_sees():
+            super().wake_workers(db)
+
     def _autocommit(self, work: Callable[[StoreConnection], T], writes: bool) -> T:
         if self.only_django_sees():
             return self._transaction(work)

@@ -29,6 +29,7 @@ class Link(Protocol):
     connection: sa.Connection
     dialect: Dialect
     statement_timeout: float | None
+    transaction_id: str | None
 
     @property
     def driver(self) -> Any: ...
@@ -122,7 +123,7 @@ class Dialect(abc.ABC):
     deletes_may_scan: ClassVar[bool] = False
     """Whether a DELETE of several keys may read a small table whole, and wait for every row."""
     writable_ctes: ClassVar[bool] = False
-    """Whether one statement can insert many rows, read the clock and notify."""
+    """Whether one statement can insert many rows and read the clock."""
     one_writer: ClassVar[bool] = False
     """Whether a transaction that writes shuts out every other writer."""
     has_server: ClassVar[bool] = True
@@ -147,6 +148,8 @@ class Dialect(abc.ABC):
 
     cipher: Cipher | None = None
     """Seals and opens every payload. Without one, payloads are stored as they are."""
+    channel: str | None = None
+    """Where workers listen for wake-ups, if the database has notifications."""
     statement_limit = math.inf
     """The most bytes that the server takes in one statement."""
     now: sa.ColumnElement[int]
@@ -271,10 +274,6 @@ class Dialect(abc.ABC):
     def encode_bytes(self, data: bytes) -> bytes | str:
         return data
 
-    def notification(self, payload: sa.ColumnElement[str]) -> sa.ColumnElement[Any] | None:
-        """An expression that wakes listening workers at the commit."""
-        return None
-
     # Transactions
 
     @abc.abstractmethod
@@ -312,6 +311,10 @@ class Dialect(abc.ABC):
     def borrowed(self, db: Link) -> Iterator[None]:
         """In a caller's transaction: bounds lock waits, and undoes only the block if it fails."""
         yield
+
+    def ended_transactions(self, db: Link, ids: Collection[str]) -> set[str]:
+        """Those of these `transaction_id`s that have committed or rolled back."""
+        return set(ids)
 
     def try_migration_lock(self, db: Link) -> bool:
         """Shuts out other migrations. On PostgreSQL, this opens the migration's transaction."""

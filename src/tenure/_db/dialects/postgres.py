@@ -6,7 +6,7 @@ import contextlib
 import itertools
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import insert
@@ -90,9 +90,11 @@ def _sqlstate(error: BaseException) -> str | None:
     return getattr(error, "sqlstate", None) or getattr(error, "pgcode", None)
 
 
-def _set_locally(db: Link, settings: dict[str, str]) -> None:
+def _set_locally(db: Link, settings: dict[str, str]) -> str | None:
+    """Returns the transaction's id, which it has once it has written."""
     calls = (f"set_config('{name}', {literal(value)}, true)" for name, value in settings.items())
-    db.sql(f"SELECT {', '.join(calls)}")
+    row = db.sql(f"SELECT pg_current_xact_id_if_assigned()::text, {', '.join(calls)}")[0]
+    return cast("str | None", row[0])
 
 
 class Postgres(Dialect):
@@ -116,7 +118,7 @@ class Postgres(Dialect):
         self._schema = schema
         self.namespace = None if schema in (None, "public") else schema
         """Notifications and advisory locks are the whole database's, so their names include it."""
-        self.channel = f"tenure_{digest(self.namespace)}" if self.namespace else "tenure"
+        self.channel: str = f"tenure_{digest(self.namespace)}" if self.namespace else "tenure"
 
     def connect_arguments(self) -> dict[str, Any]:
         defaults: dict[str, object] = {
@@ -213,9 +215,6 @@ class Postgres(Dialect):
     def upsert(self, table: sa.Table, changes: Changes, source: Any = None) -> sa.Insert:
         return on_conflict(insert, table, changes, source)
 
-    def notification(self, payload: sa.ColumnElement[str]) -> sa.ColumnElement[Any]:
-        return sa.func.pg_notify(sa.text(f"'{self.channel}'"), payload)
-
     def begin(self, db: Link, lock_name: str | None, wait: float) -> None:
         db.sql(
             f"BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = {round(wait * 1000)};"
@@ -264,8 +263,14 @@ class Postgres(Dialect):
                 if not alone:
                     db.sql("RELEASE SAVEPOINT tenure_start")
             raise
-        _set_locally(db, theirs)
+        db.transaction_id = _set_locally(db, theirs)
         db.sql("COMMIT" if alone else "RELEASE SAVEPOINT tenure_start")
+
+    def ended_transactions(self, db: Link, ids: Collection[str]) -> set[str]:
+        # Not `pg_xact_status`, which may call a commit done while it still waits for a standby.
+        listed = f"unnest('{{{','.join(ids)}}}'::xid8[])"
+        ended = "pg_visible_in_snapshot(id, pg_current_snapshot())"
+        return {id for (id,) in db.sql(f"SELECT id::text FROM {listed} AS id WHERE {ended}")}
 
     def try_migration_lock(self, db: Link) -> bool:
         db.driver.prepare_threshold = None  # a prepared statement would not survive the changes

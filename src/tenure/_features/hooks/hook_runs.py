@@ -16,7 +16,6 @@ from tenure._model.ids import new_ids
 from tenure._model.start_request import placement, readiness
 from tenure._model.states import Status
 from tenure._model.values.stored_json import compact
-from tenure._runs import wakeups
 from tenure._runs.ending.moves import Move
 from tenure._runs.rows import RunRow
 from tenure._util.units import SECOND
@@ -69,7 +68,7 @@ def queue(
         for run, hook_id in zip(subjects, new_ids(len(subjects)), strict=True)
     ]
     bulk.insert(db, runs, rows, **shared)
-    wakeups.send(db, [(hook_job(hook, job), queue, True) for job, queue in lanes])
+    db.wakeups.update([(hook_job(hook, job), queue, True) for job, queue in lanes])
 
 
 def _keeps(hook: int, subject: RunRow, now: int) -> dict[str, int]:

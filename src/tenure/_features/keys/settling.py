@@ -29,7 +29,7 @@ from tenure._model.outcome import Decision, is_late
 from tenure._model.start_request import StartRequest, readiness
 from tenure._model.states import CANCEL_ASKED, Status
 from tenure._model.waits import earliest
-from tenure._runs import rows, tags, wakeups
+from tenure._runs import rows, tags
 from tenure._runs.ending import cancels, transitions
 from tenure._runs.ending.moves import Move
 from tenure._runs.rows import RunRow
@@ -156,7 +156,7 @@ def set_due(db: StoreConnection, run: RunRow, due_at: int, now: int) -> None:
         rows.change(db, run, due_at=due_at, wake_at=run.expires_at)
     else:
         rows.change(db, run, **readiness(now, due_at, run.expires_at))
-        wakeups.send(db, [(run.job, run.queue, due_at <= now)])
+        db.wakeups.update([(run.job, run.queue, due_at <= now)])
 
 
 def _take_over(db: StoreConnection, group: Sequence[Follower], now: int) -> Entry:

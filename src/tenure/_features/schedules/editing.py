@@ -17,7 +17,7 @@ from tenure._model import hidden_runs, start_options
 from tenure._model.cron import CronExpression
 from tenure._model.ids import new_ids
 from tenure._model.values import codec
-from tenure._runs import rows, wakeups
+from tenure._runs import rows
 from tenure._runs.registry import Registry
 from tenure._runs.runtime import Runtime
 from tenure._runs.starting import requests
@@ -136,7 +136,7 @@ def _write(db: StoreConnection, new: ScheduleRow, if_revision: str | None) -> Sc
 
 def _tell_schedulers(db: StoreConnection) -> None:
     """A scheduler that gets notifications looks at the table only now and then."""
-    wakeups.send(db, [(hidden_runs.job_name("tick", ""), "", True)])
+    db.wakeups.update([(hidden_runs.job_name("tick", ""), "", True)])
 
 
 def _same_definition(one: ScheduleRow, other: ScheduleRow) -> bool:

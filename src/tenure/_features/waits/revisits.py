@@ -27,7 +27,7 @@ from tenure._features.waits import waits
 from tenure._model import outcome
 from tenure._model.outcome import Decision
 from tenure._model.states import Status
-from tenure._runs import rows, wakeups
+from tenure._runs import rows
 from tenure._runs.ending import transitions
 from tenure._runs.ending.moves import Move, facts_of
 from tenure._runs.rows import RunRow
@@ -144,21 +144,21 @@ def leave(db: StoreConnection, news: Mapping[str, Collection[str]], *, notify: b
     entries = [{"run_id": run_id, "children": ",".join(ids)} for run_id, ids in news.items()]
     bulk.insert(db, revisits, entries)
     if notify:
-        wakeups.send(db, [_CALL_A_WORKER])
+        db.wakeups.update([_CALL_A_WORKER])
 
 
 def leave_lines(db: StoreConnection, newcomers: Mapping[str, str]) -> None:
     """Like `leave`, for lines. `newcomers` has, for each key's hash, a run that joined its line."""
     entries = [{"run_id": run_id, "key_hash": key} for key, run_id in newcomers.items()]
     bulk.insert(db, revisits, entries)
-    wakeups.send(db, [_CALL_A_WORKER])
+    db.wakeups.update([_CALL_A_WORKER])
 
 
 def leave_messages(db: StoreConnection, run_ids: Collection[str], *, notify: bool = True) -> None:
     """Like `leave`, for completed runs whose unread messages must be passed on."""
     bulk.insert(db, revisits, [{"run_id": run_id, "has_messages": 1} for run_id in run_ids])
     if run_ids and notify:
-        wakeups.send(db, [_CALL_A_WORKER])
+        db.wakeups.update([_CALL_A_WORKER])
 
 
 _CALL_A_WORKER = ("", "", False)

@@ -21,7 +21,7 @@ from tenure._model.outcome import WOKEN, AttemptOutcome, Decision, is_late
 from tenure._model.start_request import readiness
 from tenure._model.states import Status
 from tenure._model.values.stored_json import compact
-from tenure._runs import records, rows, wakeups
+from tenure._runs import records, rows
 from tenure._runs.ending import transitions
 from tenure._runs.ending.moves import FactsByRun, Move
 from tenure._runs.rows import RunRow
@@ -199,7 +199,7 @@ def wake(db: StoreConnection, run_id: str, by: str | None) -> bool:
         if run.ready:
             return False
         rows.change(db, run, **readiness(now, min(run.due_at, now), run.expires_at))
-        wakeups.send(db, [(run.job, run.queue, True)])
+        db.wakeups.update([(run.job, run.queue, True)])
         transitions.log(db, run, "woken", by=by)
         return True
     by_kind: dict[type[Wait], list[Wait]] = defaultdict(list)

@@ -17,7 +17,6 @@ from tenure._db.dialects.base import Dialect
 from tenure._db.dialects.batch_sql import Probe
 from tenure._db.schema import pauses, runs
 from tenure._model.states import HELD, Status
-from tenure._runs import wakeups
 from tenure._runs.ending import timer
 from tenure._runs.rows import VISIBLE
 
@@ -190,7 +189,7 @@ def pause(db: StoreConnection, queue: str) -> None:
 def unpause(db: StoreConnection, queue: str) -> None:
     db.change(sa.delete(pauses).where(pauses.c.queue == queue))
     ready = ready_lanes(db)
-    wakeups.send(db, [(lane.job, queue, True) for lane in ready if lane.queue == queue])
+    db.wakeups.update([(lane.job, queue, True) for lane in ready if lane.queue == queue])
 
 
 def paused(db: StoreConnection) -> dict[str, int]:

@@ -15,7 +15,7 @@ from tenure._db.dialects.base import Dialect
 from tenure._db.schema import revisits, runs
 from tenure._model.outcome import decide, is_late, timed_out
 from tenure._model.states import Status
-from tenure._runs import rows, wakeups
+from tenure._runs import rows
 from tenure._runs.ending import transitions
 from tenure._runs.ending.moves import Move, facts_of
 from tenure._util.units import SECOND
@@ -67,7 +67,7 @@ def fire(db: StoreConnection) -> int:
     # These come first, because the end of another run below may cancel one of them.
     if due:
         db.change(_make_ready(db.dialect), ids=db.dialect.pack([run.id for run in due]))
-        wakeups.send(db, [(run.job, run.queue, True) for run in due])
+        db.wakeups.update([(run.job, run.queue, True) for run in due])
     facts = facts_of(db, expired)
     moves = [Move(run, decide(timed_out(run.expiry_reason), facts[run.id])) for run in expired]
     transitions.apply(db, moves, now, waiting)

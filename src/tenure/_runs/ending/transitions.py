@@ -21,7 +21,7 @@ from tenure._db.schema import results, runs
 from tenure._model.outcome import Decision, Facts, stops_children
 from tenure._model.start_request import readiness
 from tenure._model.states import AT_REST, FINAL, HELD, TRANSITIONS, Status
-from tenure._runs import fence, history, records, rows, wakeups
+from tenure._runs import fence, history, records, rows
 from tenure._runs.ending.moves import AFTER_END, Move, Revisits, facts_of
 from tenure._runs.rows import RunRow
 from tenure._util.units import SECOND, micros
@@ -72,7 +72,7 @@ def apply(
         revisits.after(db, moves)
         moved = [move.run._replace(**changes[move.run.id]) for move in moves]
         expected = [run for run in moved if run.ready or run.wake_at is not None]
-        wakeups.send(db, [(run.job, run.queue, bool(run.ready)) for run in expected])
+        db.wakeups.update([(run.job, run.queue, bool(run.ready)) for run in expected])
         ended = [run for run in moved if run.status in AT_REST]
         db.metrics += [
             (run.job, "run", label(run.status, run.reason), (run.spent or 0) / SECOND)

@@ -12,7 +12,7 @@ from tenure._db.dialects.base import Dialect
 from tenure._db.schema import runs
 from tenure._model.start_request import StartRequest, readiness
 from tenure._model.waits import earliest
-from tenure._runs import tags, wakeups
+from tenure._runs import tags
 
 _IN_LINE = {"status": "waiting", "waiting": "line", "ready": 0}
 _CHUNK_ROWS = 5_000
@@ -39,7 +39,7 @@ def insert(db: StoreConnection, request: StartRequest, *, in_line: bool = False)
             timing |= _IN_LINE | {"wake_at": expires_at}
         shared |= {"created_at": now, **limits, **timing}
     own = tuple(request.items[0])
-    payload = wakeups.payload((shared["job"], shared["queue"], bool(shared.get("ready", 1))))
+    db.wakeups.add((shared["job"], shared["queue"], bool(shared.get("ready", 1))))
     for chunk in chunks:
         if not dialect.writable_ctes:
             db.each(_insert(dialect, (*shared, *own), ()), [shared | item for item in chunk])
@@ -49,7 +49,7 @@ def insert(db: StoreConnection, request: StartRequest, *, in_line: bool = False)
         else:
             statement, values = _insert(dialect, tuple(shared), own), _joined(db, chunk)
         params = {f"new_{name}": value for name, value in (shared | values).items()}
-        clock = db.value(statement, wakeup=payload, **params)
+        clock = db.value(statement, **params)
         now = now or clock
     if tags.any_in(request):
         tags.insert(db, request)
@@ -107,4 +107,4 @@ def _insert(dialect: Dialect, bound: tuple[str, ...], listed: tuple[str, ...]) -
         added = sa.insert(runs).from_select(list(values), sa.select(*values.values()))
     else:
         added = sa.insert(runs).values(values)
-    return sa.select(dialect.now, dialect.notification(text_param("wakeup"))).add_cte(added.cte())  # type: ignore[arg-type]
+    return sa.select(dialect.now).add_cte(added.cte())

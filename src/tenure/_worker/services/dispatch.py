@@ -6,7 +6,7 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from tenure._db.connection import StoreConnection
+from tenure._db.connection import StoreConnection, Wakeup
 from tenure._db.database import Database
 from tenure._model.attempts import AttemptRecord
 from tenure._model.hidden_runs import is_hidden
@@ -18,7 +18,6 @@ from tenure._runs.claiming import lanes
 from tenure._runs.claiming.claims import Claimer
 from tenure._runs.claiming.lanes import Lane, ReadyLane
 from tenure._runs.reading import reads
-from tenure._runs.wakeups import Wakeup
 from tenure._util.logs import warn_sparingly
 from tenure._worker.active_attempts import ActiveAttempts
 from tenure._worker.processes.pools import Pool

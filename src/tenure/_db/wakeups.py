@@ -1,0 +1,161 @@
+"""Telling listening workers that there are new runs, once the commit that made them is over.
+
+PostgreSQL commits the transactions that notify one at a time, over the whole cluster, and each
+keeps its turn until it is durable. So no transaction that writes may notify. A thread does it
+afterwards, in a statement that writes nothing and so waits for no disk and no standby.
+
+A wake-up only saves time. If one is lost, a worker finds the run in its next survey.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import threading
+import weakref
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from tenure._db.connection import Wakeup, built_once, text_param
+from tenure._db.dialects.base import Connections, Dialect, Link
+from tenure._model.values.stored_json import compact
+from tenure._util.clock import monotonic
+from tenure._util.logs import warn_sparingly
+from tenure.errors import TenureError
+
+_GAP = 0.003
+"""Seconds between two notifications. What comes meanwhile is sent together."""
+_LONGEST_GAP = 0.25
+_GIVE_UP = 30.0
+"""Seconds for which a caller's transaction is watched."""
+
+
+class _Uncommitted(NamedTuple):
+    since: float
+    wakeups: set[Wakeup]
+
+
+class Announcer:
+    """Sends one database's wake-ups. Its thread lives only while there are some to send."""
+
+    def __init__(self, database: Connections) -> None:
+        self._database = database
+        self.reset()
+        _announcers.add(self)
+
+    def reset(self) -> None:
+        self._sender = os.urandom(6).hex()
+        self._lock = threading.Lock()
+        self._committed: set[Wakeup] = set()
+        self._uncommitted: dict[str, _Uncommitted] = {}
+        """By the id of a caller's transaction. Only the server can tell when that has ended."""
+        self._thread: threading.Thread | None = None
+        self._interrupt = threading.Event()
+        self._in_long_gap = False
+
+    def announce(self, wakeups: Collection[Wakeup], transaction: str | None = None) -> None:
+        """Returns at once. If a `transaction` is named, the wake-ups wait for its end."""
+        with self._lock:
+            if transaction is None:
+                self._committed.update(wakeups)
+            else:
+                watched = _Uncommitted(monotonic(), set())
+                self._uncommitted.setdefault(transaction, watched).wakeups.update(wakeups)
+            if self._thread is not None:
+                if self._in_long_gap:
+                    self._interrupt.set()
+                return
+            # Not a daemon, so that a script whose last line is a start still announces it.
+            thread = threading.Thread(target=self._run, name="tenure-announcer", daemon=False)
+            self._thread = thread
+        try:
+            thread.start()
+        except RuntimeError as error:
+            self._thread = None  # The next call tries again.
+            warn_sparingly("Workers will find new runs only by polling: %s", error)
+
+    def heard(self, payloads: Iterable[str]) -> list[Wakeup]:
+        """The wake-ups in these notifications, without those that this object has sent."""
+        found = []
+        for text in payloads:
+            try:
+                job, queue, due, sender = json.loads(text)
+            except (ValueError, TypeError):
+                continue  # Another program uses the same channel.
+            if sender != self._sender:
+                found.append((str(job), str(queue), bool(due)))
+        return found
+
+    def finish(self) -> None:
+        """Sends what is left, without waiting for any caller's transaction."""
+        with self._lock:
+            thread = self._thread
+            self._stop_watching(list(self._uncommitted))
+            self._interrupt.set()
+        if thread is not None and thread.is_alive():
+            thread.join()
+
+    def _run(self) -> None:
+        while True:
+            with self._lock:
+                self._interrupt.clear()
+                self._in_long_gap = False
+                if not (self._committed or self._uncommitted):
+                    self._thread = None
+                    return
+                if not threading.main_thread().is_alive():  # The process is exiting.
+                    self._stop_watching(list(self._uncommitted))
+            try:
+                self._database.inspect(self._send)
+            except Exception as error:
+                cause = error if isinstance(error, TenureError) else type(error).__name__
+                warn_sparingly("Workers will find some new runs only by polling. %s", cause)
+                with self._lock:
+                    self._committed, self._uncommitted = set(), {}
+            self._interrupt.wait(self._gap())
+
+    def _gap(self) -> float:
+        """A transaction that has been open for long is looked at less often."""
+        with self._lock:
+            if self._committed or not self._uncommitted:
+                return _GAP
+            age = monotonic() - max(each.since for each in self._uncommitted.values())
+            self._in_long_gap = age / 8 > _GAP
+            return min(max(age / 8, _GAP), _LONGEST_GAP)
+
+    def _send(self, db: Link) -> None:
+        with self._lock:
+            watched = {id: each.since for id, each in self._uncommitted.items()}
+        ended = db.dialect.ended_transactions(db, watched) if watched else set()
+        ended.update(id for id, since in watched.items() if monotonic() - since > _GIVE_UP)
+        with self._lock:
+            self._stop_watching(ended)
+            wakeups, self._committed = self._committed, set()
+        if wakeups:
+            payloads = (compact((*wakeup, self._sender)) for wakeup in wakeups)
+            db.rows(_notify(db.dialect), payloads="\n".join(payloads))
+
+    def _stop_watching(self, transactions: Iterable[str]) -> None:
+        """Those that were rolled back are announced too, which costs a worker one empty claim."""
+        for id in transactions:
+            if each := self._uncommitted.pop(id, None):
+                self._committed |= each.wakeups
+
+
+@built_once
+def _notify(dialect: Dialect) -> sa.Executable:
+    lines = sa.func.string_to_array(text_param("payloads"), sa.func.chr(sa.text("10")))
+    return sa.select(sa.func.pg_notify(sa.text(f"'{dialect.channel}'"), sa.func.unnest(lines)))
+
+
+_announcers: weakref.WeakSet[Announcer] = weakref.WeakSet()
+
+
+def _after_fork() -> None:
+    for announcer in _announcers:
+        announcer.reset()
+
+
+os.register_at_fork(after_in_child=_after_fork)
