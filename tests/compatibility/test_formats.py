@@ -5,7 +5,6 @@ import json
 import pytest
 
 import tenure
-from tenure._runs.records import effect_key
 from tests.compatibility.formats import FOLDER, JOBS, WAITS, reading, restore
 from tests.support.site import PATIENCE
 
@@ -37,10 +36,12 @@ def test_a_stored_database_reads_the_same_and_its_runs_go_on(site, version):
     site.worker()
     assert runs["cancel_requested"].wait(PATIENCE).status == "cancelled"
     for how in ("pending", "running", "needs_review"):
-        key = "paid" if how == "needs_review" else effect_key(runs[how].id, "pay")
-        assert runs[how].wait(PATIENCE).result() == {"first": 1, "key": key, "rows": 4}
+        result = runs[how].wait(PATIENCE).result()
+        key = "paid" if how == "needs_review" else runs[how].refresh().effects()[0].key
+        assert result == {"first": 1, "key": key, "rows": 4}
+    # An effect keeps the key with which it was sent.
     done = runs["completed"]
-    assert done.result()["key"] == effect_key(done.id, "pay")
+    assert done.result()["key"] == done.effects()[0].key
 
 
 @pytest.mark.contract

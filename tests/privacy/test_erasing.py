@@ -1,4 +1,5 @@
 import asyncio
+import contextlib
 import json
 
 import pytest
@@ -52,13 +53,68 @@ def test_other_runs_stay_and_no_longer_mention_it(sandbox):
     second = first.rerun()
     sandbox.work()
     first.erase()
-    # The rerun's own hook was given a copy of the rerun's status.
-    assert places_with(first.id, app, sandbox.folder) == {"tenure_runs.args"}
+    assert places_with(first.id, app, sandbox.folder) == set()
     assert second.refresh().open("letter").read() == b"Dear Ana"
     assert sandbox.sql("SELECT count(*) FROM tenure_runs WHERE kind = 'on_finish'") == [(1,)]
-    sandbox.advance(86400)
-    app.purge()
-    assert places_with(first.id, app, sandbox.folder) == set()
+
+
+@pytest.fixture
+def chain(sandbox):
+    """Three failed runs, each resuming the one before, and the keys that their effect was given."""
+    app, keys = sandbox.open(), []
+    good = app.job(lambda ctx: "done", name="good")
+
+    @app.job(on_interrupt="resume")
+    def bad(ctx):
+        raise tenure.Failure("Not yet")
+
+    def pay(key):
+        keys.append(key)
+        raise tenure.NotApplied
+
+    @app.job(on_interrupt="resume")
+    def parent(ctx):
+        ctx.step("write", lambda: with_file(ctx))
+        ctx.call("good", good)
+        with contextlib.suppress(tenure.NotApplied):
+            ctx.effect("pay", pay)
+        ctx.call("bad", bad)
+
+    parent.on_finish(lambda run: None)
+    made = [sandbox.run(parent)]
+    for _ in range(2):
+        made.append(made[-1].rerun(resume=True))
+        sandbox.work()
+    assert [run.refresh().status for run in made] == ["failed"] * 3
+    return made, keys
+
+
+@pytest.mark.contract
+def test_a_chain_of_resumes_forgets_the_id_and_keeps_its_effect_keys(sandbox, chain):
+    (first, second, third), keys = chain
+    for run in (second, first):
+        ids = [run.id, *(child.id for child in run.children())]
+        run.erase()
+        for run_id in ids:
+            assert places_with(run_id, sandbox.app, sandbox.folder) == set()
+        if run is second:
+            with pytest.raises(tenure.InvalidTransition, match="already resumed"):
+                first.rerun(resume=True)
+    assert [effect.key for effect in third.refresh().effects()] == keys[:1]
+    assert third.open("letter").read() == b"Dear Ana"
+
+
+def test_an_erased_child_leaves_its_id_with_none_of_its_parents(sandbox, chain):
+    for child in chain[0][-1].children():
+        child.erase()
+        assert places_with(child.id, sandbox.app, sandbox.folder) == set()
+
+
+def test_a_run_stays_while_the_run_that_resumes_it_needs_its_children(chain):
+    last = chain[0][-1]
+    last.rerun(resume=True)
+    with pytest.raises(tenure.InvalidTransition, match="of the same tree, is pending"):
+        last.erase()
 
 
 def test_on_purge_is_called_first_and_a_failure_erases_nothing(sandbox, apps):

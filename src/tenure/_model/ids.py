@@ -4,6 +4,8 @@ import os
 import threading
 import time
 
+from tenure._util.text import digest
+
 ID_PATTERN = "[0-9a-f]{26}"
 BEFORE_ALL_IDS = "0" * 26
 
@@ -29,6 +31,11 @@ def time_of(id: str) -> int:
 def first_id_at(moment: int) -> str:
     """Sorts before the ids that are made from this microsecond on, and after all earlier ones."""
     return f"{min(max(moment, 0), 16**14 - 1):014x}"
+
+
+def lineage_of(run_id: str, stored: str | None) -> str:
+    """What a run's effect keys are made from. Runs that resume it store this, so it holds no id."""
+    return stored or digest(run_id)
 
 
 def _renew_id_lock() -> None:

@@ -14,6 +14,7 @@ from tenure._db.dialects.base import Dialect
 from tenure._db.schema import records as record_rows
 from tenure._db.schema import runs, slow_replays
 from tenure._model.attempts import AttemptId
+from tenure._model.ids import lineage_of
 from tenure._model.replay import AWAITED, Kind, Place, Record, Standing, State
 from tenure._model.reports import Effect
 from tenure._model.values import codec
@@ -56,8 +57,8 @@ ENDED_THE_RUN = record_rows.c.state == "fatal"
 """True of the record of a wait whose timeout or failure the job did not catch."""
 
 
-def effect_key(lineage: str, name: str) -> str:
-    return digest(lineage, name)
+def effect_key(run_id: str, lineage: str | None, name: str) -> str:
+    return digest(lineage_of(run_id, lineage), name)
 
 
 def find(db: StoreConnection, run_id: str, name: str) -> Any:
@@ -216,13 +217,13 @@ def inherit(db: StoreConnection, resumes: Sequence[tuple[RunRow, str]]) -> None:
 
 
 def effects(db: StoreConnection, run_id: str) -> list[Effect]:
-    lineage = db.value(sa.select(runs.c.lineage).where(runs.c.id == run_id)) or run_id
+    lineage = db.value(sa.select(runs.c.lineage).where(runs.c.id == run_id))
     query = sa.select(record_rows).where(_OF_RUN, record_rows.c.kind == "effect", _NO_ERROR)
     rows: Sequence[Any] = db.rows(query.order_by(record_rows.c.at), run=run_id)
     return [
         Effect(
             row.name,
-            effect_key(lineage, row.name),
+            effect_key(run_id, lineage, row.name),
             "applied" if row.state == "done" else row.state,
             json.loads(codec.plain_json(row.value or "null")),
             row.attempt,

@@ -113,8 +113,9 @@ class Steps(Extension):
 
     def _call_outside(self, function: Outside, name: str) -> object:
         attempt = self._attempt
-        lineage = attempt.claim.lineage or attempt.run_id
-        key = records.effect_key(lineage, self._journal.stored_name(name))
+        key = records.effect_key(
+            attempt.run_id, attempt.claim.lineage, self._journal.stored_name(name)
+        )
         call = functools.partial(attempt.call, function, key)
         observer = attempt.observer
         return observer.call_function("effect", name, lambda: observer.call_effect(key, call))

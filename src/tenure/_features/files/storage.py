@@ -25,6 +25,7 @@ from tenure._features.files.streams import (
     unsealed,
 )
 from tenure._runs.runtime import Runtime
+from tenure._util.text import digest
 from tenure.errors import Misuse, NotFound
 
 if TYPE_CHECKING:
@@ -86,7 +87,8 @@ class Files:
         if self._root is None:
             return f"{files.IN_DATABASE}{file_id}"
         system, path = _file_system(self._root)
-        return str(system.unstrip_protocol(f"{path.rstrip('/')}/{run_id}-{file_id}"))
+        # A digest, since the file may pass to a resumed run and outlive the erasure of this one.
+        return str(system.unstrip_protocol(f"{path.rstrip('/')}/{digest(run_id)[:8]}-{file_id}"))
 
     def write(self, location: str, holder: Attempt) -> IO[bytes]:
         """Begins a file or a piece. Finish it with `close`, or give it up with its own `close`."""

@@ -111,7 +111,7 @@ def _select(run_id: str, position: Any, longest: int | None) -> sa.Select[Any]:
 
 
 def _described(db: StoreConnection, run_id: str, rows: Sequence[Any]) -> list[RunRecord]:
-    lineage = reads.kept(db, run_id, "result", runs.c.lineage).lineage or run_id
+    lineage = reads.kept(db, run_id, "result", runs.c.lineage).lineage
     contents = [_content(row) for row in rows]
     # A child's record does not follow the child, so its state is read from the child's own row.
     ids = [content["child"] for content in contents if content.get("child")]
@@ -125,7 +125,7 @@ def _described(db: StoreConnection, run_id: str, rows: Sequence[Any]) -> list[Ru
             value=content.get("value"),
             error=content.get("error"),
             child=content.get("child"),
-            key=records.effect_key(lineage, row.name) if row.kind == "effect" else None,
+            key=records.effect_key(run_id, lineage, row.name) if row.kind == "effect" else None,
             attempt=row.attempt,
             at=instant(row.at),
             cursor=f"{row.place}.{row.name_hash}",

@@ -7,27 +7,37 @@ If this process dies after that, erasing again finishes the work.
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Sequence
-from typing import get_args
+import re
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import Any, get_args
 
 import sqlalchemy as sa
 
 from tenure._db.connection import StoreConnection
 from tenure._db.errors import Damaged
-from tenure._db.schema import TEXT, events, runs, schedules
+from tenure._db.payloads import column_of
+from tenure._db.schema import TEXT, children, diagnostics, events, records, runs, schedules
 from tenure._features.hooks import calling
 from tenure._model.hidden_runs import HOOK_KINDS, ON_PURGE, job_name
+from tenure._model.ids import ID_PATTERN
 from tenure._model.states import FINAL, Status
+from tenure._model.values.stored_json import compact
 from tenure._runs import parts, rows
 from tenure._runs.rows import RunRow
 from tenure._runs.runtime import Runtime
 from tenure._util.logs import log
+from tenure._util.text import digest
 from tenure._util.units import SECOND
 from tenure.errors import Busy, InvalidTransition
 
 _BATCH = 500
 _PURGED_AFTER = 600 * SECOND
 _KEEPS = ("keep_result", "keep_diagnostics", "keep_shortest")
+_ID = re.compile(rf"\b{ID_PATTERN}\b")
+
+# Where Tenure itself writes one run's id into another's payloads. A job's own values stay.
+_TEXTS = (runs.c.message, events.c.note, *filter(column_of, diagnostics.c))
+_NAMES_RUNS = records.c.kind.in_(("child", "map", "join", "first", "start"))
 
 
 def erase_one(runtime: Runtime, run_id: str, by: str | None) -> None:
@@ -67,22 +77,27 @@ def _ended_tree(db: StoreConnection, top: RunRow) -> list[RunRow]:
     """The run and its descendants, the deepest first."""
     if top.status not in FINAL:
         raise InvalidTransition(f"Run {top.id} is {top.status}. Only an ended run can be erased.")
-    related = rows.read_many(db, [each for each in (top.parent, top.root) if each])
     tree, level = [top], [top]
-    children = sa.select(*rows.COLUMNS).where(db.dialect.among(runs.c.parent, "ids"))
-    while parents := [run.id for run in level]:
-        level = [
-            child
-            for ids in _batches(parents)
-            for child in rows.fetch(db, children, ids=db.dialect.pack(ids))
-        ]
+    while level := _runs_with(db, runs.c.parent, [run.id for run in level]):
         tree += level
+    # A run that resumes a parent takes over its children before their own rows say so.
+    adopting = sa.select(children.c.parent).where(db.dialect.among(children.c.run_id, "ids"))
+    above = {top.parent, top.root}
+    for ids in _batches([run.id for run in tree if run.parent]):
+        above.update(parent for (parent,) in db.rows(adopting, ids=db.dialect.pack(ids)))
+    related = rows.read_many(db, [*filter(None, above)])
     if active := next((run for run in related + tree if run.status not in FINAL), None):
         raise InvalidTransition(
             f"Run {top.id} cannot be erased while run {active.id}, of the same tree, is "
             f"{active.status}."
         )
     return tree[::-1]
+
+
+def _runs_with(db: StoreConnection, column: sa.Column[str], values: Sequence[str]) -> list[RunRow]:
+    query = sa.select(*rows.COLUMNS).where(db.dialect.among(column, "ids"))
+    found = (rows.fetch(db, query, ids=db.dialect.pack(ids)) for ids in _batches(values))
+    return [run for batch in found for run in batch]
 
 
 def _call_on_purge(runtime: Runtime, run: RunRow) -> None:
@@ -116,19 +131,90 @@ def _remove(runtime: Runtime, expired: Sequence[RunRow], by: str | None) -> None
     """Each run goes before its parent, so that a repeat finds whatever is left."""
     if not expired:
         return
-    hook_runs = runtime.database.read(_hook_runs, expired)
-    for ids in _batches([*hook_runs, *(run.id for run in expired)]):
+    database, erased = runtime.database, {run.id for run in expired}
+    relatives = database.read(_relatives, expired)
+    for ids in _batches(sorted(run.id for run in relatives)):
+        database.write(_forget_mentions, ids, erased)
+    own_hooks = []
+    since = min(run.created_at for run in expired)
+    jobs = {run.job for run in (*expired, *relatives)}
+    for hook_id, record in database.read(_hook_runs, jobs, since, erased):
+        if record["id"] in erased:
+            own_hooks.append(hook_id)
+        else:
+            kept = {name: value for name, value in record.items() if str(value) not in erased}
+            args = _without(compact({"record": kept}), erased, _in_words)
+            database.write(_change_arguments, hook_id, args)
+    for ids in _batches([*own_hooks, *(run.id for run in expired)]):
         if failed := parts.remove_outside(runtime, ids):
             raise Busy(f"A file of run {min(failed)} could not be removed. Erase the run again.")
-        runtime.database.write(_delete, ids)
+        database.write(_delete, ids)
     log.info("Runs erased by %s: %d.", by or "the application", len(expired))
 
 
-def _hook_runs(db: StoreConnection, subjects: Sequence[RunRow]) -> list[str]:
-    """Only a hook run's arguments say which run it is about, and SQL cannot look inside those."""
-    wanted, found, cipher = {run.id for run in subjects}, [], db.dialect.cipher
-    for job in {job_name(kind, run.job) for run in subjects for kind in HOOK_KINDS}:
-        since = min(run.created_at for run in subjects)
+def _relatives(db: StoreConnection, erased: Sequence[RunRow]) -> list[RunRow]:
+    """The runs that stay, and that a line of parents and reruns joins to these."""
+    seen, found, level = {run.id for run in erased}, [], erased
+    while level:
+        near = _runs_with(db, runs.c.rerun_of, [run.id for run in level])
+        named = {each for run in level for each in (run.parent, run.rerun_of, run.resumed_by)}
+        near += _runs_with(db, runs.c.id, [*filter(None, named - seen)])
+        level = list({run.id: run for run in near if run.id not in seen}.values())
+        seen.update(run.id for run in level)
+        found += level
+    return found
+
+
+def _forget_mentions(db: StoreConnection, ids: Sequence[str], erased: Collection[str]) -> None:
+    for run in rows.lock_many(db, ids):
+        if run.rerun_of in erased:
+            rows.change(db, run, rerun_of=None)
+        if run.resumed_by in erased:  # It must not be resumed a second time.
+            rows.change(db, run, resumed_by=_stand_in(str(run.resumed_by)))
+    for column in (*_TEXTS, records.c.value):
+        table, in_record = column.table, column is records.c.value
+        query = sa.select(*table.primary_key, sa.type_coerce(column, TEXT).label("stored"))
+        query = query.where(db.dialect.among(table.c.get("run_id", runs.c.id), "ids"))
+        query = query.where(_NAMES_RUNS) if in_record else query
+        for *key, stored in db.rows(query, ids=db.dialect.pack(ids)):
+            text = _opened(db, column, stored)
+            if (new := _without(text, erased, _stand_in if in_record else _in_words)) != text:
+                row = (each == value for each, value in zip(table.primary_key, key, strict=True))
+                db.change(sa.update(table).where(*row).values({column: new}))
+
+
+def _without(text: str, erased: Collection[str], replace: Callable[[str], str]) -> str:
+    return _ID.sub(lambda found: replace(found[0]) if found[0] in erased else found[0], text)
+
+
+def _stand_in(run_id: str) -> str:
+    """An id that no run has. Code that follows it takes the run for one that was purged."""
+    return digest("erased", run_id)[: len(run_id)]
+
+
+def _in_words(_: str) -> str:
+    return "(erased)"
+
+
+def _opened(db: StoreConnection, column: sa.Column[str], stored: str | None) -> str:
+    """Empty for a damaged value: nobody can read it, and it must not stop every erasure."""
+    if stored is None or (cipher := db.dialect.cipher) is None:
+        return stored or ""
+    try:
+        return cipher.open(str(column_of(column)), stored)
+    except Damaged:
+        return ""
+
+
+def _hook_runs(
+    db: StoreConnection, jobs: Collection[str], since: int, erased: set[str]
+) -> list[tuple[str, dict[str, Any]]]:
+    """Each hook run that mentions an erased run, with its copy of the run that it is about.
+
+    That copy is in its arguments, and SQL cannot look inside those.
+    """
+    found = []
+    for job in {job_name(kind, each) for each in jobs for kind in HOOK_KINDS}:
         of_job = sa.select(runs.c.id).where(runs.c.job == job, runs.c.created_at >= since)
         # With every status named, the index on status and job serves.
         of_job = of_job.where(runs.c.status.in_([status.value for status in Status]))
@@ -136,41 +222,25 @@ def _hook_runs(db: StoreConnection, subjects: Sequence[RunRow]) -> list[str]:
         arguments = arguments.where(db.dialect.among(runs.c.id, "ids"), runs.c.args.is_not(None))
         for ids in _batches([run_id for (run_id,) in db.rows(of_job)]):
             for run_id, stored in db.rows(arguments, ids=db.dialect.pack(ids)):
-                try:
-                    text = stored if cipher is None else cipher.open("tenure_runs.args", stored)
-                except Damaged:
-                    continue  # Nobody can read it, and it must not stop every erasure.
-                if json.loads(text)["record"]["id"] in wanted:
-                    found.append(run_id)
+                text = _opened(db, runs.c.args, stored)
+                if not erased.isdisjoint(_ID.findall(text)):
+                    found.append((run_id, json.loads(text)["record"]))
     return found
 
 
+def _change_arguments(db: StoreConnection, run_id: str, args: str) -> None:
+    unexpired = runs.c.id == run_id, runs.c.args.is_not(None)
+    db.change(sa.update(runs).where(*unexpired).values(args=args))
+
+
 def _delete(db: StoreConnection, ids: Sequence[str]) -> None:
-    _forget_mentions(db, rows.lock_many(db, ids))
-    parts.delete(db, ids, *get_args(parts.Retention))
-    parts.delete_runs(db, ids)
-
-
-def _forget_mentions(db: StoreConnection, erased: Sequence[RunRow]) -> None:
-    """Takes these runs' ids out of the runs and schedules that stay.
-
-    `resumed_by` and `lineage` stay, since they keep a chain of resumes from repeating an effect.
-    """
-    ids = [run.id for run in erased]
-    packed = db.dialect.pack(ids)
-    of_these = sa.select(runs.c.id).where(db.dialect.among(runs.c.rerun_of, "ids"))
-    reruns = [run_id for (run_id,) in db.rows(of_these, ids=packed)]
-    rows.change_each(db, {run_id: {"rerun_of": None} for run_id in reruns})
-    if relatives := [*reruns, *(run.rerun_of for run in erased if run.rerun_of)]:
-        notes = sa.select(events.c.seq, events.c.note).where(events.c.kind == "rerun")
-        notes = notes.where(db.dialect.among(events.c.run_id, "ids"))
-        for seq, note in db.rows(notes, ids=db.dialect.pack(relatives)):
-            if any(run_id in (note or "") for run_id in ids):
-                db.change(sa.update(events).where(events.c.seq == seq).values(note=None))
-    fired = db.dialect.among(schedules.c.last_run, "ids")
+    rows.lock_many(db, ids)
+    packed, fired = db.dialect.pack(ids), db.dialect.among(schedules.c.last_run, "ids")
     for row in db.rows(sa.select(schedules.c.id).where(fired), ids=packed):
         forget = sa.update(schedules).where(schedules.c.id == row.id, fired)
         db.change(forget.values(last_run=None), ids=packed)
+    parts.delete(db, ids, *get_args(parts.Retention))
+    parts.delete_runs(db, ids)
 
 
 def _batches(ids: Sequence[str]) -> Iterator[Sequence[str]]:

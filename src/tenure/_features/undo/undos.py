@@ -300,7 +300,7 @@ class Undos(Extension):
 
     def _call_outside(self, name: str, function: Outside) -> object:
         attempt = self._attempt
-        key = records.effect_key(attempt.claim.lineage or attempt.run_id, name)
+        key = records.effect_key(attempt.run_id, attempt.claim.lineage, name)
         return attempt.observer.call_effect(key, functools.partial(attempt.call, function, key))
 
     def _next_place(self) -> Place:

@@ -11,7 +11,7 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tenure._model import labels, start_options
-from tenure._model.ids import new_ids
+from tenure._model.ids import lineage_of, new_ids
 from tenure._model.start_options import StartOptions
 from tenure._model.start_request import (
     Cause,
@@ -117,7 +117,7 @@ def for_rerun(
     shared = {name: getattr(old, name) for name in (*_SETTINGS, "kind", "partition_key")}
     shared["rerun_of"] = old.id
     if resume:
-        shared |= {"lineage": old.lineage or old.id, "counts": old.counts}
+        shared |= {"lineage": lineage_of(old.id, old.lineage), "counts": old.counts}
     item = {"args": args, **(key_columns(old.key) if old.key else {})}
     options: StartOptions = {}
     if old.if_running is not None:
