@@ -21,6 +21,8 @@ for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
         interrupts = number == signal.SIGINT
         signal.signal(number, signal.default_int_handler if interrupts else lambda *_: None)
 
+gc.set_threshold(30_000)  # Most of what a test makes is gone by then, and is never searched.
+
 
 @pytest.hookimpl(wrapper=True)
 def pytest_collection():

@@ -51,7 +51,8 @@ class Fleet:
 
 
 @pytest.fixture
-def fleet(migrated_database):
+def fleet(migrated_database, monkeypatch):
+    """With `monkeypatch`, its apps get no statements that read another clock."""
     fleet = Fleet(migrated_database.url)
     yield fleet
     for app in fleet.apps:

@@ -51,11 +51,11 @@ def full_size(pytestconfig):
 @pytest.hookimpl(trylast=True)  # After -k and -m, so that the choice is among what they left.
 def pytest_collection_modifyitems(config, items):
     left_out = kinds_left_out()
-    unwanted = {item for item in items if _kind_of(item) in left_out or _too_slow(item)}
+    unwanted = {item for item in items if kind_of(item) in left_out or _too_slow(item)}
     if not (os.environ.get("TENURE_TEST_DATABASES") or config.getoption("--every-database")):
         for test, cases in _run_once(items).items():
             turn = zlib.crc32(test.encode()) if config.getoption("--spread") else 0
-            cases.sort(key=lambda case: _QUICKEST_FIRST.index(_kind_of(case)))
+            cases.sort(key=lambda case: _QUICKEST_FIRST.index(kind_of(case)))
             del cases[turn % len(cases)]
             unwanted.update(cases)
     config.hook.pytest_deselected(items=[item for item in items if item in unwanted])
@@ -67,7 +67,7 @@ def _run_once(items):
     cases = defaultdict(list)
     for item in items:
         # A case on a missing database stays, to be reported as skipped.
-        if (kind := _kind_of(item)) is None or why_missing(kind):
+        if (kind := kind_of(item)) is None or why_missing(kind):
             continue
         if item.callspec.params.get("flavour") == "async" or not item.get_closest_marker(
             "contract"
@@ -82,5 +82,5 @@ def _too_slow(item):
     return item.get_closest_marker("slow") and not wanted
 
 
-def _kind_of(item):
+def kind_of(item):
     return item.callspec.params.get("database_kind") if hasattr(item, "callspec") else None

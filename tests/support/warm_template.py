@@ -18,6 +18,8 @@ import threading
 import time
 
 _LIBRARIES = (
+    "aiosqlite",
+    "cronsim",
     "psycopg",
     "pymysql",
     "sqlalchemy.dialects.mysql",
@@ -31,6 +33,7 @@ _PACKAGES = ("_api", "_attempt", "_cli", "_db", "_features", "_model", "_runs", 
 
 
 def preload(more):
+    gc.disable()
     for name in (*_LIBRARIES, *more):
         importlib.import_module(name)
     for name in _PACKAGES:
@@ -41,6 +44,7 @@ def preload(more):
     importlib.import_module("pydantic").create_model("First", field=(int, 0))
     assert threading.active_count() == 1, threading.enumerate()
     gc.freeze()
+    gc.enable()
 
 
 def serve(link):
