@@ -15,9 +15,9 @@ def _no_fence():
     from tenure._runs import fence, workers
     from tenure._worker.active_attempt import ActiveAttempt
 
-    def holds(which=None):
+    def holds(which=None, number=None):
         named = runs.c.id == text_param("run") if which is None else which
-        return sa.and_(named, number_param("number") > 0)
+        return sa.and_(named, (number_param("number") if number is None else number) > 0)
 
     fence.holds = holds
     # These two usually stop a stale holder before the fence has to.

@@ -200,7 +200,12 @@ class Store(RuleBasedStateMachine):
             "1",
             Place(undo_role="has_undo" if name == "u" else None),
         )
-        assert self.database.write_one(records.save, *details) == holds
+        if index % 2 and records.can_save_many(self.database.dialect):
+            nobodys = records.NewRecord(("0" * 32, 1), *details[1:])
+            batch = [nobodys, records.NewRecord(*details)]
+            assert self.database.write_one(records.save_many, batch) == [False, holds]
+        else:
+            assert self.database.write_one(records.save, *details) == holds
         if holds:
             run.effects[name] = (state, attempt)
 

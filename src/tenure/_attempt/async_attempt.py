@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
 
-from tenure._attempt.attempt import Attempt, current
+from tenure._attempt.attempt import Attempt, Gate, current
 from tenure._attempt.journal.async_order import AsyncOrder
 from tenure._attempt.stops import AttemptStopped, Interrupt, Stage, StageStop
 from tenure._attempt.transactions.adapter import TransactionAdapter
@@ -67,6 +67,19 @@ class AsyncAdapter(EngineAdapter):
                 self._attempt.blocking(self._database.read, workers.evict, [self._lock_name])
             except TenureError as error:
                 warn_sparingly("A cancelled job's statement may still be running: %s", error)
+
+
+class AsyncGate(Gate):
+    """For tasks of one event loop."""
+
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self._opened: asyncio.Future[None] = loop.create_future()
+
+    def wait(self) -> None:
+        await_only(shield(self._opened))
+
+    def open(self) -> None:
+        self._opened.set_result(None)
 
 
 T = TypeVar("T")
@@ -252,6 +265,15 @@ class AsyncAttempt(Attempt):
 
     def new_order(self) -> AsyncOrder:
         return AsyncOrder(self, self._loop)
+
+    def peers(self) -> object:
+        return self._loop if self._on_the_loop() else super().peers()
+
+    def new_gate(self) -> Gate:
+        return AsyncGate(self._loop) if self._on_the_loop() else super().new_gate()
+
+    def _on_the_loop(self) -> bool:
+        return in_greenlet() and running_loop() is self._loop
 
     def on_own_task(self) -> bool:
         return asyncio.current_task() is self.task

@@ -100,8 +100,24 @@ class Host(Protocol):
 
     lease_until: float
     """On the monotonic clock: until when nobody else may take this worker's runs."""
+    is_shared: bool
+    """Whether other runs go on beside an attempt, so that its slot is cheap."""
 
     def send(self, message: AttemptMessage) -> None: ...
+
+
+class Gate:
+    """Lets one caller wait until another opens it. Nothing breaks the wait off."""
+
+    def __init__(self) -> None:
+        self._closed = threading.Lock()
+        self._closed.acquire()
+
+    def wait(self) -> None:
+        self._closed.acquire()
+
+    def open(self) -> None:
+        self._closed.release()
 
 
 class Extension:
@@ -431,6 +447,13 @@ class Attempt(Stopping):
 
     def new_order(self) -> Order:
         return Order()
+
+    def peers(self) -> object:
+        """The same for all callers that may open each other's gates, and have one database."""
+        return self.database
+
+    def new_gate(self) -> Gate:
+        return Gate()
 
     def on_own_task(self) -> bool:
         """False on a task or a thread that the job has started."""

@@ -25,9 +25,12 @@ from tenure._util.clock import monotonic
 from tenure._util.logs import warn_sparingly
 from tenure.errors import TenureError
 
-_GAP = 0.003
+_GAP = 0.002
 """Seconds between two notifications. What comes meanwhile is sent together."""
+_BUSY_GAP = 0.025
+"""The gap grows to this under a stream of starts, each of which a notification would slow."""
 _LONGEST_GAP = 0.25
+"""Between two looks at a caller's transaction."""
 _GIVE_UP = 30.0
 """Seconds for which a caller's transaction is watched."""
 
@@ -54,10 +57,13 @@ class Announcer:
         self._thread: threading.Thread | None = None
         self._interrupt = threading.Event()
         self._in_long_gap = False
+        self._calls = 0
+        """Of `announce`, since the thread's last round."""
 
     def announce(self, wakeups: Collection[Wakeup], transaction: str | None = None) -> None:
         """Returns at once. If a `transaction` is named, the wake-ups wait for its end."""
         with self._lock:
+            self._calls += 1
             if transaction is None:
                 self._committed.update(wakeups)
             else:
@@ -98,6 +104,7 @@ class Announcer:
             thread.join()
 
     def _run(self) -> None:
+        gap = _GAP
         while True:
             with self._lock:
                 self._interrupt.clear()
@@ -105,6 +112,7 @@ class Announcer:
                 if not (self._committed or self._uncommitted):
                     self._thread = None
                     return
+                gap, self._calls = min(2 * gap, _BUSY_GAP) if self._calls > 1 else _GAP, 0
                 if not threading.main_thread().is_alive():  # The process is exiting.
                     self._stop_watching(list(self._uncommitted))
             try:
@@ -114,16 +122,16 @@ class Announcer:
                 warn_sparingly("Workers will find some new runs only by polling. %s", cause)
                 with self._lock:
                     self._committed, self._uncommitted = set(), {}
-            self._interrupt.wait(self._gap())
+            self._interrupt.wait(self._lengthened(gap))
 
-    def _gap(self) -> float:
+    def _lengthened(self, gap: float) -> float:
         """A transaction that has been open for long is looked at less often."""
         with self._lock:
             if self._committed or not self._uncommitted:
-                return _GAP
+                return gap
             age = monotonic() - max(each.since for each in self._uncommitted.values())
-            self._in_long_gap = age / 8 > _GAP
-            return min(max(age / 8, _GAP), _LONGEST_GAP)
+            self._in_long_gap = age / 8 > gap
+            return min(max(age / 8, gap), _LONGEST_GAP)
 
     def _send(self, db: Link) -> None:
         with self._lock:

@@ -18,14 +18,16 @@ from tenure._util.units import micros
 _REPORTED = ("report", "stage", "done", "total", "eta_low", "eta_high")
 
 
-def holds(which: sa.ColumnElement[bool] | None = None) -> sa.ColumnElement[bool]:
+def holds(
+    which: sa.ColumnElement[bool] | None = None, number: sa.ColumnElement[int] | None = None
+) -> sa.ColumnElement[bool]:
     """True of the run `:run` (or those that `which` picks) while attempt `:number` holds it."""
     # Wrapped in CASE, the status cannot make the planner prefer its index to the primary key.
     is_held = runs.c.status.in_([sa.literal_column(f"'{status}'") for status in HELD])
     held = sa.case((is_held, sa.literal_column("1")), else_=sa.literal_column("0"))
     return sa.and_(
         runs.c.id == text_param("run") if which is None else which,
-        runs.c.attempt == number_param("number"),
+        runs.c.attempt == (number_param("number") if number is None else number),
         held == sa.literal_column("1"),
     )
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Collection, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -18,6 +18,7 @@ from tenure._model.ids import lineage_of
 from tenure._model.replay import AWAITED, Kind, Place, Record, Standing, State
 from tenure._model.reports import Effect
 from tenure._model.values import codec
+from tenure._model.values.stored_json import compact
 from tenure._runs import fence
 from tenure._runs.rows import RunRow, copy_to_heirs
 from tenure._util.text import digest
@@ -100,14 +101,16 @@ def save(
     value: str | None,
     place: Place = _NO_PLACE,
     hash: str | None = None,
+    wait: bool = True,
 ) -> bool:
     """Is also a fence: it writes only if the run is held, and locks the run's row if so.
 
-    An error has a `hash` of its own, since a name may have many.
+    An error has a `hash` of its own, since a name may have many. Without `wait`, it also writes
+    nothing if someone else has locked the run's row.
     """
     db.require_room(value)
     saved = db.change(
-        _save(db.dialect),
+        _save(db.dialect, wait),
         **fence.params(hold),
         hash=hash or digest(name),
         new_name=name,
@@ -122,6 +125,39 @@ def save(
     )
     # On Galera, the lock that this took means nothing to the other nodes.
     return saved > 0 and (not db.dialect.home.node or fence.check(db, hold))
+
+
+class NewRecord(NamedTuple):
+    """The arguments of `save`."""
+
+    hold: AttemptId
+    name: str
+    kind: Kind
+    state: State
+    value: str | None
+    place: Place
+
+
+def can_save_many(dialect: Dialect) -> bool:
+    """MySQL could not say which rows one statement wrote. Its server shares commits by itself."""
+    return dialect.writable_ctes or dialect.one_writer
+
+
+def save_many(db: StoreConnection, new: Sequence[NewRecord]) -> list[bool]:
+    """Like `save`, for any runs. Returns whether it wrote each record.
+
+    On a server it is one statement, which passes over a record if its run's row is locked.
+    """
+    if db.dialect.one_writer or len(new) == 1:
+        return [save(db, *record, wait=False) for record in new]
+    seal, column = db.seal, record_rows.c.value
+    listed = [
+        (*hold, digest(name), name, kind, state, seal(column, value), *place)
+        for hold, name, kind, state, value, place in new
+    ]
+    # By record, and not by run: a lock may end between two records of one run.
+    written = set(db.rows(_save_many(db.dialect), listed=compact(listed)))
+    return [fields[:3] in written for fields in listed]
 
 
 def seal(db: StoreConnection, run_id: str, hashes: Sequence[str]) -> None:
@@ -268,7 +304,7 @@ def _load_outlines(dialect: Dialect) -> sa.Executable:
 
 
 @built_once
-def _save(dialect: Dialect) -> sa.Executable:
+def _save(dialect: Dialect, wait: bool) -> sa.Executable:
     given = ("name", "kind", "state", "value", "source_digest", "standing", "ordinal", "try_number")
     source = sa.select(
         runs.c.id.label("run_id"),
@@ -278,13 +314,40 @@ def _save(dialect: Dialect) -> sa.Executable:
         column_param("number", record_rows.c.attempt).label("attempt"),
         dialect.now.label("at"),
     )
+    return _upsert(dialect, source.where(fence.holds()).with_for_update(skip_locked=not wait))
+
+
+@built_once
+def _save_many(dialect: Dialect) -> sa.Executable:
+    from sqlalchemy.dialects.postgresql import JSONB
+
+    names: tuple[str, ...] = ("run_id", "attempt", "name_hash", "name", "kind", "state", "value")
+    names += ("ordinal", "source_digest", "standing", "try_number", "undo_role")  # as in `Place`
+    listed = sa.func.jsonb_array_elements(sa.cast(text_param("listed"), JSONB))
+    item = listed.table_valued("value").render_derived("item")
+    fields = {
+        name: sa.cast(item.c.value.op("->>")(sa.literal_column(str(at))), _plain_type(name))
+        for at, name in enumerate(names)
+    }
+    holds = fence.holds(runs.c.id == fields["run_id"], fields["attempt"])
+    held = sa.select(runs.c.id).where(holds).with_for_update(skip_locked=True).correlate(item)
+    source = sa.select(*(field.label(name) for name, field in fields.items()))
+    source = source.add_columns(dialect.now.label("at")).where(held.scalar_subquery().is_not(None))
+    return _upsert(dialect, source).returning(*record_rows.c[names[:3]])
+
+
+def _plain_type(name: str) -> Any:
+    return sa.BigInteger if isinstance(record_rows.c[name].type, sa.Integer) else sa.Text
+
+
+def _upsert(dialect: Dialect, source: Any) -> sa.Insert:
     changing = ("kind", "state", "value", "attempt", "at", "ordinal", "source_digest", "standing")
     return dialect.upsert(
         record_rows,
         lambda new: {
             name: getattr(new[name], "element", new[name]) for name in (*changing, "undo_role")
         },
-        source.where(fence.holds()).with_for_update(),
+        source,
     )
 
 

@@ -10,6 +10,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from tenure._attempt.attempt import Attempt, Extension, current, inside
+from tenure._attempt.journal import shared_commits
 from tenure._attempt.journal.caught import Caught, Unwritten
 from tenure._attempt.journal.replay import Replay
 from tenure._attempt.outcomes import ends_the_run
@@ -18,7 +19,7 @@ from tenure._db.connection import StoreConnection
 from tenure._model.outcome import AttemptOutcome
 from tenure._model.replay import ACTIONS, AWAITED, UNFINISHED, WAITS, Kind, Place, Record, State
 from tenure._model.values import codec
-from tenure._runs import records as checkpoints
+from tenure._runs.records import NewRecord
 from tenure._util.text import KEY_LIMIT, checked, digest
 from tenure.errors import InvalidArguments, Misuse, StageTimeout
 
@@ -344,7 +345,8 @@ class Journal(Extension):
         if state == "done" and kind in _FUNCTIONS:
             self._set_inner_aside()
         place, stored = self.place(name, kind, state), self.stored_name(name)
-        attempt.write(checkpoints.save, must_persist, attempt.id, stored, kind, state, value, place)
+        record = NewRecord(attempt.id, stored, kind, state, value, place)
+        shared_commits.save(attempt, record, must_persist)
 
     def before_record(self) -> None:
         self.caught.write()
