@@ -99,3 +99,21 @@ def test_a_forced_cancel_reaches_a_stubborn_descendant_and_then_frees_the_key(si
     run.cancel(force=True).wait(PATIENCE)
     assert [each.status for each in site.app.runs()] == ["cancelled"] * 3
     assert keyed.using(delay=3600).start(1).status == "pending"
+
+
+@pytest.mark.parametrize("flavour", ["sync", "async"])
+def test_a_shared_parent_stays_for_a_child_after_a_quick_one(site, flavour):
+    jobs = site.load("family.py", "patient.py", flavour=flavour)
+    run = jobs.calls.start(12)
+    site.work()
+    assert (run.result(), site.signals("squared")) == (
+        [n * n for n in range(12)],
+        [*map(str, range(12))],
+    )
+    assert run.refresh().attempt < 13
+
+
+def test_a_parent_that_stays_in_the_only_slot_soon_makes_room_for_its_child(site):
+    run = site.load("family.py", "patient.py", flavour="sync").calls.start(2)
+    site.work("--shared", 1)
+    assert (run.result(), run.refresh().attempt) == ([0, 1], 3)

@@ -122,6 +122,7 @@ class _Checker:
     """Stands in for a worker. Until it is closed, the app's database refuses every write."""
 
     lease_until = math.inf
+    is_shared = False
     _replay: _DryReplay
 
     def __init__(self, app: App) -> None:

@@ -94,6 +94,14 @@ class GotResource(NamedTuple):
     seconds: float
 
 
+class AwaitsChild(NamedTuple):
+    """The attempt has started a child of this job, in this queue, and expects its end soon."""
+
+    attempt: AttemptId
+    job: str
+    queue: str
+
+
 # From a runner
 
 
@@ -144,6 +152,8 @@ class Ended(NamedTuple):
 
 
 SupervisorMessage = Assign | RequestStop | RequestStack | RenewLease | Exit
-AttemptMessage = Progress | StageEnded | LogLines | CleanupBegan | AwaitsResource | GotResource
+AttemptMessage = (
+    Progress | StageEnded | LogLines | CleanupBegan | AwaitsResource | GotResource | AwaitsChild
+)
 RunnerMessage = AttemptMessage | Ready | StartFailed | ResourceMemory | Stack | Completed | Ended
 Message = SupervisorMessage | RunnerMessage

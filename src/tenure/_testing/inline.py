@@ -39,6 +39,7 @@ _WAITS_LIMIT = 2000
 
 class InlineWorker:
     lease_until = math.inf
+    is_shared = False
 
     def __init__(self, app: App) -> None:
         self._runtime = runtime_of(app)

@@ -41,6 +41,8 @@ class Intervals(NamedTuple):
     schedules: float = 1.0
     """Between looks at stored schedules, and so the longest that an edit goes unseen."""
     schedules_when_listening: float = 5.0
+    quick_child: float = 0.04
+    """After a child that took less, a parent on the shared runner stays for its next child."""
 
     # Bookkeeping
     progress: float = 0.25

@@ -49,6 +49,8 @@ class ActiveAttempts:
         self.pools = pools
         self.changed = threading.Event()
         """Set when there is something to record, or room to claim for."""
+        self.on_new_run: Callable[[str, str], None] = lambda job, queue: None
+        """Is told of a child that a runner has started, which saves the wait for a survey."""
         self._now = clock.monotonic
         self._lock = threading.Lock()
         self._unrecorded: set[AttemptId] = set()
@@ -333,6 +335,8 @@ class ActiveAttempts:
             attempt.awaits_resource(message, now)
         elif isinstance(message, messages.GotResource):
             attempt.got_resource(message.seconds)
+        elif isinstance(message, messages.AwaitsChild):
+            self.on_new_run(message.job, message.queue)
         elif len(self._spans) >= _SPANS_KEPT:
             warn_sparingly("Stages end faster than their times can be saved, so some are lost.")
         elif attempt.claim.kind == "job":

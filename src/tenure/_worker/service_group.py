@@ -80,6 +80,7 @@ class ServiceGroup:
         self._lines = LineSettler(database)
         self._forwarder = Forwarder(runtime)
         database.on_wakeups = self._hear
+        active.on_new_run = lambda job, queue: dispatch.hear([(job, queue, True)])
 
         # Each line is one thread. A slow task delays only the other tasks on its line.
         self._services: dict[ServiceName, Service] = {}

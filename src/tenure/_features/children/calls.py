@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bisect
 import json
+import math
 import time
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -13,9 +14,10 @@ from tenure._attempt.journal.journal import Journal
 from tenure._features.children import families
 from tenure._features.children.child_starts import ChildStarter
 from tenure._features.children.endings import ChildrenWait
-from tenure._features.children.families import Checkpoint
+from tenure._features.children.families import Checkpoint, ChildOutcome
 from tenure._features.waits.waiter import IfUncaught, Waiter
 from tenure._features.waits.waits import Wait
+from tenure._model.messages import AwaitsChild
 from tenure._model.states import FINAL, Status
 from tenure._model.values import codec
 from tenure._model.values.stored_json import compact
@@ -75,6 +77,8 @@ class Children(Extension):
         """The ids of the children that earlier attempts started, in order."""
         self._ahead: dict[str, tuple[Run, float]] = {}
         self._noted = False
+        self._last_took = math.inf
+        """Seconds from the start to the end of the last child that `call` waited for."""
 
     def before_job(self) -> None:
         if self._attempt.claim.lineage is not None:
@@ -119,7 +123,7 @@ class Children(Extension):
         with self.waiter.calling("call"), self._journal.using(name, "child") as record:
             child = self._child(name, job, args, kwargs, record)
             if not isinstance(child, Exception) and child.result is None:
-                child = self._wait(name, child, new=record is None)
+                child = self._wait(name, job, child, new=record is None)
         if isinstance(child, Exception):
             raise child
         return self._result(name, job, child)
@@ -214,20 +218,23 @@ class Children(Extension):
         found = self._read([holder]) if holder else {}
         return AlreadyRunning(message, found.get(holder or ""))
 
-    def _wait(self, name: str, child: _Child, *, new: bool) -> _Child | Exception:
+    def _wait(self, name: str, job: Starter, child: _Child, *, new: bool) -> _Child | Exception:
         """A `new` child is not looked at: if it has ended already, the revisit sees that."""
         run_id = child.run or ""
-        found: list[tuple[Status, str]] = []
+        found = self._stay_for(run_id, job) if new else None
 
         def look() -> Wait | None:
-            nonlocal new
-            found[:] = [] if new else [self.waiter.read(families.outcome, run_id)]
+            nonlocal found, new
+            if not new:
+                found = self.waiter.read(families.outcome, run_id)
             new = False
-            ended = found and found[0][0] in FINAL
+            ended = found is not None and found.status in FINAL
             return None if ended else ChildrenWait(name, children=[run_id])
 
         self.waiter.until(look)
-        status, text = found[0]
+        assert found is not None
+        status, text, took = found
+        self._last_took = math.inf if took is None else took
         if status != Status.COMPLETED:
             self._mark_joined([run_id])
             error = self.failure(f"Its child {name!r:.200}", self._read([run_id])[run_id])
@@ -239,6 +246,24 @@ class Children(Extension):
             if earlier is not None:
                 self._journal.save(earlier.name, earlier.kind, earlier.state, earlier.value)
         return child
+
+    def _stay_for(self, run_id: str, job: Starter) -> ChildOutcome | None:
+        """Gives a new child a moment to end, if the last one was quick.
+
+        A wait costs two more commits and a replay, which is more than all of such a child's work.
+        """
+        attempt, expected = self._attempt, max(self._last_took, 0.002)
+        if not attempt.host.is_shared or expected > attempt.runtime.clock.intervals.quick_child:
+            return None
+        attempt.host.send(AwaitsChild(attempt.id, job.name, job.shared["queue"]))
+        give_up = attempt.now() + 3 * expected
+        attempt.pause(expected / 2)
+        while True:
+            found = self.waiter.read(families.outcome, run_id)
+            if found.status in FINAL or attempt.now() >= give_up:
+                return found
+            attempt.pause(expected / 8)
+            attempt.raise_if_due()
 
     def failure(self, subject: str, run: Run) -> ChildFailed:
         # A run's message is for its own owner.

@@ -30,6 +30,7 @@ from tenure._runs.reading import reads
 from tenure._runs.rows import Record
 from tenure._runs.starting import starts
 from tenure._util.text import digest
+from tenure._util.units import SECOND
 from tenure.errors import NotFound
 
 _SMALL_RESULT = 4_000
@@ -144,12 +145,20 @@ def checkpoint_of(db: StoreConnection, parent: str, child: str) -> Checkpoint | 
     return None if row is None else Checkpoint(*row)
 
 
-def outcome(db: StoreConnection, child: str) -> tuple[Status, str]:
-    """The child's stored status and, if that is `completed`, its result."""
+class ChildOutcome(NamedTuple):
+    status: Status
+    result: str
+    """It means something only if the child has completed."""
+    seconds: float | None
+    """From the child's start to its end, if it has ended."""
+
+
+def outcome(db: StoreConnection, child: str) -> ChildOutcome:
     row = db.row(_outcome(db.dialect), run=child)
     if row is None or row.purged & PURGED["result"]:
         raise NotFound(f"The child {child} has been purged.")
-    return Status(row.status), row.value or "null"
+    seconds = None if row.finished_at is None else (row.finished_at - row.created_at) / SECOND
+    return ChildOutcome(Status(row.status), row.value or "null", seconds)
 
 
 def sealed(db: StoreConnection, parent: str, ids: Sequence[str]) -> dict[str, bool]:
@@ -214,7 +223,7 @@ def _member(dialect: Dialect) -> sa.Executable:
 
 @built_once
 def _outcome(dialect: Dialect) -> sa.Executable:
-    query = sa.select(runs.c.status, runs.c.purged, results.c.value)
+    query = sa.select(*runs.c["status", "purged", "created_at", "finished_at"], results.c.value)
     query = query.outerjoin_from(runs, results, results.c.run_id == runs.c.id)
     return query.where(runs.c.id == text_param("run"))
 

@@ -124,6 +124,8 @@ def serve(link: socket.socket, target: str, shared: bool) -> None:
 
 
 class Runner:
+    is_shared = False
+
     def __init__(self, app: App, channel: Channel) -> None:
         self.channel = channel
         self.lease_until = 0.0
@@ -317,6 +319,8 @@ class Isolated(Runner):
 
 class Shared(Runner):
     """Many runs at a time, on threads or on one event loop."""
+
+    is_shared = True
 
     def __init__(self, app: App, channel: Channel) -> None:
         super().__init__(app, channel)
