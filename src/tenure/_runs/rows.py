@@ -60,7 +60,10 @@ def lock(db: StoreConnection, run_id: str) -> RunRow:
 
 def lock_many(db: StoreConnection, ids: Sequence[str], *, wait: bool = True) -> list[RunRow]:
     """Always in the order of the ids. Without `wait`, it skips rows that someone has locked."""
-    return fetch(db, _lock(db.dialect, wait), ids=db.dialect.pack(ids)) if ids else []
+    locked = fetch(db, _lock(db.dialect, wait), ids=db.dialect.pack(ids)) if ids else []
+    # A claim skips a locked run, and its worker would not look again before its next poll.
+    db.wakeups.update((run.job, run.queue, True) for run in locked if run.ready)
+    return locked
 
 
 def read_many(db: StoreConnection, ids: Sequence[str]) -> list[RunRow]:
