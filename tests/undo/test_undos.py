@@ -1,13 +1,16 @@
 """When a run's undos are called, and what becomes of the run if they cannot be."""
 
 import asyncio
+import contextlib
 
 import pytest
 
 import tenure
 from tenure._features.monitoring import failures
+from tenure._util.text import KEY_LIMIT
 from tests.limits.support import outcome
 from tests.undo.support import calls, settle, stock_moves
+from tests.web.support import Served
 
 UNDONE = ["charge", "refund charge-id", "release shelf"]
 
@@ -335,3 +338,39 @@ def test_a_start_that_a_replay_meets_sooner_does_not_keep_a_task_from_its_undos(
 
     run = saga.start()
     assert (worked(sandbox, run).status, sorted(done)) == ("failed", ["notified", "refunded"])
+
+
+def test_a_start_or_a_send_in_a_finally_is_not_repeated_by_the_undos(sandbox, jobs):
+    @jobs.app.around_attempt
+    def audit(ctx):
+        try:
+            yield
+        finally:
+            if ctx.run.job == jobs.tells.name:
+                jobs.told.start("audit")
+
+    jobs.script["refund"] = [tenure.NotApplied(retry_after=0)]
+    run = jobs.tells.start()
+    assert (worked(sandbox, run).status, run.refresh().attempt) == ("failed", 3)
+    assert calls(sandbox, run) == ["charge", "refund charge-id"]
+    told = sorted(each.args()["what"] for each in jobs.app.runs(job=jobs.told.name))
+    assert told == ["audit"] * 3 + ["deferred"] * 3 + ["failed", "over", "undone"]
+    assert [each.value for each in jobs.app.runs(key="inbox")[0].messages()] == ["over"]
+
+
+def test_the_undo_of_an_effect_with_the_longest_name_can_be_resolved(sandbox):
+    def refund(key, result):
+        raise TimeoutError
+
+    @sandbox.app.job(on_interrupt="resume")
+    def pay(ctx):
+        ctx.effect("n" * KEY_LIMIT, str, undo=refund)
+        raise tenure.Failure("Turned down.")
+
+    run = sandbox.run(pay)
+    assert outcome(run) == ("needs_review", "undo_failed")
+    with contextlib.ExitStack() as stack:
+        body = {"effect": run.effects()[1].name, "applied": True}
+        reply = Served(stack, sandbox.app).olga.post(f"/api/runs/{run.id}/resolve", json=body)
+    assert reply.status_code == 200
+    assert worked(sandbox, run.recover("resume", by="ana")).status == "failed"

@@ -15,6 +15,7 @@ from tenure._api import on_use
 from tenure._db.errors import Outage, WrongSchema
 from tenure._model import labels
 from tenure._model.attempts import current_attempt
+from tenure._model.replay import EFFECT_NAME_LIMIT
 from tenure._model.reports import (
     Diagnostic,
     Effect,
@@ -273,7 +274,7 @@ class Run(Handle, Generic[R]):
             text = codec.dump(result) if applied else None
         except stored_json.Unstorable as error:
             raise InvalidArguments(f"The result {error}.") from None
-        details = (self.id, checked(effect, "effect", KEY_LIMIT), text, checked(by, "by"))
+        details = (self.id, checked(effect, "effect", EFFECT_NAME_LIMIT), text, checked(by, "by"))
         return self._act(lambda: self._runtime.database.write(on_use.actions.resolve, *details))
 
     def rerun(

@@ -7,6 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Literal, NamedTuple
 
+from tenure._util.text import KEY_LIMIT
+
 Kind = Literal[
     "step",
     "once",
@@ -42,6 +44,7 @@ UndoRole = Literal["has_undo", "is_undo"]
 
 UNDO_PREFIX = "tenure:undo:"
 """Before the name of a call, it makes the name of the record of that call's undo."""
+EFFECT_NAME_LIMIT = len(UNDO_PREFIX) + KEY_LIMIT
 
 ACTIONS = frozenset({"once", "effect", "loop", "child", "map"})
 """The kinds that change something, and so must not happen again under another name."""

@@ -1,5 +1,7 @@
 """An order. The outside world is a file of lines, and the stock is a table."""
 
+import inspect
+
 import sqlalchemy as sa
 
 import tenure
@@ -145,3 +147,35 @@ async def misused(ctx, how: str):
 @app.job
 async def not_resumable(ctx):
     await take_payment(ctx)
+
+
+@app.job
+def told(ctx, what: str):
+    pass
+
+
+@app.job(key="inbox")
+def inbox(ctx):
+    raise tenure.Later(3600)
+
+
+@app.job(on_interrupt="resume")
+async def tells(ctx):
+    async def refund(key, result):
+        await outside(ctx, "refund")(key, result)
+        await start("undone")
+
+    is_async = inspect.iscoroutinefunction(refund)
+    start, send = (told.astart, inbox.asend) if is_async else (told.start, inbox.send)
+    ctx.defer(lambda: told.start("deferred"))
+    try:
+        try:
+            await ctx.effect("charge", outside(ctx, "charge"), undo=refund)
+            raise tenure.Failure("Turned down.")
+        except BaseException:
+            await start("failed")
+            raise
+        finally:
+            await send("over")
+    finally:
+        await start("over")

@@ -109,9 +109,13 @@ class PlainStarts(Extension):
     def _applies(self) -> bool:
         """A step, an effect or a batch has its own record, and a cleanup runs in every attempt."""
         attempt = self._attempt
-        ending = attempt.over or attempt.cleaning or attempt.first_stop is not None
         enclosed = attempt.in_transaction or inside.get() not in (None, MAP_SOURCE)
-        return not (ending or enclosed or self._journal.in_batch)
+        if attempt.over or attempt.cleaning or enclosed or self._journal.in_batch:
+            return False
+        if attempt.first_stop is not None and attempt.claim.ending and attempt.outcome is None:
+            # An attempt that undoes is leaving the job's `finally` blocks, and does nothing new.
+            raise attempt.abort(attempt.first_stop)
+        return attempt.first_stop is None
 
     def _recall(self, keys: list[str]) -> dict[str, Any] | None:
         """`keys` has one for each name that the job has had, the present one first."""

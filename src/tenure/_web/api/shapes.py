@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 from tenure._api import run
 from tenure._api.run_json import parse_before, parse_time
 from tenure._model import reports, states
+from tenure._model.replay import EFFECT_NAME_LIMIT
 from tenure._runs.reading.filters import FilterOptions
 from tenure._util.text import KEY_LIMIT, NAME_LIMIT
 from tenure._web.auth.security import read_body
@@ -43,7 +44,7 @@ class Recover(Body):
 
 
 class Resolve(Body):
-    effect: LongText
+    effect: Annotated[str, Field(min_length=1, max_length=EFFECT_NAME_LIMIT)]
     applied: bool
     result: Any = None
 
