@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from pathlib import Path
 
 import pytest
 
@@ -71,13 +72,13 @@ def test_it_gets_a_new_budget_and_new_retries(sandbox):
     assert [item.value for item in run.output()] == [3, 2, 1, 0]
 
 
-def test_output_and_files_of_the_same_names_are_kept(sandbox):
+def test_output_is_kept_and_files_of_the_same_names_are_replaced(sandbox):
     @sandbox.app.job(on_interrupt="resume")
     def again(ctx, turn: int = 0):
         ctx.step("say", lambda: ctx.emit(turn))
         ctx.step("write", lambda: write(ctx, turn))
         for batch in ctx.batches("loop", [turn]):
-            batch.file("all").write(b"%d" % turn)
+            batch.file("in parts").write(b"%d" % turn)
             batch.done()
         if turn < 2:
             ctx.restart(turn + 1)
@@ -88,8 +89,8 @@ def test_output_and_files_of_the_same_names_are_kept(sandbox):
 
     run = sandbox.run(again)
     assert [item.value for item in run.output(follow=True)] == [0, 1, 2]
-    with run.open("latest") as latest, run.open("all") as every:
-        assert (latest.read(), every.read()) == (b"2", b"012")
+    with run.open("latest") as latest, run.open("in parts") as in_parts:
+        assert (latest.read(), in_parts.read()) == (b"2", b"2")
 
 
 def test_it_keeps_only_the_signals_that_it_has_not_received(sandbox):
@@ -193,8 +194,9 @@ def test_only_the_undos_since_the_last_restart_are_called(sandbox, jobs, when):
     run = saga.send("a")
     sandbox.work()
     if when == "waiting":
-        run.cancel()
-    run.send("b").send("c")
+        run.send("b").send("c").cancel()
+    else:
+        run.send("b").send("c")
     sandbox.work()
     assert (run.refresh().status, undone) == ("cancelled", [1])
     assert [each.value for each in run.messages()] == (["b", "c"] if when == "waiting" else ["c"])
@@ -252,3 +254,33 @@ def test_a_files_replaced_versions_do_not_pile_up(sandbox):
     with failed.open("report") as old, resumed.open("report") as new:
         assert (old.read(), new.read()) == (b"2", b"7")
     assert sandbox.sql("SELECT COUNT(*) FROM tenure_files") == [(4,)]  # two of each run
+
+
+@pytest.mark.contract
+@pytest.mark.parametrize("leaves_early", [False, True])
+def test_a_batch_file_begins_afresh_and_its_old_parts_are_removed(sandbox, leaves_early):
+    @sandbox.app.job(on_interrupt="resume")
+    def export(ctx, day: int = 1):
+        sandbox.advance(1)
+        ctx.receive("go")
+        for loop in ("ab", "cd"):
+            for batch in ctx.batches(loop, list(loop), size=1):
+                with batch.transaction():
+                    batch.file("report").write(f"{batch.items[0]}{day}".encode())
+                if leaves_early and batch.items[0] == "d":
+                    ctx.restart(day + 1)
+        ctx.restart(day + 1)
+
+    run, stored = export.start(), []
+    for day in range(1, 5):
+        run.send("go")
+        sandbox.work()
+        with run.open("report") as file:
+            assert file.read().decode() == f"a{day}b{day}c{day}d{day}"
+        rows = [
+            len(sandbox.sql(f"SELECT * FROM tenure_{each}")) for each in ("files", "file_parts")
+        ]
+        ((location,), *_) = sandbox.sql("SELECT location FROM tenure_files")
+        folder = Path(location.removeprefix("file://")).parent
+        stored.append([*rows, sum(path.is_file() for path in folder.rglob("*"))])
+    assert stored[1:] == [[4, 8, 8]] * 3  # this version and the one before it

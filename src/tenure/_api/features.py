@@ -36,7 +36,7 @@ parts.PARTS += [
         "result",
         files.inherit,
         Outside(files.of_runs, storage.remove_content),
-        on_restart=files.forget_steps,
+        on_restart=files.forget_writers,
     ),
     Part(
         schema.output,

@@ -18,7 +18,7 @@ from typing import IO, TYPE_CHECKING, Any
 from tenure._attempt.attempt import Attempt, Extension, inside
 from tenure._db.connection import StoreConnection
 from tenure._features.files import files
-from tenure._features.files.result_files import JobFile, OpenFiles
+from tenure._features.files.result_files import JobFile, OpenFiles, remove_replaced_versions
 from tenure._features.files.storage import files_of, piece_of, require_room
 from tenure._model.ids import new_ids
 from tenure._model.outcome import AttemptOutcome
@@ -78,11 +78,11 @@ class LoopFiles(Extension):
         if name not in self._files:
             earlier = attempt.read(files.versions, attempt.run_id, name)
             _require_complete(earlier)
-            if row := next((row for row in earlier if row.parts_id), None):
+            if row := next((row for row in earlier if row.loop_hash), None):
                 size = attempt.read(files.size_of_parts, row.parts_id)
                 file = _File(name, row.parts_id, row.location, size)
             else:
-                parts_id = digest(attempt.run_id, name)
+                parts_id = digest(attempt.run_id, attempt.claim.lineage or "", name)
                 location = files_of(attempt.runtime).locate(attempt.run_id, parts_id)
                 file = _File(name, parts_id, location, 0)
             self._files.setdefault(name, file)
@@ -96,10 +96,11 @@ class LoopFiles(Extension):
             _require_complete(rows)
             for row in rows:
                 attempt.write(files.close_parts, False, attempt.id, row)
+                remove_replaced_versions(attempt, row.name)
             self.unpublished.discard(loop)
 
     def before_end(self, error: Exception | None) -> None:
-        """When the job returns, the loops that it left early have ended too."""
+        """When the job returns or restarts, the loops that it left early have ended too."""
         for loop in sorted(self.unpublished) if error is None else ():
             self.publish(loop)
 

@@ -107,10 +107,11 @@ def inherit(db: StoreConnection, resumes: Resumes) -> None:
     db.change(moving.values(run_id=rows.heir(files)), ids=old_ids)
 
 
-def forget_steps(db: StoreConnection, run: RunRow) -> None:
-    """At a restart: a later step of the same name must not be taken for the one that wrote."""
-    written = files.c.run_id == run.id, files.c.first_step.is_not(None)
-    db.change(sa.update(files).where(*written).values(first_step=None))
+def forget_writers(db: StoreConnection, run: RunRow) -> None:
+    """At a restart: a later step or loop of the same name must begin a new version."""
+    written = files.c.first_step.is_not(None) | files.c.loop_hash.is_not(None)
+    statement = sa.update(files).where(files.c.run_id == run.id, written)
+    db.change(statement.values(first_step=None, loop_hash=None))
 
 
 # Files that are written in parts

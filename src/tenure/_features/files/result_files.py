@@ -12,11 +12,12 @@ import io
 import sys
 import threading
 from collections.abc import Callable, Generator
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from tenure._attempt.attempt import Attempt, Extension, inside
 from tenure._features.files import files
-from tenure._features.files.storage import files_of, in_database, require_room
+from tenure._features.files.storage import files_of, in_database, remove_content, require_room
 from tenure._model.ids import new_ids
 from tenure._model.outcome import AttemptOutcome
 from tenure._runs import records
@@ -60,6 +61,26 @@ class OpenFiles(Extension):
         """By id."""
 
 
+def remove_replaced_versions(attempt: Attempt, name: str) -> None:
+    """Otherwise a run that restarts would keep every version of a name that it ever wrote."""
+    if attempt.claim.lineage is None:
+        return
+    versions = attempt.read(files.versions, attempt.run_id, name)
+    closed = [row for row in versions if row.closed_at and row.loop_hash is None]
+    latest = max(closed, key=lambda row: (row.closed_at, row.id), default=None)
+    # The run that this one resumes still shows the versions that it closed itself.
+    needed = {
+        row.location  # The rows of several loops share one.
+        for row in closed
+        if row is latest or row.first_step is not None or row.closed_at <= attempt.claim.created_at
+    }
+    for row in closed:
+        if row.location not in needed:
+            with contextlib.suppress(OSError):  # Its row stays, so it is tried again.
+                attempt.persist(partial(remove_content, attempt.runtime, row))
+                attempt.persist(partial(attempt.database.write_one, files.forget, row.id))
+
+
 class ResultFile(JobFile):
     id: str
 
@@ -94,8 +115,7 @@ class ResultFile(JobFile):
             unfinished = earlier.closed_at is None and earlier.parts_id is None
             if unfinished and earlier.id not in open_here and in_database(earlier.location):
                 self._remove(earlier.id, earlier.location, keep_row=earlier.first_step is not None)
-        if attempt.claim.lineage is not None:
-            self._remove_replaced_versions()
+        remove_replaced_versions(attempt, name)
 
     def write(self, data: ReadableBuffer, /) -> int:
         with self._lock:
@@ -160,15 +180,6 @@ class ResultFile(JobFile):
         attempt.persist(lambda: self._store.remove(location, None))
         if not keep_row:
             attempt.persist(lambda: attempt.database.write_one(files.forget, file_id))
-
-    def _remove_replaced_versions(self) -> None:
-        """Otherwise a run that restarts would keep every version that it ever wrote."""
-        closed = [row for row in self._earlier if row.closed_at and row.parts_id is None]
-        for row in sorted(closed, key=lambda row: (row.closed_at, row.id))[:-1]:
-            # The run that this one resumes still shows the versions that it closed itself.
-            if row.first_step is None and row.closed_at > self._attempt.claim.created_at:
-                with contextlib.suppress(OSError):  # Its row stays, so it is tried again.
-                    self._remove(row.id, row.location)
 
     def loop_skips(self, loop: str) -> None:
         """Called when a loop passes over committed batches while this file is open."""

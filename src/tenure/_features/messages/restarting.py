@@ -24,4 +24,6 @@ def restart(attempt: Attempt, args: tuple[Any, ...], kwargs: Mapping[str, Any]) 
     attempt.before_record()
     if obstacle := attempt.read(restarts.obstacle, attempt.run_id):
         raise Misuse(obstacle)
+    for extension in attempt.extensions.values():
+        extension.before_end(None)
     raise attempt.abort(AttemptOutcome("restarted", arguments=arguments))
