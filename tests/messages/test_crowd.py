@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -9,16 +10,17 @@ from tests.support.site import until
 
 
 @pytest.mark.slow
-@pytest.mark.timeout(1800)
+@pytest.mark.timeout(900)
 @pytest.mark.contract
 def test_each_accepted_message_is_received_once_in_its_senders_order(site, flavour, full_size):
     senders, each, rooms = (8, 1250, 50) if full_size else (3, 30, 4)
-    patience = 1800 if full_size else 90
+    patience = 300 if full_size else 90
     site.load("crowd.py", flavour=flavour, quick=True)
     site.sql("CREATE TABLE received (room INT, sender INT, n INT, place INT)")
     site.sql("CREATE INDEX received_room ON received (room)")
 
     def received():
+        time.sleep(0.2 * full_size)  # Counting without a pause would take the senders' processor.
         return site.sql("SELECT COUNT(*) FROM received")[0][0]
 
     worker = site.worker("--concurrency", 3).ready()
@@ -40,7 +42,8 @@ def test_each_accepted_message_is_received_once_in_its_senders_order(site, flavo
     busy = ["pending", "running"]
     until(lambda: received() >= senders * each and not site.app.runs(status=busy), patience)
 
-    accepted = [tuple(map(int, line.split())) for line in site.signals("accepted")]
+    lines = [line for sender in range(senders) for line in site.signals(f"accepted-{sender}")]
+    accepted = [tuple(map(int, line.split())) for line in lines]
     assert len(accepted) == senders * each
     in_order = "SELECT room, sender, n FROM received ORDER BY room, sender, place"
     assert site.sql(in_order) == sorted(accepted)

@@ -254,3 +254,71 @@ def test_no_run_is_started_for_a_message_that_was_received_meanwhile(sandbox, jo
     monkeypatch.setattr(settling, "lock_holders", after_another_run)
     sandbox.work()
     assert [each.status for each in jobs.app.runs()] == ["completed", "completed"]
+
+
+@pytest.mark.parametrize("how", ["undoing", "children", "asked"])
+@pytest.mark.parametrize("sender", ["own", "callers"])
+def test_what_is_sent_to_the_key_of_a_stopping_run_goes_to_the_next(sandbox, either, how, sender):
+    def send(value):
+        with either.app.engine.begin() as db:
+            return either.booking.using(connection=db if sender == "callers" else None).send(
+                value, 7
+            )
+
+    run = either.booking.start(7, child=how == "children")
+    ends = [executed(sandbox, run)]
+    if how != "asked":
+        record(sandbox, ends.pop())
+        ends += [executed(sandbox, child) for child in run.children()]
+    send("before")
+    assert run.cancel().status in ("pending", "waiting", "cancel_requested")
+    assert [send(value).id for value in "ab"] == [run.id] * 2
+    if how != "asked":
+        with pytest.raises(tenure.InvalidTransition, match="is ending"):
+            run.send("to this run alone")
+    record(sandbox, *ends)
+    sandbox.work()
+    assert (run.refresh().status, either.heard) == ("cancelled", ["a", "b"])
+    assert [each.value for each in run.messages()] == ["before"]
+
+
+@servers
+@pytest.mark.parametrize("next_stops_too", [False, True])
+def test_a_message_for_the_next_run_commits_after_that_has_begun(sandbox, jobs, next_stops_too):
+    run = sandbox.run(jobs.booking, 7).cancel()
+    with jobs.app.engine.begin() as db:
+        jobs.booking.using(connection=db).send("a", 7)
+        sandbox.work()
+        following = sandbox.run(jobs.booking, 7)
+        if next_stops_too:
+            following.cancel()
+    jobs.booking.send("b", 7)
+    sandbox.work()
+    assert (run.refresh().status, jobs.heard) == ("cancelled", ["a", "b"])
+    assert len(jobs.app.runs()) == 2 + next_stops_too
+
+
+@servers
+@pytest.mark.parametrize("locker", ["send", "signal"])
+def test_a_claim_that_skipped_a_locked_run_is_told_to_look_again(
+    sandbox, jobs, monkeypatch, locker
+):
+    database, worker, heard = jobs.app._runtime.database, sandbox._opened()._worker, set()
+    run, write = jobs.listen.start(7), database.write
+    lane = worker._lane(run.job, run.queue, None)
+
+    def with_a_claim_before_the_commit(work, *args):
+        def held_open(db):
+            result = work(db, *args)
+            with ThreadPoolExecutor(1) as thread:
+                claims = worker._claimer.fill({lane.number: lane}, 1)
+                assert thread.submit(list, claims).result() == []
+            return result
+
+        monkeypatch.setattr(database, "write", write)
+        return write(held_open)
+
+    monkeypatch.setattr(database, "write", with_a_claim_before_the_commit)
+    monkeypatch.setattr(database, "on_wakeups", heard.update)
+    getattr(run, locker)("a")
+    assert heard == {(run.job, run.queue, True)}

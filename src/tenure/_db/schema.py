@@ -159,9 +159,16 @@ class RunRow(NamedTuple):
         return earliest([self.deadline_at, self.start_by if self.started_at is None else None])
 
     @property
-    def passes_messages_on(self) -> bool:
-        """Whether its unread messages go to the next run of its key."""
-        return self.status == Status.COMPLETED and bool(self.receives and self.key)
+    def may_pass_messages_on(self) -> bool:
+        """Whether it has ended in such a way that unread messages may go to its key's next run."""
+        if self.finished_at is None or not self.key:
+            return False
+        return bool(self.receives if self.status == Status.COMPLETED else self.started_at)
+
+    @property
+    def stopping(self) -> bool:
+        """Whether its job has been stopped for good, or has been told to stop."""
+        return self.ending is not None or self.status == Status.CANCEL_REQUESTED
 
     @property
     def undoing(self) -> bool:
@@ -371,6 +378,7 @@ messages = _table(
     payload("value", nullable=False),
     word("actor"),
     big("at", nullable=False),
+    big("for_next_run"),  # 1 if it was sent to the key while this run was stopping.
 )
 
 # Runs and lines that a worker must look at again.
@@ -380,7 +388,7 @@ revisits = _table(
     word("run_id", 32, nullable=False),
     text("children"),  # The ids of its children whose state has changed, with commas between.
     word("key_hash", 32),  # Set if the run has joined this key's line, which must be settled.
-    big("has_messages"),  # 1 if the run has completed, and may have messages to pass on.
+    big("has_messages"),  # 1 if the run has ended, and may have messages to pass on.
 )
 
 # The runs that wait for a key. On PostgreSQL the primary key is `run_id`.

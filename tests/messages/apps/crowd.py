@@ -40,17 +40,20 @@ async def talk(ctx, room: int, restarts: int = 0):
 
 def send_all(sender, count, rooms):
     """Sends `count` messages that are accepted, and others that roll back."""
-    chance = random.Random(sender)
+    chance, accepted = random.Random(sender), []
     for n in range(count):
-        room, way = chance.randrange(rooms), chance.randrange(4)
-        job = talk.using(request_id=f"{sender}:{n}") if way % 2 else talk
-        for _ in range(1 + way % 2):
-            if way < 2:
-                insist(job.send, (sender, n), room)
-            else:
-                insist(send_in_a_transaction, talk, (sender, -1), room, commit=False)
+        room = chance.randrange(rooms)
+        twice, rolls_back, in_a_transaction = (chance.random() < odds for odds in (0.1, 0.1, 0.25))
+        job = talk.using(request_id=f"{sender}:{n}") if twice else talk
+        if rolls_back:
+            insist(send_in_a_transaction, talk, (sender, -1), room, commit=False)
+        for _ in range(1 + twice):
+            if in_a_transaction:
                 insist(send_in_a_transaction, job, (sender, n), room, commit=True)
-        signal_test("accepted", f"{room} {sender} {n}")
+            else:
+                insist(job.send, (sender, n), room)
+        accepted.append(f"{room} {sender} {n}")
+    signal_test(f"accepted-{sender}", "\n".join(accepted))
 
 
 def send_in_a_transaction(job, value, room, commit):

@@ -74,3 +74,12 @@ async def decide(ctx, delays: tuple[float, ...] = (), cancel_rest: bool = False)
     )
     await ctx.wait_until("pause", 0)
     return won.signal, won.child and won.child.result(), won.value
+
+
+@app.job(key="user:{user}", on_interrupt="resume")
+async def booking(ctx, user: int, child: bool = False):
+    if child:
+        await ctx.start("child", slow, 60)
+    else:
+        await ctx.effect("book", str, undo=lambda key, result: None)
+    return [await hear(ctx, f"message:{turn}") for turn in range(2)]

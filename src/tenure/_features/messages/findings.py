@@ -8,23 +8,20 @@ import sqlalchemy as sa
 
 from tenure._db.connection import StoreConnection
 from tenure._db.schema import messages, runs, slow_replays
+from tenure._features.messages import inbox
 from tenure._features.monitoring.diagnoses import Diagnosis, Fleet
 from tenure._features.monitoring.wording import counted, span
-from tenure._model.states import HELD, Status
+from tenure._model.states import HELD
 from tenure._util.units import SECOND
 
 
 def unread(db: StoreConnection, fleet: Fleet, most: int) -> Iterator[Diagnosis]:
-    counts = sa.select(messages.c.run_id, sa.func.count().label("unread"))
-    each = counts.group_by(messages.c.run_id).subquery()
-    passes_on = runs.c.status == Status.COMPLETED, runs.c.receives.is_not(None)
-    query = sa.select(runs.c.id, runs.c.job, runs.c.status, each.c.unread)
-    query = query.join_from(each, runs, runs.c.id == each.c.run_id).where(
-        # Not by the status, whose index would have the database read every ended run.
-        runs.c.finished_at.is_not(None),
-        ~sa.and_(*passes_on, runs.c.key_hash.is_not(None)),
-    )
-    for run in db.rows(query.order_by(each.c.run_id).limit(most)):
+    each = runs.c.id, runs.c.job, runs.c.status
+    query = sa.select(*each, sa.func.count().label("unread")).group_by(*each)
+    query = query.join_from(messages, runs, runs.c.id == messages.c.run_id)
+    # Not by the status, whose index would have the database read every ended run.
+    query = query.where(runs.c.finished_at.is_not(None), ~inbox.LEFT_OVER)
+    for run in db.rows(query.order_by(runs.c.id).limit(most)):
         left = counted(run.unread, "unread message")
         yield Diagnosis(
             f"Run {run.id} of {run.job} is {run.status}, and has {left}.",

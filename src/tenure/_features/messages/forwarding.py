@@ -1,4 +1,5 @@
-"""Passing on the messages that a run left unread when it completed.
+"""Passing on a run's left-over messages: those that it had not read when it completed, and those
+that were sent to its key while it was stopping.
 
 Usually that happens in the commit that ends the run: its key has just come free, so a new run can
 take it at once. If others are in line for the key, or a message commits after the end, the run is
@@ -11,6 +12,7 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -41,15 +43,22 @@ _REST = 3.0
 
 
 def after_end(db: StoreConnection, ended: Sequence[RunRow], now: int) -> Sequence[Move]:
-    receivers = {run.id: run for run in ended if run.passes_messages_on}
-    for run_id in sorted(inbox.with_unread(db, list(receivers))):
+    receivers = {run.id: run for run in ended if run.may_pass_messages_on}
+    for run_id, left in sorted(_left_over(db, list(receivers)).items()):
         run = receivers[run_id]
         if not run.has_line and (request := _successor(db, run)):
             inserts.insert(db, request)
-            _hand_over(db, run, request.items[0]["id"])
+            _hand_over(db, run, left, request.items[0]["id"])
         else:
             revisits.leave_messages(db, [run_id])
     return ()
+
+
+def _left_over(db: StoreConnection, ids: Sequence[str]) -> dict[str, list[Any]]:
+    by_run = defaultdict(list)
+    for message in inbox.listed(db, ids, left_over=True):
+        by_run[message.run_id].append(message)
+    return by_run
 
 
 def _successor(db: StoreConnection, run: RunRow) -> StartRequest | None:
@@ -63,19 +72,21 @@ def _successor(db: StoreConnection, run: RunRow) -> StartRequest | None:
     return request
 
 
-def _hand_over(db: StoreConnection, run: RunRow, heir: str) -> None:
-    inbox.move(db, {run.id: heir})
+def _hand_over(
+    db: StoreConnection, run: RunRow, left: Sequence[Any], heir: str, *, stopping: bool = False
+) -> None:
+    inbox.move(db, left, {run.id: heir}, stopping=stopping)
     note = f"Its unread messages went to run {heir}."
     history.add(db, [history.row(run, db.now(), "messages_passed", run.status, None, note)])
 
 
 def passing_on(runtime: Runtime, expired: Sequence[RunRow]) -> list[RunRow]:
-    return [run for run in expired if run.passes_messages_on]
+    return [run for run in expired if run.may_pass_messages_on]
 
 
 def not_passed_on_yet(runtime: Runtime, due: Sequence[RunRow], _: bool) -> list[RunRow]:
     """A purge leaves these runs for later, since it would take their messages with it."""
-    unread = runtime.database.read(inbox.with_unread, [run.id for run in due])
+    unread = runtime.database.read(_left_over, [run.id for run in due])
     return [run for run in due if run.id in unread]
 
 
@@ -117,7 +128,7 @@ class Forwarder:
         """Each entry in `seqs` committed with its messages, or after them, so they are seen."""
         run = next(iter(rows.lock_many(db, [run_id])), None)
         revisits.remove(db, seqs)
-        unread = inbox.listed(db, [run_id])
+        unread = inbox.listed(db, [run_id], left_over=run is not None)
         if not unread or (run is not None and self._pass_on(db, run)):
             return
         log.warning("A message was committed after run %s had been purged, and expired.", run_id)
@@ -126,11 +137,11 @@ class Forwarder:
     def _pass_on(self, db: StoreConnection, run: RunRow) -> bool:
         key, declared = run.key_hash or "", self._runtime.registry.declared.get(run.job)
         holder = settling.lock_holders(db, [key]).get(key)
-        if not inbox.with_unread(db, [run.id]):
+        if not (left := inbox.listed(db, [run.id], left_over=True)):
             return True  # A later run of the key has just received them from here.
         names = declared.names if declared else (run.job,)
         if holder is not None and holder.job in names and holder.owner == run.owner:
-            _hand_over(db, run, holder.id)
+            _hand_over(db, run, left, holder.id, stopping=holder.stopping)
             transitions.revisit(db, [holder.id])
             return True
         if (request := _successor(db, run)) is None:
@@ -140,7 +151,7 @@ class Forwarder:
         else:
             request.if_running = request.shared["if_running"] = "queue"
             starts.record(db, request)
-        _hand_over(db, run, request.items[0]["id"])
+        _hand_over(db, run, left, request.items[0]["id"])
         return True
 
 

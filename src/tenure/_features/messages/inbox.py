@@ -28,6 +28,14 @@ _OF_RUN = messages.c.run_id == text_param("run")
 # SQLite may give a deleted row's number to a new row, so the time is compared too.
 _THIS_ONE = sa.and_(messages.c.seq == number_param("number"), messages.c.at == number_param("sent"))
 
+_COMPLETED = runs.c.status == sa.literal_column("'completed'")
+LEFT_OVER = sa.and_(
+    runs.c.finished_at.is_not(None),
+    runs.c.key_hash.is_not(None),
+    sa.case((_COMPLETED, runs.c.receives), else_=messages.c.for_next_run).is_not(None),
+)
+"""True of a message and its run, if the message must go to the next run of the key."""
+
 
 @dataclass(frozen=True)
 class MessageWait(Wait):
@@ -112,8 +120,7 @@ def _oldest_own(dialect: Dialect) -> sa.Executable:
 def _oldest_of_key(dialect: Dialect, jobs: tuple[str, ...]) -> sa.Executable:
     passing_on = sa.select(runs.c.id).where(
         runs.c.id == messages.c.run_id,
-        runs.c.status == sa.literal_column("'completed'"),
-        runs.c.receives.is_not(None),
+        LEFT_OVER,
         sa.or_(*(runs.c.job == job for job in jobs)),
         sa.func.coalesce(runs.c.owner, sa.literal_column("''")) == text_param("of"),
     )
@@ -140,21 +147,25 @@ def _remove(dialect: Dialect) -> sa.Executable:
     return sa.delete(messages).where(_THIS_ONE)
 
 
-def listed(db: StoreConnection, ids: Sequence[str]) -> Sequence[Any]:
-    """The `seq`, `at` and `run_id` of these runs' messages."""
-    return db.rows(_listed(db.dialect), ids=db.dialect.pack(ids))
+def listed(db: StoreConnection, ids: Sequence[str], *, left_over: bool) -> Sequence[Any]:
+    """The `seq`, `at` and `run_id` of these runs' messages: all, or only those `LEFT_OVER`."""
+    return db.rows(_listed(db.dialect, left_over), ids=db.dialect.pack(ids)) if ids else ()
 
 
 @built_once
-def _listed(dialect: Dialect) -> sa.Executable:
+def _listed(dialect: Dialect, left_over: bool) -> sa.Executable:
     query = sa.select(messages.c.seq, messages.c.at, messages.c.run_id)
+    if left_over:
+        query = query.where(runs.c.id == messages.c.run_id, LEFT_OVER)
     return query.where(dialect.among(messages.c.run_id, "ids")).order_by(messages.c.seq)
 
 
-def move(db: StoreConnection, heirs: dict[str, str]) -> None:
-    """Gives the messages of each of these locked runs to its heir. They keep their order."""
-    found = listed(db, list(heirs))
-    moves = [{"number": seq, "sent": at, "run_id": heirs[old]} for seq, at, old in found]
+def move(
+    db: StoreConnection, found: Sequence[Any], heirs: dict[str, str], *, stopping: bool = False
+) -> None:
+    """Gives these messages of locked runs to each run's heir. They keep their order."""
+    mark = {"for_next_run": 1 if stopping else None}
+    moves = [{"number": seq, "sent": at, "run_id": heirs[old]} | mark for seq, at, old in found]
     db.each(_move(db.dialect), moves)
 
 
@@ -164,7 +175,8 @@ def _move(dialect: Dialect) -> sa.Executable:
 
 
 def give_to_reruns(db: StoreConnection, reruns: Resumes) -> None:
-    move(db, {old.id: new for old, new in reruns})
+    heirs = {old.id: new for old, new in reruns}
+    move(db, listed(db, list(heirs), left_over=False), heirs)
 
 
 def inherit(db: StoreConnection, resumes: Resumes) -> None:

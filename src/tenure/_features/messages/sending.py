@@ -2,7 +2,7 @@
 
 In a transaction of Tenure's own, the run's lock keeps it from ending between the look and the
 commit. A caller's transaction locks no run. It lists the run to be revisited, and if the run has
-completed by then, `forwarding.py` passes the message on.
+ended by then, `forwarding.py` passes the message on.
 """
 
 from __future__ import annotations
@@ -78,10 +78,9 @@ class _ToRun:
 
     def require_willing(self, run: RunRow) -> bool:
         """Raises if the run cannot take the message. False means that `find` must look again."""
-        if run.status in FINAL:
-            raise InvalidTransition(
-                f"Run {run.id} takes no more messages. It has ended: it is {run.status}."
-            )
+        if run.status in FINAL or run.ending:
+            state = "is ending" if run.ending else f"has ended: it is {run.status}"
+            raise InvalidTransition(f"Run {run.id} takes no more messages. It {state}.")
         return True
 
 
@@ -218,7 +217,7 @@ def _in_own(database: Database, letter: _Letter, target: _ToRun) -> RunRow | Non
             run = target.start(db, lock=True)
         elif not target.require_willing(run):
             return None
-        _store(db, run, letter)
+        _store(db, run, letter, target)
         if run.status == Status.WAITING:
             transitions.revisit(db, [run.id])
             (run,) = rows.read_many(db, [run.id])
@@ -258,7 +257,7 @@ def _in_callers(
             run = target.start(db, lock=False)
         elif not target.require_willing(run):
             return None
-        _store(db, run, letter)
+        _store(db, run, letter, target)
         revisits.leave(db, {run.id: ()})
         return run
 
@@ -278,7 +277,7 @@ def _request(dialect: Dialect) -> sa.Executable:
     return sa.select(requests).where(requests.c.request_key == text_param("key"))
 
 
-def _store(db: StoreConnection, run: RunRow, letter: _Letter) -> None:
+def _store(db: StoreConnection, run: RunRow, letter: _Letter, target: _ToRun) -> None:
     if inbox.count(db, run.id) >= UNREAD_LIMIT:
         raise QueueFull(f"Run {run.id} is at the limit of {UNREAD_LIMIT:,} unread messages.")
     db.require_room(letter.text)
@@ -287,5 +286,6 @@ def _store(db: StoreConnection, run: RunRow, letter: _Letter) -> None:
         request = {"request_key": letter.request_key, "request_args": letter.digest, "sent_at": now}
         bulk.insert(db, requests, [request], run_id=run.id)
     message = {"key_hash": run.key_hash, "value": letter.text, "actor": letter.by, "at": now}
+    message["for_next_run"] = 1 if run.stopping and isinstance(target, _ToKey) else None
     bulk.insert(db, messages, [message], run_id=run.id)
     history.add(db, [history.row(run, now, "message_sent", run.status, letter.by, None)])

@@ -82,7 +82,7 @@ class WaitRevisits:
             busy = rows.existing(db, list(news.keys() - {run.id for run in locked}))
             self.put_off(db, {run_id: news.pop(run_id) for run_id in busy}, blocked=True)
             # A message may have committed after its run's end, or even after its purge.
-            settled = {run.id for run in locked if not run.passes_messages_on}
+            settled = {run.id for run in locked if not run.may_pass_messages_on}
             leave_messages(db, news.keys() - settled, notify=not self._by_worker)
             moves = self.look(db, locked, news, now)
         return moves
@@ -155,7 +155,7 @@ def leave_lines(db: StoreConnection, newcomers: Mapping[str, str]) -> None:
 
 
 def leave_messages(db: StoreConnection, run_ids: Collection[str], *, notify: bool = True) -> None:
-    """Like `leave`, for completed runs whose unread messages must be passed on."""
+    """Like `leave`, for ended runs whose unread messages must be passed on."""
     bulk.insert(db, revisits, [{"run_id": run_id, "has_messages": 1} for run_id in run_ids])
     if run_ids and notify:
         db.wakeups.update([_CALL_A_WORKER])

@@ -15,6 +15,7 @@ def upgrade(changes: Changes) -> None:
         payload("value", nullable=False),
         word("actor"),
         big("at", nullable=False),
+        big("for_next_run"),
     )
     changes.add_index("messages", "run", "run_id seq")
     changes.add_index("messages", "key", "key_hash seq")
