@@ -30,7 +30,9 @@ def report(kind, began, progress):
 def main():
     parser = argparse.ArgumentParser(description="Strikes workers with faults, then checks.")
     parser.add_argument("databases", nargs="*", default=KINDS, help=", ".join([*KINDS, "cluster"]))
-    parser.add_argument("--faults", type=int, default=1000)
+    parser.add_argument(
+        "--faults", type=int, default=1000, help="from 100 on, the run also encrypts and rekeys"
+    )
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument(
         "--pause",
@@ -56,12 +58,16 @@ def main():
                 faults=options.faults,
                 seed=options.seed,
                 pause=options.pause,
+                encrypt=options.faults >= 100,
                 report=functools.partial(report, kind, began),
             )
         print(f"{kind}, seed {options.seed}, {time.monotonic() - began:.0f} s")
         print(f"  {verdict.faults.total()} faults: {dict(verdict.faults)}")
         print(f"  {verdict.runs.total()} runs in {verdict.attempts} attempts: {dict(verdict.runs)}")
         print(f"  {verdict.rows} rows, {verdict.calls} calls to the supplier")
+        print(f"  Runs by job: {dict(verdict.jobs.most_common())}")
+        for work, count in sorted(verdict.checked.items()):
+            print(f"  {count:>8} {work}")
         for elected, batch in verdict.failovers:
             print(f"  A primary died: a new one in {elected:.1f} s, a batch in {batch:.1f} s")
         print(f"  {len(verdict.violations)} violations", flush=True)

@@ -1,137 +1,290 @@
-"""A user and an operator: starts and steers runs, and prints what it was told.
+"""A user and an operator: starts and steers runs, and writes down what it was told.
 
-It stops starting runs when its standard input closes, and exits once every run has ended.
+python -m tests.chaos.caller SEED NAME [WORK...]
+
+Its standard input tells it to `leave` at once, or to `finish`: to start nothing more, and to exit
+once every run has ended.
 """
 
 import contextlib
 import itertools
 import json
+import os
 import random
 import sys
 import threading
 import time
 import uuid
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
 import httpx
+import sqlalchemy as sa
 
 import tenure
-from tests.chaos import shop, workflows
-from tests.chaos.terms import BACKLOG, SHOPS
+from tests.chaos import decisions, release, shop, streams, workflows
+from tests.chaos.rollouts import has_strayed
+from tests.chaos.terms import BACKLOG, CALLERS, SHOPS
 
 app = shop.app
 ACTIVE = ["pending", "waiting", "running", "cancel_requested", "needs_review"]
-NEVER_STOPPED = ("sync", "in_line", "tick")
+IMPORTS = [shop.load, shop.careful, shop.shared, workflows.load_orm, workflows.load_async]
+NEVER_STOPPED = ("sync", "in_line", "tick", "chat")
 """What the checker expects of these holds only if nobody cancels or fails them."""
-printing = threading.Lock()
-places = itertools.count()
+NEVER_RERUN = ("checkout", "race", "choose", "order", "shared_order", "subscribe")
+SIGNALS = {"race": ["yes", "no", "go"], "choose": ["yes", "no"]}
+SIGNALS |= {job: ["go"] for job in ("tree", "order", "shared_order", "subscribe")}
 
 
-def start(job, **arguments):
-    token = uuid.uuid4().hex
-    try:
-        told = {"answer": "accepted", "run": job.start(token=token, **arguments).id}
-    except tenure.Unconfirmed as error:
-        told = {"answer": "unconfirmed", "run": error.run_id}
-    except (tenure.AlreadyRunning, tenure.NotAccepted, tenure.Busy) as error:
-        told = {"answer": type(error).__name__}
-    with printing:
-        print(json.dumps(told | arguments | {"token": token}), flush=True)
+class Caller:
+    """Each kind of work has its turn, and is passed over while enough of its runs are active."""
 
+    def __init__(self, seed, name, answers, client):
+        self._rng = random.Random(f"{seed}:{name}")
+        self._name, self._answers, self._client = name, answers, client
+        self._writing = threading.Lock()
+        self._numbers = itertools.count()
+        self._followed = {}
+        """By run: the run, the number of the last item that was read, and the items that stand."""
+        self.active, self.finishing = [], False
 
-def recent_failures(**filters):
-    since = datetime.now(UTC) - timedelta(minutes=2)
-    return app.select(job="leaky", status="failed", since=since, **filters)
+    def look(self):
+        self.active = app.runs(status=ACTIVE, limit=500)
 
+    def _fewer(self, most, *jobs):
+        counts = Counter(run.job for run in self.active)
+        return sum(counts[job.name] for job in jobs) < most
 
-def use(rng, clicks):
-    roll = rng.random()
-    if roll < 0.75:
-        job = rng.choice(
-            [shop.load, shop.careful, shop.shared, workflows.load_orm, workflows.load_async]
-        )
-        arguments = {"shop": rng.randrange(SHOPS), "mode": rng.choice(["plain", "again", "verify"])}
-        list(clicks.map(lambda _: start(job, **arguments), range(3)))  # an impatient admin
-    elif roll < 0.8:
-        job = rng.choice([shop.stubborn, shop.leaky, shop.slow])
-        # Each bulk rerun repeats all of these, so without a bound they would crowd out the rest.
-        crowded = job is shop.leaky and recent_failures(was_rerun=False).count() >= BACKLOG // 2
-        if not (crowded or app.runs(job=job, status="pending", limit=1)):
-            start(job)
-    elif runs := app.runs(status=[*ACTIVE, "cancelled"], limit=8):
-        run = rng.choice(runs)
-        if run.job in NEVER_STOPPED:
+    def _write(self, **told):
+        with self._writing:
+            print(json.dumps(told), file=self._answers, flush=True)
+
+    def _start(self, job, **arguments):
+        token, run = uuid.uuid4().hex, None
+        try:
+            run = job.start(token=token, **arguments)
+            told = {"answer": "accepted", "run": run.id}
+        except tenure.Unconfirmed as error:
+            told = {"answer": "unconfirmed", "run": error.run_id}
+        except (tenure.AlreadyRunning, tenure.NotAccepted, tenure.Busy) as error:
+            told = {"answer": type(error).__name__}
+        self._write(about="start", token=token, **told, **arguments)
+        return run
+
+    # The kinds of work
+
+    def imports(self):
+        if self._fewer(5, *IMPORTS):
+            job, mode = self._rng.choice(IMPORTS), self._rng.choice(["plain", "again", "verify"])
+            arguments = {"shop": self._rng.randrange(SHOPS), "mode": mode}
+            with ThreadPoolExecutor(3) as clicks:  # an impatient admin
+                list(clicks.map(lambda _: self._start(job, **arguments), range(3)))
+
+    def troubles(self):
+        job = self._rng.choice([shop.stubborn, shop.slow])
+        if self._rng.random() < 0.3 and self._fewer(1, job):
+            self._start(job)
+
+    def failures(self):
+        since = datetime.now(UTC) - timedelta(minutes=2)
+        failed = app.select(job="leaky", status="failed", since=since, was_rerun=False)
+        if self._fewer(1, shop.leaky):
+            if failed.count() < 2:
+                self._start(shop.leaky)
+            else:
+                app.select(job="leaky", status="failed", since=since).rerun(by="operator")
+
+    def trees(self):
+        if self._fewer(2, workflows.tree):
+            self._start(workflows.tree, shop=self._rng.randrange(3))
+
+    def edits(self):
+        if self._fewer(3, workflows.sync):
+            # Only a row's last edit can be shown to be missed, so each row gets a few and no more.
+            row = f"row-{time.time() // 2:.0f}"
+            workflows.edit(row)
+            time.sleep(self._rng.uniform(0, 0.3))
+            workflows.edit(row)
+
+    def lines(self):
+        for _ in range(3 * self._fewer(BACKLOG // 2, workflows.in_line)):
+            self._start(workflows.in_line, line=self._name, n=next(self._numbers))
+
+    def ticks(self):
+        cron = f"*/{self._rng.choice([1, 2])} * * * * *"
+        workflows.tick.schedule("ticks", cron=cron, args={"token": "tick"})
+
+    def checkouts(self):
+        for _ in range(2 * self._fewer(3, decisions.checkout)):
+            self._start(decisions.checkout, refusals=self._rng.choice([0, 1, 1]))
+
+    def races(self):
+        for job in (decisions.race, decisions.choose):
+            if self._fewer(2, job):
+                self._start(job)
+
+    def subscriptions(self):
+        for _ in range(2 * self._fewer(6, release.subscribe)):
+            self._start(release.subscribe)
+
+    def orders(self):
+        jobs, rng = (decisions.order, decisions.shared_order), self._rng
+        if self._fewer(4, *jobs):
+            self._start(
+                rng.choice(jobs).using(deadline=rng.choice([None, None, None, rng.uniform(1, 4)])),
+                shop=rng.randrange(SHOPS),
+                fate=rng.choice(["complete", "fail", "fail", "wait"]),
+                refusals=rng.choice([0] * 8 + [1, 1, 5]),
+            )
+
+    def exports(self):
+        flaky = self._rng.random() < 0.3
+        if self._fewer(2, streams.export) and (run := self._start(streams.export, flaky=flaky)):
+            self._followed[run.id] = run, 0, {}
+
+    def limits(self):
+        jobs = streams.call_api, streams.call_api_slowly
+        for _ in range(2 * self._fewer(5, *jobs)):
+            self._start(self._rng.choice(jobs), account=self._rng.randrange(3))
+
+    def messages(self):
+        room = self._rng.randrange(3)
+        holders = [run for run in self.active if run.key == f"chat:{room}"]
+        if not holders or len(holders[0].messages()) < 6:
+            for way in self._rng.choices(["plain", "request_id", "committed", "rolled back"], k=5):
+                said = {"sender": f"{self._name} in {room}", "n": next(self._numbers)}
+                said["rude"] = self._rng.random() < 0.03
+                self._write(about="message", way=way, answer=self._send(room, said, way), **said)
+
+    def _send(self, room, said, way):
+        """The answer is `accepted`, `refused` or `unconfirmed`."""
+        chat, arguments = streams.chat, {"token": "chat", "room": room}
+        if way == "request_id":
+            chat, confirmed = chat.using(request_id=f"{said['sender']} {said['n']}"), 0
+            while confirmed < 2:  # like a webhook that is delivered twice
+                try:
+                    chat.send(said, **arguments)
+                    confirmed += 1
+                except (tenure.NotAccepted, tenure.Unconfirmed, *PASSING):
+                    time.sleep(0.2)
+            return "accepted"
+        try:
+            if way == "plain":
+                chat.send(said, **arguments)
+                return "accepted"
+            with app.engine.connect() as db:
+                row = {"token": said["sender"], "kind": "sent", "n": said["n"]}
+                db.execute(shop.WRITE, row | {"run": "", "attempt": 0})
+                chat.using(connection=db).send(said, **arguments)
+                if way == "committed":
+                    db.commit()
+                    return "accepted"
+        except tenure.Unconfirmed:
+            return "unconfirmed"
+        except sa.exc.DBAPIError:
+            return "unconfirmed" if way == "committed" else "refused"
+        except (tenure.NotAccepted, *PASSING):
+            pass
+        return "refused"
+
+    # What it does with the runs
+
+    def meddle(self):
+        roll, runs = self._rng.random(), self.active
+        if roll < 0.05:
+            runs = app.runs(status="cancelled", limit=8)
+        elif roll < 0.15:
+            runs = [run for run in runs if run.status == "running"]
+        if roll > 0.2 or not runs or (run := self._rng.choice(runs)).job in NEVER_STOPPED:
             return
         if run.status == "cancelled":
-            run.rerun(by="operator", resume=True)
-        elif roll < 0.93 or run.job == "slow":
-            run.cancel(by="user", force=rng.random() < 0.3)
-        else:
+            if run.job not in NEVER_RERUN:
+                run.rerun(by="operator", resume=True)
+        elif roll < 0.09 and run.job != "slow":
             run.recover("resume", by="operator", force=True)
+        else:
+            run.cancel(by="user", force=self._rng.random() < 0.3)
 
+    def approve(self):
+        """Before, during and after the wait, and again and again."""
+        runs = [run for run in self.active if run.job in SIGNALS and self._is_ripe(run)]
+        for run in self._rng.sample(runs, min(3, len(runs))):
+            if run.status == "waiting" or self._rng.random() < 0.3:
+                with contextlib.suppress(tenure.InvalidTransition):
+                    run.signal(self._rng.choice(SIGNALS[run.job]), by="operator")
 
-def use_workflows(rng, name):
-    roll = rng.random()
-    if roll < 0.3:
-        start(workflows.tree, shop=rng.randrange(3))
-    elif roll < 0.6:
-        if len(app.runs(job="sync", status="pending", limit=BACKLOG)) == BACKLOG:
-            return
-        # Only a row's last edit can be shown to be missed, so each row gets a few and no more.
-        row = f"row-{time.time() // 2:.0f}"
-        workflows.edit(row)
-        time.sleep(rng.uniform(0, 0.3))
-        workflows.edit(row)
-    elif roll < 0.85:
-        if len(app.runs(key=f"line:{name}", status="waiting", limit=5)) < 5:
-            for _ in range(3):
-                start(workflows.in_line, line=name, n=next(places))
-    elif roll < 0.93:
-        cron = f"*/{rng.choice([1, 2])} * * * * *"
-        workflows.tick.schedule("ticks", cron=cron, args={"token": "tick"})
-    elif recent_failures().count():
-        recent_failures().rerun(by="operator")
-    else:
-        start(shop.leaky)
+    def _is_ripe(self, run):
+        """Most subscriptions are left waiting until the next deploy has begun, or has ended."""
+        if run.job != "subscribe" or self.finishing or self._rng.random() < 0.02:
+            return True
+        signs = shop.FOLDER.glob("rolled_out_*" if int(run.id, 16) % 3 else "release_*.py")
+        deployed = max((sign.stat().st_mtime for sign in signs), default=0)
+        return run.status == "waiting" and run.started_at.timestamp() < deployed
 
+    def follow(self):
+        for run, after, items in list(self._followed.values()):
+            ended = run.id not in {each.id for each in self.active} and run.refresh().finished_at
+            for item in run.output(after=after):
+                for seq in item.withdraws:
+                    items.pop(seq, None)
+                if not item.withdraws:
+                    items[item.seq] = item.value
+                self._followed[run.id] = run, item.seq, items
+            if ended:
+                self._write(about="output", run=run.id, items=list(items.values()))
+                del self._followed[run.id]
 
-def approve(rng):
-    """Before, during and after the wait, and again and again."""
-    if trees := app.runs(job="tree", status=ACTIVE):
-        rng.choice(trees).signal("go", by="operator")
+    def review(self):
+        for run in self.active:
+            # Two operators race over an import. Elsewhere, one's stale word could undo the other's.
+            mine = int(run.id, 16) % CALLERS == int(self._name.partition(".")[0])
+            if run.status == "needs_review" and (mine or run.job not in NEVER_RERUN):
+                with contextlib.suppress(tenure.InvalidTransition):
+                    self._review(run)
 
-
-def review(rng, client):
-    for run in app.runs(status="needs_review"):
+    def _review(self, run):
         for effect in run.effects():
             if effect.state == "in_doubt":
-                applied = client.post(f"{shop.SUPPLIER}/verify", params={"key": effect.key}).json()
+                asked = {"key": effect.key, "run": run.id, "attempt": run.attempt + 1}
+                applied = self._client.post(f"{shop.SUPPLIER}/verify", params=asked).json()
                 run.resolve(effect.name, applied=applied, by="operator", result=True)
-        gives_up = rng.random() < 0.05 and run.job not in NEVER_STOPPED
-        run.recover("fail" if gives_up else "resume", by="operator")
+        if self._rng.random() < 0.05 and run.job not in NEVER_STOPPED and not run.ending:
+            run.recover("fail", by="operator")
+        elif not has_strayed(run):  # Whoever deploys resumes those.
+            run.recover("resume", by="operator")
 
 
-def main(seed):
-    rng = random.Random(seed)
-    winding_down = threading.Thread(target=sys.stdin.read, daemon=True)
-    winding_down.start()
-    with ThreadPoolExecutor(3) as clicks, httpx.Client() as client:
-        while True:
+PASSING = (tenure.Busy, tenure.DatabaseUnavailable)
+WORK = ["imports", "troubles", "failures", "trees", "edits", "lines", "ticks", "checkouts"]
+WORK += ["races", "subscriptions", "orders", "exports", "limits", "messages"]
+
+
+def main(seed, name, *work):
+    order = ThreadPoolExecutor(1).submit(sys.stdin.read)
+    with (shop.FOLDER / f"answers-{name}.jsonl").open("w") as answers, httpx.Client() as client:
+        caller = Caller(seed, name, answers, client)
+        turns = itertools.cycle(random.Random(name).sample(work or WORK, len(work or WORK)))
+        while not (order.done() and order.result() != "finish"):
             time.sleep(0.15)
-            with contextlib.suppress(tenure.TenureError):
-                review(rng, client)
-            with contextlib.suppress(tenure.TenureError):
-                approve(rng)
-            with contextlib.suppress(tenure.TenureError):
-                if winding_down.is_alive():
-                    use(rng, clicks) if rng.random() < 0.6 else use_workflows(rng, seed)
-                    continue
-                for schedule in app.schedules():
+            finishing = caller.finishing = order.done()
+            try:
+                for schedule in app.schedules() if finishing else ():
                     schedule.delete()
-                if not app.runs(status=ACTIVE, limit=1):
-                    return
+                caller.look()
+            except tenure.TenureError:
+                continue
+            new = [] if finishing else ["meddle", *{next(turns), next(turns)}]
+            for action in ("review", "approve", "follow", *new):
+                with contextlib.suppress(tenure.TenureError):
+                    getattr(caller, action)()
+            if finishing and not caller.active:
+                return
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    try:
+        main(*sys.argv[1:])
+    except Exception:
+        sys.excepthook(*sys.exc_info())
+        os._exit(1)  # A plain exit would wait for the thread that reads the order.

@@ -3,36 +3,30 @@
 import json
 import re
 from collections import Counter, defaultdict
-from itertools import pairwise
+from itertools import chain, pairwise
 
-from tests.chaos import workflow_checker
+from tests.chaos import replay_checker, stream_checker, workflow_checker
 from tests.chaos.terms import PASSWORD, ROWS
 
 FINAL = {"completed", "failed", "cancelled", "timed_out"}
 NEXT = {
-    "pending": {"running", "waiting", "cancelled", "timed_out", "needs_review"},
+    "pending": {"pending", "running", "waiting", "cancelled", "timed_out", "needs_review"},
     "running": FINAL | {"cancel_requested", "pending", "waiting", "needs_review"},
-    "cancel_requested": FINAL | {"waiting", "needs_review"},
+    "cancel_requested": FINAL | {"pending", "waiting", "needs_review"},
     "needs_review": {"pending", "waiting", "failed", "cancelled"},
     "waiting": FINAL | {"pending", "waiting", "needs_review"},
 }
 NOT_MOVES = {"resolved", "rerun", "cancel_forced", "signalled", "tick_skipped"}
+NOT_MOVES |= {"message_sent", "messages_passed"}
 IMPORTS = {"load", "careful", "shared"}
 ORM_IMPORTS = {"load_orm", "load_async"}
 
 
-def check(read, answers, supplier_log, worker_logs):
-    """`read(table)` gives rows as dicts. Returns a (promise, sentence) for each violation."""
-    runs = {run["id"]: run for run in read("tenure_runs") if "tenure:" not in run["job"]}
-    for run in runs.values():
-        run["token"] = json.loads(run["args"])["token"]
-        run["events"] = []
-    for event in sorted(read("tenure_events"), key=lambda event: event["seq"]):
-        if event["run_id"] in runs:  # else it was started after the runs were read
-            runs[event["run_id"]]["events"].append(event)
-    ledger = sorted(read("ledger"), key=lambda row: row["seq"])
-    runs = list(runs.values())
-    results = {row["run_id"]: row["value"] for row in read("tenure_results")}
+def check(evidence):
+    """Returns a (promise, sentence) for each violation."""
+    runs, ledger, answers = evidence.runs, evidence.ledger, evidence.told("start")
+    supplier_log, worker_logs = evidence.supplier_log, evidence.logs
+    results = {row["run_id"]: row["value"] for row in evidence.table("tenure_results")}
     checks = {
         "accepted means recorded": _accepted(runs, answers),
         "one active run per key": _one_per_key(runs),
@@ -47,6 +41,20 @@ def check(read, answers, supplier_log, worker_logs):
         "no change is missed": workflow_checker.follow_ups(ledger),
         "a line keeps its order": workflow_checker.lines(ledger, answers),
         "a tick or a bulk rerun happens once": workflow_checker.repeats(runs),
+        "a replay takes the same path, or stops": chain(
+            replay_checker.same_path(evidence),
+            replay_checker.checkouts(evidence),
+            replay_checker.deploys(evidence),
+        ),
+        "nothing said is lost or doubled": chain(
+            stream_checker.messages(evidence),
+            stream_checker.restarts(evidence),
+            stream_checker.output(evidence),
+        ),
+        "what was done is undone": replay_checker.undos(evidence),
+        "a file has each byte once": stream_checker.files(evidence),
+        "no window is over a limit": stream_checker.limits(evidence),
+        "a rekey leaves nothing behind": stream_checker.encryption(evidence),
     }
     return [(promise, problem) for promise, problems in checks.items() for problem in problems]
 
@@ -115,7 +123,7 @@ def _effects(runs, supplier_log):
     for entry in supplier_log:
         if entry["path"] == "/verify":
             denials[entry["key"]] += not entry["applied"]
-        else:
+        elif entry["applied"]:
             keys[entry["token"], entry["name"]].add(entry["key"])
             calls[entry["key"]] += entry["mode"] != "again"
     for key, count in calls.items():
@@ -165,7 +173,12 @@ def _honest(runs, worker_logs):
         path.insert(0, "waiting" if events and events[0]["kind"] == "woken" else "pending")
         if path[-1] != run["status"] or any(b not in NEXT.get(a, ()) for a, b in pairwise(path)):
             yield f"{run['id']} is {run['status']}, and went {path}"
-        if "cancel_requested" in path and "pending" in path[path.index("cancel_requested") :]:
+        # Only a run that has undos to call is put back after a cancel, or while it is pending.
+        undoing = next((at for at, e in enumerate(events, 1) if e["kind"] == "undoing"), len(path))
+        if ("pending", "pending") in pairwise(path[:undoing]):
+            yield f"{run['id']} was put back while it was pending: {path}"
+        cancelled = path.index("cancel_requested") if "cancel_requested" in path else len(path)
+        if "pending" in path[cancelled:undoing]:
             yield f"{run['id']} went back to pending after a cancel: {path}"
         for before, event in zip(path, events, strict=False):
             if before == "needs_review" and event.get("actor") != "operator":

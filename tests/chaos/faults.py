@@ -17,15 +17,18 @@ WEIGHTS = {
     "stop_runner": 14,
     "stop_supervisor": 8,
     "stop_worker": 10,
+    "deploy": 1.5,
+    "kill_rekey": 0.5,
 }
 SERVER_WEIGHTS = {"cut": 14, "stall": 7, "drop_reply": 14, "restart": 1.5}
 CLUSTER_WEIGHTS = {"restart": 0, "partition": 8, "switch_over": 2, "kill_primary": 2}
 
 
 class Faults:
-    def __init__(self, rng, fleet, server, only=()):
+    def __init__(self, rng, fleet, server, deploys, keys, only=()):
         self.struck = Counter()
         self._rng, self._fleet, self._server = rng, fleet, server
+        self._deploys, self._keys = deploys, keys
         weights = WEIGHTS | (SERVER_WEIGHTS if server else {})
         weights |= CLUSTER_WEIGHTS if isinstance(server, Cluster) else {}
         self._weights = {name: weights[name] for name in only or weights}
@@ -59,11 +62,7 @@ class Faults:
     def _post(self):
         """A worker that is up and not frozen. One of them is always left to work."""
         free = [
-            post
-            for post in self._fleet.posts
-            if time.monotonic() > post.busy_until
-            and not post.expected_to_end
-            and "is ready" in post.worker.log
+            post for post in self._fleet.posts if time.monotonic() > post.busy_until and post.is_up
         ]
         return self._rng.choice(free) if len(free) > 1 else None
 
@@ -85,9 +84,16 @@ class Faults:
 
     def terminate(self):
         if post := self._post():
-            post.expected_to_end = True
-            post.worker.terminate()
+            post.retire()
         return post
+
+    def deploy(self):
+        return self._deploys.begin()
+
+    def kill_rekey(self):
+        if hit := self._keys.rekeying and self._keys.rekeying.alive:
+            self._keys.rekeying.kill()
+        return hit
 
     def kill_runner(self):
         return send(self._runner(), signal.SIGKILL)

@@ -4,6 +4,7 @@ import pytest
 import sqlalchemy as sa
 
 from tests.chaos import checker
+from tests.chaos.evidence import Evidence
 
 pytestmark = pytest.mark.databases("sqlite")
 
@@ -33,7 +34,7 @@ def tables(sandbox):
 
 
 def dishonest(tables):
-    found = checker.check(lambda name: tables.get(name, []), [], [], [])
+    found = checker.check(Evidence(lambda name: tables.get(name, [])))
     return [problem for promise, problem in found if promise == "status is honest and private"]
 
 

@@ -7,11 +7,10 @@ import sqlalchemy as sa
 from sqlalchemy import orm
 
 import tenure
-from tests.chaos.shop import WRITE, app, keyed, piece, write
+from tests.chaos.shop import WRITE, app, keyed, piece, resumes, write
 from tests.chaos.terms import BACKLOG, PARTS, ROWS
 
 EDITS = sa.text("SELECT COUNT(*) FROM ledger WHERE kind = 'edit' AND token = :token")
-resumes = {"on_interrupt": "resume", "retries": 5, "backoff": 0.1, "grace": 1}
 
 
 class Base(orm.DeclarativeBase):
