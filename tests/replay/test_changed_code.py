@@ -3,6 +3,8 @@
 import pytest
 
 import tenure
+from tenure._attempt.attempt import Attempt
+from tenure._model.outcome import WORKER_LOST
 
 
 def assert_diverged(run, *names):
@@ -67,6 +69,34 @@ def test_resuming_accepts_the_difference(sandbox, deploy, wake):
     wake(run).recover("resume", by="ana"), sandbox.work()
     assert run.refresh().status == "completed"
     assert sandbox.signals("did") == ["price", "charge", "added", "charge"]
+
+
+def test_a_rename_that_was_rolled_back_stops_the_run_again(sandbox, deploy, wake):
+    run = sandbox.run(deploy("rolled_back.py").subscribe)
+    sandbox.release("renamed")
+    run = wake(run)
+    (sandbox.folder / "renamed").unlink()
+    run.recover("resume", by="ana"), sandbox.work()
+    sandbox.release("renamed")
+    assert_diverged(wake(run, "again"), "charge", "pay")
+    assert sandbox.signals("did") == ["charge"]
+
+
+def test_resuming_accepts_no_difference_that_was_not_shown(sandbox, deploy, wake, monkeypatch):
+    """Each attempt strays, and dies before it can say so."""
+    run = sandbox.run(deploy("rolled_back.py").subscribe)
+    sandbox.release("renamed")
+    with monkeypatch.context() as patch:
+        patch.setattr(Attempt, "let_effects_finish", die)
+        run = wake(run)
+    assert run.reason == "crash_loop"
+    run.recover("resume", by="ana"), sandbox.work()
+    assert_diverged(run.refresh(), "charge", "pay")
+    assert sandbox.signals("did") == ["charge"]
+
+
+def die(attempt, grace):
+    raise attempt.abort(WORKER_LOST)
 
 
 def test_a_renamed_effect_keeps_its_key(sandbox, deploy):

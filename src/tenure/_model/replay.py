@@ -37,7 +37,7 @@ Standing = Literal["aside", "disputed", "accepted"]
 """A record is set `aside` if a replay need not ask for it. It is still given to one that does.
 
 It is `disputed` if a replay strayed without asking for it, and `accepted` once a person has
-resumed the run all the same.
+resumed the run all the same. Either lasts until a replay asks for it.
 """
 
 UndoRole = Literal["has_undo", "is_undo"]

@@ -165,7 +165,9 @@ def seal(db: StoreConnection, run_id: str, hashes: Sequence[str]) -> None:
     db.change(_seal(db.dialect), run=run_id, hashes=db.dialect.pack(hashes))
 
 
-def mark(db: StoreConnection, hold: AttemptId, hashes: Sequence[str], standing: Standing) -> bool:
+def mark(
+    db: StoreConnection, hold: AttemptId, hashes: Sequence[str], standing: Standing | None
+) -> bool:
     """Needs a transaction, and is a fence."""
     return _change_held(db, hold, sa.update(record_rows).values(standing=standing), hashes)
 

@@ -94,6 +94,10 @@ class Replay:
         """The name's next error, or else its other record."""
         self.unasked.discard(name)
         if record := self.take_error(name) or self.records.pop(name, None):
+            if record.standing in ("disputed", "accepted"):
+                # The code was mended, so the record must stop the next replay that strays.
+                self.mark([record.hash], None)
+                record = record._replace(standing=None)
             return self._whole(record)
         return None if self.all_in_memory else self._read(digest(name))
 
@@ -160,6 +164,6 @@ class Replay:
             self._expected.pop(hash, None)
         return bool(rest)
 
-    def mark(self, hashes: list[str], standing: Standing) -> None:
+    def mark(self, hashes: list[str], standing: Standing | None) -> None:
         if hashes:
             self._attempt.write_together(checkpoints.mark, self._attempt.id, hashes, standing)

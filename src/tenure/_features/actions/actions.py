@@ -10,6 +10,7 @@ from tenure._db.database import Database, QueryOptions
 from tenure._db.errors import Outage
 from tenure._model.attempts import attempt_lock
 from tenure._model.outcome import recovered
+from tenure._model.replay import about_to_begin
 from tenure._model.states import CANCEL_ASKED, CANCEL_FORCED, FINAL, HELD, Action, Health, Status
 from tenure._runs import records, rows, workers
 from tenure._runs.ending import cancels, transitions
@@ -95,7 +96,8 @@ def _recover(
     facts = transitions.facts(db, run)
     if action == "resume":
         _require_no_doubt(db, run.id)
-        records.accept_difference(db, run.id)
+        if about_to_begin(run.message or ""):  # Nobody can accept what they were not shown.
+            records.accept_difference(db, run.id)
     elif seen.row.status == Status.NEEDS_REVIEW or run.status == Status.NEEDS_REVIEW:
         # The doubt was on show, so ending the run in spite of it is this person's decision.
         facts = replace(facts, in_doubt=False)
