@@ -59,7 +59,7 @@ def choose(ctx, token: str):
         rivals = {"signals": ["yes", "no"], "children": [child]}
         winner = ctx.first("choice", **rivals, timeout=1.5, cancel_rest=True).signal or "child"
     note(ctx, token, "choice", winner)
-    ctx.wait_until("later", 0.3)
+    ctx.wait_until("later", 1)
 
 
 def place_order(ctx, token: str, shop: int, fate: str, refusals: int):

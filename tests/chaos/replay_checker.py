@@ -7,7 +7,9 @@ UNDOS = {"book": "unbook", "debit": "refund"}
 def same_path(evidence):
     for (token, what), notes in evidence.noted.items():
         if (kind := what.partition(" ")[0]) in DECIDED_ONCE and notes[1:]:
-            evidence.checked[f"replays of a {kind}"] += len(notes) - 1
+            evidence.checked[f"replays that kept their {kind}"] += len(notes) - 1
+            if kind == "choice":
+                evidence.checked[f"choices won by {notes[0]['value']}"] += 1
             if any(note["value"] != notes[0]["value"] for note in notes):
                 yield f"the {what} of {token} changed: {[note['value'] for note in notes]}"
 

@@ -98,6 +98,7 @@ def _no_caught_errors():
     from tenure._attempt.journal.caught import Caught
 
     Caught.note = lambda self, *about: None
+    _no_stop_for_straying()  # It would stop the replay on its way to the card.
 
 
 def _no_order_of_results():
@@ -117,15 +118,18 @@ def _no_record_of_a_patch():
 
 
 def _no_record_of_a_first():
+    from tenure._features.messages import receiving
+
     _never_record("first")
+    receiving.min = max  # While the earliest wins, a replay mostly finds the same winner anyway.
 
 
 def _never_record(unwanted):
     from tenure._runs import records
 
     save = records.save
-    records.save = lambda db, hold, name, kind, *rest: (
-        kind == unwanted or save(db, hold, name, kind, *rest)
+    records.save = lambda db, hold, name, kind, state, *rest: (
+        (kind, state) == (unwanted, "done") or save(db, hold, name, kind, state, *rest)
     )
 
 
