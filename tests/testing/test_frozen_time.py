@@ -1,6 +1,8 @@
 """A test may freeze the time around a sandbox."""
 
 import asyncio
+import subprocess
+import sys
 import time
 from datetime import UTC, date, datetime, timedelta
 
@@ -52,3 +54,32 @@ def test_a_step_records_the_frozen_time(sandbox):
     with freeze_time("2024-02-29"):
         run = sandbox.run(stamp, date.today())
         assert run.result() == [date(2024, 2, 29), datetime(2024, 2, 29, tzinfo=UTC)]
+
+
+def test_annotations_that_are_read_while_the_time_is_frozen(sandbox):
+    @sandbox.open().job
+    def report(ctx, day: "date", times: "list[datetime]") -> "date":
+        return max(day, *(each.date() for each in times))
+
+    with freeze_time("2024-02-29"):
+        run = sandbox.run(report, "2024-02-28", [datetime.now(UTC)])
+        assert run.result() == date(2024, 2, 29) == date.today()
+
+
+FIRST_START = """
+import datetime, freezegun, tenure
+
+@tenure.App("sqlite:///jobs.db").job
+def report(ctx, day: datetime.date): ...
+
+with freezegun.freeze_time("2024-02-29"):
+    print(report.start(datetime.date.today()).args())
+
+import pydantic
+print(pydantic.TypeAdapter(datetime.date).validate_python("2024-03-01"))
+"""
+
+
+def test_pydantic_may_first_be_loaded_while_the_time_is_frozen(tmp_path):
+    done = subprocess.run([sys.executable, "-c", FIRST_START], cwd=tmp_path, capture_output=True)
+    assert done.stdout.decode().splitlines() == ["{'day': '2024-02-29'}", "2024-03-01"], done.stderr

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import sys
 import threading
 import time
+from collections.abc import Iterator
 from typing import NamedTuple
 
 monotonic = functools.partial(time.monotonic)
@@ -12,6 +15,28 @@ monotonic = functools.partial(time.monotonic)
 
 freezegun replaces that function wherever a module holds it, but does not look inside a `partial`.
 """
+
+_patching = threading.RLock()
+
+
+@contextlib.contextmanager
+def real_date_classes() -> Iterator[None]:
+    """Lets pydantic build a schema under freezegun, which replaces `date` and `datetime`.
+
+    pydantic knows those classes by identity, and an annotation may hold either version.
+    """
+    with contextlib.ExitStack() as patches:
+        if freezegun := sys.modules.get("freezegun.api"):
+            from unittest.mock import patch
+
+            patches.enter_context(_patching)
+            for fake in (freezegun.FakeDate, freezegun.FakeDatetime):
+                real = fake.__base__
+                as_real = staticmethod(lambda _, handler, real=real: handler.generate_schema(real))
+                hook = patch.object(fake, "__get_pydantic_core_schema__", as_real, create=True)
+                patches.enter_context(hook)
+                patches.enter_context(patch(f"datetime.{real.__name__}", real))
+        yield
 
 
 class Intervals(NamedTuple):

@@ -24,6 +24,7 @@ from tenure._model.values.stored_json import (
     bounded,
     compact,
 )
+from tenure._util.clock import real_date_classes
 from tenure._util.text import cleaned, digest
 from tenure.errors import InvalidArguments
 
@@ -187,8 +188,9 @@ class Arguments:
             return text
 
     @cached_property
+    @real_date_classes()
     def _form(self) -> JsonForm:
-        """That of all the arguments together."""
+        """The form of all the arguments together, as one dict."""
         from pydantic import ConfigDict, with_config
         from typing_extensions import TypedDict
 

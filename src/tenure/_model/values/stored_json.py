@@ -7,6 +7,7 @@ import gc
 import json
 from typing import TYPE_CHECKING, Any
 
+from tenure._util.clock import real_date_classes
 from tenure._util.value_parts import from_data_urls, with_data_urls
 
 if TYPE_CHECKING:
@@ -32,6 +33,7 @@ class JsonForm:
         self.annotation = annotation
 
     @functools.cached_property
+    @real_date_classes()
     def adapter(self) -> TypeAdapter[Any]:
         from pydantic import TypeAdapter
 

@@ -39,7 +39,8 @@ _USUAL = {
     for kind in (
         *(type(None), bool, int, float, str, bytes, list, tuple, deque, dict, set, frozenset),
         *(Decimal, UUID, time, timedelta, Path, PosixPath, PurePath, PurePosixPath),
-        *datetime.__mro__[-3:-1],  # `datetime` and `date`, even while freezegun replaces them
+        # `datetime` and `date`, even while freezegun replaces them with subclasses.
+        *(kind for kind in datetime.__mro__ if kind.__module__ == "datetime"),
     )
 }
 """The classes that a note names without their module."""
