@@ -6,6 +6,7 @@ import pytest
 
 import tenure
 from tests.compatibility.formats import FOLDER, JOBS, WAITS, reading, restore
+from tests.support.released import COMMITS
 from tests.support.site import PATIENCE
 
 VERSIONS = sorted(path.stem for path in FOLDER.glob("*.sql"))
@@ -111,3 +112,29 @@ def test_what_the_notes_of_events_told_becomes_their_detail(site):
     site.app.migrate()
     details = site.sql("SELECT detail FROM tenure_events WHERE at = 1 ORDER BY seq")
     assert details == [case[4:] for case in cases]
+
+
+@pytest.mark.unmigrated
+def test_the_type_that_the_first_format_noted_in_a_django_tasks_trace_is_kept(site):
+    site.load(JOBS, migrate=False)
+    restore(site.app, "0001")
+    ids = [id for (id,) in site.sql("SELECT run_id FROM tenure_diagnostics ORDER BY run_id")]
+    for id, path in zip(ids, ("builtins.KeyError", "shop.OutOfStock"), strict=False):
+        trace = f"Error: 100%\nThe task raised {path}\n"
+        site.sql("UPDATE tenure_diagnostics SET trace = :it WHERE run_id = :id", it=trace, id=id)
+    site.app.migrate()
+    found = site.sql("SELECT error_type FROM tenure_diagnostics ORDER BY run_id")
+    assert found == [("KeyError",), ("shop.OutOfStock",), (None,)]
+
+
+@pytest.mark.unmigrated
+@pytest.mark.parametrize("released", COMMITS, indirect=True)
+def test_a_result_file_that_a_release_wrote_still_opens(site, released):
+    site.load("with_a_file.py", migrate=False, files=str(site.folder / "results"))
+    run_id = released.call("start")
+    assert released.worker("--until-idle").wait() == 0
+    site.app.migrate()
+    with site.app.get(run_id).open("réport.bin") as file:
+        assert file.read() == bytes(range(256)) * 5000
+    site.app.get(run_id).erase()
+    assert list((site.folder / "results").iterdir()) == []

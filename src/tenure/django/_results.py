@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
-import re
 from collections.abc import Callable, Mapping
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
@@ -23,7 +21,6 @@ from tenure.django._task_api import (
     TaskResult,
     TaskResultStatus,
 )
-from tenure.errors import TenureError
 
 if TYPE_CHECKING:
     from tenure._db.connection import StoreConnection
@@ -34,9 +31,6 @@ STATUSES = {
     "completed": TaskResultStatus.SUCCESSFUL,
     **dict.fromkeys(("failed", "cancelled", "timed_out", "needs_review"), TaskResultStatus.FAILED),
 }
-
-_NOTE = "The task raised "
-_NOTED = re.compile(rf"^[ |]*{_NOTE}(\S+)$\n?", re.MULTILINE)
 
 
 def choices(task: Any, backend: str) -> dict[str, Any]:
@@ -69,7 +63,7 @@ def _status(run: Run[Any]) -> Any:
 
 
 def read(run_id: str, find_task: Callable[[str], Any]) -> Any:
-    run, values, starts, traces, value = runtime.database.read(_gather, run_id)
+    run, values, starts, errors, value = runtime.database.read(_gather, run_id)
     task, using = find_task(run.job), dict(values.get("using") or {})
     if using.get("run_after"):
         using["run_after"] = datetime.fromisoformat(using["run_after"])
@@ -80,8 +74,8 @@ def read(run_id: str, find_task: Callable[[str], Any]) -> Any:
         warn_sparingly("The result of run %s shows its task's defaults: %s", run.id, error)
     result = of_new(task, run, values, task.backend)
     result.worker_ids.extend(event.by for event in starts)
-    result.errors.extend(map(error_of, traces.values()))
-    if result.status == TaskResultStatus.FAILED and run.attempt not in traces:
+    result.errors.extend(errors.values())
+    if result.status == TaskResultStatus.FAILED and run.attempt not in errors:
         result.errors.append(error_of(run.message or f"The run is {run.status}."))
     update(result, last_attempted_at=_local(starts[-1].at) if starts else None, _return_value=value)
     return result
@@ -89,7 +83,7 @@ def read(run_id: str, find_task: Callable[[str], Any]) -> Any:
 
 def _gather(
     db: StoreConnection, run_id: str
-) -> tuple[Run[Any], Any, list[Any], dict[int, str], Any]:
+) -> tuple[Run[Any], Any, list[Any], dict[int, Any], Any]:
     from tenure._runs.reading import reads
 
     run = runtime.make_run(reads.get(db, run_id))
@@ -98,10 +92,11 @@ def _gather(
     events = reads.history(db, run_id) if run.attempt else []
     starts = [event for event in events if event.kind == "started" and event.attempt <= run.attempt]
     ended = run.attempt - (STATUSES[run.status] == TaskResultStatus.RUNNING)
-    found = reads.diagnostics_of(db, run_id) if ended else []
-    traces = {each.attempt: each.trace for each in found if each.trace and each.attempt <= ended}
+    found = reads.diagnostic_rows(db, run_id) if ended else []
+    failed = [row for row in found if row.trace and row.attempt <= ended]
+    errors = {row.attempt: error_of(row.trace, row.error_type) for row in failed}
     value = json.loads(reads.result(db, run_id)) if run.status == "completed" else None
-    return run, values, starts, traces, value
+    return run, values, starts, errors, value
 
 
 def update(result: Any, **fields: Any) -> None:
@@ -109,24 +104,12 @@ def update(result: Any, **fields: Any) -> None:
         object.__setattr__(result, name, value)
 
 
-def note_class(error: BaseException) -> None:
-    """Puts the class's path in the trace, which is all that is stored of an error."""
-    with contextlib.suppress(Exception):
-        error.add_note(_NOTE + _path(type(error)))
-    # Tenure records a group of one as that one.
-    if isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
-        note_class(error.exceptions[0])
-
-
-def error_of(trace: str) -> Any:
+def error_of(trace: str, error_type: str | None = None) -> Any:
     """An end that no exception caused, such as a kill or a cancel, is a `TenureError`."""
-    noted = _NOTED.findall(trace)
-    path = noted[-1] if noted else _path(TenureError)
-    return TaskError(exception_class_path=path, traceback=_NOTED.sub("", trace))
-
-
-def _path(kind: type) -> str:
-    return f"{kind.__module__}.{kind.__qualname__}"
+    path = error_type or "tenure.errors.TenureError"
+    return TaskError(
+        exception_class_path=path if "." in path else f"builtins.{path}", traceback=trace
+    )
 
 
 def _local(moment: datetime | None) -> datetime | None:

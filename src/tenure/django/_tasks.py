@@ -142,13 +142,9 @@ def _perform(
     attempt, call = current_attempt.get(), _call.get()
     result = call.result = attempt.persist(lambda: _results.read(ctx.run_id, _find))
     task = result.task
-    try:
-        task_started.send(type(task.get_backend()), task_result=result)
-        context = [TaskContext(task_result=result)] if task.takes_context else []
-        call.value = normalize_json(task.call(*context, *result.args, **result.kwargs))
-    except BaseException as error:
-        _results.note_class(error)
-        raise
+    task_started.send(type(task.get_backend()), task_result=result)
+    context = [TaskContext(task_result=result)] if task.takes_context else []
+    call.value = normalize_json(task.call(*context, *result.args, **result.kwargs))
     return call.value
 
 
@@ -178,7 +174,8 @@ def _send_finished(attempt: Attempt, call: _Call) -> None:
         return
     _results.update(result, status=status, finished_at=timezone.now(), _return_value=call.value)
     if status == TaskResultStatus.FAILED:
-        result.errors.append(_results.error_of(outcome.trace or decision.message or ""))
+        trace = outcome.trace or decision.message or ""
+        result.errors.append(_results.error_of(trace, outcome.error_type))
     # Receivers, Django's own among them, take the error from `sys.exc_info()`.
     task_finished.send_robust(type(result.task.get_backend()), task_result=result)
 

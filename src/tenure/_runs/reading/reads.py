@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
@@ -51,7 +50,7 @@ def records(db: StoreConnection, rows: Sequence[RunRow]) -> list[Record]:
     if not any(row.status in HELD for row in rows):
         return [Record(row, rerun_as=reruns.get(row.id)) for row in rows]
     now = db.now()
-    holders = {seen.id: seen for seen in workers.statuses(db, healthy_for=math.inf)}
+    holders = {seen.id: seen for seen in workers.statuses(db)}
 
     def with_health(row: RunRow) -> Record:
         if (holder := holders.get(row.worker or "")) is None:
@@ -182,13 +181,16 @@ def meta(db: StoreConnection, run_id: str, overdue: bool = False) -> str | None:
 
 
 def diagnostics_of(db: StoreConnection, run_id: str) -> list[Diagnostic]:
+    return [Diagnostic(row.attempt, row.trace, row.log) for row in diagnostic_rows(db, run_id)]
+
+
+def diagnostic_rows(db: StoreConnection, run_id: str) -> Sequence[Any]:
     try:
         kept(db, run_id, "diagnostics")
     except NoResult:
         return []
     query = sa.select(diagnostics).where(diagnostics.c.run_id == run_id)
-    rows = db.rows(query.order_by(diagnostics.c.attempt))
-    return [Diagnostic(row.attempt, row.trace, row.log) for row in rows]
+    return db.rows(query.order_by(diagnostics.c.attempt))
 
 
 def stages_of(db: StoreConnection, run_id: str) -> Sequence[Any]:

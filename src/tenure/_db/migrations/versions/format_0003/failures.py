@@ -1,5 +1,6 @@
 """An exception's type gets a column, and `Failure`s with different texts get different groups."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -26,6 +27,14 @@ def upgrade(changes: Changes) -> None:
     find = sa.func.strpos if changes.database == "postgresql" else sa.func.instr
     error_type = sa.func.substr(sa.func.substr(cause, 1, find(cause + ":", ":") - 1), 1, 255)
     changes.execute(sa.update(diagnostics).where(cause.is_not(None)).values(error_type=error_type))
+
+    # Format 0001 stored no cause. For a Django task, a note in the trace named the type.
+    def noted_type(row: Any) -> dict[str, str] | None:
+        noted = re.findall(r"^[ |]*The task raised (?:builtins\.)?(\S+)$", row.trace, re.MULTILINE)
+        return {"error_type": noted[-1][:255]} if noted else None
+
+    unknown = "cause IS NULL AND trace LIKE '%The task raised %'"
+    changes.convert("diagnostics", "trace", noted_type, where=unknown)
 
     def set_variants(db: StoreConnection, rows: Sequence[Any]) -> None:
         these = runs.c.id.in_([row.run_id for row in rows])
