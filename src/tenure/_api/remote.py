@@ -26,6 +26,7 @@ class RemoteStarter(Starter):
         self.runtime = runtime
         self.options = options
         self._name = name
+        self._latest: Starter | None = None
 
     @property
     def name(self) -> str:
@@ -66,4 +67,7 @@ class RemoteStarter(Starter):
                 raise InvalidArguments(
                     f"Job {job.name} cannot be started by name: {_WAYS_OUT[option]}."
                 )
-        return Starter(self.runtime, job, self.options)
+        latest = self._latest
+        if latest is None or latest.declaration is not job:
+            latest = self._latest = Starter(self.runtime, job, self.options)
+        return latest

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -41,7 +42,7 @@ class WorkerStatus:
 
     @cached_property
     def jobs(self) -> dict[str, dict[str, Any]]:
-        """The names that it answers to, each with what it publishes of that job."""
+        """What the worker publishes about each of its jobs, by name and by alias."""
         return dict(json.loads(self.row.jobs))
 
     @cached_property
@@ -75,8 +76,8 @@ def remove(db: StoreConnection, worker: str) -> None:
     db.change(sa.delete(workers).where(workers.c.id == worker))
 
 
-def statuses(db: StoreConnection, *, healthy_for: float) -> list[WorkerStatus]:
-    """`healthy_for` is how long ago the observer last saw the database in trouble."""
+def statuses(db: StoreConnection, *, healthy_for: float = math.inf) -> list[WorkerStatus]:
+    """Every worker with a row. `healthy_for` is the time since the caller last met an outage."""
     rows = db.rows(_all(db.dialect))
     beats, faults = {}, {}
     for row in rows:
@@ -102,6 +103,10 @@ def statuses(db: StoreConnection, *, healthy_for: float) -> list[WorkerStatus]:
         fault = faults[row.id] or row.fault
         found.append(WorkerStatus(row.id, beats[row.id], lost, row, fault, lost and connected))
     return found
+
+
+def live(db: StoreConnection) -> list[WorkerStatus]:
+    return [worker for worker in statuses(db) if not worker.lost]
 
 
 def split_cluster(seen: Sequence[WorkerStatus]) -> str | None:

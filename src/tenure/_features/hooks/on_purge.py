@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
 
 from tenure._db.connection import StoreConnection
@@ -43,7 +42,7 @@ def _unless_hook_was_deleted(runtime: Runtime, due: Sequence[RunRow]) -> list[Ru
     if not (in_doubt := {run.job for run in due} - _jobs_with_the_hook(runtime)):
         return list(due)
     # During a deploy that adds the hook, some other worker has it.
-    seen = runtime.database.read(workers.statuses, healthy_for=math.inf)
+    seen = runtime.database.read(workers.statuses)
     live = [worker for worker in seen if not worker.lost]
     known = {*runtime.registry.declared, *(job for worker in live for job in worker.jobs)}
     deleted = {job for job in in_doubt & known if hook_job(ON_PURGE, job) not in known}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import shlex
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
@@ -46,11 +45,7 @@ FAULT_FINDERS: dict[str, Callable[[StoreConnection, Fleet, int], Iterable[Diagno
 
 
 def read_fleet(db: StoreConnection) -> Fleet:
-    return Fleet(db.now(), live_workers(db), lanes.paused(db))
-
-
-def live_workers(db: StoreConnection) -> list[WorkerStatus]:
-    return [worker for worker in workers.statuses(db, healthy_for=math.inf) if not worker.lost]
+    return Fleet(db.now(), workers.live(db), lanes.paused(db))
 
 
 def lost(run_id: str) -> Diagnosis:
@@ -123,9 +118,9 @@ def failing(worker: WorkerStatus) -> Diagnosis:
 
 
 def known_limits(live: Iterable[WorkerStatus], declared: Iterable[Limit] = ()) -> list[Limit]:
-    """Those that these workers have published, so that the app's code is not needed.
+    """The limits that these workers have published, so that the app's code is not needed.
 
-    Where their code differs, the newest worker's numbers are given, with the jobs of all.
+    If workers disagree about a limit, it has the newest worker's numbers and every worker's jobs.
     """
     by_age = sorted(live, key=lambda worker: worker.row.registered_at)
     found: dict[tuple[str, bool], Limit] = {}

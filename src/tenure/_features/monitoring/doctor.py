@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -106,9 +105,7 @@ def _oldest_pending(db: StoreConnection) -> list[Any]:
 
 
 def _split_cluster(db: StoreConnection) -> Iterator[Finding]:
-    if db.dialect.home.node and (
-        problem := workers.split_cluster(workers.statuses(db, healthy_for=math.inf))
-    ):
+    if db.dialect.home.node and (problem := workers.split_cluster(workers.statuses(db))):
         yield Finding("galera", problem, "export TENURE_DATABASE_URL=...  # one node's, everywhere")
 
 
@@ -146,7 +143,7 @@ def _in_review(db: StoreConnection, run: Any) -> Finding:
 
 
 def _failing_workers(db: StoreConnection) -> Iterator[Finding]:
-    for worker in workers.statuses(db, healthy_for=math.inf):
+    for worker in workers.statuses(db):
         if worker.silent_but_connected:
             cause = "It is connected and does not beat, so it is frozen or cannot write."
         elif worker.fault and not worker.lost:

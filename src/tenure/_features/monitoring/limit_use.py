@@ -15,6 +15,7 @@ from tenure._features.monitoring import diagnoses
 from tenure._features.monitoring.wording import span
 from tenure._model.limits import Limit, published_per
 from tenure._model.states import Status
+from tenure._runs import workers
 from tenure._runs.runtime import Runtime
 from tenure._util.units import instant
 
@@ -63,7 +64,7 @@ def listing(runtime: Runtime) -> list[LimitUse]:
 
 
 def _listing(db: StoreConnection, declared: Sequence[Limit]) -> list[LimitUse]:
-    known = diagnoses.known_limits(diagnoses.live_workers(db), declared)
+    known = diagnoses.known_limits(workers.live(db), declared)
     used = Usage(db, known)
     return [_use(db, used, each) for each in sorted(known, key=lambda each: (each.own, each.name))]
 

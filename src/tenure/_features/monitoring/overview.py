@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -15,14 +14,13 @@ from tenure._db.connection import StoreConnection
 from tenure._db.errors import Damaged, WrongSchema
 from tenure._db.schema import metrics, runs
 from tenure._features.monitoring import stats
-from tenure._features.monitoring.diagnoses import live_workers, read_fleet
+from tenure._features.monitoring.diagnoses import read_fleet
 from tenure._features.monitoring.stats import Stats
 from tenure._model.hidden_runs import is_hidden
 from tenure._model.states import HELD
 from tenure._runs import rows, workers
 from tenure._runs.claiming import lanes
-from tenure._runs.reading import reads, search
-from tenure._runs.reading.filters import FilterOptions, parse_filters
+from tenure._runs.reading import reads
 from tenure._runs.rows import VISIBLE
 from tenure._runs.runtime import Handle, Runtime, runtime_of
 from tenure._util.units import instant
@@ -86,12 +84,6 @@ def job_stats(app: Handle, cap: int | None = None) -> dict[str, Stats]:
     return runtime_of(app).database.read(stats.gather, runtime_of(app).registry.job_names(), cap)
 
 
-def count_runs(app: Handle, filters: FilterOptions) -> int:
-    """How many runs a list with these filters holds, up to `COUNT_CAP`."""
-    chosen = parse_filters(runtime_of(app).registry, filters)
-    return runtime_of(app).database.read(search.count, chosen, COUNT_CAP)
-
-
 def running(app: Handle, limit: int = COUNT_CAP) -> list[Any]:
     found = runtime_of(app).database.read(_in_status, HELD, limit)
     return [runtime_of(app).make_run(record) for record in found]
@@ -104,12 +96,12 @@ def running_on(app: Handle, worker_id: str) -> list[Any]:
 
 def count_live_workers(app: Handle) -> int:
     return sum(
-        _state_of(worker) == "alive" for worker in runtime_of(app).database.read(live_workers)
+        _state_of(worker) == "alive" for worker in runtime_of(app).database.read(workers.live)
     )
 
 
 def paused_queues(app: Handle) -> list[str]:
-    return list(runtime_of(app).database.read(read_fleet).paused)
+    return list(runtime_of(app).database.read(lanes.paused))
 
 
 def list_workers(app: Handle) -> list[WorkerSummary]:
@@ -136,7 +128,7 @@ def _workers(db: StoreConnection) -> list[WorkerSummary]:
             queues=worker.queues,
             jobs=sorted({job["name"] for name, job in worker.jobs.items() if not is_hidden(name)}),
         )
-        for worker in workers.statuses(db, healthy_for=math.inf)
+        for worker in workers.statuses(db)
     ]
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -51,10 +50,13 @@ class Stats:
 
 
 def gather(
-    db: StoreConnection, names: Mapping[str, str], cap: int | None = None
+    db: StoreConnection,
+    names: Mapping[str, str],
+    cap: int | None = None,
+    due_in_lane: Mapping[tuple[str, str], int] | None = None,
 ) -> dict[str, Stats]:
     """`names` maps aliases to jobs. With a `cap`, counting stops there and `due` is left out."""
-    seen = workers.statuses(db, healthy_for=math.inf)
+    seen = workers.statuses(db)
     known = {name: job["name"] for worker in seen for name, job in worker.jobs.items()}
     stored = [
         job
@@ -67,8 +69,10 @@ def gather(
         if not is_hidden(name):
             groups.setdefault(job, []).append(name)
     now = db.now()
+    if due_in_lane is None:
+        due_in_lane = due(db) if cap is None else {}
     due_of_job: Counter[str] = Counter()
-    for (name, _), count in due(db).items() if cap is None else ():
+    for (name, _), count in due_in_lane.items():
         due_of_job[name] += count
     found = {}
     for job, group in sorted(groups.items()):
@@ -104,9 +108,15 @@ def due(db: StoreConnection) -> Counter[tuple[str, str]]:
     return Counter({lane: count for lane, count in found.items() if lane[1] not in paused})
 
 
-def due_by_queue(db: StoreConnection) -> dict[str, int]:
-    """A known queue with no work counts 0, since an autoscaler cannot read a missing value."""
-    found = dict.fromkeys([*published.queues(db).values(), *lanes.paused(db)], 0)
-    for (_, queue), count in due(db).items():
-        found[queue] = found.get(queue, 0) + count
-    return found
+def by_job_and_queue(
+    db: StoreConnection, names: Mapping[str, str]
+) -> tuple[dict[str, Stats], dict[str, int]]:
+    """Each job's stats, and how much is due in each queue.
+
+    A known queue with no work counts 0, since an autoscaler cannot read a missing value.
+    """
+    due_in_lane = due(db)
+    by_queue = dict.fromkeys([*published.queues(db).values(), *lanes.paused(db)], 0)
+    for (_, queue), count in due_in_lane.items():
+        by_queue[queue] = by_queue.get(queue, 0) + count
+    return gather(db, names, None, due_in_lane), by_queue

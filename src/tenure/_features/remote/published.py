@@ -51,7 +51,7 @@ def _publish(db: StoreConnection, worker: str, rows: list[dict[str, Any]]) -> No
     query = sa.select(_columns.name, _columns.worker, _columns.version, _columns.version_since)
     earlier, now = db.rows(query.add_columns(_columns.published_at)), db.now()
     starting = {row.worker for row in earlier if row.published_at > now - _UNTIL_FIRST_BEAT}
-    live = (_live_workers(db) | starting) - {worker}
+    live = ({each.id for each in workers.live(db)} | starting) - {worker}
     # A worker that restarts with old code must not make that code the newest.
     since = {(row.name, row.version): row.version_since for row in earlier}
     names = {row["name"] for row in rows}
@@ -63,13 +63,10 @@ def _publish(db: StoreConnection, worker: str, rows: list[dict[str, Any]]) -> No
     bulk.insert(db, published_jobs, new, worker=worker, published_at=now)
 
 
-def _live_workers(db: StoreConnection) -> set[str]:
-    return {each.id for each in workers.statuses(db, healthy_for=math.inf) if not each.lost}
-
-
 def _description(db: StoreConnection, name: str) -> str | None:
     rows = db.rows(sa.select(published_jobs).where(_columns.name == name))
-    live = _live_workers(db) if len({row.version for row in rows}) > 1 else set()
+    disagree = len({row.version for row in rows}) > 1
+    live = {each.id for each in workers.live(db)} if disagree else set()
     if of_live := [row for row in rows if row.worker in live]:
         return str(max(of_live, key=lambda row: row.version_since).description)
     return max(rows, key=lambda row: row.published_at).description if rows else None

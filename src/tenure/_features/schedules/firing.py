@@ -10,7 +10,6 @@ from __future__ import annotations
 import copy
 import functools
 import json
-import math
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
@@ -316,7 +315,7 @@ def stranded(db: StoreConnection, jobs: Collection[str], queues: Collection[str]
     query = query.where(runs.c.queue.in_(queues)) if queues else query
     query = query.order_by(runs.c.job, runs.c.due_at).limit(_STRANDED_AT_ONCE)
     found = db.rows(db.dialect.by_index(query, runs, "tenure_runs_status"))
-    live = workers.statuses(db, healthy_for=math.inf) if found else []
+    live = workers.statuses(db) if found else []
     return [id for id, job, queue in found if not any(each.serves(job, queue) for each in live)]
 
 

@@ -19,7 +19,7 @@ from prometheus_client.registry import Collector
 from tenure._api.app import App
 from tenure._features.monitoring import metrics, overview
 from tenure._features.monitoring.metrics import Total
-from tenure._features.monitoring.stats import due_by_queue
+from tenure._features.monitoring.stats import by_job_and_queue
 from tenure._model.states import Health, endings
 from tenure._runs.runtime import runtime_of
 
@@ -46,11 +46,12 @@ class _Gathered(Collector):
 
 
 def text(app: App) -> bytes:
-    stats = app.stats()
-    return generate_latest(_Gathered([*_gauges(app, stats), *_totals(app, stats)]))
+    runtime = runtime_of(app)
+    stats, due = runtime.database.read(by_job_and_queue, runtime.registry.job_names())
+    return generate_latest(_Gathered([*_gauges(app, stats, due), *_totals(app, stats)]))
 
 
-def _gauges(app: App, stats: Mapping[str, object]) -> Iterator[Metric]:
+def _gauges(app: App, stats: Mapping[str, object], due: dict[str, int]) -> Iterator[Metric]:
     names = runtime_of(app).registry.job_names()
     for name, (field, meaning) in _FROM_STATS.items():
         values = {job: getattr(numbers, field) or 0 for job, numbers in stats.items()}
@@ -61,8 +62,7 @@ def _gauges(app: App, stats: Mapping[str, object]) -> Iterator[Metric]:
         (Health.SLOW, "Running runs that have not advanced for much longer than usual."),
     ):
         yield _gauge(f"{health}_runs", meaning, _JOB, {job: held[job, health] for job in stats})
-    due = {job.queue: 0 for job in runtime_of(app).registry.declared.values()}
-    due |= runtime_of(app).database.read(due_by_queue)
+    due = {job.queue: 0 for job in runtime_of(app).registry.declared.values()} | due
     yield _gauge("due", "Work that a new worker could begin now.", "queue", due)
     paused = dict.fromkeys(overview.paused_queues(app), 1)
     yield _gauge("queue_paused", "1 while paused.", "queue", paused)
