@@ -3,7 +3,7 @@
 import pytest
 
 import tenure
-from tenure._features.hooks import calling
+from tenure._features import hooks
 from tenure._features.monitoring.doctor import examine
 from tenure._model.hidden_runs import ON_FINISH
 from tenure._runs.purging import purge_batch
@@ -36,7 +36,7 @@ def failed_hooks(sandbox):
 @pytest.fixture
 def down(sandbox, monkeypatch):
     """The app's hook fails, for good, until this list is emptied."""
-    monkeypatch.setattr(calling.declaration(ON_FINISH), "retries", 0)
+    monkeypatch.setattr(hooks.declaration(ON_FINISH), "retries", 0)
 
     @sandbox.app.on_finish
     def tell(run):

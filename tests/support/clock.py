@@ -3,7 +3,7 @@
 import mmap
 import struct
 
-from tenure._testing.clock import MovableClock
+from tenure._testing.inline import MovableClock
 
 _SECONDS = struct.Struct("d")
 

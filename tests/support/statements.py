@@ -12,7 +12,7 @@ import sqlalchemy as sa
 
 from tenure._db import database
 from tenure._db.dialects.base import Dialect
-from tenure._testing.clock import MovableClock
+from tenure._testing.inline import MovableClock
 from tests.support.selection import kind_of
 
 

@@ -18,8 +18,7 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, TypeVar, Unpack, overload
 
 from tenure._api import on_use
-from tenure._api.job import Job
-from tenure._api.remote import RemoteStarter
+from tenure._api.job import Job, RemoteStarter
 from tenure._api.run import Run, read_run, snapshot_of
 from tenure._api.schedule import Schedule, schedule_of
 from tenure._model.hidden_runs import ON_FINISH, ON_PURGE
@@ -40,7 +39,7 @@ if TYPE_CHECKING:
     from tenure._api.selection import Selection
     from tenure._features.locks.lock import Lock, LockName
     from tenure._features.monitoring.stats import Stats
-    from tenure._features.resources.resource import Resource
+    from tenure._features.resources import Resource
     from tenure._runs.reading.filters import FilterOptions
 
 P = ParamSpec("P")
@@ -203,7 +202,7 @@ class App(Handle):
         first use, on no run's budget, and closes it at its exit. If it has not yielded within
         `timeout`, the runs that wait for it end `timed_out`.
         """
-        from tenure._features.resources.resource import Resource
+        from tenure._features.resources import Resource
 
         limit = seconds(timeout, "timeout", positive=True)
         if function is None:

@@ -3,10 +3,10 @@
 import sqlalchemy as sa
 
 from tenure._db import schema
+from tenure._features import hooks
 from tenure._features.children import children, endings, resumes
 from tenure._features.children.plain_starts import PlainStarts
 from tenure._features.files import files, storage
-from tenure._features.hooks import calling, hook_runs, on_purge
 from tenure._features.keys import busy_keys, lines
 from tenure._features.limits import admission
 from tenure._features.messages import findings as message_findings
@@ -25,7 +25,7 @@ from tenure._runs.starting.starter import Starter
 
 moves.AFTER_END += [
     moves.AfterEnd(sa.false(), failures.record),
-    moves.AfterEnd(hook_runs.HAS_ON_FINISH, hook_runs.queue_on_finish),
+    moves.AfterEnd(hooks.HAS_ON_FINISH, hooks.queue_on_finish),
     moves.AfterEnd(forwarding.RECEIVES, forwarding.after_end),
     moves.AfterEnd(lines.HAS_LINE, lines.after_end),
 ]
@@ -53,13 +53,13 @@ parts.PARTS += [
     Part(schema.revisits, "while_needed"),
 ]
 parts.NEEDED_UNTIL.append(children.needed_until)
-purging.KEEP_RULES.append(hook_runs.with_final_keeps)
+purging.KEEP_RULES.append(hooks.with_final_keeps)
 purging.BEFORE_PURGE += [
     purging.BeforePurge(forwarding.passing_on, forwarding.not_passed_on_yet),
-    purging.BeforePurge(on_purge.owed, on_purge.call_or_queue),
+    purging.BeforePurge(hooks.owed_on_purge, hooks.call_or_queue),
 ]
 
-runtime.HIDDEN_JOBS += [calling.hidden_jobs, firing.hidden_jobs]
+runtime.HIDDEN_JOBS += [hooks.hidden_jobs, firing.hidden_jobs]
 diagnoses.FAULT_FINDERS["schedule"] = findings.faults
 diagnoses.FAULT_FINDERS["unread_messages"] = message_findings.unread
 diagnoses.FAULT_FINDERS["slow_replay"] = message_findings.slow

@@ -12,11 +12,10 @@ import typer
 from tenure._cli import (
     actions,
     admin,
-    checking,
     common,
+    following,
     health,
     locks,
-    output,
     reporting,
     schedules,
     working,
@@ -52,17 +51,7 @@ def _build() -> typer.Typer:
         rich_markup_mode=None,
     )
     cli.callback()(_options)
-    for commands in (
-        working,
-        reporting,
-        output,
-        actions,
-        schedules,
-        locks,
-        health,
-        checking,
-        admin,
-    ):
+    for commands in (working, reporting, following, actions, schedules, locks, health, admin):
         commands.register(cli)
     return cli
 

@@ -12,8 +12,18 @@ import typer
 
 from tenure._api.run import Run
 from tenure._api.run_json import format_before
-from tenure._cli.common import FAILED, By, Json, RunId, get_app, person, print_json, say, warn
-from tenure._cli.filters import with_filters
+from tenure._cli.common import (
+    FAILED,
+    By,
+    Json,
+    RunId,
+    get_app,
+    person,
+    print_json,
+    say,
+    warn,
+    with_filters,
+)
 from tenure._features.monitoring.wording import counted
 from tenure._model.states import Action
 from tenure._runs.reading.filters import FilterOptions

@@ -1,4 +1,4 @@
-"""Showing a run's progress and output, on stderr, until it has ended or needs review."""
+"""Following a run's progress and output until it has ended or needs review."""
 
 from __future__ import annotations
 
@@ -6,18 +6,34 @@ import contextlib
 import json
 import sys
 import time
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from tenure._api import on_use
 from tenure._api.run import Run, at_rest, result_json
 from tenure._api.run_json import as_json
-from tenure._cli import output
-from tenure._cli.common import FAILED, print_json, print_result, safe, warn
+from tenure._cli.common import (
+    FAILED,
+    Json,
+    RunId,
+    get_app,
+    print_json,
+    print_result,
+    safe,
+    say,
+    warn,
+)
 from tenure._db.errors import Outage
 from tenure._features.monitoring.wording import span
+from tenure._model.reports import OutputItem
+from tenure._model.values import codec
+from tenure._runs.runtime import runtime_of
 from tenure.errors import Busy, NoResult
+
+if TYPE_CHECKING:
+    from tenure._features.output.reading import Reader
 
 Show = Callable[[Run[Any], str | None], None]
 
@@ -33,7 +49,7 @@ def follow(
     from tenure._features.monitoring.overview import is_wrong_schema
 
     why, explained, last = None, time.monotonic(), False
-    print_output = output.echo(run)
+    print_output = echo(run)
     with _bar() if sys.stderr.isatty() else _lines() as show:
         while not at_rest(run) and not last:
             show(run, why)
@@ -143,3 +159,70 @@ def _lines() -> Iterator[Show]:
             shown, shown_at, last_line = now, time.monotonic(), line
 
     yield show
+
+
+# Output
+
+
+def register(cli: typer.Typer) -> None:
+    cli.command()(output)
+
+
+def output(
+    ctx: typer.Context,
+    id: RunId,
+    follow: Annotated[
+        bool, typer.Option("--follow", help="Go on until the run ends or needs review.")
+    ] = False,
+    json: Json = False,
+) -> None:
+    """Print what a run has emitted, an item on each line."""
+    reader = _reader(get_app(ctx).get(id), follow)
+    printer = _Printer(say)
+    while not reader.done:
+        if json:
+            for item in reader.read():
+                say(on_use.output.item_json(item))
+        else:
+            printer.print(reader.read())
+        time.sleep(reader.pause)
+
+
+def echo(run: Run[Any]) -> Callable[[], None]:
+    """Returns a function that prints the run's new items on stderr, beside its progress."""
+    reader = _reader(run, follow=True)
+    # Indented, so that no line of the job's can pass for one of ours.
+    printer = _Printer(lambda line: warn(f"    {line}"))
+
+    def print_new() -> None:
+        with contextlib.suppress(NoResult):
+            printer.print(reader.read())
+            while reader.behind and not reader.hindered:
+                printer.print(reader.read())
+
+    return print_new
+
+
+def _reader(run: Run[Any], follow: bool) -> Reader:
+    return on_use.output.Reader(runtime_of(run), run.id, follow=follow, load=codec.plain_json)
+
+
+class _Printer:
+    def __init__(self, write: Callable[[str], None]) -> None:
+        self._write = write
+        self._printed_up_to = 0
+
+    def print(self, items: Iterable[OutputItem]) -> None:
+        for item in items:
+            if item.missed:
+                warn(f"{item.missed:,} items are missing here: a run keeps its newest 50 MB.")
+            elif item.withdraws:
+                if count := sum(seq <= self._printed_up_to for seq in item.withdraws):
+                    warn(f"Work is being done again. It withdraws {count:,} of the items above.")
+            else:
+                self._printed_up_to = item.seq
+                if isinstance(value := json.loads(item.value), str):
+                    for line in value.splitlines() or [""]:
+                        self._write(line.expandtabs())
+                else:
+                    print_result(item.value, write=self._write)

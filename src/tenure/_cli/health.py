@@ -1,31 +1,33 @@
-"""How the jobs are doing, and what is stuck."""
+"""Commands that say how the jobs are doing, what is stuck, and whether a deploy is safe."""
 
 from __future__ import annotations
 
+import contextlib
+import sys
 from dataclasses import asdict
 from itertools import groupby
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tenure._cli.common import FAILED, Json, get_app, print_json, print_table, say
-from tenure._features.monitoring.wording import span
+from tenure._cli.common import FAILED, Json, get_app, print_json, print_table, require_target, say
+from tenure._features.monitoring.wording import counted, span
 from tenure._runs.runtime import runtime_of
 from tenure._util.text import checked
 from tenure._util.units import seconds
 
 if TYPE_CHECKING:
     from tenure._api.app import App
+    from tenure._api.deploy_check import Report
     from tenure._features.monitoring.doctor import Finding
 
 _SHOWN = 3
-"""Findings of one kind, so that the report fits a screen."""
+"""How many findings or ids of one kind are printed, so that a report fits a screen."""
 
 
 def register(cli: typer.Typer) -> None:
-    cli.command()(stats)
-    cli.command()(limits)
-    cli.command()(doctor)
+    for command in (stats, limits, doctor, check):
+        cli.command()(command)
 
 
 def stats(ctx: typer.Context, json: Json = False) -> None:
@@ -175,3 +177,47 @@ def _summary(app: App) -> str:
 
 def _wait(duration: float | None) -> str | None:
     return None if duration is None else span(duration)
+
+
+_HEADINGS = {
+    "diverged": "Would stray",
+    "other_wait": "Would wait for another name",
+    "arguments": "Arguments no longer fit",
+    "records": "Records no longer fit",
+    "job_gone": "Job is gone",
+    "cannot_tell": "Cannot tell",
+}
+
+
+def check(
+    ctx: typer.Context,
+    job: Annotated[str | None, typer.Option("--job", metavar="JOB", help="Only this job.")] = None,
+    json: Json = False,
+) -> None:
+    """Before a deploy, replay the active runs with this code, and change nothing."""
+    from tenure._api import deploy_check
+
+    require_target(ctx)
+    app = get_app(ctx)
+    with contextlib.redirect_stdout(sys.stderr):  # for what the jobs print
+        report = deploy_check.check(app, job)
+    if json:
+        print_json({"ok": report.ok, **asdict(report)})
+    else:
+        _print_check(report)
+    if not report.ok:
+        raise typer.Exit(FAILED)
+
+
+def _print_check(report: Report) -> None:
+    for group in report.groups:
+        say(f"{_HEADINGS[group.kind]}: {counted(len(group.runs), 'run')} of {group.job}")
+        say(f"  {group.message}")
+        say(f"  {' '.join(group.runs[:_SHOWN])}{' ...' * (len(group.runs) > _SHOWN)}")
+        say()
+    listed = sum(len(group.runs) for group in report.groups)
+    unknown = sum(len(group.runs) for group in report.groups if group.kind == "cannot_tell")
+    say(
+        f"Checked {counted(report.checked, 'run')}: {report.checked - listed:,} sound, "
+        f"{listed - unknown:,} at fault, {unknown:,} cannot tell."
+    )

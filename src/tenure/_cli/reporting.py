@@ -23,8 +23,8 @@ from tenure._cli.common import (
     print_table,
     say,
     warn,
+    with_filters,
 )
-from tenure._cli.filters import with_filters
 from tenure._model.reports import RunRecord
 from tenure._runs.reading.filters import FilterOptions
 from tenure._util.text import cleaned, masked, secrets_in

@@ -14,11 +14,11 @@ import sqlalchemy as sa
 
 from tenure._db.connection import StoreConnection, built_once, number_param, text_param
 from tenure._db.dialects.base import Dialect
+from tenure._db.schema import failed_evictions as failed
 from tenure._db.schema import runs, workers
-from tenure._model.attempts import SERVICES, presence_lock, service_lock
-from tenure._model.liveness import is_lost
+from tenure._model.attempts import SERVICES, is_lost, presence_lock, service_lock
 from tenure._model.states import HELD
-from tenure._runs import failed_evictions
+from tenure._util.logs import warn_sparingly
 from tenure._util.text import cleaned
 from tenure._util.units import SECOND
 
@@ -69,7 +69,9 @@ def register(db: StoreConnection, identity: dict[str, Any]) -> None:
     db.change(statement, **identity, registered_at=now, beat_at=now, node=db.dialect.home.node)
     if db.dialect.locks_end_with_connection:
         # It may have been given up for lost, and the locks that it holds now are not stale.
-        failed_evictions.forget(db, [presence_lock(identity["id"]), *service_locks(identity["id"])])
+        _forget_failed_evictions(
+            db, [presence_lock(identity["id"]), *service_locks(identity["id"])]
+        )
 
 
 def remove(db: StoreConnection, worker: str) -> None:
@@ -145,8 +147,29 @@ def evict(db: StoreConnection, lock_names: Collection[str]) -> None:
         cause, give_up = cleaned(str(error.orig).partition("\n")[0], 300), 0.0
     while db.dialect.locks_end_with_connection and (left := db.dialect.held(db, lock_names)):
         if time.monotonic() > give_up:
-            return failed_evictions.record(db, left, cause)
+            return _note_failed_evictions(db, left, cause)
         time.sleep(0.01)
+
+
+def _note_failed_evictions(db: StoreConnection, lock_names: Collection[str], cause: str) -> None:
+    warn_sparingly("A stale worker's connection could not be ended, and keeps its locks. %s", cause)
+    known = [name for (name,) in db.rows(sa.select(failed.c.lock_name))]
+    if known and (gone := set(known) - db.dialect.held(db, known)):
+        _forget_failed_evictions(db, gone)
+    now = db.now()
+    rows = [{"lock_name": name, "at": now, "cause": cause} for name in sorted(lock_names)]
+    db.each(db.dialect.upsert(failed, lambda new: {"cause": new.cause}), rows)
+
+
+def _forget_failed_evictions(db: StoreConnection, lock_names: Collection[str]) -> None:
+    db.change(sa.delete(failed).where(failed.c.lock_name.in_(list(lock_names))))
+
+
+def failed_evictions(db: StoreConnection) -> Sequence[Any]:
+    """The `lock_name`, `at` and `cause` of each, oldest first."""
+    rows = db.rows(sa.select(failed).order_by(failed.c.at, failed.c.lock_name))
+    held = db.dialect.held(db, [row.lock_name for row in rows]) if rows else ()
+    return [row for row in rows if row.lock_name in held]
 
 
 def evict_holder(

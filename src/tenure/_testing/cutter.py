@@ -1,4 +1,4 @@
-"""Watches an attempt in a sandbox, and cuts it short as a kill would."""
+"""Watching an attempt in a sandbox: cutting it short as a kill would, or checking a replay."""
 
 from __future__ import annotations
 
@@ -6,7 +6,9 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from tenure._attempt.attempt import Attempt, Observer
-from tenure._attempt.stops import LOST
+from tenure._attempt.journal.journal import Journal
+from tenure._attempt.stops import LOST, YIELDED
+from tenure._model.outcome import AttemptOutcome
 from tenure._model.states import CANCEL_FORCED
 from tenure._runs import workers
 
@@ -63,3 +65,64 @@ class Cutter(Observer):
                 break
             self._attempt.pause(0.005)
         raise self._attempt.abort(LOST)
+
+
+class PathProof:
+    """What has been seen of some runs, each of which is replayed at once whenever it would wait."""
+
+    def __init__(self) -> None:
+        self.answered: dict[tuple[str, str], bool] = {}
+        """For each function that a run has called, by its name: whether it returned a value."""
+        self.due: dict[str, str] = {}
+        """The runs whose next attempt is such a replay, with a description of their wait."""
+
+
+class PathWatcher(Cutter):
+    """Nothing has happened since the attempt before, so a replay has nothing new to do."""
+
+    def __init__(self, attempt: Attempt, applied: dict[str, Any], proof: PathProof) -> None:
+        super().__init__(attempt, lambda point: False, applied)
+        self._proof = proof
+        self._wait = proof.due.pop(attempt.run_id, None)
+        self._fault: str | None = None
+
+    def call_function(self, kind: str, name: str, call: Callable[[], Any]) -> Any:
+        answered, key = self._proof.answered, (self._attempt.run_id, name)
+        if self._replaying:
+            if answered.get(key, True):
+                self._fail(f"it called the function of the {kind} {name!r} again")
+            return None  # Last time it raised or was cancelled. This must not sway the job.
+        answered[key] = False
+        result = call()
+        answered[key] = True
+        return result
+
+    def began(self, kind: str, name: str) -> None:
+        if self._replaying and (self._attempt.run_id, name) not in self._proof.answered:
+            self._fail(f"it began the {kind} {name!r}, which it had not begun before")
+
+    def conclude(self, outcome: AttemptOutcome) -> AttemptOutcome:
+        """The outcome to record. Raises `AssertionError` if this was a replay, and it strayed."""
+        __tracebackhide__ = True
+        if self._fault is None and self._replaying and outcome.kind != "waiting":
+            how = outcome.cause or outcome.message or f"It ended as {outcome.kind}."
+            self._fault = f"it did not get back to that wait. {how.rstrip('.')}"
+        if self._fault is not None:
+            raise AssertionError(
+                f"The job {self._attempt.job.name} was replayed while {self._wait}, and "
+                f"{self._fault}. Whatever decides a job's path belongs in a step."
+            )
+        if outcome.kind != "waiting" or self._wait is not None:
+            return outcome
+        described = outcome.message or ""
+        self._proof.due[self._attempt.run_id] = described.replace("W", "w", 1).rstrip(".")
+        return YIELDED
+
+    @property
+    def _replaying(self) -> bool:
+        journal = Journal.find(self._attempt)
+        return self._wait is not None and not (journal is not None and journal.caught_up)
+
+    def _fail(self, fault: str) -> NoReturn:
+        self._fault = self._fault or fault
+        raise self._attempt.abort(YIELDED)

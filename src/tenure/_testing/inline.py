@@ -1,40 +1,69 @@
-"""A worker in the test's own process. It claims, executes and records as a real one does."""
+"""A worker in the test's own process, and its clock. It works runs as a real worker does."""
 
 from __future__ import annotations
 
 import contextvars
 import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
+
+import sqlalchemy as sa
 
 from tenure._api.app import App
 from tenure._api.executor import Executor, ticking
+from tenure._api.run import Run
 from tenure._attempt.error_reports import log_failure
 from tenure._attempt.stops import YIELDED
-from tenure._features.children import deadlocks
+from tenure._db.connection import StoreConnection
+from tenure._db.dialects.base import Dialect
+from tenure._features.children import deadlocks, trees
 from tenure._features.keys.settling import LineSettler
 from tenure._features.messages.forwarding import Forwarder
 from tenure._features.messages.receiving import Receiver
-from tenure._features.waits import revisits
+from tenure._features.waits import revisits, waits
+from tenure._features.waits.waits import Wait
 from tenure._model.attempts import AttemptRecord, Claim, Report
 from tenure._model.hidden_runs import is_hidden
 from tenure._model.limits import Limit
 from tenure._model.messages import AttemptMessage
 from tenure._model.start_request import lane_of
+from tenure._model.states import AT_REST, Status
+from tenure._model.waits import earliest
 from tenure._runs.claiming import lanes
 from tenure._runs.claiming.claims import Claimer
 from tenure._runs.claiming.lanes import Lane
 from tenure._runs.ending import attempt_ends, timer
+from tenure._runs.rows import RunRow
 from tenure._runs.runtime import runtime_of
-from tenure._testing.cutter import WORKER_NAME, Cutter
-from tenure._testing.paths import PathProof, PathWatcher
+from tenure._testing.cutter import WORKER_NAME, Cutter, PathProof, PathWatcher
 from tenure._util.awaiting import outside_a_loop
-from tenure._util.units import micros
+from tenure._util.clock import Clock
+from tenure._util.units import SECOND, micros
 
 _ATTEMPTS_LIMIT = 1000
 _WAITS_LIMIT = 2000
+
+
+class MovableClock(Clock):
+    ahead = 0.0
+
+    def monotonic(self) -> float:
+        return super().monotonic() + self.ahead
+
+    def wall(self) -> int:
+        return super().wall() + micros(self.ahead)
+
+    def skip(self, duration: float) -> float:
+        self.ahead += duration
+        return 0.0
+
+    def govern(self, dialect: Dialect) -> None:
+        """Moves the database's clock too. SQLite has none but this one."""
+        if dialect.has_server:
+            ahead = sa.bindparam("ahead", callable_=lambda: micros(self.ahead), type_=sa.BigInteger)
+            dialect.now = dialect.now + ahead
 
 
 class InlineWorker:
@@ -151,3 +180,73 @@ class InlineWorker:
         spent = (claim.spent or 0) + micros(max(0.0, took - attempt.excused))
         is_child = claim.parent is not None
         return AttemptRecord(*claim[:3], outcome, took, report, spent=spent, is_child=is_child)
+
+
+# Working one run and its descendants to a standstill
+
+
+R = TypeVar("R")
+
+
+def finish(
+    worker: InlineWorker,
+    clock: MovableClock,
+    run: Run[R],
+    signals: Mapping[str, Any] | None = None,
+    messages: list[Any] | None = None,
+) -> Run[R]:
+    """Returns once the run has ended, or needs a person, a sender or another tree to go on.
+
+    With `signals`, each is sent when it is waited for, and the clock skips to other timeouts.
+    Each of `messages` is taken off that list and sent when a message is waited for.
+    """
+    database = runtime_of(run).database
+    while True:
+        worker.catch_up()
+        if (run := run.refresh()).status in AT_REST:
+            return run
+        active = database.read(trees.active, run.id)
+        # A child that was started by name stays pending: its code is not here.
+        known = [row for row in active if row.job in runtime_of(run).registry.declared]
+        if ready := [row for row in known if row.status == Status.PENDING and row.ready]:
+            worked = [worker.work_on(row) for row in ready]
+            if not any(worked) and active == database.read(trees.active, run.id):
+                raise AssertionError(f"Run {ready[0].id} cannot begin: its queue is paused.")
+            continue
+        parked = database.read(waits.read, [row.id for row in active])
+        asked = {run_id: each.waits for run_id, each in parked.items()}
+        if _send(run, asked, signals or {}, messages or []):
+            continue
+        due = earliest(
+            _goes_on_at(row, asked.get(row.id, ()), signals is not None) for row in known
+        )
+        if due is not None:
+            clock.skip(max(0, due - database.read(StoreConnection.now) + 1) / SECOND)
+        elif not worker.sweep():
+            return run
+
+
+def _send(
+    root: Run[Any],
+    asked: Mapping[str, tuple[Wait, ...]],
+    signals: Mapping[str, Any],
+    messages: list[Any],
+) -> bool:
+    for run_id, every in asked.items():
+        for wait in every:
+            if wait.takes_messages and messages:
+                runtime_of(root).get_run(run_id).send(messages.pop(0), by="test")
+                return True
+            for name in filter(signals.__contains__, wait.signal_names):
+                runtime_of(root).get_run(run_id).signal(name, signals[name], by="test")
+                return True
+    return False
+
+
+def _goes_on_at(row: RunRow, asked: tuple[Wait, ...], timeouts: bool) -> int | None:
+    if row.status == Status.PENDING:
+        return row.due_at
+    if not timeouts and any(wait.signal_names or wait.takes_messages for wait in asked):
+        return None  # The test may be about to send it.
+    # Only other trees can make room.
+    return earliest(wait.until for wait in asked if wait.kind != "room")

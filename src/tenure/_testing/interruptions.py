@@ -18,8 +18,8 @@ from tenure._features.children import children, trees
 from tenure._model.outcome import AttemptOutcome
 from tenure._model.states import FINAL, Status
 from tenure._runs.runtime import runtime_of
+from tenure._testing.cutter import PathProof
 from tenure._testing.inline import InlineWorker
-from tenure._testing.paths import PathProof
 from tenure._util.awaiting import outside_a_loop
 
 Check = Callable[[Run[Any]], object]

@@ -11,14 +11,13 @@ from typing import Any, ParamSpec, Self, TypeVar
 from tenure._api.app import App
 from tenure._api.job import Job
 from tenure._api.run import Run, stored_arguments
-from tenure._features.resources import resource as resources
+from tenure._features import resources
 from tenure._features.schedules.scheduler import Scheduler
 from tenure._model.attempts import Claim
 from tenure._runs.runtime import runtime_of
 from tenure._runs.starting.starter import declaration_of
-from tenure._testing import interruptions, trees
-from tenure._testing.clock import MovableClock
-from tenure._testing.inline import InlineWorker
+from tenure._testing import inline, interruptions
+from tenure._testing.inline import InlineWorker, MovableClock
 from tenure._util.units import Duration, seconds
 from tenure.errors import InvalidArguments
 
@@ -59,7 +58,7 @@ class Sandbox:
         It returns once the run has ended, needs review, or waits for a signal or a message.
         """
         self._require_own(job)
-        return trees.finish(self._worker, self._clock, job.start(*args, **kwargs))
+        return inline.finish(self._worker, self._clock, job.start(*args, **kwargs))
 
     def work(self) -> list[Run[Any]]:
         """Works all that is due, hooks and schedules included. Returns the runs concerned."""
@@ -141,7 +140,7 @@ class Sandbox:
             runtime_of(self.app).database,
             self._worker,
             begin,
-            lambda run: trees.finish(self._worker, self._clock, run, signals or {}, unsent),
+            lambda run: inline.finish(self._worker, self._clock, run, signals or {}, unsent),
             check_conversation,
             check_undone,
             reset,

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from tenure._attempt.error_reports import is_failure
 from tenure._attempt.stops import CANCELLED, LOST, excusing
-from tenure._features.hooks import calling
+from tenure._features import hooks
 from tenure._model.attempts import (
     STOP_REQUESTS,
     AttemptRecord,
@@ -67,7 +67,7 @@ class ActiveAttempt:
         self.began = began
         self._send = send
         if claim.kind in HOOK_KINDS:
-            self.stage_deadline = began + calling.BUDGET
+            self.stage_deadline = began + hooks.BUDGET
 
     def request_stop(self, request: StopRequest, now: float) -> None:
         """Passes the request on, unless an equal or a stronger one was made before."""

@@ -2,30 +2,39 @@
 
 from __future__ import annotations
 
+import json
 import sys
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
 
 from django.apps import apps
+from django.conf import settings
 from django.core import checks
 from django.core.exceptions import ImproperlyConfigured
 from django.utils import timezone
 
 from tenure._api.context import Context
+from tenure._api.run import Run
 from tenure._attempt.attempt import Attempt
 from tenure._attempt.stops import LOST
 from tenure._model.attempts import current_attempt
 from tenure._model.outcome import Facts, decide
+from tenure._model.values import codec
 from tenure._runs.registry import Middleware
-from tenure.django import _results
+from tenure._util.logs import warn_sparingly
 from tenure.django._app import app, runtime
 from tenure.django._task_api import (
     BaseTaskBackend,
+    InvalidTask,
+    InvalidTaskBackend,
     Task,
     TaskContext,
+    TaskError,
+    TaskResult,
     TaskResultDoesNotExist,
     TaskResultStatus,
     normalize_json,
@@ -35,6 +44,9 @@ from tenure.django._task_api import (
     task_started,
 )
 from tenure.errors import NoResult, NotFound
+
+if TYPE_CHECKING:
+    from tenure._db.connection import StoreConnection
 
 _declared: dict[str, Any] = {}
 """Tasks by their path, which is their job's name."""
@@ -94,14 +106,14 @@ class Backend(BaseTaskBackend):  # type: ignore[misc]
             queue=task.queue_name, priority=int(task.priority), at=at
         )
         values = {"args": normalize_json(args), "kwargs": normalize_json(kwargs)}
-        run = job.start(**values, using=_results.choices(task, self.alias))
-        result = _results.of_new(task, run, values, self.alias)
+        run = job.start(**values, using=_choices(task, self.alias))
+        result = _new_result(task, run, values, self.alias)
         task_enqueued.send(type(self), task_result=result)
         return result
 
     def get_result(self, result_id: str) -> Any:
         try:
-            return _results.read(str(result_id), _find)
+            return _read_result(str(result_id), _find)
         except (NotFound, NoResult) as error:
             raise TaskResultDoesNotExist(str(error)) from None
 
@@ -140,7 +152,7 @@ def _perform(
     using: dict[str, Any] | None = None,
 ) -> Any:
     attempt, call = current_attempt.get(), _call.get()
-    result = call.result = attempt.persist(lambda: _results.read(ctx.run_id, _find))
+    result = call.result = attempt.persist(lambda: _read_result(ctx.run_id, _find))
     task = result.task
     task_started.send(type(task.get_backend()), task_result=result)
     context = [TaskContext(task_result=result)] if task.takes_context else []
@@ -169,16 +181,112 @@ def _send_finished(attempt: Attempt, call: _Call) -> None:
     decision = decide(
         outcome, Facts(on_interrupt=attempt.job.on_interrupt, cancel_asked=cancel_asked)
     )
-    status = _results.STATUSES[decision.status]
+    status = STATUSES[decision.status]
     if status == TaskResultStatus.READY:
         return
-    _results.update(result, status=status, finished_at=timezone.now(), _return_value=call.value)
+    _update(result, status=status, finished_at=timezone.now(), _return_value=call.value)
     if status == TaskResultStatus.FAILED:
         trace = outcome.trace or decision.message or ""
-        result.errors.append(_results.error_of(trace, outcome.error_type))
+        result.errors.append(_error_of(trace, outcome.error_type))
     # Receivers, Django's own among them, take the error from `sys.exc_info()`.
     task_finished.send_robust(type(result.task.get_backend()), task_result=result)
 
 
 runtime.registry.middleware.append(Middleware(_announcing, built_in=True))
 runtime.after_finding_jobs.append(_declare_tasks_of_other_backends)
+
+
+# A run, in the form of Django's `TaskResult`
+
+
+STATUSES = {
+    **dict.fromkeys(("pending", "waiting"), TaskResultStatus.READY),
+    **dict.fromkeys(("running", "cancel_requested"), TaskResultStatus.RUNNING),
+    "completed": TaskResultStatus.SUCCESSFUL,
+    **dict.fromkeys(("failed", "cancelled", "timed_out", "needs_review"), TaskResultStatus.FAILED),
+}
+
+
+def _choices(task: Any, backend: str) -> dict[str, Any]:
+    """What `task.using` may have changed, and the run's own columns do not give back."""
+    run_after = task.run_after and task.run_after.isoformat()
+    return {"backend": backend, "priority": task.priority, "run_after": run_after}
+
+
+def _new_result(task: Any, run: Run[Any], values: Mapping[str, Any], backend: str) -> Any:
+    return TaskResult(
+        task=task,
+        id=run.id,
+        status=_status(run),
+        enqueued_at=_local(run.created_at),
+        started_at=_local(run.started_at),
+        finished_at=_local(run.finished_at),
+        last_attempted_at=None,
+        args=values.get("args") or [],
+        kwargs=values.get("kwargs") or {},
+        backend=backend,
+        errors=[],
+        worker_ids=[],
+    )
+
+
+def _status(run: Run[Any]) -> Any:
+    # Django has no word for a task that has begun and waits, so it counts as running.
+    begun = run.status == "waiting" and run.attempt > 0
+    return TaskResultStatus.RUNNING if begun else STATUSES[run.status]
+
+
+def _read_result(run_id: str, find_task: Callable[[str], Any]) -> Any:
+    run, values, starts, errors, value = runtime.database.read(_gather, run_id)
+    task, using = find_task(run.job), dict(values.get("using") or {})
+    if using.get("run_after"):
+        using["run_after"] = datetime.fromisoformat(using["run_after"])
+    # The settings may have lost that queue or that backend since.
+    try:
+        task = task.using(queue_name=run.queue, **using)
+    except (InvalidTask, InvalidTaskBackend) as error:
+        warn_sparingly("The result of run %s shows its task's defaults: %s", run.id, error)
+    result = _new_result(task, run, values, task.backend)
+    result.worker_ids.extend(event.by for event in starts)
+    result.errors.extend(errors.values())
+    if result.status == TaskResultStatus.FAILED and run.attempt not in errors:
+        result.errors.append(_error_of(run.message or f"The run is {run.status}."))
+    _update(
+        result, last_attempted_at=_local(starts[-1].at) if starts else None, _return_value=value
+    )
+    return result
+
+
+def _gather(
+    db: StoreConnection, run_id: str
+) -> tuple[Run[Any], Any, list[Any], dict[int, Any], Any]:
+    from tenure._runs.reading import reads
+
+    run = runtime.make_run(reads.get(db, run_id))
+    values = json.loads(codec.plain_json(reads.arguments(db, run_id)))
+    # The run may move on between these reads, so each is cut back to what the first one saw.
+    events = reads.history(db, run_id) if run.attempt else []
+    starts = [event for event in events if event.kind == "started" and event.attempt <= run.attempt]
+    ended = run.attempt - (STATUSES[run.status] == TaskResultStatus.RUNNING)
+    found = reads.diagnostic_rows(db, run_id) if ended else []
+    failed = [row for row in found if row.trace and row.attempt <= ended]
+    errors = {row.attempt: _error_of(row.trace, row.error_type) for row in failed}
+    value = json.loads(reads.result(db, run_id)) if run.status == "completed" else None
+    return run, values, starts, errors, value
+
+
+def _update(result: Any, **fields: Any) -> None:
+    for name, value in fields.items():
+        object.__setattr__(result, name, value)
+
+
+def _error_of(trace: str, error_type: str | None = None) -> Any:
+    """An end that no exception caused, such as a kill or a cancel, is a `TenureError`."""
+    path = error_type or "tenure.errors.TenureError"
+    return TaskError(
+        exception_class_path=path if "." in path else f"builtins.{path}", traceback=trace
+    )
+
+
+def _local(moment: datetime | None) -> datetime | None:
+    return moment if moment is None or settings.USE_TZ else timezone.make_naive(moment)

@@ -2,11 +2,11 @@ import sys
 import time
 
 import tenure
-import tenure._features.hooks.calling
+import tenure._features.hooks
 from tests.support.harness import HERE, app, signal_test
 
 if "pytest" not in sys.modules:
-    tenure._features.hooks.calling.BUDGET = 0.5
+    tenure._features.hooks.BUDGET = 0.5
 
 
 @app.job

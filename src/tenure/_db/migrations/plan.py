@@ -19,8 +19,7 @@ from tenure._db.migrations import formats
 from tenure._db.migrations.changes import Alter, Batches, Execute, RequireNoWorkers
 from tenure._db.migrations.ddl import ddl_for
 from tenure._db.schema import PROGRESS_TABLE, VERSION, VERSION_TABLE
-from tenure._model.attempts import presence_lock
-from tenure._model.liveness import is_lost
+from tenure._model.attempts import is_lost, presence_lock
 from tenure._util.units import SECOND
 from tenure.errors import InvalidArguments
 

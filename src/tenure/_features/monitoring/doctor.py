@@ -2,27 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
+import sqlalchemy as sa
+
 from tenure._db.connection import StoreConnection
 from tenure._db.errors import MissingKey
 from tenure._db.migrations import migrate
-from tenure._db.schema import VERSION
+from tenure._db.schema import VERSION, events, runs
 from tenure._features.locks import lock
-from tenure._features.monitoring import diagnoses, health_queries
+from tenure._features.monitoring import diagnoses
 from tenure._features.monitoring.diagnoses import Fleet
 from tenure._features.monitoring.wording import counted, span
 from tenure._model.hidden_runs import describe_job
-from tenure._model.states import Health
-from tenure._runs import failed_evictions, records, workers
+from tenure._model.states import HELD, Health
+from tenure._runs import records, rows, workers
 from tenure._runs.claiming import lanes
 from tenure._runs.ending import timer
 from tenure._runs.parts import PURGED
 from tenure._runs.reading import reads
-from tenure._runs.rows import RunRow
+from tenure._runs.rows import HIDDEN_BY_NAME, RunRow
 from tenure._runs.runtime import Handle, runtime_of
 from tenure._util.units import SECOND
 
@@ -73,22 +75,22 @@ def _database(db: StoreConnection) -> Iterator[Finding]:
 
 
 def _work(db: StoreConnection, max_wait: float) -> list[Finding]:
-    held = health_queries.held(db)
+    held = _held_runs(db)
     fleet = diagnoses.read_fleet(db)
     oldest = _oldest_pending(db)
     overdue = [run for run in oldest if fleet.now - run.due_at > max_wait * SECOND]
     kinds = (
         _split_cluster(db),
-        (_not_evicted(row, fleet.now) for row in failed_evictions.still_open(db)),
+        (_not_evicted(row, fleet.now) for row in workers.failed_evictions(db)),
         (_lost(run.row) for run in held if run.health == Health.LOST),
-        (_in_review(db, run) for run in health_queries.in_review(db, MOST)),
+        (_in_review(db, run) for run in _runs_in_review(db, MOST)),
         _failing_workers(db),
         _without_worker(db, fleet, oldest),
         _unwoken(db, fleet),
         _paused(fleet),
         (_slow(run.row, fleet.now) for run in held if run.health == Health.SLOW),
         _long_waits(db, fleet, overdue),
-        (_failed_hook(run) for run in health_queries.failed_hooks(db, MOST)),
+        (_failed_hook(run) for run in _failed_hook_runs(db, MOST)),
         *(_of_feature(db, fleet, kind) for kind in diagnoses.FAULT_FINDERS),
     )
     return [finding for kind in kinds for finding in islice(kind, MOST)]
@@ -96,8 +98,8 @@ def _work(db: StoreConnection, max_wait: float) -> list[Finding]:
 
 def _oldest_pending(db: StoreConnection) -> list[Any]:
     """For each job and queue with a backlog, the longest-waiting run that an index can find."""
-    found = [health_queries.next_in_lane(db, lane.lane) for lane in lanes.ready_lanes(db)]
-    found += [health_queries.oldest_pending(db, job) for job in reads.jobs_with(db, "pending")]
+    found = [_next_in_lane(db, lane.lane) for lane in lanes.ready_lanes(db)]
+    found += [_oldest_of_job(db, job) for job in reads.jobs_with(db, "pending")]
     oldest: dict[tuple[str, str], Any] = {}
     for run in sorted(filter(None, found), key=lambda run: run.due_at):
         oldest.setdefault((run.job, run.queue), run)
@@ -221,3 +223,48 @@ def _backlog(db: StoreConnection, job: str) -> str:
     count = reads.count(db, ["pending"], [job], COUNT_CAP)
     runs = f"{count:,}+ runs" if count == COUNT_CAP else counted(count, "run")
     return f"{runs} of {describe_job(job)} {'is' if count == 1 else 'are'} pending"
+
+
+# Queries. Each is an index probe or has a limit, so none grows slow.
+
+
+_BY_STATUS = "tenure_runs_status"
+_SHOWN = (runs.c.id, runs.c.job, runs.c.queue, runs.c.due_at, runs.c.reason, runs.c.message)
+
+
+def _held_runs(db: StoreConnection) -> list[reads.Record]:
+    """Every run that has a holder, with its health. Workers' slots bound their number."""
+    query = sa.select(*rows.COLUMNS).where(runs.c.status.in_(HELD))
+    return reads.records(db, rows.fetch(db, db.dialect.by_index(query, runs, _BY_STATUS)))
+
+
+def _runs_in_review(db: StoreConnection, limit: int) -> Sequence[Any]:
+    return _first(db, limit, runs.c.status == "needs_review")
+
+
+def _failed_hook_runs(db: StoreConnection, limit: int) -> Sequence[Any]:
+    """Hidden runs that have failed, and that nobody has rerun."""
+    reruns = sa.select(sa.func.count()).where(
+        events.c.run_id == runs.c.id, events.c.kind == "rerun"
+    )
+    # A run that is itself a rerun begins with one such event.
+    untouched = reruns.scalar_subquery() == sa.case((runs.c.rerun_of.is_(None), 0), else_=1)
+    return _first(db, limit, runs.c.status == "failed", HIDDEN_BY_NAME, untouched)
+
+
+def _oldest_of_job(db: StoreConnection, job: str) -> Any:
+    # With `job` in the ORDER BY as well, MariaDB would sort every pending run of the job.
+    query = sa.select(*_SHOWN).where(runs.c.status == "pending", runs.c.job == job)
+    return db.row(db.dialect.by_index(query.order_by(runs.c.due_at).limit(1), runs, _BY_STATUS))
+
+
+def _next_in_lane(db: StoreConnection, lane: int) -> Any:
+    query = sa.select(*_SHOWN).where(runs.c.ready == sa.literal_column("1"), runs.c.lane == lane)
+    query = query.order_by(runs.c.rank, runs.c.due_at, runs.c.id).limit(1)
+    return db.row(db.dialect.by_index(query, runs, "tenure_runs_ready"))
+
+
+def _first(db: StoreConnection, limit: int, *conditions: Any) -> Sequence[Any]:
+    query = sa.select(*_SHOWN, runs.c.purged).where(*conditions)
+    query = query.order_by(runs.c.job, runs.c.due_at).limit(limit)
+    return db.rows(db.dialect.by_index(query, runs, _BY_STATUS))

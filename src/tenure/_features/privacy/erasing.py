@@ -17,7 +17,7 @@ from tenure._db.connection import StoreConnection
 from tenure._db.errors import Damaged
 from tenure._db.payloads import column_of
 from tenure._db.schema import TEXT, children, diagnostics, events, records, runs, schedules
-from tenure._features.hooks import calling
+from tenure._features import hooks
 from tenure._model.hidden_runs import HOOK_KINDS, ON_PURGE, job_name
 from tenure._model.ids import ID_PATTERN
 from tenure._model.states import FINAL, Status
@@ -101,15 +101,15 @@ def _runs_with(db: StoreConnection, column: sa.Column[str], values: Sequence[str
 
 
 def _call_on_purge(runtime: Runtime, run: RunRow) -> None:
-    hooks = runtime.registry.hooks.of(ON_PURGE, run.job)
-    if run.hooks & ON_PURGE and not hooks and run.job not in runtime.registry.declared:
+    functions = runtime.registry.hooks.of(ON_PURGE, run.job)
+    if run.hooks & ON_PURGE and not functions and run.job not in runtime.registry.declared:
         raise InvalidTransition(
             f"Run {run.id} was not erased: its job has an on_purge hook, which this process has "
             "not imported. Name the app, as in `tenure -A module:app erase`."
         )
-    for name, hook in hooks.items():
+    for name, hook in functions.items():
         try:
-            calling.call(hook, runtime.make_run(rows.Record(run), overdue=True))
+            hooks.call(hook, runtime.make_run(rows.Record(run), overdue=True))
         except Exception as error:
             raise InvalidTransition(
                 f"Run {run.id} was not erased: the on_purge hook {name} raised "

@@ -25,7 +25,7 @@ from tenure._api.executor import Executor
 from tenure._api.loading import load_app
 from tenure._attempt import error_reports
 from tenure._attempt.attempt import Attempt
-from tenure._features.resources import resource
+from tenure._features import resources
 from tenure._model import messages
 from tenure._model.attempts import AttemptId, Claim
 from tenure._model.hidden_runs import HOOK_KINDS
@@ -156,7 +156,7 @@ class Runner:
             select.select([self.channel.link], [], [])
             if attempts := self.listen():
                 self.begin(attempts)
-        resource.close_all()
+        resources.close_all()
         self._log_writer.close(_LOG_WITHIN)
 
     def listen(self) -> list[Attempt]:
@@ -240,7 +240,7 @@ class Isolated(Runner):
     def warm_up(self) -> None:
         super().warm_up()
         self._clean_state = ProcessState()
-        resource.around_opening = self._keeping_a_resource
+        resources.around_opening = self._keeping_a_resource
 
     @contextlib.contextmanager
     def _keeping_a_resource(self) -> Iterator[None]:

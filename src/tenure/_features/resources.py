@@ -17,8 +17,9 @@ from concurrent.futures import Future, wait
 from contextvars import Context, ContextVar
 from typing import Any, Generic, TypeVar, cast
 
+from tenure._attempt.attempt import Attempt, Extension
 from tenure._attempt.error_reports import current_attempt
-from tenure._features.resources.waiting import ResourceWaits
+from tenure._model.messages import AwaitsResource, GotResource
 from tenure._model.outcome import AttemptOutcome
 from tenure._util.awaiting import lasting_tasks, on_thread, outside_a_loop
 from tenure._util.clock import monotonic
@@ -261,3 +262,41 @@ def override(resource: Resource[Any], value: object) -> None:
     if not isinstance(resource, Resource):
         raise invalid("What is overridden", resource, "a function with `@app.resource`")
     _overrides[resource] = value
+
+
+class ResourceWaits(Extension):
+    """Several of a job's tasks may wait at once. That time counts only once."""
+
+    def __init__(self, attempt: Attempt) -> None:
+        super().__init__(attempt)
+        self._lock = threading.Lock()
+        self._waits: list[AwaitsResource] = []
+
+    @contextlib.contextmanager
+    def waiting(self, until: float, late: AttemptOutcome) -> Iterator[None]:
+        """If the block is stuck past `until`, the supervisor kills it and records `late`."""
+        attempt = self._attempt
+        this = AwaitsResource(attempt.id, until, late)
+        with self._lock:
+            if not self._waits:
+                attempt.pause_budgets()
+            self._waits.append(this)
+            self._report_earliest()
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._waits.remove(this)
+                if self._waits:
+                    self._report_earliest()
+                else:
+                    self._resume()
+
+    def _resume(self) -> None:
+        attempt = self._attempt
+        if attempt.stages is not None and attempt.paused_at is not None:
+            attempt.stages.excuse(attempt.paused_at)
+        attempt.host.send(GotResource(attempt.id, attempt.resume_budgets()))
+
+    def _report_earliest(self) -> None:
+        self._attempt.host.send(min(self._waits, key=lambda wait: wait.until))

@@ -1,1 +1,0 @@
-"""Calling `on_finish` and `on_purge` at least once."""
