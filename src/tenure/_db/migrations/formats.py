@@ -1,12 +1,9 @@
-"""Reads the declarations in `versions`, and puts their steps in order."""
+"""The formats that `versions` declares, and the order of their steps."""
 
 from __future__ import annotations
 
-import importlib
-import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass
-from types import ModuleType
 
 from tenure._db.migrations.changes import Changes, Step
 from tenure._db.migrations.versions import format_0001, format_0002, format_0003
@@ -26,21 +23,11 @@ class Stage:
     """The lowest stored version which shows that these steps are done, if that is not their own."""
 
 
-def _modules_of(package: ModuleType) -> Callable[[Changes], None]:
-    def declare(changes: Changes) -> None:
-        names = sorted(found.name for found in pkgutil.iter_modules(package.__path__))
-        modules = [importlib.import_module(f"{package.__name__}.{name}") for name in names]
-        for module in sorted(modules, key=lambda module: getattr(module, "ORDER", 0)):
-            module.upgrade(changes)
-
-    return declare
-
-
 STAGES = [
     Stage("0001", "0001", format_0001.upgrade, only_adds=True),
     Stage("0003 shut out", "0003", format_0003.shut_out_older),
     Stage("0002", "0002", format_0002.upgrade, only_adds=True, proved_by="0003"),
-    Stage("0003", "0003", _modules_of(format_0003)),
+    Stage("0003", "0003", format_0003.upgrade),
 ]
 
 

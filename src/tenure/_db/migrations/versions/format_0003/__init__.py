@@ -1,9 +1,14 @@
-"""The third format. Each module here is one feature's part, with an `upgrade(changes)`.
-
-Modules run by rising `ORDER`, which is 0 unless the module sets it, and then by name.
-"""
+"""The third format."""
 
 from tenure._db.migrations.changes import Changes
+from tenure._db.migrations.versions.format_0003 import (
+    additions,
+    conversions,
+    failures,
+    runs,
+    schedules,
+    waits,
+)
 
 
 def shut_out_older(changes: Changes) -> None:
@@ -20,3 +25,21 @@ def shut_out_older(changes: Changes) -> None:
     changes.drop_table_if_present("revision")
     # A worker that was only cut off must now register again, which fails, and so its jobs pause.
     changes.execute("DELETE FROM tenure_workers")
+
+
+def upgrade(changes: Changes) -> None:
+    conversions.payloads(changes)
+    additions.upgrade(changes)
+    conversions.kinds(changes)
+    conversions.orphans(changes)
+    runs.upgrade(changes)
+    failures.upgrade(changes)
+    waits.upgrade(changes)
+    conversions.undo(changes)
+    additions.messages(changes)
+    schedules.upgrade(changes)
+    conversions.names(changes)
+    # From here on, tables have their new names.
+    conversions.effect_keys(changes)
+    additions.limits(changes)
+    additions.record_order(changes)

@@ -1,7 +1,7 @@
 """New columns and tables, for which no row is converted."""
 
 from tenure._db.migrations.changes import Changes
-from tenure._db.tables import big, binary, counter, payload, text, word
+from tenure._db.tables import big, binary, counter, payload, sequence, text, word
 
 
 def upgrade(changes: Changes) -> None:
@@ -9,6 +9,8 @@ def upgrade(changes: Changes) -> None:
     _files(changes)
     _output(changes)
     _replay(changes)
+    _encryption(changes)
+    _published_jobs(changes)
 
 
 def _children(changes: Changes) -> None:
@@ -68,3 +70,70 @@ def _replay(changes: Changes) -> None:
         word("standing", 16),
         counter("try_number"),
     )
+
+
+def _encryption(changes: Changes) -> None:
+    """Which encryption keys are in use."""
+    changes.add_table(
+        "encryption",
+        big("id", primary_key=True),
+        text("in_use", nullable=False),
+        text("retired", nullable=False),
+        big("retired_at", nullable=False),
+    )
+
+
+def _published_jobs(changes: Changes) -> None:
+    """Workers publish their jobs, so that a process without the code can start them."""
+    changes.add_table(
+        "published_jobs",
+        word("name", primary_key=True),
+        word("worker", 32, primary_key=True),
+        word("job", nullable=False),
+        word("queue", nullable=False),
+        payload("description", nullable=False),
+        word("version", 64, nullable=False),
+        big("version_since", nullable=False),
+        big("published_at", nullable=False),
+    )
+
+
+def messages(changes: Changes) -> None:
+    """Messages, and what races, restarts and the notes of waits need to store."""
+    changes.add_table(
+        "messages",
+        sequence(),
+        word("run_id", 32, nullable=False),
+        word("key_hash", 32),
+        payload("value", nullable=False),
+        word("actor"),
+        big("at", nullable=False),
+        big("for_next_run"),
+    )
+    changes.add_index("messages", "run", "run_id seq")
+    changes.add_index("messages", "key", "key_hash seq")
+    changes.add_columns("runs", big("receives"))
+    changes.add_table(
+        "slow_replays",
+        word("run_id", 32, primary_key=True),
+        counter("attempt"),
+        big("took", nullable=False),
+    )
+    changes.add_columns("requests", big("sent_at"))
+    changes.drop_index("requests", "run")
+    changes.add_index("requests", "run", "run_id sent_at")
+    changes.add_columns("revisits", big("has_messages"))
+    changes.add_columns("signals", big("at"), big("received"))
+    changes.add_columns("waits", payload("note"))
+
+
+def limits(changes: Changes) -> None:
+    """Limits that jobs share: their pauses, their values' counters, and what workers publish."""
+    changes.add_columns("limit_locks", big("paused_until"), big("expires_at"))
+    changes.add_index("limit_locks", "expires", "expires_at", where="expires_at IS NOT NULL")
+    changes.add_columns("workers", text("limits"))
+
+
+def record_order(changes: Changes) -> None:
+    """An index from which a page of a run's records is read, however many the run has."""
+    changes.add_index("records", "order", "run_id ordinal")

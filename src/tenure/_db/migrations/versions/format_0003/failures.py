@@ -11,8 +11,6 @@ from tenure._db.migrations.changes import Changes
 from tenure._db.tables import word
 from tenure._util.text import digest
 
-ORDER = 20
-
 
 def upgrade(changes: Changes) -> None:
     changes.add_columns("diagnostics", word("error_type"))

@@ -6,8 +6,6 @@ from typing import Any
 from tenure._db.migrations.changes import Changes
 from tenure._db.tables import big, counter, text, word
 
-ORDER = 30
-
 _PAUSED = 2**62
 _COPIED = """
     id, job, expression, timezone, owner, queue, args, options, changed_by, since, next_tick,

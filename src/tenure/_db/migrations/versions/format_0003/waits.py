@@ -6,8 +6,6 @@ from typing import Any
 from tenure._db.migrations.changes import Changes
 from tenure._db.tables import sequence, text, word
 
-ORDER = 20
-
 _POSITIONS = ("kind", "name", "until", "children", "tolerate", "unwatched", "signals_seen")
 """Format 0002 stored a wait as a list of these."""
 _OWN_FIELDS = {
