@@ -6,8 +6,8 @@ from tenure._db.tables import text, word
 ORDER = 15
 
 _NEVER = 253_370_764_800_000_000
-_ACTIVE = "'pending', 'waiting', 'running', 'cancel_requested', 'needs_review'"
-_FINAL = "'completed', 'failed', 'cancelled', 'timed_out'"
+_ACTIVE = ("pending", "waiting", "running", "cancel_requested", "needs_review")
+_FINAL = ("completed", "failed", "cancelled", "timed_out")
 # A parent that is made to end first waits for its children. Its row tells how it ended.
 _ACTION = """
     CASE CASE WHEN status = 'waiting' THEN (
@@ -25,9 +25,17 @@ def upgrade(changes: Changes) -> None:
     _results(changes)
 
 
+def _status_among(changes: Changes, statuses: tuple[str, ...]) -> str:
+    if changes.database != "postgresql":
+        return f"status IN {statuses}"
+    # PostgreSQL reads a check anew for each statement, and one constant is quicker than a list.
+    return f"status = ANY ('{{{','.join(statuses)}}}')"
+
+
 def _waiting_status(changes: Changes) -> None:
     """`waiting` becomes a status. It was stored as `pending`, with a `due_at` that never comes."""
-    state = f"status IN ({_ACTIVE}) OR (status IN ({_FINAL}) AND active_key IS NULL)"
+    active, final = (_status_among(changes, statuses) for statuses in (_ACTIVE, _FINAL))
+    state = f"{active} OR ({final} AND active_key IS NULL)"
     changes.set_check("runs", "state", state)
     changes.execute(
         "UPDATE tenure_runs SET status = 'waiting' "
