@@ -25,7 +25,7 @@ from tenure._util.clock import monotonic
 from tenure._util.logs import warn_sparingly
 from tenure.errors import TenureError
 
-_GAP = 0.002
+_GAP = 0.004
 """Seconds between two notifications. What comes meanwhile is sent together."""
 _BUSY_GAP = 0.025
 """The gap grows to this under a stream of starts, each of which a notification would slow."""
@@ -104,7 +104,7 @@ class Announcer:
             thread.join()
 
     def _run(self) -> None:
-        gap = _GAP
+        gap = 0.0
         while True:
             with self._lock:
                 self._interrupt.clear()
@@ -112,7 +112,9 @@ class Announcer:
                 if not (self._committed or self._uncommitted):
                     self._thread = None
                     return
-                gap, self._calls = min(2 * gap, _BUSY_GAP) if self._calls > 1 else _GAP, 0
+                # A caller that waits for each run makes one call in any gap, and is no stream.
+                is_stream, self._calls = 0 < gap <= self._calls * _GAP, 0
+                gap = min(2 * gap, _BUSY_GAP) if is_stream else _GAP
                 if not threading.main_thread().is_alive():  # The process is exiting.
                     self._stop_watching(list(self._uncommitted))
             try:
