@@ -20,6 +20,7 @@ from sqlalchemy.exc import DisconnectionError
 
 from tenure._db import guards
 from tenure._db.dialects.base import CONNECT_WAIT, Connections, Dialect, readable
+from tenure._db.pool import Pool
 from tenure._db.watchdog import watchdog
 from tenure._util.greenlets import await_only
 from tenure._util.logs import warn_sparingly
@@ -57,7 +58,8 @@ def own_engine(dialect: Dialect, given: sa.Engine | None) -> sa.Engine:
         isolation_level="AUTOCOMMIT",
         skip_autocommit_rollback=True,
         pool_reset_on_return=None,
-        max_overflow=5,
+        pool_size=2,
+        max_overflow=8,
         **_connecting_like(given, dialect),
     )
 
@@ -128,7 +130,7 @@ def _build(factory: Callable[..., E], url: sa.URL, *, extra: str, **options: Any
 
 def _create(dialect: Dialect, *, own: bool, **options: Any) -> sa.Engine:
     options |= dialect.engine_options(own=own) | {"connect_args": dialect.connect_arguments()}
-    engine = _build(sa.create_engine, dialect.url, extra=dialect.extra, **options)
+    engine = _build(sa.create_engine, dialect.url, extra=dialect.extra, poolclass=Pool, **options)
     _refuse_unknown_options(engine, dialect)
     sa.event.listen(engine, "connect", lambda driver, _: dialect.prepare(driver, own=own))
     _replace_dead_connections(engine, dialect)

@@ -84,6 +84,7 @@ def _serving_probes(address: tuple[str, int], checks: Mapping[str, Check]) -> It
 __all__ = ["Settings", "Supervisor"]
 
 _STUCK_AFTER = 10.0
+_COLLECT_EVERY = 30.0
 _IMPORT_HINT = ". Each of a worker's processes imports the app, so it must not open a port then."
 
 
@@ -100,6 +101,7 @@ class Supervisor:
         self._now = runtime_of(app).clock.monotonic
         self._kill_at = math.inf
         self._turned_at: float | None = None
+        self._collected_at = time.monotonic()
         self._stall: str | None = None
 
     def stop(self, *, now: bool = False) -> None:
@@ -226,4 +228,8 @@ class Supervisor:
     def _turn(self, active: ActiveAttempts) -> None:
         active.step()
         self._reaper.reap()
-        self._turned_at = time.monotonic()
+        now = self._turned_at = time.monotonic()
+        if now - self._collected_at > _COLLECT_EVERY:
+            # Under its high threshold, the collector would let garbage pile up for an hour.
+            gc.collect()
+            self._collected_at = now

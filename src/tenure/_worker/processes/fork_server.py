@@ -45,6 +45,7 @@ _PRELOAD = (
     "tenure._attempt.journal.journal",
     "tenure._attempt.batches",
     "tenure._db.database",
+    "tenure._api.features",
 )
 
 

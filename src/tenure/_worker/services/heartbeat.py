@@ -8,6 +8,7 @@ from typing import Any
 
 from tenure._db.database import Database
 from tenure._db.dialects.base import Presence
+from tenure._db.pool import reserved_connection
 from tenure._model.attempts import presence_lock
 from tenure._runs import workers
 from tenure._worker.active_attempts import ActiveAttempts
@@ -56,6 +57,7 @@ class Heartbeat:
         """Whether our beats paused. The database may have been the cause, for all workers."""
         return self._last_beat is not None and now - self._last_beat > 0.75 * self._lease
 
+    @reserved_connection()
     def beat(self) -> float:
         active, began = self._active, self._now()
         before = active.running_ids()
