@@ -5,7 +5,7 @@ import sys
 import traceback
 
 from benchmarks import report
-from benchmarks.growth import fleet, footprint, pages, steady, tables, trees
+from benchmarks.growth import fleet, footprint, jobs, pages, soak, soak_jobs, steady, tables, trees
 from benchmarks.growth.site import new_site
 from tests.support.binaries import NotInstalled
 
@@ -14,6 +14,7 @@ PARTS = {
     "tables": (tables.measure, KINDS),
     "pages": (pages.measure, KINDS),
     "steady": (steady.measure, ["postgres"]),
+    "soak": (soak.measure, ["postgres", "mariadb"]),
     "fleet": (fleet.measure, ["postgres"]),
     "footprint": (footprint.measure, KINDS),
     "map": (trees.measure_map, ["postgres"]),
@@ -31,7 +32,7 @@ def parse() -> argparse.Namespace:
     add("--database", action="append", choices=KINDS)
     add("--rows", type=int, default=1_000_000, help="finished runs; tables: as many pending")
     add("--times", type=int, default=10, help="tables: then this many times the finished ones")
-    add("--minutes", type=float, default=10, help="steady: PostgreSQL then takes 30%% more")
+    add("--minutes", type=float, default=10, help="soak; steady, plus 30%% on PostgreSQL")
     add("--rate", type=float, default=0, help="steady: runs a second; 0 is all that it can take")
     add("--workers", type=int, default=32, help="fleet")
     add("--children", type=int, default=100_000, help="map: and a tenth as many; idle: live")
@@ -55,7 +56,7 @@ def main() -> None:
         for kind in options.database or kinds:
             print(f"\n## {name}, on {kind}\n", flush=True)
             try:
-                with new_site(kind) as site:
+                with new_site(kind, soak_jobs if name == "soak" else jobs) as site:
                     figures[f"{name} on {kind}"] = measure(site, options)
             except NotInstalled as error:
                 print(f"Skipped: {error}")

@@ -2,8 +2,6 @@
 
 import time
 from argparse import Namespace
-from contextlib import suppress
-from urllib.parse import urlsplit
 
 import psutil
 
@@ -45,11 +43,5 @@ def _settle(site: Site) -> None:
 
 
 def _sample(site: Site, worker: psutil.Process) -> dict[str, float]:
-    members, port, connections = tree(worker), urlsplit(site.url).port, 0
-    for member in members:
-        with suppress(psutil.NoSuchProcess):
-            if site.kind == "sqlite":  # Each connection opens the write-ahead log.
-                connections += sum(file.path.endswith(".db-wal") for file in member.open_files())
-            else:
-                connections += sum(c.raddr[1:] == (port,) for c in member.net_connections())
-    return {"Connections": connections, "Processes": len(members), "MB": round(megabytes(worker))}
+    figures = {"Connections": site.connections(worker), "Processes": len(tree(worker))}
+    return figures | {"MB": round(megabytes(worker))}

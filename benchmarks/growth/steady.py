@@ -15,14 +15,6 @@ from benchmarks.timing import BATCH
 
 _AHEAD = 5
 """Batches that are started and have not yet run."""
-_SIZE = {
-    "postgres": "SELECT sum(pg_total_relation_size(relid)) FROM pg_stat_user_tables",
-    "sqlite": "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size",
-}
-_INNODB_SIZE = (
-    "SELECT sum(data_length + index_length) FROM information_schema.tables"
-    " WHERE table_schema = database()"
-)
 _HEADER = ["Phase", "Seconds", "Runs/s", "Worker, MB", "Rows", "Tables, MB"]
 
 
@@ -70,13 +62,8 @@ def _watch(
             next(load)
             done += BATCH
         now = time.monotonic()
-        figures = [now - first, done / (now - began), megabytes(worker), site.count(), _size(site)]
+        figures = [now - first, done / (now - began), megabytes(worker), site.count()]
+        figures.append(site.table_megabytes())
         samples.append([phase, *map(round, figures)])
         print(f"| {phase} | {' | '.join(f'{figure:,.0f}' for figure in figures)} |", flush=True)
     return samples
-
-
-def _size(site: Site) -> float:
-    if site.kind not in _SIZE:
-        site.sql("ANALYZE TABLE tenure_runs")  # Or the size is an old one.
-    return float(site.sql(_SIZE.get(site.kind, _INNODB_SIZE))[0][0]) / 1e6
