@@ -70,7 +70,7 @@ bench-growth: .venv-bench/.installed
 
 .venv/.installed $(VENV)/.installed: EXTRAS := [dev]
 .venv-serve/.installed: EXTRAS := [web]
-.venv-bench/.installed: EXTRAS := [postgres,mysql,web,crypto]
+.venv-bench/.installed: EXTRAS := [postgres,mysql,web,crypto,async]
 .venv-bench/.installed: PEERS := -r benchmarks/requirements.txt
 .venv-bench/.installed: benchmarks/requirements.txt
 EXTRAS :=
