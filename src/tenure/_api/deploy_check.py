@@ -33,7 +33,7 @@ from tenure._runs.runtime import runtime_of
 from tenure._util.units import micros
 from tenure.errors import NotFound
 
-# The active runs that a later attempt would replay, read without claiming them.
+# Reading the active runs, without claiming them
 
 
 _ACTIVE = runs.c.status.in_([status.value for status in Status if status not in FINAL])

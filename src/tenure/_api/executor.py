@@ -70,7 +70,7 @@ class Executor:
 
 @contextlib.contextmanager
 def ticking(attempt: Attempt) -> Iterator[None]:
-    """Ticks the attempt during the block, where no runner does."""
+    """Checks the attempt's deadlines during the block. In a worker, the runner does that."""
     ended = threading.Event()
 
     def tick() -> None:

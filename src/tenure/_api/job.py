@@ -155,7 +155,10 @@ _WAYS_OUT = {
 
 
 class RemoteStarter(Starter):
-    """Looks the job up at each use, so that it needs no I/O to make, and follows deploys."""
+    """A job that this process knows only by its name.
+
+    It reads the published job at each start. So making one needs no I/O, and it follows deploys.
+    """
 
     def __init__(self, runtime: Runtime, name: str, options: StartOptions) -> None:
         self.runtime = runtime

@@ -1,4 +1,4 @@
-"""Finding the app that `-A` names."""
+"""Finding the app that `-A` names, and the jobs and arguments that someone typed."""
 
 from __future__ import annotations
 
@@ -111,9 +111,6 @@ def _import_from_package(path: Path, depth: int) -> ModuleType:
     return module
 
 
-# Finding a job by a name that someone typed, and reading arguments that they typed.
-
-
 class Parameter(NamedTuple):
     name: str
     annotation: Any
@@ -142,7 +139,7 @@ def all_jobs(app: App) -> list[Job[..., Any]]:
 
 
 def parameters(job: Job[..., Any]) -> list[Parameter]:
-    """Those that can be given by name."""
+    """The job's parameters that can be given by name."""
     arguments = declaration_of(job).arguments
     return [
         Parameter(
@@ -157,7 +154,7 @@ def parameters(job: Job[..., Any]) -> list[Parameter]:
 
 
 def arguments_from_text(job: Job[..., Any], texts: Mapping[str, str]) -> dict[str, Any]:
-    """Text where the parameter takes that, and otherwise JSON."""
+    """Each text stays text if its parameter accepts that, and is otherwise read as JSON."""
     return {
         name: declaration_of(job).arguments.from_text(name, text) for name, text in texts.items()
     }

@@ -1,4 +1,4 @@
-"""Runs and what belongs to them, as the command line and the HTTP API give them."""
+"""Runs and times in the form that the command line and the HTTP API use."""
 
 from __future__ import annotations
 
@@ -20,11 +20,8 @@ def as_json(value: Any) -> Any:
     return value.isoformat() if isinstance(value, datetime) else value
 
 
-# Times as the command line and the HTTP API take and give them.
-
-
 def parse_time(text: str, name: str) -> datetime:
-    """ISO 8601. With no zone it is UTC, as all the times that Tenure prints are."""
+    """Reads ISO 8601. A time without a zone is UTC, like every time that Tenure prints."""
     try:
         found = datetime.fromisoformat(text)
     except ValueError:
@@ -38,5 +35,5 @@ def parse_before(text: str, name: str) -> datetime | str:
 
 
 def format_before(before: datetime | str) -> str:
-    """With a Z, since the plus of `+00:00` would turn into a space in a URL."""
+    """Writes UTC as `Z`, because the plus of `+00:00` would turn into a space in a URL."""
     return before if isinstance(before, str) else before.isoformat().replace("+00:00", "Z")

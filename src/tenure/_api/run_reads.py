@@ -1,4 +1,4 @@
-"""What the front ends read about runs, beyond the methods of `Run`."""
+"""What the front ends show beyond the methods of `Run`, such as why a run is not moving."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ class EndedStage(NamedTuple):
 
 
 def get_many(app: App, ids: Sequence[str]) -> dict[str, Run[Any]]:
-    """By id. A run that does not exist is left out."""
+    """The runs by id. A run that does not exist is left out."""
     found = {}
     for first in range(0, len(ids), _IDS_PER_QUERY):
         for record in runtime_of(app).database.read(
@@ -102,13 +102,10 @@ def unread_count(run: Run[Any]) -> int:
 
 
 def effects_in_doubt(run: Run[Any]) -> list[Effect]:
-    # Under a live holder, an effect that is unsettled is merely under way.
+    # While the run's worker is alive, an effect without an outcome is simply still running.
     if run.status != Status.NEEDS_REVIEW and run.health != Health.LOST:
         return []
     return [effect for effect in run.effects() if effect.state == "in_doubt"]
-
-
-# Why one run is not moving, worked out from the database alone.
 
 
 def why_waiting(run: Run[Any], *, own_worker: bool = False, detailed: bool = False) -> str | None:
@@ -136,7 +133,7 @@ def why_waiting(run: Run[Any], *, own_worker: bool = False, detailed: bool = Fal
 
 
 def _why_parked(run: Run[Any], detailed: bool) -> str:
-    """The run's own message says what it waits for."""
+    """Leaves out what the run waits for, which its own message says."""
     why = "It holds no worker while it waits."
     if run.reason == CHILD_NEEDS_REVIEW:
         return f"{why} A descendant needs review, and has not ended until someone recovers it."

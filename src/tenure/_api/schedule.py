@@ -100,7 +100,7 @@ def row_of(schedule: Schedule) -> ScheduleRow:
     return schedule._row  # noqa: SLF001
 
 
-# For the command line and the web, which also record who acted.
+# The command line and the web call these directly, to record who acted.
 
 
 def set_paused(

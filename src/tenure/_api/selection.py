@@ -39,7 +39,10 @@ class BulkResult:
 
 
 class Selection(Handle):
-    """An action that was cut short can be repeated with the same `before`: no run is done twice."""
+    """Runs to count or to act on together.
+
+    If an action is cut short, repeat it with the same `before`. No run is acted on twice.
+    """
 
     def __init__(self, runtime: Runtime, filters: Filters) -> None:
         self._runtime = runtime
@@ -174,7 +177,7 @@ class Bulk:
 
     @functools.cached_property
     def done_since(self) -> int:
-        """A run that was recovered or woken from this time on is taken to be done already."""
+        """A repeated action skips the runs that were recovered or woken at or after this time."""
         filters = self.filters
         if filters.before_id is None:
             return filters.before_time or 0

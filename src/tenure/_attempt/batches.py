@@ -305,7 +305,7 @@ class Positional:
 
 
 class Cursored:
-    """A function that is asked for the items after the last committed one."""
+    """A source that is a function, which is asked for the items after the last committed one."""
 
     def __init__(
         self, attempt: Attempt, fetch: Callable[..., Iterable[Any]], cursor: Callable[[Any], object]

@@ -40,7 +40,7 @@ def connect(logger: logging.Logger) -> None:
 JOB_LOGGER = "tenure.job"
 
 sole_attempt: Attempt | None = None
-"""An isolated runner's attempt, which also owns the threads that lack its context."""
+"""In an isolated runner, its one attempt. Threads without its context belong to it too."""
 
 
 def current_attempt() -> Attempt | None:
@@ -69,13 +69,13 @@ def label_records() -> None:
 
 
 def is_failure(outcome: AttemptOutcome) -> bool:
-    """A run that was taken from this holder is reported by the worker that took it."""
+    """Whether to log the outcome as a failure. A lost run is logged by the worker that took it."""
     kinds = ("error", "failed", "timed_out", "review", "interrupted")
     return outcome.kind in kinds and outcome != LOST
 
 
 def log_failure(attempt: Attempt, outcome: AttemptOutcome) -> None:
-    """For an attempt that ended in this process, which alone has the exception."""
+    """Logs the failure of an attempt that ended in this process, which alone has the exception."""
     if is_failure(outcome):
         cancelled = attempt.stop_request in ("cancel", "force")
         facts = Facts(on_interrupt=attempt.job.on_interrupt, cancel_asked=cancelled)

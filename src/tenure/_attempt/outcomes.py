@@ -24,7 +24,7 @@ _FINAL = (Misuse, Failure, ChildFailed, WaitTimeout, StageTimeout)
 
 
 def stop_outcome(attempt: Attempt) -> AttemptOutcome | None:
-    """A job that swallowed a stop, or outlasted its time, has not completed."""
+    """The outcome, if the job was stopped or ran out of time, even though it may have returned."""
     if attempt.first_stop is None and attempt.now() >= attempt.deadline:
         return timed_out(attempt.limit)
     return attempt.first_stop
@@ -102,7 +102,7 @@ def _asked_delay(error: BaseException) -> float | None:
 def _error_outcome(
     attempt: Attempt, error: BaseException, members: list[BaseException]
 ) -> tuple[AttemptOutcome, BaseException]:
-    """Also returns the cause. A `Later` beside a real error only holds the retry back."""
+    """An ordinary error's outcome and its cause. A `Later` beside it only delays the retry."""
     real = [each for each in members if _asked_delay(each) is None]
     if len(real) < len(members):
         error = real[0] if len(real) == 1 else BaseExceptionGroup("Several tasks failed.", real)

@@ -34,9 +34,6 @@ if TYPE_CHECKING:
     from tenure._api.selection import BulkResult, Selection
 
 
-# Doing an action to all the runs that some filters choose.
-
-
 OptionalId = Annotated[
     str | None, typer.Argument(metavar="ID", help="A run's id. Or give filters, for many runs.")
 ]
@@ -60,7 +57,10 @@ def act(
     json: bool,
     if_skipped: str | None = None,
 ) -> None:
-    """With `if_skipped`, skipping a run is a failure, which that text explains."""
+    """Does the action to the runs that the filters choose, after asking.
+
+    With `if_skipped`, the command prints that text and fails if any run was skipped.
+    """
     selection = get_app(ctx).select(**filters)
     count, before = selection.count(), format_before(selection.before)
     # Printed first, since a command that is killed has no later chance.

@@ -44,7 +44,10 @@ _LINE_EVERY = 5.0
 def follow(
     run: Run[Any], pause: Callable[[float], object] = time.sleep, *, own_worker: bool = False
 ) -> Run[Any]:
-    """Returns the last snapshot. `pause` waits between reads; if it is true, one more is made."""
+    """Shows the run's progress on stderr until it rests, and returns the last snapshot.
+
+    `pause` waits between reads. If it returns true, the next read is the last.
+    """
     from tenure._api.run_reads import why_waiting
     from tenure._features.monitoring.overview import is_wrong_schema
 

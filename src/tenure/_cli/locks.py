@@ -22,7 +22,7 @@ from tenure.errors import LockLost
 
 _CHECK_EVERY = 0.5
 _GRACE = 2.0
-"""Short, since someone else may hold the lock already."""
+"""Seconds that the command gets to exit after its lock is lost. Someone else may hold it by now."""
 _FROM_KEYBOARD = (signal.SIGINT, signal.SIGQUIT)
 _PASSED_ON = (*_FROM_KEYBOARD, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
 
@@ -135,7 +135,7 @@ def _send_signal(signals_out: int, number: int) -> None:
 
 
 def _in_foreground() -> bool:
-    """If so, the terminal has sent Ctrl-C to the command as well."""
+    """Whether we are in the terminal's foreground, where the command gets Ctrl-C directly."""
     try:
         with open(os.ctermid(), "rb", buffering=0) as terminal:
             return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()

@@ -34,9 +34,6 @@ if TYPE_CHECKING:
     from tenure._features.children.trees import Branch
 
 
-# Drawing a run's descendants.
-
-
 def summary(branch: Branch) -> str | None:
     return ", ".join(f"{count:,} {status}" for status, count in branch.counts.items()) or None
 

@@ -45,7 +45,7 @@ class _Watchdog:
     def _run(self) -> None:
         idle = 0
         while True:
-            # It counts periods, so time during which this process was frozen does not count.
+            # Counting periods leaves out any time during which this process was frozen.
             time.sleep(_PERIOD)
             with self._lock:
                 idle = 0 if self._timeouts else idle + 1

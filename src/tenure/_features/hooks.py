@@ -35,7 +35,7 @@ HAS_ON_FINISH = runs.c.hooks.bitwise_and(sa.literal_column(str(ON_FINISH))) != s
     "0"
 )
 
-# A snapshot shows none of these, and every write of the hook's run would carry them along.
+# The columns that a hook's `Run` does not show. Copying them would only make each write larger.
 _NOT_SHOWN = """
     kind lane rank ready on_interrupt budget hooks key_hash partition_key request_key request_args
     failures deaths worker attempt_began_at spent cancel report
@@ -120,7 +120,7 @@ def _record(run: RunRow, called: Mapping[str, list[str]] | None) -> dict[str, An
 
 
 def drop_pending(db: StoreConnection, hook: int, job: str) -> None:
-    """For a hook that no longer exists. A run that has begun has a history, and is left."""
+    """Deletes the queued runs of a hook that no longer exists, unless they have begun."""
     unbegun = (runs.c.status == Status.PENDING, runs.c.attempt == 0)
     db.change(sa.delete(runs).where(runs.c.job == hook_job(hook, job), *unbegun))
 
@@ -198,7 +198,7 @@ _QUEUED_AGAIN_AFTER = 86400 * SECOND
 
 
 def owed_on_purge(runtime: Runtime, expired: Sequence[RunRow]) -> list[RunRow]:
-    """A hook that was added after a run had ended is owed the call too."""
+    """The runs for which `on_purge` must be called, even if the hook was added after their end."""
     hooked = _jobs_with_the_hook(runtime)
     return [run for run in expired if run.hooks & ON_PURGE or run.job in hooked]
 
@@ -234,7 +234,10 @@ def _unless_hook_was_deleted(runtime: Runtime, due: Sequence[RunRow]) -> list[Ru
 
 
 def _call_on_purge(runtime: Runtime, run: RunRow, called: dict[str, list[str]]) -> bool:
-    """Returns whether no call is owed any more. It adds those that succeeded to `called`."""
+    """Calls the run's `on_purge` functions, and returns whether they all succeeded.
+
+    It adds the names of those that succeeded to `called`.
+    """
     functions = runtime.registry.hooks.of(ON_PURGE, run.job)
     snapshot = runtime.make_run(rows.Record(run), overdue=True)
     for name, hook in functions.items():

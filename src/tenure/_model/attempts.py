@@ -103,10 +103,10 @@ class AttemptRecord(NamedTuple):
     report: Report | None = None
     log: str = ""
     spent: int | None = None
-    """The run's time over all attempts, if the holder lived to tell."""
+    """The run's time over all attempts. `None` if its worker died before reporting that."""
     killed: bool = False
     is_child: bool = False
-    """Only saves trying the short ways to end, which the row would refuse."""
+    """Lets the recorder skip the quick ways to end a run, which do not apply to a child."""
     unlogged: bool = False
     """Its runner was killed or died, and so did not log the failure."""
 
@@ -122,9 +122,13 @@ def presence_lock(worker: str) -> str:
 def is_lost(
     *, silent: float, present: bool, lease: float, healthy_for: float, absent_after: float
 ) -> bool:
-    """`silent` is the age of its last beat, and `healthy_for` the time since the last outage."""
+    """Whether a worker counts as lost.
+
+    `silent` is the age of its last beat, `present` whether it holds its presence lock, and
+    `healthy_for` the time since the database's last outage.
+    """
     if silent > healthy_for:
-        # An outage takes the locks and the beats of live workers too.
+        # An outage also drops the locks and stops the beats of workers that are alive.
         return healthy_for > lease
     return silent > lease or (not present and silent > absent_after)
 
@@ -147,9 +151,6 @@ SERVICES: tuple[ServiceName, ...] = get_args(ServiceName)
 
 def service_lock(worker: str, service: ServiceName) -> str:
     return f"service:{service}:{worker}"
-
-
-# The calling thread's or task's attempt, as the store needs it to name a lock's holder.
 
 
 current_attempt: ContextVar[Any] = ContextVar("tenure_attempt", default=None)

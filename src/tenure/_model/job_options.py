@@ -25,14 +25,12 @@ from tenure._util.text import KEY_LIMIT, checked, digest
 from tenure._util.units import Duration, invalid, seconds, whole
 from tenure.errors import InvalidArguments
 
-# Telling an async job from a synchronous one, through the decorators around it.
-
 
 def is_async(function: Callable[..., Any]) -> bool | None:
-    """`None` if only a call can tell.
+    """Whether the job is async, or `None` if only calling it can tell.
 
-    That is so for an `async def` under a plain decorator, which may pass the coroutine on or run it
-    on an event loop of its own. An annotation on the context settles the question in advance.
+    A plain decorator around an `async def` may pass the coroutine on, or run it on an event loop of
+    its own. An annotation on the job's context settles the question in advance.
     """
     if _makes_coroutine(function):
         return True
@@ -242,7 +240,7 @@ def _checked_renames(renames: Mapping[str, str]) -> dict[str, str]:
 
 
 def _source_digest(function: Callable[..., Any]) -> str | None:
-    """Of the function's module. It is taken now, since a deploy may replace the file later."""
+    """A digest of the function's module. It is taken now, since a deploy may replace the file."""
     try:
         code = inspect.unwrap(function).__code__
         file = _file_digest(code.co_filename, os.stat(code.co_filename).st_mtime_ns)

@@ -16,7 +16,7 @@ TAGS_LIMIT = 20
 
 
 def checked_meta(meta: Mapping[str, Any]) -> dict[str, Any]:
-    """A copy of it. No error quotes it, as it is private."""
+    """Returns a copy of `meta`. Errors never quote it, because it is private."""
     if not isinstance(meta, Mapping):
         raise InvalidArguments(f"meta must be a dict, not a {type(meta).__name__}.")
     try:
@@ -26,7 +26,7 @@ def checked_meta(meta: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def checked_tags(tags: str | Iterable[str]) -> list[str]:
-    """Sorted, and each of them once."""
+    """Returns the tags sorted, without duplicates."""
     if isinstance(tags, Mapping) or not isinstance(tags, Iterable):
         raise invalid("tags", tags, "a list of strings")
     found: set[str] = set()

@@ -46,7 +46,7 @@ class AttemptOutcome(NamedTuple):
     note: str | None = None
     """The `message` of a waiting run, if the job itself gave it."""
     arguments: str | None = None
-    """Those with which the run restarts."""
+    """The arguments with which the run restarts."""
 
 
 @dataclass(frozen=True, kw_only=True)

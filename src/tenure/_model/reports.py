@@ -1,4 +1,4 @@
-"""The small values that callers give to Tenure or read from it."""
+"""The small values that callers give to Tenure or read from it, and how an `Eta` is estimated."""
 
 from __future__ import annotations
 
@@ -112,9 +112,6 @@ class Diagnostic:
     log: str
 
 
-# What a stage's own past says of its future: how long is left, and when it counts as slow.
-
-
 SLOW_FACTOR = 10
 SLOW_FLOOR = 5.0
 """A run is slow once it has not advanced for this long, and for ten times its longest gap."""
@@ -142,7 +139,7 @@ class Pace:
         return self._advanced_at + max(SLOW_FLOOR, SLOW_FACTOR * max(self._gaps))
 
     def eta(self, left: int) -> tuple[float, float] | None:
-        """Seconds for `left` more, at the best and the worst third of the recent past."""
+        """Seconds that `left` more items need, at the best and at the worst recent pace."""
         if len(self._samples) < _SAMPLES_NEEDED or left <= 0:
             return None
         last = len(self._samples) - 1

@@ -13,7 +13,7 @@ from tenure._util.text import digest, digest64
 from tenure._util.units import micros, seconds
 
 DEBOUNCE_FACTOR = 10
-"""A burst of starts puts a run off for at most this many times its debounce."""
+"""A burst of starts delays a run by at most this many times its debounce."""
 
 Permissions = Callable[[str, str, str | None], bool]
 """Whether the caller may `read`, `cancel` or `send` to the run that has this id and this owner."""
@@ -84,12 +84,15 @@ class StartRequest:
     names: tuple[str, ...] = ()
     """The job's name and aliases, over which `max_pending` counts."""
     durations: dict[str, int] = field(default_factory=dict)
-    """`deadline_at` or `start_by`, where it is counted from the creation."""
+    """`deadline_at` and `start_by`, if they were given as durations from the run's creation."""
     if_running: IfRunning = "refuse"
     debounced: bool = False
-    """Whether a later start may put the run off by its `delay` again."""
+    """Whether each later start postpones the run by `delay` again."""
     signatures: dict[str, str] = field(default_factory=dict)
-    """For followers, by id: a digest of what a start must share with one to be answered by it."""
+    """For `follow` and `replace`, by run id: a digest of the job, arguments and options.
+
+    A later start with the same digest gets that run, and not a new one.
+    """
     alias_keys: dict[str, list[str]] = field(default_factory=dict)
     """For each `request_key`, what it would be under each of the job's aliases."""
     untyped_args: str | None = None

@@ -58,7 +58,7 @@ Action = Literal["resume", "fail", "cancel"]
 CANCEL_ASKED, CANCEL_FORCED = 1, 2
 
 
-# The values of a run's `reason`, and which final statuses go with them.
+# Reasons
 
 
 REASONS = (
@@ -100,11 +100,11 @@ _ONLY_STATUS: dict[str | None, Status] = {
     ),
     **dict.fromkeys(("error", "failure", "child_failed", "worker_lost"), Status.FAILED),
 }
-"""Only the reasons that many runs may have. Leaving one out costs time, and loses no run."""
+"""The status that each common reason implies. Leaving a reason out only makes its lists slower."""
 
 
 def statuses_with_reason(reason: str | None) -> Collection[Status]:
-    """A list by status skips the other reasons."""
+    """The statuses under which to look for ended runs with this reason."""
     if reason in _ONLY_STATUS:
         return [_ONLY_STATUS[reason]]
     return [Status.FAILED, Status.CANCELLED, Status.TIMED_OUT]

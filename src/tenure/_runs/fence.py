@@ -92,7 +92,7 @@ def _report(dialect: Dialect) -> sa.Executable:
     return sa.update(runs).where(holds()).values(values)
 
 
-# Saving the progress and the spent time of many running attempts at once.
+# Saving many attempts' progress and spent time at once
 
 
 class Update(NamedTuple):

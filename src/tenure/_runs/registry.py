@@ -30,7 +30,7 @@ class Middleware:
         self.function = function
         self.name = getattr(function, "__qualname__", repr(function))
         self.built_in = built_in
-        """Tenure's own. It also wraps hidden runs, and cannot change an outcome afterwards."""
+        """True for Tenure's own middleware, which also wraps hidden runs and changes no outcome."""
 
 
 class _DeclaredHook(NamedTuple):

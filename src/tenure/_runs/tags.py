@@ -35,7 +35,7 @@ def insert(db: StoreConnection, request: StartRequest) -> None:
 
 
 def extend(db: StoreConnection, run: RunRow, wanted: Sequence[str]) -> None:
-    """Gives a locked run these tags, among which are all that it has."""
+    """Sets a locked run's tags. `wanted` must include all that it has already."""
     if new := [{"tag": tag, "run_id": run.id} for tag in wanted if tag not in tags_of(run.tags)]:
         bulk.insert(db, tags, new)
         run_rows.change(db, run, tags=compact(wanted))

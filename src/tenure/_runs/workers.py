@@ -38,7 +38,7 @@ class WorkerStatus:
     fault: str | None
     """Why it cannot work, as of its last beat."""
     silent_but_connected: bool
-    """It is lost, and yet holds its presence lock: it is frozen, or cannot write its beats."""
+    """The worker is lost but holds its presence lock, so it is frozen or cannot write its beats."""
 
     @cached_property
     def jobs(self) -> dict[str, dict[str, Any]]:
@@ -166,7 +166,10 @@ def _forget_failed_evictions(db: StoreConnection, lock_names: Collection[str]) -
 
 
 def failed_evictions(db: StoreConnection) -> Sequence[Any]:
-    """The `lock_name`, `at` and `cause` of each, oldest first."""
+    """Stale transactions that could not be ended and are still open, oldest first.
+
+    Each row has `lock_name`, `at` and `cause`. Their row locks hold up the run's next holder.
+    """
     rows = db.rows(sa.select(failed).order_by(failed.c.at, failed.c.lock_name))
     held = db.dialect.held(db, [row.lock_name for row in rows]) if rows else ()
     return [row for row in rows if row.lock_name in held]
@@ -175,7 +178,7 @@ def failed_evictions(db: StoreConnection) -> Sequence[Any]:
 def evict_holder(
     db: StoreConnection, attempts: Collection[str], supervisor: Collection[str]
 ) -> None:
-    """Runners first: on SQLite, a supervisor that only waited for one of them is then spared."""
+    """Evicts runners first. On SQLite, that spares a supervisor which only waited for a runner."""
     for lock_names in filter(None, (attempts, supervisor)):
         evict(db, lock_names)
 

@@ -78,7 +78,7 @@ class PathProof:
 
 
 class PathWatcher(Cutter):
-    """Nothing has happened since the attempt before, so a replay has nothing new to do."""
+    """Fails a replay that does anything new, since nothing has happened after the wait began."""
 
     def __init__(self, attempt: Attempt, applied: dict[str, Any], proof: PathProof) -> None:
         super().__init__(attempt, lambda point: False, applied)

@@ -79,7 +79,7 @@ def prove(
 
 
 def _prove_undos(trial: Trial, points: list[str], check: Check | None) -> None:
-    """Fails the job at each point. Its undos are then cut too, where the most is owed."""
+    """Fails the job at each point. After the last, where it owes the most undos, cuts those."""
     __tracebackhide__ = True
     for index, point in enumerate(points):
         where = f"Failure {index + 1} of {len(points)}, {point}"
@@ -128,7 +128,7 @@ def _in_doubt(run: Run[Any]) -> Run[Any] | None:
     if below := runtime_of(run).database.read(children.in_review_below, run.id):
         run = runtime_of(run).get_run(below)
     if run.reason == "undo_failed":
-        # A doubt from the last attempt is no cut's doing: the undo itself has raised.
+        # If the last attempt left the effect in doubt, the undo itself raised, and no cut did it.
         doubts = (each for each in run.effects() if each.state == "in_doubt")
         return run if any(each.attempt < run.attempt for each in doubts) else None
     return run if run.reason == "effect_uncertain" else None

@@ -51,7 +51,7 @@ async def shield(work: Awaitable[T], *, at_once: bool = False) -> T:
 
 
 def outside_a_loop(function: Callable[[], T]) -> T:
-    """In an async test, this thread cannot run a second event loop."""
+    """Calls `function` where no event loop is running: here, or else on another thread."""
     try:
         asyncio.get_running_loop()
     except RuntimeError:

@@ -1,4 +1,4 @@
-"""The two errors that the helpers here raise. `tenure.errors`, which uses them, is their home."""
+"""Two errors of `tenure.errors`, which are here because `units` and `text` must raise them."""
 
 
 class TenureError(Exception):

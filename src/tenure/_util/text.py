@@ -36,7 +36,7 @@ _CREDENTIALS = (
 
 
 def checked(value: str, name: str, limit: int = NAME_LIMIT) -> str:
-    """Text that is compared exactly, and so is refused rather than altered."""
+    """Validates text that is compared exactly, and so must be refused rather than altered."""
     if not isinstance(value, str) or not value:
         raise invalid(name, value, "a string that is not empty")
     if len(value) > limit:
@@ -47,7 +47,7 @@ def checked(value: str, name: str, limit: int = NAME_LIMIT) -> str:
 
 
 def cleaned(text: str, limit: int = MESSAGE_LIMIT) -> str:
-    """Text that is only read, in a form that every database stores."""
+    """Cuts and escapes text that is only shown, so that every database can store it."""
     text = _UNSTORABLE.sub(lambda match: ascii(match[0])[1:-1], text[: limit + 1])
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
@@ -77,7 +77,7 @@ def masked(text: str, secrets: Iterable[str] = ()) -> str:
 
 
 def _without(secret: str, text: str) -> str:
-    """Leaves the secret where it is only a name: `src/***/parsers` would give it away."""
+    """Masks the secret, but not inside paths and names, where `src/***/parsers` would reveal it."""
     public, pattern = r'^[ |]*File ".*", line \d+.*', re.escape(secret)
     if _WORD.fullmatch(secret):
         public += r"(?:\n[ |]*    .*)*"  # the frame's source too

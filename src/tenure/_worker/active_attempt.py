@@ -120,7 +120,7 @@ class ActiveAttempt:
         self.known_outcome = self.known_outcome or self._reason_to_stop(now) or otherwise
 
     def overdue(self, now: float) -> AttemptOutcome | None:
-        """The cause, once a stop has been ignored for the whole grace."""
+        """The outcome to record, if the attempt has ignored a stop for its whole grace."""
         if now >= self._cleanup_deadline:
             return self.known_outcome
         claim, awaited = self.claim, self._awaited

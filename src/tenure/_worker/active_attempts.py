@@ -136,7 +136,7 @@ class ActiveAttempts:
             return self._ended[:]
 
     def take_ended(self) -> list[AttemptRecord]:
-        """Each must be passed to `mark_recorded` or `put_back` in the end."""
+        """The ended attempts. The caller must pass each to `mark_recorded` or `put_back`."""
         with self._lock:
             ended, self._ended = self._ended, []
         return ended

@@ -134,7 +134,7 @@ class ProjectRuntime(Runtime):
             self.database.empty()
 
     def _within_a_test(self, ctx: BaseContext) -> Iterator[None]:
-        """Where only Django's connection sees the run, `batch.done()` must use that one too."""
+        """In a `TestCase`, only Django's connection sees the run, so the job must use it too."""
         if self.on_test_database and self.database.only_django_sees():
             from tenure.django._adapter import TestAdapter
 
@@ -148,7 +148,7 @@ class ProjectApp(App):
 
 
 def _set_up_django() -> None:
-    """django-configurations hooks in through `manage.py`, which a runner does not pass through."""
+    """Sets Django up. django-configurations needs its own call, which `manage.py` would make."""
     if "DJANGO_CONFIGURATION" in os.environ and find_spec("configurations"):
         import_module("configurations").setup()
     else:

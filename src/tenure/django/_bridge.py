@@ -59,14 +59,14 @@ def _scope(request: Any, below: str) -> dict[str, Any]:
 
 @functools.cache
 def _loop(pid: int) -> asyncio.AbstractEventLoop:
-    """One for each process: under WSGI, a stream outlives any loop that its request could have."""
+    """The process's one event loop. Under WSGI, a stream outlives any loop of its own request."""
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, name="tenure-panel", daemon=True).start()
     return loop
 
 
 class _Exchange:
-    """One call of the app. It sends no faster than Django takes."""
+    """One call of the ASGI app, which sends no faster than Django reads."""
 
     def __init__(self, web: ASGIApp, scope: Scope, body: bytes) -> None:
         self._loop = _loop(os.getpid())

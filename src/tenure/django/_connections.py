@@ -34,7 +34,7 @@ def _on_this_thread() -> Iterator[None]:
 
 @contextlib.contextmanager
 def _on_a_thread_of_its_own() -> Iterator[None]:
-    """Without one, the ORM calls of all async runs would queue for one thread and connection."""
+    """Gives an async run its own ORM thread, or all runs would share one thread and connection."""
     from tenure._util.awaiting import shield
     from tenure._util.greenlets import await_only
 
@@ -85,7 +85,7 @@ def _close_all() -> None:
 
 
 def _adopt_threads(connection: Any) -> None:
-    """A pool's threads would pass for some that the job left behind, and cost it its runner."""
+    """Names a pool's threads as Tenure's, or the runner would be replaced for leftover threads."""
     if pool := getattr(connection, "pool", None):
         for thread in threading.enumerate():
             if thread.name.startswith(f"{pool.name}-"):

@@ -56,5 +56,8 @@ def panel(
 
 
 async def _admitted(request: Any) -> Any:
-    """Answers once. An event stream that asks again ends, and comes back through Django's login."""
+    """The request's user, given only once.
+
+    So an event stream ends when it asks again, and reconnects through Django's login.
+    """
     return request.scope.pop("tenure_principal", None)

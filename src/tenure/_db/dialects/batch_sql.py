@@ -12,17 +12,17 @@ import sqlalchemy as sa
 from tenure._db.schema import runs
 from tenure._model.values.stored_json import compact
 
-# Giving each run its own value in one UPDATE.
-#
-# A value is looked up by the run's id, and not joined, so the plan stays a walk of the primary key
-# whatever the planner believes of the table's size.
-
-
 Values = Mapping[str, int | str | None]
 """By a run's id."""
 
 
 class PerRun(Protocol):
+    """Gives each run its own value in one UPDATE.
+
+    A value is looked up by the run's id, and not joined, so the plan stays a walk of the primary
+    key whatever the planner believes of the table's size.
+    """
+
     def value(self, name: str, like: sa.Column[Any]) -> sa.ColumnElement[Any]:
         """What `pack` put in the parameter `name` for the current row, with the type of `like`."""
 

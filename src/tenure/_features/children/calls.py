@@ -30,7 +30,7 @@ Run = Any
 
 _PAGE = 500
 _FRESH = 0.5
-"""For how long a snapshot that was read ahead counts as the present one."""
+"""Seconds for which a child's snapshot that was read ahead still counts as current."""
 _INLINE_RESULT = 1_000
 """A result up to this size is copied to its call's checkpoint, so that a replay needs no query."""
 _WATCHED = 64
@@ -176,7 +176,7 @@ class Children(Extension):
         kwargs: Mapping[str, Any],
         record: Any,
     ) -> _Child:
-        """The child stands, as a step's value does, whatever the replay would start now."""
+        """The child that was recorded. It is kept even if the replay would start another."""
         child = _Child.load(record.value, record.state)
         if self._noted or child.refusal is not None:
             return child
@@ -209,7 +209,7 @@ class Children(Extension):
         return None
 
     def _mark_joined(self, unsuccessful: list[str]) -> None:
-        """The run's message will name any other child that did not complete."""
+        """Notes that the job has seen these children fail, so the run's message need not say so."""
         if unsuccessful:
             self._attempt.write(families.mark_joined, False, unsuccessful)
 
@@ -219,7 +219,11 @@ class Children(Extension):
         return AlreadyRunning(message, found.get(holder or ""))
 
     def _wait(self, name: str, job: Starter, child: _Child, *, new: bool) -> _Child | Exception:
-        """A `new` child is not looked at: if it has ended already, the revisit sees that."""
+        """Waits for the child's end.
+
+        A `new` child is not read first. If it has ended already, the revisit of its parent sees
+        that.
+        """
         run_id = child.run or ""
         found = self._stay_for(run_id, job) if new else None
 
@@ -341,7 +345,7 @@ class Children(Extension):
 
 
 def _watched(ids: list[str]) -> list[str]:
-    """The newest, which tend to end last, and a spread of the rest, so that few outlast them."""
+    """The children whose ends wake a join: the newest, which tend to end last, and a sample."""
     if len(ids) <= _WATCHED:
         return ids
     half, ids = _WATCHED // 2, sorted(ids)
@@ -357,7 +361,7 @@ def _digest(job: Starter, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> s
 
 
 def renamed_if_unknown(attempt: Attempt, run: Run, job: str) -> Run:
-    """A child of a job that has been renamed is read with the present job's return annotation."""
+    """Gives the child of a renamed job the new name, so that its result has the job's type."""
     if run.job not in attempt.runtime.registry.declared:
         object.__setattr__(run, "job", job)
     return run

@@ -28,9 +28,9 @@ from tenure._util.units import SECOND
 
 LIVE = "live"
 REVIEW = "review"
-"""It needs review, or a descendant of it does."""
+"""The child needs review, or one of its descendants does."""
 RESUME = "resume"
-"""It has ended, and its parent, a resumed rerun, has yet to start it again."""
+"""The child has ended, and its parent, a resumed rerun, has yet to start it again."""
 UNENDED = (LIVE, REVIEW, RESUME)
 """The other states are the final statuses."""
 UNSUCCESSFUL = (Status.FAILED, Status.TIMED_OUT, Status.CANCELLED)
@@ -40,7 +40,7 @@ BY_MAP, BY_END, BY_FORCE = 1, 2, 3
 
 
 def literals(words: Collection[str]) -> list[Any]:
-    """A planner can match a partial index to no parameter."""
+    """Words as SQL literals, since a planner cannot match a partial index to a parameter."""
     return [sa.literal_column(f"'{word}'") for word in words]
 
 
@@ -48,7 +48,7 @@ _OF_PARENT = children.c.parent == text_param("of")
 _NAMED = children.c.name_hash == text_param("hash")
 _MOST = sa.bindparam("most", type_=sa.Integer)
 _LOOK_AGAIN = 60 * SECOND
-"""The least for which the children of a run that has not ended are kept."""
+"""The shortest time for which the children of a run that has not ended are kept."""
 BY_STATE = "tenure_children_state"
 
 _TRUE_STATE = sa.case(
@@ -134,7 +134,7 @@ def replace_by_reruns(db: StoreConnection, ids: Sequence[str]) -> None:
 
 
 def unended_states(db: StoreConnection, parents: Sequence[str]) -> dict[str, list[str]]:
-    """For each parent, those of the `UNENDED` states that one of its children is in."""
+    """For each parent, the `UNENDED` states in which it has at least one child."""
     rows = db.rows(_one_of_each(db.dialect, False), ids=db.dialect.pack(parents)) if parents else ()
     return {row.id: [state for state in UNENDED if getattr(row, state)] for row in rows}
 
@@ -253,7 +253,8 @@ def _in_state(dialect: Dialect, state: str, columns: Any, where: Any, order: Any
 
 @built_once
 def _count(dialect: Dialect, states: tuple[str, ...]) -> sa.Executable:
-    # From the end, away from the dead index entries.
+    # Read from the end, because children that ended earlier leave dead entries at the index's
+    # start.
     each = (_in_state(dialect, state, [children.c.position], [_NAMED], sa.desc) for state in states)
     count = sa.select(sa.func.count())
     return sa.select(*(count.select_from(found).scalar_subquery() for found in each))

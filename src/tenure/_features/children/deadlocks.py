@@ -56,7 +56,7 @@ def victims(queued: Iterable[Queued]) -> set[str]:
 
 
 _REST = 100
-"""The search reads every line, so it rests this many times as long as it took."""
+"""The search reads every line, so the pause after it is this many times as long as it took."""
 
 
 def break_cycles(database: Database) -> bool:

@@ -50,7 +50,7 @@ class Family(NamedTuple):
     level: int
     """1 for a run that has no parent."""
     keys: frozenset[str]
-    """Those of the run and its ancestors."""
+    """The keys of the run and of its ancestors."""
     children: int
     options: StartOptions
     tags: str | None
@@ -97,7 +97,7 @@ def start(
     """Inserts children from the position `first` on, named by the last of the checkpoints."""
     ids = request.column("id")
     if again:
-        # The lock outwaits an earlier commit whose reply was lost.
+        # Locking the run waits for an earlier commit whose reply was lost.
         require_held(db, holder)
         if db.row(_record(db.dialect), run=ids[0]) is not None:
             return
@@ -162,7 +162,7 @@ def outcome(db: StoreConnection, child: str) -> ChildOutcome:
 
 
 def sealed(db: StoreConnection, parent: str, ids: Sequence[str]) -> dict[str, bool]:
-    """For those of `ids` that are its children: whether a committed batch started them."""
+    """For each of `ids` that is a child of `parent`: whether a committed batch started it."""
     rows = db.rows(_sealed(db.dialect), ids=db.dialect.pack(ids))
     return {row.run_id: bool(row.sealed) for row in rows if row.parent == parent}
 

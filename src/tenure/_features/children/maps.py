@@ -137,7 +137,7 @@ class _Progress:
     refusal: tuple[str | None, str] | None = None
     """The holder of a busy key, and the error's text."""
     stalls: int = 0
-    """How often in a row it has found no room under the job's `max_pending`."""
+    """How many times in a row the map has found no room under the job's `max_pending`."""
 
     def dump(self) -> str:
         return compact(vars(self))
@@ -205,7 +205,7 @@ class Mapper:
         return json_digest(self._job.declaration.arguments.check((), item)[0])
 
     def _digests(self) -> Iterator[str | None]:
-        """Those of the started children, by position. `None` matches no item."""
+        """The digests of the started children's items, by position. `None` matches no item."""
         started, load = self._progress.started, self._job.declaration.arguments.load
         for first in range(0, started, _DIGESTS_AT_ONCE):
             positions = range(first, min(first + _DIGESTS_AT_ONCE, started))
@@ -282,7 +282,10 @@ class Mapper:
             vars(progress).update(vars(after))
 
     def _chunk_size(self) -> int:
-        """As many as fit in the backlog, but at least one: only a read shows if items are left."""
+        """How many children to start next: as many as the backlog has room for.
+
+        It is at least 1, because the map must read an item to learn whether any are left.
+        """
         job = self._job.declaration
         if job.max_pending is None:
             return CHUNK

@@ -58,7 +58,7 @@ def line_up(db: StoreConnection, request: StartRequest) -> list[str]:
     if request.signatures:
         now = db.now()
         for each in settling.lock_followers(db, lines.followers(db, held)):
-            # One whose time is up will never begin, so it answers no start.
+            # A follower whose time is up will never begin, so no start is given to it.
             if each.run.expires_at is None or each.run.expires_at > now:
                 present[each.entry.key_hash] = each
     answers, new, absorbed = _merge(request, present)
@@ -110,7 +110,7 @@ def _merge(
 
 
 def _absorb(request: StartRequest, follower: Item, item: Item) -> Item:
-    """If their tags are too many for one run, `item` stays as it is, and will supersede."""
+    """Merges `item` into `follower`. If their tags are too many for one run, `item` is returned."""
     both = labels.united(request.value(follower, "tags"), request.value(item, "tags"))
     if both is None:
         return item
@@ -151,7 +151,7 @@ def _debounced(request: StartRequest, entry: Entry, run: RunRow, now: int) -> in
 def _insert_holding(
     db: StoreConnection, request: StartRequest, items: list[Item], *, lined: bool
 ) -> list[Entry]:
-    """For keys that are free. Only followers need entries."""
+    """Inserts runs whose keys are free. Of these, only followers need an entry in the line."""
     if not items:
         return []
     marked = request.shared | {"has_line": 1 if lined or request.signatures else None}

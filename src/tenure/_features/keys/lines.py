@@ -46,7 +46,7 @@ class Entry(NamedTuple):
     signature: str | None = None
     """For a follower: a digest of its job, arguments and options, but for meta and tags."""
     latest_due: int | None = None
-    """For a debounced follower: how far later starts may put it off."""
+    """For a debounced follower: the latest time to which further starts may postpone it."""
     replaces: int = 0
     seq: int = 0
 
@@ -59,13 +59,13 @@ def is_in_line(run: RunRow) -> bool:
 
 
 def add(db: StoreConnection, entries: Sequence[Entry]) -> None:
-    """At the ends of their lines, in this order."""
+    """Adds the entries at the ends of their lines, in this order."""
     for first in range(0, len(entries), 10 * BATCH):
         bulk.insert(db, lines, [_values(entry) for entry in entries[first : first + 10 * BATCH]])
 
 
 def rewrite(db: StoreConnection, changes: Sequence[tuple[Entry, Entry]]) -> None:
-    """Puts the second of each pair where the first stands."""
+    """Replaces the first entry of each pair by the second, at the same position in the line."""
     rows = [_values(new) | {"at": old.seq, "of": old.run_id} for old, new in changes]
     db.each(_rewrite(db.dialect), rows)
 
@@ -214,7 +214,10 @@ def busy(db: StoreConnection, keys: Collection[str]) -> dict[str, RunRow]:
 
 
 def with_messages(db: StoreConnection, rows: Sequence[RunRow]) -> Sequence[RunRow]:
-    """Each run in line says for which run it waits. Stored, that would change at every turn."""
+    """Gives each run in line a message that names the key's holder.
+
+    The message is not stored, since it would change each time that the line moves.
+    """
     keys = {run.key_hash for run in rows if is_in_line(run) and run.key_hash}
     if not keys:
         return rows

@@ -114,7 +114,7 @@ def settle_entries(
     earlier = lines.followers(db, {entry.key_hash for entry in entries})
     rivals: dict[str, list[Follower]] = defaultdict(list)
     for follower in lock_followers(db, [*earlier, *entries]):
-        # One whose time is up will never begin, so it must not take the place of one that would.
+        # A run whose time is up will never begin, so it must not replace a run that would.
         if not (follower.entry.challenger and is_late(follower.run.expires_at, now)):
             rivals[follower.entry.key_hash].append(follower)
     contested = {each.run.id for group in rivals.values() for each in group}

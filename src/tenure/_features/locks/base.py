@@ -102,7 +102,7 @@ class HeldLock(abc.ABC):
             with self._noticing_loss():
                 self.db = self.begin()
                 connection = self._of(self.db)
-                # Seeing a savepoint, an ORM session keeps its commits and rollbacks inside it.
+                # With a savepoint open, an ORM session's commits and rollbacks affect only that.
                 connection.start = connection.begin_nested()
             connection.hold, self._used = self, True
         return self._of(self.db)
@@ -155,7 +155,7 @@ class HeldLock(abc.ABC):
 
     @contextlib.contextmanager
     def _noticing_loss(self) -> Iterator[None]:
-        # Asked again, SQLAlchemy would make a new connection, which holds nothing.
+        # If used again, SQLAlchemy would open a new connection, which does not hold the lock.
         if self.db is not None and self.db.connection.invalidated:
             raise self.lost()
         with self.locker.database.translating():
@@ -212,7 +212,7 @@ def discarding_on_error(db: StoreConnection, *, suppress: bool = False) -> Itera
 
 
 def this_process() -> str:
-    """Inside a job, it begins with the run's id, since PostgreSQL may cut off the end."""
+    """Names this process. In a job, the run's id comes first, as PostgreSQL may cut off the end."""
     process, run_id = f"{os.getpid()}@{socket.gethostname()}", current_run_id()
     return f"{run_id}.{process}" if run_id else process
 
@@ -221,8 +221,8 @@ _lockers: weakref.WeakSet[Locker] = weakref.WeakSet()
 
 
 def _disown() -> None:
-    """A forked child's copy of a descriptor would keep the lock after its holder's death."""
-    # Replaced, not closed: the objects that own these numbers will close them in their own time.
+    """Drops the locks' descriptors in a forked child, which would keep a dead holder's locks."""
+    # They are replaced and not closed, because the objects that own them will close them later.
     inherited = [d for locker in _lockers for d in locker.descriptors() if d is not None and d >= 0]
     if inherited:
         nothing = os.open(os.devnull, os.O_RDWR)

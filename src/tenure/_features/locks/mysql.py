@@ -38,7 +38,7 @@ _MARIADB_TIMEOUTS = ("idle_transaction", "idle_readonly_transaction", "idle_writ
 @dataclass(frozen=True)
 class _Session:
     id: str
-    """The key of its row, and a lock that it holds while it lives: `number` can be reused."""
+    """The key of its row, and the name of a lock that it holds for life. `number` can be reused."""
     number: int
     schema: str
     mariadb: bool
@@ -82,7 +82,7 @@ class _Named(HeldLock):
 
 
 def _name(schema: str, key: str) -> str:
-    """The server's names are short, may ignore case, and are shared by all its databases."""
+    """A digest, since the server's lock names are short, may ignore case, and span databases."""
     return f"'tenure-lock:{digest(schema, key)}'"
 
 

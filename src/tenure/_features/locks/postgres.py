@@ -139,7 +139,7 @@ class AdvisoryLocker(Locker):
         return self._settings
 
     def _record_name(self, key: LockKey) -> None:
-        """Before the lock's transaction, whose own writes nobody sees while it matters."""
+        """Stores the name for `tenure locks` first, since the lock's own writes stay unseen."""
         if self.time_to_sweep():
             self._named = set()
             self.database.write_one(_sweep)
@@ -190,12 +190,12 @@ def _try(db: StoreConnection, key: LockKey) -> bool:
 
 
 def _milliseconds(timeout: float | None) -> int:
-    """Zero waits without limit."""
+    """A timeout as `lock_timeout` takes it, where 0 means no limit."""
     return 0 if timeout is None else min(math.ceil(timeout * 1000), _LONGEST_TIMEOUT)
 
 
 def _label() -> str:
-    """Says who we are, and since when, in the one place that every role can read at once."""
+    """SQL that puts this process and the time in `application_name`, which every role can read."""
     process = re.sub(r"[^\w@.-]", "_", this_process(), flags=re.ASCII)
     moment = "(extract(epoch from clock_timestamp()) * 1000)::bigint"
     label = f"left('tenure lock ' || {moment} || ' {process}', 63)"

@@ -73,7 +73,7 @@ class FileLocker(Locker):
 
     @contextlib.contextmanager
     def _locked(self, path: Path, timeout: float | None) -> Iterator[int | None]:
-        """The file exists only while it is wanted, so that names made from data leave nothing."""
+        """Locks a file, and removes it afterwards, so that names made from data leave no files."""
         give_up = None if timeout is None else time.monotonic() + timeout
         pid = os.getpid()
         while True:

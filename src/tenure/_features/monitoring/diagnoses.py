@@ -41,7 +41,7 @@ class Fleet:
 
 
 FAULT_FINDERS: dict[str, Callable[[StoreConnection, Fleet, int], Iterable[Diagnosis]]] = {}
-"""What features add to `doctor`, by the kind of finding. Each is told how many are wanted."""
+"""What features add to `doctor`, by kind of finding. The last argument is the most to return."""
 
 
 def read_fleet(db: StoreConnection) -> Fleet:

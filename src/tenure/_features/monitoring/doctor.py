@@ -233,7 +233,7 @@ _SHOWN = (runs.c.id, runs.c.job, runs.c.queue, runs.c.due_at, runs.c.reason, run
 
 
 def _held_runs(db: StoreConnection) -> list[reads.Record]:
-    """Every run that has a holder, with its health. Workers' slots bound their number."""
+    """Every run that a worker holds, with its health. There are no more of them than slots."""
     query = sa.select(*rows.COLUMNS).where(runs.c.status.in_(HELD))
     return reads.records(db, rows.fetch(db, db.dialect.by_index(query, runs, _BY_STATUS)))
 

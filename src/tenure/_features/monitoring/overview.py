@@ -167,5 +167,5 @@ def now(runtime: Runtime) -> datetime:
 
 
 def is_wrong_schema(error: Exception) -> bool:
-    """Unlike an outage, this does not pass by itself, and its message names no host."""
+    """Whether the error lasts until someone acts, unlike an outage. Its message names no host."""
     return isinstance(error, WrongSchema | Damaged)

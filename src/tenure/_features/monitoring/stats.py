@@ -55,7 +55,11 @@ def gather(
     cap: int | None = None,
     due_in_lane: Mapping[tuple[str, str], int] | None = None,
 ) -> dict[str, Stats]:
-    """`names` maps aliases to jobs. With a `cap`, counting stops there and `due` is left out."""
+    """Each job's stats. `names` maps aliases to jobs.
+
+    With a `cap`, counting stops there and `due` is left out. `due_in_lane` is the result of `due`,
+    if the caller has it already.
+    """
     seen = workers.statuses(db)
     known = {name: job["name"] for worker in seen for name, job in worker.jobs.items()}
     stored = [

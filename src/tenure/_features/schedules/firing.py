@@ -65,7 +65,7 @@ class _Refused(Exception):
 def fire(
     db: StoreConnection, registry: Registry, job: Declaration, row: ScheduleRow, tick: int
 ) -> None:
-    """For the scheduler, which has locked the row and will write it back."""
+    """Fires one tick. The scheduler has locked `row`, and will write it back."""
     row.last_tick = tick
     stored = None if row.in_code else row
     if not needs_runner(registry, job):
@@ -260,7 +260,7 @@ def _fire_in_runner(ctx: Any, job: str, tick: int, schedule: str | None) -> None
 def _look_up(
     db: StoreConnection, registry: Registry, job: str, stored_id: str | None
 ) -> tuple[Declaration | None, ScheduleRow | None]:
-    """There is no job if the schedule was deleted, or given to another app's job, since."""
+    """The tick's job and schedule. The job is `None` if the schedule has since gone or moved."""
     if stored_id is None:
         return registry.declared[job], None
     stored = table.find(db, "stored", stored_id)

@@ -48,7 +48,7 @@ class _InCode:
     job: Declaration
     cron: CronExpression
     since: int | None = None
-    """Ticks up to here are not owed. `None` until this worker has seen the row."""
+    """Ticks up to this time are not fired. `None` until this worker has seen the row."""
     served_at: int | None = None
     """When this worker last dealt with the schedule, unless there has been an outage since."""
     next_tick: int = 0
@@ -74,7 +74,7 @@ class Scheduler:
             by_default = sa.and_(schedules.c.queue.is_(None), schedules.c.job.in_(served))
             self._ours.append(schedules.c.queue.in_(queues) | by_default)
         self._set_aside: dict[str, float] = {}
-        """Stored schedules whose tick met a lock, and until when the others go first."""
+        """Stored schedules whose tick met a lock, each with the time until which it is skipped."""
         self._next_search = 0.0
         self._failure: Exception | None = None
         """Why a schedule in code could not be fired in this round."""
@@ -135,7 +135,7 @@ class Scheduler:
     # Schedules in code
 
     def _retire_dropped(self) -> None:
-        """Once, as the worker starts: the schedules of jobs that have lost their `cron`."""
+        """Retires the schedules of jobs that have lost their `cron`, once, as the worker starts."""
         if self._to_retire:
             rows = self._database.read(table.select, table.IS_IN_CODE, schedules.c.in_force == 1)
             if dropped := {row.id for row in rows}.intersection(self._to_retire):
@@ -171,7 +171,7 @@ class Scheduler:
             # Only a worker that is starting brings a retired schedule back.
             row.since, row.in_force = now, 1
         elif (row.expression, row.timezone) != (cron.expression, cron.timezone):
-            # A new expression owes nothing for the past, unless the old one was left unserved too.
+            # A new expression fires no past ticks, unless the old expression had missed some too.
             unserved = row.next_tick is not None and row.next_tick <= now - _DELAY
             row.since = row.next_tick - 1 if row.next_tick and unserved else now
         row.job, row.expression, row.timezone = job.name, cron.expression, cron.timezone
@@ -233,7 +233,7 @@ class Scheduler:
         return len(due)
 
     def _fire_stranded(self) -> None:
-        """Ticks that earlier code left to a hidden run, which this code's workers do not take."""
+        """Fires ticks that wait in a hidden run which no worker takes since a deploy."""
         registry, database = self._registry, self._database
         if time.monotonic() < self._next_search:
             return

@@ -72,7 +72,7 @@ class ScheduleRow:
         return self.next_tick is None
 
     def plan_next_tick(self, cron: CronExpression, now: int) -> None:
-        """Never before the last tick, so that a clock that is set back repeats none."""
+        """Plans a tick after the last one, so that setting the clock back repeats no tick."""
         self.next_tick = tick_after(cron, max(now, self.last_tick or 0))
 
     def note_skip(self, tick: int, reason: str, *, broken: bool = False) -> None:
@@ -85,7 +85,7 @@ class ScheduleRow:
             self.last_run, self.failed_before = run_id, self.failures_in_a_row(previous)
 
     def failures_in_a_row(self, last: str | None) -> int:
-        """Given the status of `last_run`. Only a success ends a row of failures."""
+        """How many runs in a row have failed. `last` is the status of `last_run`."""
         if last == Status.COMPLETED:
             return 0
         return self.failed_before + (last in (Status.FAILED, Status.TIMED_OUT))

@@ -52,7 +52,10 @@ _SPREAD = (_Parameter.VAR_POSITIONAL, _Parameter.VAR_KEYWORD)
 
 
 class Arguments:
-    """Values are a dict by parameter name, and hold only what the caller gave."""
+    """Checks, stores and rebuilds a job's arguments.
+
+    Its methods pass the values as a dict by parameter name, without the defaults.
+    """
 
     def __init__(self, function: Callable[..., Any], job: str) -> None:
         self._function = function
@@ -132,7 +135,7 @@ class Arguments:
         return values
 
     def digest(self, text: str) -> str:
-        """The same in every process for stored arguments that are equal, types included."""
+        """A digest that is the same in every process for equal arguments, types included."""
         try:
             return codec.digest(self.load(text))
         except Unstorable:  # Only its annotation knows how to write some class in them.
@@ -170,7 +173,7 @@ class Arguments:
         return self._forms[name].annotation
 
     def default_of(self, name: str) -> Any:
-        """`Parameter.empty` if it has none."""
+        """The parameter's default, or `Parameter.empty` if it has none."""
         if (field := self._fields.get(name)) is None:
             return self.parameters[name].default
         required = field.is_required()

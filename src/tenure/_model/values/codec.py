@@ -20,7 +20,10 @@ from tenure._util.value_parts import identical
 
 
 class Unreadable(ValueError):
-    """Its text completes a sentence about the value, and never quotes the value."""
+    """A stored value cannot be rebuilt.
+
+    The text completes a sentence that begins "The value", and never quotes the value.
+    """
 
 
 class Misfit(Unreadable):
@@ -55,7 +58,7 @@ def plain_json(stored: str) -> str:
 
 
 def digest(value: object) -> str:
-    """The same in every process for values that are equal, types included."""
+    """A digest that is the same in every process for values that are equal, types included."""
     from tenure._model.values.type_notes import outline
 
     return text.digest(json.dumps(outline(value)))
@@ -119,7 +122,7 @@ def rebuild(plain: str, note: dict[str, Any], form: JsonForm) -> Any:
 
 
 def problems(error: Exception) -> str:
-    """It leaves the values out: they may be private, and this text reaches statuses and logs."""
+    """Describes a validation error without its values, since the text reaches statuses and logs."""
     if not hasattr(error, "errors"):
         return type(error).__name__
     found = cast("Any", error).errors(include_input=False)[:5]

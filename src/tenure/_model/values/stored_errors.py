@@ -71,7 +71,7 @@ def _text(value: object) -> str:
 
 
 def _attributes(error: BaseException) -> Iterator[tuple[str, Any]]:
-    """Those in slots too, such as an `OSError`'s `errno`."""
+    """The error's attributes, including those in slots, such as an `OSError`'s `errno`."""
     for kind in type(error).__mro__:
         for name, member in vars(kind).items():
             is_slot = isinstance(member, MemberDescriptorType) and not name.startswith("__")
@@ -120,7 +120,7 @@ def _rebuilt(described: dict[str, Any]) -> BaseException:
 
 
 def _instance(kind: Any, described: dict[str, Any]) -> BaseException:
-    """Made without its `__init__`, whose parameters need not match its `args`."""
+    """Makes the error without calling `__init__`, whose parameters need not match its `args`."""
     error: BaseException
     if kind is pydantic_core.ValidationError:
         title, problems = described["validation"]
@@ -159,7 +159,7 @@ def _restore_exchange(error: Any, exchange: dict[str, Any]) -> None:
 
 
 def _with_text(kind: type, text: str) -> type:
-    """For a class whose `__str__` needs something that could not be kept."""
+    """A subclass with a fixed text, for a class whose `__str__` needs data that was not stored."""
     members = {"__module__": kind.__module__, "__qualname__": kind.__qualname__}
     stand_in = type(kind.__name__, (kind,), members | {"__str__": lambda _: text})
     _stand_ins.add(stand_in)

@@ -23,7 +23,10 @@ compact = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 
 
 class Unstorable(ValueError):
-    """Its text completes a sentence about the value, and never quotes the value."""
+    """A value cannot be stored.
+
+    The text completes a sentence that begins "The value", and never quotes the value.
+    """
 
 
 class JsonForm:
@@ -44,7 +47,7 @@ class JsonForm:
         from pydantic_core import SchemaSerializer
 
         schema: Any = {"type": "any"} if self.annotation is Any else self.adapter.core_schema
-        # The adapter's own would turn NaN into null wherever the annotation is `Any`.
+        # The adapter's own serializer would turn NaN into null wherever the annotation is `Any`.
         return SchemaSerializer(schema, {"ser_json_inf_nan": "constants"})
 
     @functools.cached_property
@@ -56,7 +59,7 @@ class JsonForm:
         return SchemaSerializer(core_schema.union_schema(choices))
 
     def fits(self, value: Any) -> bool:
-        """Whether it has the annotation's type. No validator runs, since one may change it."""
+        """Whether the value has the annotation's type. No validator runs, as it could alter it."""
         try:
             if self.annotation is not Any:
                 self._checker.to_python(value, warnings="error")

@@ -181,7 +181,7 @@ def _labels(read: Any, count: int) -> list[str]:
 
 
 def _alike(value: Any, read: Any) -> bool:
-    """Whether they are of one class, and either equal or made of parts that can be compared."""
+    """Whether two values have one class, and are equal or have parts that can be compared."""
     if type(value) is not type(read):
         return False
     if isinstance(value, SETS):  # Their order differs between processes, so parts have no label.
@@ -192,7 +192,7 @@ def _alike(value: Any, read: Any) -> bool:
         return bool(value.isoformat() == read.isoformat())
     if (fields := fields_of(value)) is not None:
         return list(fields) == list(fields_of(read) or ())
-    # Some classes have no equality of their own, or, as arrays, one that is no truth value.
+    # Some classes define no equality. For others, such as arrays, `==` gives no truth value.
     if not any("__eq__" in vars(base) for base in type(value).__mro__[:-1]):
         return value is read or not isinstance(value, Enum)
     return (value == read) is not False
@@ -308,7 +308,7 @@ def _classes_in(schema: Any) -> Iterator[type]:
 
 
 def subclasses(base: type, qualname: str) -> Iterator[type]:
-    """Those with this name, oldest first."""
+    """The subclasses of `base` with this name, oldest first."""
     kind: type
     for kind in type.__subclasses__(base):
         if kind.__base__ is base:

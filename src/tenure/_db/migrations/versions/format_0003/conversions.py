@@ -80,7 +80,7 @@ def names(changes: Changes) -> None:
 
 
 def effect_keys(changes: Changes) -> None:
-    """Older formats made effect keys from the run's id itself. A run that has used any keeps them."""
+    """Older formats made effect keys from the run's id. A run that has used any keeps them."""
     changes.execute(
         "UPDATE tenure_runs SET lineage = id WHERE lineage IS NULL "
         "AND id IN (SELECT run_id FROM tenure_records WHERE kind = 'effect')"
