@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, fields
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
+from tenure._api import on_use
 from tenure._api.run import Run
 from tenure._runs.runtime import Handle, Runtime, runtime_of
 from tenure._util.units import instant
@@ -55,10 +56,10 @@ class Schedule(Handle):
 
     def delete(self, *, connection: Connection | Session | None = None) -> None:
         """Deletes a stored schedule. Its runs stay."""
-        from tenure._features.schedules import editing, table
+        from tenure._features.schedules import table
 
         if self._row.in_code:
-            raise editing.declared_in_code(self.id, "deleted")
+            raise on_use.editing.declared_in_code(self.id, "deleted")
         self._runtime.write_in(connection, lambda db: table.delete(db, self.id))
 
     async def apause(self, *, connection: AsyncConnection | AsyncSession | None = None) -> Schedule:
@@ -106,22 +107,18 @@ def row_of(schedule: Schedule) -> ScheduleRow:
 def set_paused(
     schedule: Schedule, paused: bool, by: str | None, connection: object = None
 ) -> Schedule:
-    from tenure._features.schedules import editing
-
     runtime, seen = runtime_of(schedule), row_of(schedule)
     row = runtime.write_in(
-        connection, lambda db: editing.set_paused(db, runtime.registry, seen, paused, by)
+        connection, lambda db: on_use.editing.set_paused(db, runtime.registry, seen, paused, by)
     )
     return schedule_of(runtime, row)
 
 
 def start(schedule: Schedule, by: str | None, connection: object = None) -> Run[Any]:
-    from tenure._features.schedules import editing
-
     runtime, seen = runtime_of(schedule), row_of(schedule)
-    starter, call = editing.what_to_start(runtime, seen, connection)
+    starter, call = on_use.editing.what_to_start(runtime, seen, connection)
     run: Run[Any] = starter.start([call], connection)[0]
-    editing.note_start(runtime, seen, run.id, by, connection)
+    on_use.editing.note_start(runtime, seen, run.id, by, connection)
     return run
 
 

@@ -61,7 +61,7 @@ def purge(ctx: typer.Context, json: Json = False) -> None:
     if json:
         print_json({"purged": count})
     else:
-        say(f"Purged what had expired of {count:,} run{'s' * (count != 1)}.")
+        say(f"Purged what had expired of {counted(count, 'run')}.")
 
 
 def create_key() -> None:

@@ -437,6 +437,13 @@ schedules = _table(
     counter("broken"),  # 1 if that skip was the schedule's own fault, and it is not mended.
 )
 
+SCHEDULE_IS_LISTED = sa.and_(
+    schedules.c.in_force == 1,
+    (schedules.c.source == "stored") | (schedules.c.id == schedules.c.job),
+)
+"""Leaves out retired schedules, and the rows under a job's former names."""
+SCHEDULE_FIRES = sa.and_(SCHEDULE_IS_LISTED, schedules.c.next_tick.is_not(None))
+
 # Workers, queues and limits
 
 workers = _table(

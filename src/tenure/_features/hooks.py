@@ -19,7 +19,7 @@ from tenure._db.schema import runs
 from tenure._model.attempts import current_attempt
 from tenure._model.hidden_runs import ON_FINISH, ON_PURGE, hook_job, hook_kind
 from tenure._model.ids import new_ids
-from tenure._model.job_options import Declaration
+from tenure._model.job_options import Declaration, JobOptions
 from tenure._model.start_request import placement, readiness
 from tenure._model.states import Status
 from tenure._model.values.stored_json import compact
@@ -155,7 +155,8 @@ def declaration(hook: int) -> Declaration:
         if hook == ON_PURGE:
             purging.purge_run(runtime, run.id)
 
-    return Declaration(deliver, {"retries": 15, "isolate": False, "on_interrupt": "resume"})
+    options: JobOptions = {"retries": 15, "isolate": False, "on_interrupt": "resume"}
+    return Declaration(deliver, options, hook_kind(hook))
 
 
 def call(function: Hook, run: Any) -> None:
@@ -223,8 +224,7 @@ def _unless_hook_was_deleted(runtime: Runtime, due: Sequence[RunRow]) -> list[Ru
     if not (in_doubt := {run.job for run in due} - _jobs_with_the_hook(runtime)):
         return list(due)
     # During a deploy that adds the hook, some other worker has it.
-    seen = runtime.database.read(workers.statuses)
-    live = [worker for worker in seen if not worker.lost]
+    live = runtime.database.read(workers.live)
     known = {*runtime.registry.declared, *(job for worker in live for job in worker.jobs)}
     deleted = {job for job in in_doubt & known if hook_job(ON_PURGE, job) not in known}
     for job in deleted:

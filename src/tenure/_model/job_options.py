@@ -13,7 +13,7 @@ from functools import cache
 from typing import Any, TypedDict, get_args
 
 from tenure._model.cron import CronExpression
-from tenure._model.hidden_runs import HIDDEN_PREFIX, is_hidden
+from tenure._model.hidden_runs import HIDDEN_PREFIX, Kind, is_hidden
 from tenure._model.limits import Limit, own_limits
 from tenure._model.limits import Template as Template
 from tenure._model.reports import Keep
@@ -78,10 +78,13 @@ class JobOptions(TypedDict, total=False):
 
 
 class Declaration:
-    def __init__(self, function: Callable[..., Any], options: JobOptions) -> None:
+    def __init__(
+        self, function: Callable[..., Any], options: JobOptions, kind: Kind = "job"
+    ) -> None:
         if unknown := options.keys() - JobOptions.__annotations__.keys():
             raise TypeError(f"A job has no option {min(unknown)!r}.")
         self.function = function
+        self.kind = kind
         self.name = checked(options.get("name") or function.__name__, "A job's name")
         aliases = options.get("aliases", ())
         aliases = [aliases] if isinstance(aliases, str) else aliases

@@ -25,7 +25,6 @@ from tenure._features.messages.receiving import Receiver
 from tenure._features.waits import revisits, waits
 from tenure._features.waits.waits import Wait
 from tenure._model.attempts import AttemptRecord, Claim, Report
-from tenure._model.hidden_runs import is_hidden
 from tenure._model.limits import Limit
 from tenure._model.messages import AttemptMessage
 from tenure._model.start_request import lane_of
@@ -126,11 +125,11 @@ class InlineWorker:
 
     def _lane(self, job: str, queue: str, only: str | None = None) -> Lane:
         """Partitions take turns here too, but no limit holds a run back."""
-        declared, limits = self._runtime.workable().get(job), None
-        if declared is not None and declared.partition is not None:
+        declared, limits = self._runtime.workable()[job], None
+        if declared.partition is not None:
             limits = (Limit(declared.name, per=declared.partition, own=True),)
         hooks = self._registry.hooks.bits_of(job)
-        return Lane(lane_of(job, queue), job, queue, not is_hidden(job), hooks, limits, only)
+        return Lane(lane_of(job, queue), job, queue, declared.kind == "job", hooks, limits, only)
 
     def _work(self, live: list[Lane]) -> Claim | None:
         for (claim,) in self._claimer.fill({lane.number: lane for lane in live}, 1):

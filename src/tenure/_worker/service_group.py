@@ -23,7 +23,7 @@ from tenure._features.schedules.scheduler import Scheduler
 from tenure._features.waits import revisits
 from tenure._model import limits
 from tenure._model.attempts import ServiceName, service_lock
-from tenure._model.hidden_runs import is_hidden, kind_of
+from tenure._model.hidden_runs import kind_of
 from tenure._runs import workers
 from tenure._runs.runtime import Runtime
 from tenure._util.logs import log
@@ -220,9 +220,7 @@ def _identity(
     worker: str, active: ActiveAttempts, pools: dict[str, Pool], settings: Settings, lease: float
 ) -> dict[str, Any]:
     described = {
-        name: {
-            "name": name if is_hidden(name) else job.name,
-        }
+        name: {"name": job.name if job.kind == "job" else name}
         for name, job in active.jobs.items()
         if name in pools
     }

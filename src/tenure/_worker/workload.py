@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
 
-from tenure._model.hidden_runs import describe_job, is_hidden
+from tenure._model.hidden_runs import describe_job
 from tenure._model.job_options import Declaration
 from tenure._runs.registry import Registry
 from tenure._util.logs import log
@@ -74,9 +74,9 @@ def pools_for(
     # Hooks have their own runner, so they wait for no job, and killing a hung hook kills no job.
     for_hooks = Pool(max(_HOOK_SLOTS, settings.shared), True, hooks)
     chosen = {
-        name: for_hooks if is_hidden(name) else isolated if job.isolate else shared
+        name: for_hooks if job.kind != "job" else isolated if job.isolate else shared
         for name, job in jobs.items()
     }
-    likely = [chosen[name] for name in expected(jobs, settings) if not is_hidden(name)]
+    likely = [chosen[name] for name in expected(jobs, settings) if jobs[name].kind == "job"]
     (isolated if isolated in (likely or chosen.values()) else shared).in_use = True
     return chosen

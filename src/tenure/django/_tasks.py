@@ -5,12 +5,13 @@ from __future__ import annotations
 import json
 import sys
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
+import django
 from django.apps import apps
 from django.conf import settings
 from django.core import checks
@@ -27,23 +28,25 @@ from tenure._model.values import codec
 from tenure._runs.registry import Middleware
 from tenure._util.logs import warn_sparingly
 from tenure.django._app import app, runtime
-from tenure.django._task_api import (
-    BaseTaskBackend,
-    InvalidTask,
-    InvalidTaskBackend,
-    Task,
-    TaskContext,
-    TaskError,
-    TaskResult,
-    TaskResultDoesNotExist,
-    TaskResultStatus,
-    normalize_json,
-    task_backends,
-    task_enqueued,
-    task_finished,
-    task_started,
-)
 from tenure.errors import NoResult, NotFound
+
+# The task framework is part of Django from version 6. Before that, it is `django-tasks`.
+if django.VERSION >= (6,):
+    from django.tasks import TaskContext, TaskResult, TaskResultStatus, task_backends
+    from django.tasks.backends.base import BaseTaskBackend
+    from django.tasks.base import Task, TaskError
+    from django.tasks.exceptions import InvalidTask, InvalidTaskBackend, TaskResultDoesNotExist
+    from django.tasks.signals import task_enqueued, task_finished, task_started
+    from django.utils.json import normalize_json
+else:
+    from django_tasks import TaskContext, TaskResult, TaskResultStatus, task_backends
+    from django_tasks.backends.base import BaseTaskBackend
+    from django_tasks.base import Task, TaskError
+    from django_tasks.exceptions import InvalidTaskBackendError as InvalidTaskBackend
+    from django_tasks.exceptions import InvalidTaskError as InvalidTask
+    from django_tasks.exceptions import TaskResultDoesNotExist
+    from django_tasks.signals import task_enqueued, task_finished, task_started
+    from django_tasks.utils import normalize_json
 
 if TYPE_CHECKING:
     from tenure._db.connection import StoreConnection
@@ -113,7 +116,7 @@ class Backend(BaseTaskBackend):  # type: ignore[misc]
 
     def get_result(self, result_id: str) -> Any:
         try:
-            return _read_result(str(result_id), _find)
+            return _read_result(str(result_id))
         except (NotFound, NoResult) as error:
             raise TaskResultDoesNotExist(str(error)) from None
 
@@ -152,7 +155,7 @@ def _perform(
     using: dict[str, Any] | None = None,
 ) -> Any:
     attempt, call = current_attempt.get(), _call.get()
-    result = call.result = attempt.persist(lambda: _read_result(ctx.run_id, _find))
+    result = call.result = attempt.persist(lambda: _read_result(ctx.run_id))
     task = result.task
     task_started.send(type(task.get_backend()), task_result=result)
     context = [TaskContext(task_result=result)] if task.takes_context else []
@@ -236,9 +239,9 @@ def _status(run: Run[Any]) -> Any:
     return TaskResultStatus.RUNNING if begun else STATUSES[run.status]
 
 
-def _read_result(run_id: str, find_task: Callable[[str], Any]) -> Any:
+def _read_result(run_id: str) -> Any:
     run, values, starts, errors, value = runtime.database.read(_gather, run_id)
-    task, using = find_task(run.job), dict(values.get("using") or {})
+    task, using = _find(run.job), dict(values.get("using") or {})
     if using.get("run_after"):
         using["run_after"] = datetime.fromisoformat(using["run_after"])
     # The settings may have lost that queue or that backend since.

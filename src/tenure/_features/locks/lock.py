@@ -8,6 +8,7 @@ from dataclasses import replace
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
 
+from tenure._features.locks import locker
 from tenure._features.locks.names import LockEntry, LockKey, LockName, lock_key
 from tenure._util.units import Duration, invalid, seconds
 from tenure.errors import Busy, LockLost, Misuse
@@ -48,8 +49,6 @@ class Lock:
         self._held().check()
 
     def __enter__(self) -> Self:
-        from tenure._features.locks import locker
-
         database = self._runtime.database
         with database.translating():
             lock = locker(database).acquire(self._key, self._timeout)
@@ -89,8 +88,6 @@ def lock_transaction(
     runtime: Runtime, connection: Any, name: LockName, timeout: Duration | None = 0
 ) -> None:
     """Takes the lock until the transaction of `connection` ends. `Busy` leaves that usable."""
-    from tenure._features.locks import locker
-
     key, wait = lock_key(name), _wait(timeout)
     if (db := runtime.borrow(connection)) is None:
         raise invalid("connection", connection, "a SQLAlchemy Connection or Session")
@@ -101,8 +98,6 @@ def lock_transaction(
 
 def listing(runtime: Runtime) -> list[LockEntry]:
     """By name, with each lock's holder before its waiters, and those by age."""
-    from tenure._features.locks import locker
-
     with runtime.database.translating():
         entries = locker(runtime.database).listing()
     entries = _with_runs(runtime, entries)

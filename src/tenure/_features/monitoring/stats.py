@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import sqlalchemy as sa
 
-from tenure._db.schema import revisits, runs, schedules
+from tenure._db.schema import SCHEDULE_FIRES, revisits, runs, schedules
 from tenure._features.remote import published
 from tenure._model.hidden_runs import is_hidden
 from tenure._model.states import HELD
@@ -20,14 +20,6 @@ from tenure._util.units import SECOND
 
 if TYPE_CHECKING:
     from tenure._db.connection import StoreConnection
-
-
-_FIRING = sa.and_(
-    schedules.c.in_force == 1,
-    schedules.c.next_tick.is_not(None),
-    # A schedule in code also has a row under each of its job's aliases.
-    (schedules.c.source == "stored") | (schedules.c.id == schedules.c.job),
-)
 
 
 @dataclass(frozen=True)
@@ -67,7 +59,9 @@ def gather(
         for status in ("pending", "waiting", *HELD, "needs_review")
         for job in reads.jobs_with(db, status)
     ]
-    stored += [job for (job,) in db.rows(sa.select(schedules.c.job).where(_FIRING).distinct())]
+    stored += [
+        job for (job,) in db.rows(sa.select(schedules.c.job).where(SCHEDULE_FIRES).distinct())
+    ]
     groups: dict[str, list[str]] = {}
     for name, job in ({name: name for name in stored} | known | dict(names)).items():
         if not is_hidden(name):
@@ -103,7 +97,7 @@ def due(db: StoreConnection) -> Counter[tuple[str, str]]:
         query = sa.select(*lane, sa.func.count()).where(runs.c.status == status, condition)
         found.update({(job, queue): n for job, queue, n in db.rows(query.group_by(*lane))})
     lane = (schedules.c.job, schedules.c.queue)
-    ticks = sa.select(*lane, sa.func.count()).where(_FIRING, schedules.c.next_tick <= now)
+    ticks = sa.select(*lane, sa.func.count()).where(SCHEDULE_FIRES, schedules.c.next_tick <= now)
     if overdue := db.rows(ticks.group_by(*lane)):
         queues = published.queues(db)
         for job, queue, count in overdue:

@@ -10,7 +10,7 @@ from datetime import datetime
 from typing import Any
 
 from tenure._db.connection import StoreConnection
-from tenure._db.schema import schedules
+from tenure._db.schema import SCHEDULE_IS_LISTED, schedules
 from tenure._features.schedules import firing, table
 from tenure._features.schedules.table import ScheduleRow, parse_cron, tick_after
 from tenure._model import hidden_runs, start_options
@@ -231,7 +231,7 @@ def recorded_in_code(db: StoreConnection) -> list[InCode]:
             row.skip_reason,
             row.paused,
         )
-        for row in table.select(db, table.IS_IN_CODE, table.IS_LISTED)
+        for row in table.select(db, table.IS_IN_CODE, SCHEDULE_IS_LISTED)
     ]
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import sqlalchemy as sa
 
 from tenure._db.connection import StoreConnection
-from tenure._db.schema import schedules
+from tenure._db.schema import SCHEDULE_FIRES, schedules
 from tenure._features.monitoring.diagnoses import Diagnosis, Fleet
 from tenure._features.monitoring.wording import command, span
 from tenure._features.schedules import table
@@ -18,7 +18,6 @@ from tenure._runs.reading import reads
 from tenure._util.units import SECOND
 
 _LATE = 60 * SECOND
-_ACTIVE = sa.and_(table.IS_LISTED, schedules.c.next_tick.is_not(None))
 
 
 def faults(db: StoreConnection, fleet: Fleet, most: int) -> Iterator[Diagnosis]:
@@ -30,7 +29,7 @@ def faults(db: StoreConnection, fleet: Fleet, most: int) -> Iterator[Diagnosis]:
 def _failing(db: StoreConnection, most: int) -> Iterator[Diagnosis]:
     failed = schedules.c.failed_before
     found = table.select(
-        db, _ACTIVE, failed >= KEEPS_FAILING - 1, order=[failed.desc()], limit=most
+        db, SCHEDULE_FIRES, failed >= KEEPS_FAILING - 1, order=[failed.desc()], limit=most
     )
     ids = [row.last_run for row in found if row.last_run]
     last_runs = {record.row.id: record for record in reads.many(db, ids)} if ids else {}
@@ -46,7 +45,7 @@ def _failing(db: StoreConnection, most: int) -> Iterator[Diagnosis]:
 
 
 def _broken(db: StoreConnection, most: int) -> Iterator[Diagnosis]:
-    for row in table.select(db, _ACTIVE, schedules.c.broken == 1, limit=most):
+    for row in table.select(db, SCHEDULE_FIRES, schedules.c.broken == 1, limit=most):
         if _has_run_since_the_skip(row):
             continue
         if row.in_code:
@@ -66,17 +65,19 @@ def _has_run_since_the_skip(row: ScheduleRow) -> bool:
 
 def _not_firing(db: StoreConnection, fleet: Fleet, most: int) -> Iterator[Diagnosis]:
     job, next_tick = schedules.c.job, schedules.c.next_tick
-    earliest = sa.select(job, sa.func.min(next_tick)).where(_ACTIVE).group_by(job).order_by(job)
+    earliest = (
+        sa.select(job, sa.func.min(next_tick)).where(SCHEDULE_FIRES).group_by(job).order_by(job)
+    )
     for name, tick in db.rows(earliest):
         if fleet.live and not any(name in worker.jobs for worker in fleet.live):
-            for row in table.select(db, _ACTIVE, job == name, order=[next_tick], limit=most):
+            for row in table.select(db, SCHEDULE_FIRES, job == name, order=[next_tick], limit=most):
                 yield Diagnosis(
                     f"{_subject(row)} does not fire: no live worker knows the job {name}.",
                     f"{_removal(row)}  # if it is gone; else start its worker",
                 )
         elif fleet.now - tick > _LATE:
             late = job == name, next_tick < fleet.now - _LATE
-            for row in table.select(db, _ACTIVE, *late, order=[next_tick], limit=most):
+            for row in table.select(db, SCHEDULE_FIRES, *late, order=[next_tick], limit=most):
                 yield _late(row, fleet)
 
 

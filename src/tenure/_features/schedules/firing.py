@@ -24,7 +24,7 @@ from tenure._features.schedules.table import ScheduleRow
 from tenure._model import hidden_runs
 from tenure._model.attempts import current_attempt
 from tenure._model.ids import new_ids
-from tenure._model.job_options import Declaration
+from tenure._model.job_options import Declaration, JobOptions
 from tenure._model.reports import Keep
 from tenure._model.start_options import StartOptions
 from tenure._model.start_request import Start, StartHook, StartRequest, placement, retention
@@ -203,7 +203,8 @@ def hidden_jobs(registry: Registry) -> dict[str, Declaration]:
 
 @functools.cache
 def declaration() -> Declaration:
-    return Declaration(_fire_in_runner, {"retries": 10, "isolate": False, "on_interrupt": "resume"})
+    options: JobOptions = {"retries": 10, "isolate": False, "on_interrupt": "resume"}
+    return Declaration(_fire_in_runner, options, "tick")
 
 
 def _has_no_room(db: StoreConnection, job: Declaration, stored: ScheduleRow | None) -> bool:

@@ -113,8 +113,6 @@ def no_such_schedule(id: str) -> NotFound:
 
 IS_STORED = schedules.c.source == "stored"
 IS_IN_CODE = schedules.c.source == "code"
-IS_LISTED = sa.and_(schedules.c.in_force == 1, IS_STORED | (schedules.c.id == schedules.c.job))
-"""Leaves out retired schedules, and the rows under a job's former names."""
 
 _LARGE = ("args", "meta", "options")
 _SMALL_COLUMNS = [column for column in schedules.c if column.name not in _LARGE]

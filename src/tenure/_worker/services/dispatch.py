@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from tenure._db.connection import StoreConnection, Wakeup
 from tenure._db.database import Database
 from tenure._model.attempts import AttemptRecord
-from tenure._model.hidden_runs import is_hidden
 from tenure._model.limits import Limit
 from tenure._model.start_request import lane_of
 from tenure._model.states import AT_REST
@@ -230,7 +229,7 @@ class Dispatch:
         served, pool = self._settings.queues, self._pools.get(job)
         if pool is None or (served and queue not in served):
             return None
-        hook = is_hidden(job)
+        hook = self._active.jobs[job].kind != "job"
         only = None if hook else self._settings.only
         return Lane(
             lane_of(job, queue),
@@ -273,5 +272,5 @@ class Dispatch:
             run = found[0].row if found else None
             if run and run.status not in AT_REST and run.reason != CHILD_NEEDS_REVIEW:
                 return False
-            jobs = [job for job in jobs if is_hidden(job)]
+            jobs = [job for job in jobs if self._active.jobs[job].kind != "job"]
         return not self._database.read(lanes.work_remains, jobs, self._settings.queues)
