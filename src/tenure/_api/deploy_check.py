@@ -210,7 +210,7 @@ class _DryReplay(Observer):
         attempt = self._attempt
         if has_record:
             self.cannot_tell(f"The job would commit {label}.")
-        run = attempt.persist(lambda: attempt.database.read(reads.get, attempt.run_id))
+        run = attempt.read(reads.get, attempt.run_id)
         if run.row.status in HELD:
             # Even one that is rolled back could hold up the worker's, or deadlock with it.
             self.cannot_tell("The job opens a transaction, and a worker holds the run.")

@@ -52,9 +52,8 @@ class Executor:
         if claim.output_settled is not None:
             from tenure._features.output.emitter import Emitter
 
-            Emitter.of(
-                attempt
-            )  # Work that is done again withdraws its items, even if it adds none.
+            # Work that is done again withdraws its items, even if it adds none.
+            Emitter.of(attempt)
         return attempt
 
     def execute(self, attempt: Attempt) -> AttemptOutcome:

@@ -107,7 +107,7 @@ def leave_for_newer_worker(attempt: Attempt) -> AttemptOutcome | None:
     unknown = attempt.job.arguments.unknown_names(attempt.claim.args or "{}")
     if not unknown:
         return None
-    waited = attempt.persist(lambda: attempt.database.read(_waited, attempt.run_id))
+    waited = attempt.read(_waited, attempt.run_id)
     if waited >= _GIVE_UP_AFTER:
         return None
     names = ", ".join(f"`{name}`" for name in unknown)

@@ -49,7 +49,7 @@ class ChildStarter:
         """Refuses children past a limit."""
         attempt = self._attempt
         if self._family is None:
-            family = attempt.persist(lambda: attempt.database.read(families.read, attempt.run_id))
+            family = attempt.read(families.read, attempt.run_id)
             self._family = self._family or family
         if self._family.level >= LEVELS_LIMIT:
             raise Misuse(f"A tree of runs may be at most {LEVELS_LIMIT} levels deep.")
@@ -101,10 +101,8 @@ class ChildStarter:
 
     def restart_resumed(self) -> None:
         """Starts again those children that a resumed rerun has taken over unfinished."""
-        attempt, database = self._attempt, self._attempt.database
-        while found := attempt.persist(
-            lambda: database.read(resumes.unstarted, attempt.run_id, _RESUME_CHUNK)
-        ):
+        attempt = self._attempt
+        while found := attempt.read(resumes.unstarted, attempt.run_id, _RESUME_CHUNK):
             attempt.check()
             work = functools.partial(resumes.restart, attempt.id, [*map(self._restart, found)])
             self._fenced(work, "the restart of resumed children")

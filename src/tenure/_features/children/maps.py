@@ -375,9 +375,7 @@ class MappedRuns(Generic[R]):
 
     def _page(self, first: int) -> list[R]:
         attempt, positions = self._attempt, self._positions[first : first + CHUNK]
-        page = attempt.persist(
-            lambda: attempt.database.read(families.page, attempt.run_id, self._name, positions)
-        )
+        page = attempt.read(families.page, attempt.run_id, self._name, positions)
         runs = []
         for record, result in page:
             run = attempt.runtime.make_run(record, result=result)

@@ -232,7 +232,7 @@ def _leave_to_runner(
 def _fire_in_runner(ctx: Any, job: str, tick: int, schedule: str | None) -> None:
     attempt = current_attempt.get()
     registry, database = attempt.runtime.registry, attempt.runtime.database
-    declared, stored = attempt.persist(lambda: database.read(_look_up, registry, job, schedule))
+    declared, stored = attempt.read(_look_up, registry, job, schedule)
     if declared is None:
         return
     request: StartRequest | _Skip

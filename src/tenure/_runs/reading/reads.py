@@ -35,12 +35,7 @@ def get(db: StoreConnection, run_id: str) -> Record:
 
 def many(db: StoreConnection, ids: Sequence[str]) -> list[Record]:
     possible = [id for id in ids if id.isascii() and id.isalnum()]
-    return records(db, run_rows.fetch(db, _many(db.dialect), ids=db.dialect.pack(possible)))
-
-
-@built_once
-def _many(dialect: Dialect) -> sa.Executable:
-    return sa.select(*COLUMNS).where(dialect.among(runs.c.id, "ids"))
+    return records(db, run_rows.read_many(db, possible))
 
 
 def records(db: StoreConnection, rows: Sequence[RunRow]) -> list[Record]:
@@ -136,14 +131,7 @@ def kept(db: StoreConnection, run_id: str, part: str, *extra: Any, overdue: bool
     `overdue` also allows a part that has expired but is not purged yet.
     """
     keep = runs.c[f"keep_{part}"].label("keep")
-    query = sa.select(
-        runs.c.status,
-        runs.c.finished_at,
-        runs.c.purged,
-        runs.c.parent,
-        keep,
-        *extra,
-    )
+    query = sa.select(*runs.c["status", "finished_at", "purged", "parent"], keep, *extra)
     row = db.row(query.where(runs.c.id == run_id))
     if row is None:
         raise no_such_run(run_id)
