@@ -217,11 +217,11 @@ def _handling(handlers: dict[signal.Signals, Callable[[], None]]) -> Iterator[No
             signal.signal(number, handler)
 
 
-# `worker --reload`: the same command in a child process, started again when the source changes.
-
-
 def work_and_reload(target: str) -> None:
-    """The app is never imported here, so a mistake in it only waits for the next change."""
+    """`worker --reload`: runs the command in a child, and restarts it when the source changes.
+
+    The app is never imported here, so after a mistake in it this waits for the next change.
+    """
     from tenure._util.processes import die_with_parent
 
     try:

@@ -1,7 +1,7 @@
-"""Passes the events of a job's connection to what guards its transaction.
+"""Passes the events of a job's connection to the guard of its transaction.
 
-Adding a listener costs about as much as a statement, so Tenure's own engines get theirs once.
-A caller's engine is left as it is: each of its connections gets them when a job takes it.
+Adding a listener costs about as much as a statement, so Tenure's own engines get their listeners
+once. A caller's engine is left unchanged: a connection of it gets them when a job takes it.
 """
 
 from __future__ import annotations

@@ -59,7 +59,7 @@ class Index:
 
 @dataclass(frozen=True)
 class Table:
-    """A change makes a new one, so each step keeps the table as it was at that step."""
+    """A table at one step of a migration. It is immutable, so later steps cannot alter it."""
 
     name: str
     columns: dict[str, sa.Column[Any]]

@@ -32,7 +32,7 @@ def configure() -> None:
         handler.setFormatter(_OneLineFormatter())
         root.addHandler(handler)
         root.setLevel(logging.INFO)
-        # It would log every URL, its query included.
+        # At INFO, httpx logs every URL, with its query.
         logging.getLogger("httpx").setLevel(logging.WARNING)
 
 
@@ -107,7 +107,8 @@ def capture() -> None:
 
     def make_captured(name: str | None, *args: Any, **kwargs: Any) -> logging.LogRecord:
         if name not in (None, JOB_LOGGER):
-            # The handler goes wherever the record's way up ends, which need not be the root.
+            # Add the handler to the last logger that the record will reach, which may not be the
+            # root.
             logger = logging.getLogger(name)
             while logger.propagate and logger.parent is not None:
                 logger = logger.parent

@@ -152,8 +152,8 @@ class ServiceGroup:
 
     def start(self) -> None:
         self._heartbeat.take_presence_lock()
-        # Before it is ready, if that can be done. On SQLite a frozen worker may hold the write
-        # lock, and then recovery must run first.
+        # Publish the jobs before the worker is ready, if possible. On SQLite a frozen worker may
+        # hold the write lock, and then recovery must run first.
         with contextlib.suppress(Busy), self._database.using_options(QueryOptions(lock_wait=1)):
             self._publish()
         for service in self._services.values():
@@ -167,7 +167,7 @@ class ServiceGroup:
         return self._dispatch.idle
 
     def stall(self) -> str | None:
-        """The cause, once claims or ends have failed for a lease."""
+        """Why claims or ends are failing, once they have failed for a whole lease."""
         troubles = (
             self._services["dispatch"].trouble(self._dispatch.cycle),
             self._dispatch.blocked_end,

@@ -28,7 +28,7 @@ _VERSIONS = sa.Table(VERSION_TABLE, sa.MetaData(), sa.Column("version_num"))
 GIVE_UP_AFTER = 120.0
 """Seconds to keep trying for one lock. The workers are stopped meanwhile."""
 _LOCK_WAITS = (0.2, 0.2, 0.2, 0.2, 1.5)
-"""Seconds, for one try after another. PostgreSQL's autovacuum gives way only after a whole one."""
+"""Seconds that successive tries wait for a lock. PostgreSQL's autovacuum yields only after 1 s."""
 _LOG_FIRST, _LOG_EVERY = 1.0, 15.0
 
 

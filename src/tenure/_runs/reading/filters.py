@@ -48,7 +48,7 @@ class Filters:
     before_time: int | None = None
     before_id: str | None = None
     done_since: int | None = None
-    """No filter: with `before_id`, when the bulk action that goes on from there was first tried."""
+    """Not a filter. With `before_id`, it is when the bulk action that continues there began."""
 
 
 class FilterOptions(TypedDict, total=False):
@@ -114,7 +114,7 @@ def _before(before: _Identified | str | datetime | None) -> Filters:
 
 
 def position_after(run_id: str, done_since: int) -> str:
-    """A `before` that goes on from a run, and still says when the action was first tried."""
+    """A value of `before` that continues after a run, and keeps the time when the action began."""
     return f"{run_id}.{done_since}"
 
 

@@ -78,8 +78,9 @@ def _reruns(dialect: Dialect) -> sa.Executable:
 def backlog(db: StoreConnection, jobs: Sequence[str], most: int, parent: str | None = None) -> int:
     """The pending runs of these jobs and those in line, counted up to `most`.
 
-    A `parent` that is about to start children does not count others' runs in line behind any
-    parent. They move only when that one ends, and it may be waiting for room itself.
+    If a `parent` is about to start children, it does not count other runs that are in line behind a
+    run with children. Those move only when that run ends, and that run may itself be waiting for
+    room.
     """
     found = sa.select(runs.c.id).where(
         runs.c.status.in_([Status.PENDING, Status.WAITING]),
@@ -149,7 +150,7 @@ def result(db: StoreConnection, run_id: str, overdue: bool = False) -> str:
 
 
 def exact_result(db: StoreConnection, run_id: str, overdue: bool = False) -> str:
-    """As it is stored. A result of `None` has no row."""
+    """The result as it is stored, with its types. A result of `None` has no row."""
     stored = sa.select(results.c.value).where(results.c.run_id == run_id).scalar_subquery()
     row = kept(db, run_id, "result", runs.c.message, stored.label("value"), overdue=overdue)
     if row.status != Status.COMPLETED:
@@ -163,7 +164,7 @@ def arguments(db: StoreConnection, run_id: str, overdue: bool = False) -> str:
 
 
 def meta(db: StoreConnection, run_id: str, overdue: bool = False) -> str | None:
-    """It is kept as long as the arguments."""
+    """The run's stored meta, which expires with its arguments."""
     stored: str | None = kept(db, run_id, "result", runs.c.meta, overdue=overdue).meta
     return stored
 
@@ -187,7 +188,7 @@ def stages_of(db: StoreConnection, run_id: str) -> Sequence[Any]:
 
 
 def history(db: StoreConnection, run_id: str) -> list[Event]:
-    """The three events that every run has are read from its own row, which saves their writes."""
+    """The run's events. Its creation, last start and completion are read from its own row."""
     stored = [events.c[name].label(f"event_{name}") for name in events.c.keys()]  # noqa: SIM118
     # One statement, so that the row and its events are seen at the same instant.
     query = sa.select(*COLUMNS, *stored).outerjoin_from(runs, events, events.c.run_id == runs.c.id)

@@ -18,7 +18,7 @@ from tenure._model.outcome import AttemptOutcome
 
 _LENGTH = struct.Struct("!I")
 _VERSION = 2
-"""Of marshal's format. Later ones look up every value to see if it repeats, which is slower."""
+"""The version of marshal's format. Later ones check every value for repeats, which is slower."""
 _CLASSES: tuple[Any, ...] = (*get_args(Message), AttemptOutcome, Report)
 _NUMBERS = {cls: number for number, cls in enumerate(_CLASSES)}
 

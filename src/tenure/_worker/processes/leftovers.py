@@ -35,10 +35,10 @@ class Leftovers:
         self._earlier_threads: set[threading.Thread] = set()
         self._had_children = _has_children()
         self.own_children: set[psutil.Process] = set()
-        """Those that resources have started."""
+        """The subprocesses that resources have started."""
 
     def find(self, *, stopped: bool) -> Leftover | None:
-        """What the runner must not take into its next run. `stopped` is how the last one ended.
+        """Finds what must not last into the next run. `stopped` is true if the last had to stop.
 
         Libraries start daemon threads and pools on first use, and keep them. After a normal end
         those may stay.
@@ -68,7 +68,7 @@ class Leftovers:
 
     @contextlib.contextmanager
     def allowing_new_children(self) -> Iterator[None]:
-        """Likewise for subprocesses. Neither applies if the block raises."""
+        """Subprocesses that begin during the block are the app's own, unless the block raises."""
         before = _children()
         yield
         self.own_children |= _children() - before

@@ -48,7 +48,7 @@ class RunnerProcess:
         )
 
     def measure_leftover(self) -> None:
-        """Called while it is idle, first of all when it has become ready."""
+        """Call this while the runner is idle. The first call sets the baseline."""
         if self.pid is not None:
             resident = processes.resident_bytes(self.pid, alone=True)
             self._resident_when_new = self._resident_when_new or resident
@@ -69,7 +69,7 @@ class Pool:
     """By job, what its claims store in a run's `hooks`."""
     max_runs: int | None = None
     in_use: bool = False
-    """It keeps a runner warm. Each costs a copy of the app, so most pools wait for a first run."""
+    """Whether it keeps a runner warm. A runner costs memory, so most pools wait for a first run."""
     runners: list[RunnerProcess] = field(default_factory=list)
     fault: str | None = None
     """Why its last runner could not start, until one does."""
@@ -80,7 +80,7 @@ class Pool:
     claiming: bool = False
     spawn_after: float = 0.0
     stalls: int = 0
-    """How often a runner hung in its import. Each time doubles the wait, as it may be slow."""
+    """How often a runner hung in its import. Each doubles the wait, since the app may be slow."""
 
     @property
     def slots_per_runner(self) -> int:

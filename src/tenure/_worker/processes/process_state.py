@@ -104,7 +104,7 @@ class ProcessState:
 
     @contextlib.contextmanager
     def _keeping_changes(self) -> Iterator[None]:
-        """Wraps an import. It happens only once, so later runs need what it set, as from `.env`."""
+        """Keeps what an import sets, such as variables from `.env`, since it will not run again."""
         before = self._try_to_read()
         try:
             yield
@@ -126,7 +126,7 @@ def _open_folder() -> int:
 
 
 def _umask() -> int:
-    """It can be read only by setting it."""
+    """The umask, which can be read only by setting it."""
     os.umask(mask := os.umask(0o077))
     return mask
 
@@ -233,7 +233,7 @@ def _set_stream_options(stream: Any, options: tuple[bool, str, str, bool]) -> No
 
 
 def _environment() -> dict[bytes, bytes]:
-    """The C library's, which subprocesses inherit. `os.environ` misses what `putenv` sets."""
+    """The C library's environment, which subprocesses inherit. `os.environ` misses `putenv`."""
     entries = itertools.takewhile(bool, _C_ENVIRONMENT) if _C_ENVIRONMENT else ()
     return dict(entry.partition(b"=")[::2] for entry in entries)
 

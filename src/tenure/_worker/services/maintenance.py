@@ -59,7 +59,7 @@ class Maintenance:
         return self._now() - self._flushed_at >= self._intervals.metrics
 
     def flush_metrics(self) -> float:
-        """Soon after a lone run, and a few times a second under load."""
+        """Writes the metrics soon after a single run ends, and a few times a second under load."""
         active, now = self._active, self._now()
         if now - self._flushed_at < self._intervals.metrics:
             return self._flushed_at + self._intervals.metrics - now
@@ -83,7 +83,7 @@ class Maintenance:
         return (self._now() - began) / 2 if self._database.dialect.one_writer else 0.0
 
     def forget_values(self) -> float:
-        """An app without `per` looks seldom, and only for what its earlier code left behind."""
+        """Deletes unused counters of limits with `per`. An app that has none looks seldom."""
         if counters.forget_values(self._database):
             return 0.1
         return 60.0 if any(each.per for each in self._runtime.registry.limits.values()) else 3600.0
@@ -112,7 +112,7 @@ class ProgressSaver:
         self._active = active
         self._spent_at = 0.0
         self._refused: set[AttemptId] = set()
-        """Their last report was refused, so their next is written apart from the others."""
+        """Attempts whose last report was refused. Their next one is written by itself."""
 
     def save(self) -> float:
         began, reports, spent = self._now(), self._active.unsaved_reports(), {}

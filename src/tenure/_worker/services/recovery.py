@@ -27,7 +27,7 @@ class Recovery:
         self._first_seen: dict[tuple[str, int], float] = {}
         self._strays_at = 0.0
         self._blocked_since: dict[str, float] = {}
-        """By lost worker, while a lock keeps some of its runs from being taken back."""
+        """For each lost worker, since when a lock has kept its runs from being taken back."""
 
     def recover_lost_workers(self) -> float:
         if (healthy_for := self._heartbeat.healthy_for) is None:
@@ -35,7 +35,8 @@ class Recovery:
         database, now, me = self._database, self._now(), self._heartbeat.identity["id"]
         holders: set[str] = set()
         if now >= self._strays_at:
-            # Read first: a holder has its row before it claims, so one without is truly gone.
+            # Read the holders before the workers. A worker has its row before it claims, so a
+            # holder without a row is truly gone.
             holders = database.read(workers.holders)
         everyone = database.read(workers.statuses, healthy_for=healthy_for)
         if problem := workers.split_cluster(everyone):

@@ -28,7 +28,7 @@ class Trouble(NamedTuple):
 
 
 class Service:
-    """Calls its tasks as they fall due. If it has only one, each `wakeup` calls that too."""
+    """Calls its tasks as they fall due. A service with one task also calls it at each `wakeup`."""
 
     def __init__(
         self,
