@@ -3,8 +3,6 @@
 from tenure._db.migrations.changes import Changes
 from tenure._db.tables import text, word
 
-ORDER = 15
-
 _NEVER = 253_370_764_800_000_000
 _ACTIVE = ("pending", "waiting", "running", "cancel_requested", "needs_review")
 _FINAL = ("completed", "failed", "cancelled", "timed_out")
