@@ -3,13 +3,19 @@
 import json
 import os
 import sys
+import time
+from unittest import mock
 
 import pytest
 
 import tenure
+from tenure._db import keyring
 from tenure._db.cipher import Key, key_id_of
 from tenure._db.errors import Damaged
+from tenure._features.files.storage import files_of
 from tenure._features.files.streams import CHUNK
+from tenure._util.text import digest
+from tests.limits.test_shared import Claims
 from tests.privacy.support import MARKER, NEW, OLD, WRONG, id_of, places_with, rekey
 from tests.support.site import until
 
@@ -88,8 +94,93 @@ def test_a_process_with_no_key_or_a_wrong_one_is_refused(site, apps):
 
 
 @pytest.mark.contract
+@pytest.mark.parametrize("way", ["start", "start_many", "connection", "signal", "file"])
+def test_a_process_that_has_just_written_plain_text_never_writes_any_after_a_key(site, apps, way):
+    # On SQLite the lease must not matter, so there it is longer than the test.
+    lease = 60 if site.url.startswith("sqlite") else 0.3
+    keyless, with_key = apps(every=60, lease=lease), apps(OLD, every=60, lease=lease)
+    job = keyless.job(echo, on_interrupt="resume")
+    with_key.runs()
+    run = job.start("before")
+    with_key.job(echo).start("first")
+
+    def in_a_transaction():
+        with keyless.engine.begin() as db:
+            job.using(connection=db).start(MARKER)
+
+    files = files_of(keyless._runtime)
+    write = {
+        "start": lambda: job.start(MARKER),
+        "start_many": lambda: job.start_many([{"text": MARKER}] * 2),
+        "connection": in_a_transaction,
+        "signal": lambda: run.signal("go", MARKER),
+        "file": lambda: files.write(files.locate(run.id, "letter"), None),
+    }[way]
+    with pytest.raises(tenure.TenureError, match="has no key"):
+        write()
+    assert places_with(MARKER, keyless, site.folder) == set()
+
+
+@pytest.mark.databases("postgres")
+def test_if_the_first_process_with_a_key_dies_while_it_waits_the_next_one_waits(apps, monkeypatch):
+    waits = mock.Mock(side_effect=[KeyboardInterrupt, KeyboardInterrupt, None])
+    monkeypatch.setattr(keyring, "time", mock.Mock(sleep=waits))
+    for _ in range(2):
+        with pytest.raises(KeyboardInterrupt):
+            apps(OLD).job(echo).start("a")
+    for _ in range(2):
+        apps(OLD).job(echo).start("b")
+    assert (waits.call_count, len(apps(OLD).runs())) == (3, 2)
+
+
+@pytest.mark.contract
+def test_a_process_without_keys_looks_for_one_only_when_it_stores_a_payload(apps, monkeypatch):
+    app, looks, read = apps(), [], keyring._read
+    job = app.job(echo)
+    run = job.start("a")
+    monkeypatch.setattr(keyring, "_read", lambda db: looks.append(db) or read(db))
+    app.pause("default")
+    assert (run.refresh().args(), len(app.runs()), looks) == ({"text": "a"}, 1, [])
+    job.start("b")
+    assert looks
+
+
+def test_a_worker_without_keys_takes_no_old_run_once_there_is_a_key(sandbox, apps):
+    run = sandbox.load("private.py").echo.start("plain")
+    apps(OLD).job(echo).start("first")
+    time.sleep(0.3)
+    sandbox.work()
+    assert (run.refresh().status, run.refresh().attempt) == ("pending", 0)
+
+
+@pytest.mark.contract
+def test_a_partition_is_a_keyed_digest_and_its_limits_hold_across_the_first_key(site, apps):
+    def declared(*keys):
+        app = apps(*keys)
+        rated = app.job(echo, name="x", limits=[app.limit("a", rate="2/hour", per="{text}")])
+        return app, rated, app.job(echo, name="y", concurrency=2, partition="{text}")
+
+    plain, *jobs = declared()
+    for job in jobs:
+        job.start("ana")
+    assert len(Claims(plain, "before").take()) == 2
+    for job in jobs:
+        job.start("ana")
+    app, *jobs = declared(NEW)
+    for job in jobs:
+        job.start_many([{"text": "ana"}] * 2)
+        job.start(MARKER)
+    claims = Claims(app)
+    assert sorted(claim.job for claim in claims.take()) == ["x", "x", "y", "y"]
+    assert places_with(digest(MARKER), app, site.folder) == set()
+    assert rekey(app).left == 0
+    assert places_with(digest("ana"), app, site.folder) == set()
+    assert claims.take() == []
+
+
+@pytest.mark.contract
 def test_a_first_start_that_is_rolled_back_does_not_lose_the_key(apps):
-    app = apps(OLD, every=60)
+    app = apps(OLD, every=60, lease=0)
     job = app.job(echo)
     with app.engine.connect() as db:
         db.exec_driver_sql("DELETE FROM tenure_pauses")

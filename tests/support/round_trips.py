@@ -5,6 +5,7 @@ from unittest import mock
 
 import sqlalchemy as sa
 
+from tenure._db import keyring
 from tenure._db.connection import StoreConnection
 
 
@@ -15,6 +16,8 @@ def round_trips():
     run = StoreConnection._run
 
     def counting(db, statement, params):
+        if statement is keyring._select(db.dialect):
+            return run(db, statement, params)  # The clock decides when this one is sent.
         # MySQL's drivers join the rows of an insert, and send any other write once for each row.
         joined = isinstance(statement, sa.Insert) or db.dialect.update_returning
         sent.extend([statement] * (len(params) if isinstance(params, list) and not joined else 1))

@@ -17,7 +17,7 @@ class NotSealedForThisColumn(Exception):
 class Scrambler:
     """Is stricter than encryption can be: it also refuses a value that was stored unsealed."""
 
-    def seal(self, column, value):
+    def seal(self, column, value, db=None):
         if isinstance(value, str):
             return base64.b64encode(self.seal(column, value.encode())).decode()
         return f"{column}:".encode() + value.translate(_FLIPPED)

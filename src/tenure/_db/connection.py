@@ -199,16 +199,16 @@ class StoreConnection:
             )
 
     def _sealed(self, column: str | None, value: Any) -> Any:
-        if self.dialect.cipher is None or column is None or value is None:
+        if column is None or value is None or (cipher := self.dialect.cipher) is None:
             return value
-        if isinstance(stored := self.dialect.cipher.seal(column, value), str):
+        if isinstance(stored := cipher.seal(column, value, self), str):
             self.require_room(stored)
         return stored
 
     def _run(self, statement: Executable | str, params: Params) -> Outcome:
-        if self.dialect.cipher is None or isinstance(statement, str):
+        if (cipher := self.dialect.cipher) is None or isinstance(statement, str):
             return self._run_watched(statement, params)
-        return self._run_sealed(self.dialect.cipher, statement, params)
+        return self._run_sealed(cipher, statement, params)
 
     def _run_sealed(self, cipher: Cipher, statement: Executable, params: Params) -> Outcome:
         names = tuple(params[0] if isinstance(params, list) else params)
@@ -223,8 +223,9 @@ class StoreConnection:
                 for name, column, held in payloads.parameters
             }
 
-        sealed = [*map(seal, params)] if isinstance(params, list) else seal(params)
-        rows, count = self._run_watched(statement, sealed)
+        if payloads.parameters:
+            params = [*map(seal, params)] if isinstance(params, list) else seal(params)
+        rows, count = self._run_watched(statement, params)
         return payloads.open(cipher, rows), count
 
     def _run_watched(self, statement: Executable | str, params: Params) -> Outcome:

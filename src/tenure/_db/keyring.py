@@ -3,7 +3,12 @@
 The one row of `encryption` lists the keys that are in use, which are those that may have sealed
 something. A process adds its first key before its first write. `rekey` retires the others, so
 that nobody seals with them any more, and takes them off the list once it has rewritten everything.
-Every process reads the row at its first use of the database, and again every few seconds.
+A process with keys reads the row at its first use of the database, and again every few seconds.
+
+A process without keys must never write plain text beside encrypted values. Before it writes a
+payload it reads the row, and finding none gives it a short lease, `Dialect.plain_until`. The first
+key is listed, and then not used until every such lease has run out. On SQLite nobody has to wait:
+each writer looks for the row once it has the write lock.
 """
 
 from __future__ import annotations
@@ -19,10 +24,12 @@ from typing import AnyStr, NamedTuple, Protocol, TypeVar
 import sqlalchemy as sa
 
 from tenure._db.cipher import Key, damaged, key_id_of
-from tenure._db.connection import StoreConnection, built_once
+from tenure._db.connection import DirectConnection, StoreConnection, built_once
 from tenure._db.dialects.base import Dialect
 from tenure._db.errors import Damaged, MissingKey
+from tenure._db.payloads import Cipher
 from tenure._db.schema import encryption
+from tenure._util.clock import monotonic
 
 T = TypeVar("T")
 
@@ -54,30 +61,35 @@ class Listed(NamedTuple):
     """For each key's id, the secret of the digests, sealed with that key."""
     retired: list[str]
     retired_at: int = 0
-    """When a key, or writing plain text, was last retired."""
+    """When a key, or writing plain text, was last retired. 0 while plain leases may still run."""
 
 
 class Keyring:
-    """The `Cipher` of a database, once this process has keys or the database is encrypted."""
+    """The `Cipher` of a database. With no keys, it passes plain values or else refuses."""
 
     def __init__(self, database: _Database, keys: Sequence[bytes]) -> None:
         self.keys = {key.id: key for key in map(Key, keys)}
         self.listed = Listed({}, [])
+        self.shared = database.dialect.has_server
+        """Whether other processes may hold leases, for which the first key must wait."""
         self._database = database
         self._first = next(iter(self.keys.values()), None)
         self._sealing = self._first
         self._secret = ""
-        self._checked_at = -math.inf
+        self._fresh_until = -math.inf
         self._admitted = False
-        if keys:
-            database.dialect.cipher = self
+        database.dialect.keyring = self
 
     # The cipher
 
-    def seal(self, column: str, value: AnyStr) -> AnyStr:
-        if (key := self._sealing) is None:
+    def seal(self, column: str, value: AnyStr, db: StoreConnection | None = None) -> AnyStr:
+        if monotonic() > self._fresh_until or not self.keys:
+            self._look(db)
+        if (key := self._sealing) is not None:
+            return key.seal(column, value)
+        if self.keys or self.listed.in_use:
             raise self._refusal()
-        return key.seal(column, value)
+        return value
 
     def open(self, column: str, stored: AnyStr) -> AnyStr:
         try:
@@ -94,7 +106,7 @@ class Keyring:
         if (key := self.keys.get(key_id)) is not None:
             return key.open(column, stored)
         if key_id not in self.listed.in_use:
-            self._adopt(self._database.inspect(_read))  # The key may have just come into use.
+            self._look()  # The key may have just come into use.
         if key_id not in (*self.listed.in_use, *self.listed.retired):
             raise damaged(column)
         raise MissingKey(
@@ -103,11 +115,20 @@ class Keyring:
         )
 
     def digest(self, digest: str) -> str:
+        if self.keys and not self._secret:
+            self.check(writing=False)
         if not self._secret:
-            self.check(writing=True)
-        if not self._secret:
-            raise self._refusal()
+            if self.listed.in_use:
+                raise self._refusal()
+            return digest  # It is stored with a payload, and `seal` looks before that is written.
         return hmac.digest(self._secret.encode(), digest.encode(), "sha256").hex()[: len(digest)]
+
+    def for_files(self) -> Cipher | None:
+        """The cipher for a file outside the database, which passes through no statement."""
+        if not self.keys:
+            self._look()
+        cipher = self._database.dialect.cipher
+        return cipher if cipher is not self or self.keys or self.listed.in_use else None
 
     # Keeping in step with the database
 
@@ -121,23 +142,50 @@ class Keyring:
             "Add that key to TENURE_ENCRYPTION_KEYS, and keep it until `tenure rekey` has finished."
         )
 
+    def may_claim(self) -> bool:
+        """Asked before a claim, since a run's end could not be recorded without the keys."""
+        if not self.keys and self._database.dialect.cipher is self:
+            self._look()
+        return self.problem is None
+
     def check(self, *, writing: bool, within: StoreConnection | None = None) -> None:
         """Refuses a new process that has none of the keys in use.
 
         `within` is a caller's transaction, if no other connection could do the work.
         """
-        database, now = self._database, time.monotonic()
-        if now - self._checked_at > database.dialect.clock.intervals.encryption_keys:
-            self._adopt(database.inspect(_read) if within is None else _read(within))
+        if not self._admitted or (self.keys and monotonic() > self._fresh_until):
+            self._look(within)
             if not self._admitted and self.listed.in_use and not self._secret:
                 raise self._refusal()
-            self._admitted, self._checked_at = True, now
-        if writing and self._sealing is not None and self._sealing.id not in self.listed.in_use:
-            if within is None:
-                self._commit(self._with_first)
-            else:
+            self._admitted |= within is None
+        if not writing or self._sealing is None:
+            return
+        if self._sealing.id not in self.listed.in_use:
+            if within is not None:
                 # The caller may roll back, so the key does not count as listed yet.
                 self._secret = self._secret_in(self._change(within, self._with_first))
+                return
+            self._commit(self._with_first)
+        if not self.listed.retired_at:
+            # Each process that comes meanwhile waits too, so it is no matter if this one dies.
+            clock = self._database.dialect.clock
+            time.sleep(clock.skip(1.2 * clock.intervals.plain_text))
+            self._commit(lambda listed, now: listed._replace(retired_at=listed.retired_at or now))
+
+    def _look(self, db: StoreConnection | None = None) -> None:
+        """Reads the row. `db` is a connection that this thread is in the middle of using."""
+        dialect, began = self._database.dialect, monotonic()
+        # A caller's connection may have an old snapshot, or no right to read this table. But on
+        # SQLite it may have just made the tables, which no other connection can see yet.
+        if db and (isinstance(db, DirectConnection) or (dialect.one_writer and not self._admitted)):
+            listed = _read(db)
+        else:
+            listed = self._database.inspect(_read)
+        self._adopt(listed)
+        self._fresh_until = began + dialect.clock.intervals.encryption_keys
+        if not self.keys:
+            lease = -math.inf if listed.in_use else dialect.clock.intervals.plain_text
+            dialect.plain_until = began + lease
 
     def retire_others(self) -> None:
         """Has every process stop sealing with any key but our first, at its next check."""
@@ -150,6 +198,7 @@ class Keyring:
                 listed = Listed(listed.in_use, retired, now)
             return self._with_first(listed, now)
 
+        self.check(writing=True)
         self._commit(retire)
 
     def drop_retired(self, since: int) -> None:
@@ -176,8 +225,6 @@ class Keyring:
         # Without the secret, this process has none of the keys that the others have.
         self._sealing = usable[0] if usable and (self._secret or not listed.in_use) else None
         self.listed = listed
-        if listed.in_use:
-            self._database.dialect.cipher = self
 
     def _secret_in(self, listed: Listed) -> str:
         for key_id, sealed in listed.in_use.items():
@@ -190,7 +237,8 @@ class Keyring:
         if key is None or key.id in (*listed.in_use, *listed.retired):
             return listed
         if not listed.in_use:
-            return Listed({key.id: key.seal(_SECRET, secrets.token_hex(32))}, [], now)
+            in_use = {key.id: key.seal(_SECRET, secrets.token_hex(32))}
+            return Listed(in_use, [], 0 if self.shared else now)
         if not (secret := self._secret_in(listed)):
             self._adopt(listed)
             raise self._refusal()

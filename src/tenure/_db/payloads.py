@@ -12,15 +12,18 @@ from collections.abc import Sequence
 from typing import Any, AnyStr, Protocol
 
 import sqlalchemy as sa
-from sqlalchemy.sql import operators
+from sqlalchemy.sql import operators, visitors
 from sqlalchemy.types import TypeEngine
 
 
 class Cipher(Protocol):
     """How payloads are stored. `column` is a name such as `tenure_runs.args`."""
 
-    def seal(self, column: str, value: AnyStr) -> AnyStr:
-        """What to store. Text becomes printable ASCII, and bytes grow by a fixed number."""
+    def seal(self, column: str, value: AnyStr, db: Any = None) -> AnyStr:
+        """What to store. Text becomes printable ASCII, and bytes grow by a fixed number.
+
+        `db` is the connection that will store it, if one will.
+        """
 
     def open(self, column: str, stored: AnyStr) -> AnyStr:
         """The reverse of `seal`. It raises if `stored` was sealed for another column."""
@@ -71,12 +74,26 @@ def if_short(payload: sa.ColumnElement[Any], most: int) -> sa.ColumnElement[Any]
     return sa.case((sa.func.length(payload) <= most, payload))
 
 
+KEYED = "x"
+"""Begins a `partition_key` that is made with the secret. A plain one is all hexadecimal."""
+
+
+def keyed(cipher: Cipher | None, partition: str) -> str:
+    """The `partition_key` to store and to count by, given either form of it."""
+    if cipher is None or partition.startswith(KEYED):
+        return partition
+    digest = cipher.digest(partition)
+    return partition if digest == partition else KEYED + digest[1:]
+
+
 class StatementPayloads:
     """Which of a statement's parameters and result columns are payloads."""
 
     def __init__(self, statement: Any, dialect: sa.Dialect, names: Sequence[str]) -> None:
         """`names` are the parameters that will be given."""
-        binds = statement.compile(dialect=dialect, column_keys=list(names)).bind_names
+        binds = {}
+        if any(getattr(each, "is_dml", False) for each in visitors.iterate(statement)):
+            binds = statement.compile(dialect=dialect, column_keys=list(names)).bind_names
         self.parameters = [
             (name, column, bind.value)
             for bind, name in binds.items()
@@ -91,10 +108,11 @@ class StatementPayloads:
         if not (self._results and rows):
             return rows
         self._row = self._row or namedtuple("Row", rows[0]._fields, rename=True)
-        opened = []
-        for values in map(list, rows):
-            for index, column in self._results:
-                if values[index] is not None:
-                    values[index] = cipher.open(column, values[index])
-            opened.append(self._row(*values))
+        opened, new = list(rows), tuple.__new__
+        for index, column in self._results:
+            for number, row in enumerate(opened):
+                if (stored := row[index]) is not None:
+                    values = list(row)
+                    values[index] = cipher.open(column, stored)
+                    opened[number] = new(self._row, values)
         return opened

@@ -78,7 +78,9 @@ class Intervals(NamedTuple):
     metrics: float = 0.25
     purge: float = 5.0
     encryption_keys: float = 10.0
-    """Between looks at which keys are in use, in a process that is using the database."""
+    """Between looks at which keys are in use, in a process that has keys."""
+    plain_text: float = 2.0
+    """How long a process without keys may rely on having seen that the database has none."""
 
     # Trouble
     retry: float = 0.25

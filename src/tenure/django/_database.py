@@ -59,6 +59,7 @@ class ProjectDatabase(Database):
             url = url.set(database=f"{self._folder.name}/tenure.db")
         super().__init__(url, clock, schema_name, encryption_keys=encryption_keys)
         self.compiler = self._own.dialect
+        self.keyring.shared &= not for_tests  # Or each test that rolls the key back would wait.
         for engine in (self.engine, self._own, self.lock_engine):
             if self.dialect.has_server:
                 _connect_like_django(engine, alias)

@@ -3,7 +3,7 @@ import os
 from tests.support.harness import app
 
 clock = app._runtime.clock
-clock.intervals = clock.intervals._replace(encryption_keys=0.3)
+clock.intervals = clock.intervals._replace(encryption_keys=0.3, plain_text=0.3)
 
 
 @app.job

@@ -19,7 +19,7 @@ import sqlalchemy as sa
 from tenure._db.dialects.batch_sql import PerRun, Probes
 from tenure._db.payloads import Cipher, StatementPayloads
 from tenure._db.watchdog import shut_down
-from tenure._util.clock import Clock
+from tenure._util.clock import Clock, monotonic
 from tenure._util.text import digest
 
 
@@ -146,8 +146,9 @@ class Dialect(abc.ABC):
     """None where a statement for each run costs no round trip."""
     probes: ClassVar[Probes]
 
-    cipher: Cipher | None = None
-    """Seals and opens every payload. Without one, payloads are stored as they are."""
+    keyring: Cipher | None = None
+    plain_until = -math.inf
+    """On the monotonic clock: no payload can be encrypted before then. `keyring.py` says why."""
     channel: str | None = None
     """Where workers listen for wake-ups, if the database has notifications."""
     statement_limit = math.inf
@@ -170,6 +171,11 @@ class Dialect(abc.ABC):
         """For each of those statements, by its id and then by the parameters that it is given."""
         self.payloads: dict[tuple[int, tuple[str, ...]], StatementPayloads] = {}
         """Likewise, once there is a cipher."""
+
+    @property
+    def cipher(self) -> Cipher | None:
+        """Seals and opens every payload. Without one, payloads are stored as they are."""
+        return None if monotonic() < self.plain_until else self.keyring
 
     def digest(self, *parts: str) -> str:
         """For a digest of payloads that is stored outside a payload, for SQL to compare."""

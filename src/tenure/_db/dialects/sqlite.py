@@ -33,7 +33,7 @@ from tenure._db.dialects.base import (
     undone_by,
 )
 from tenure._db.dialects.batch_sql import JsonProbes
-from tenure._db.schema import TEXT
+from tenure._db.schema import TEXT, encryption
 from tenure._util.clock import Clock
 from tenure._util.greenlets import await_only, in_greenlet
 from tenure._util.logs import log, warn_sparingly
@@ -161,6 +161,7 @@ class SQLite(Dialect):
 
     @contextlib.contextmanager
     def borrowed(self, db: Link) -> Iterator[None]:
+        self.plain_until = -math.inf  # The keyring must look again before a payload is written.
         driver = db.driver
         autocommit = driver.isolation_level is None or getattr(driver, "autocommit", None) is True
         if not driver.in_transaction:
@@ -192,6 +193,8 @@ class SQLite(Dialect):
                     with contextlib.suppress(BlockingIOError):
                         fcntl.flock(waiting, fcntl.LOCK_SH | fcntl.LOCK_NB)
                     _nap(_POLL)
+            if self.cipher is None and _may_be_encrypted(cursor):
+                self.plain_until = -math.inf
         finally:
             cursor.execute(f"PRAGMA busy_timeout = {before}")
             cursor.close()
@@ -307,6 +310,14 @@ class SQLite(Dialect):
 
     def read_only(self, db: Link) -> bool:
         return not os.access(self.path, os.W_OK)
+
+
+def _may_be_encrypted(cursor: Any) -> bool:
+    """Asked under the write lock, so the answer holds until the commit."""
+    try:
+        return bool(cursor.execute(f"SELECT 1 FROM {encryption.name}").fetchall())
+    except sqlite3.OperationalError:
+        return True  # The tables are being made.
 
 
 def _has_autocommit_mode(driver: Any) -> bool:

@@ -9,6 +9,7 @@ import contextlib
 import io
 import os
 import shutil
+from collections.abc import Callable
 from functools import partial
 from typing import IO, TYPE_CHECKING, Any, cast
 
@@ -61,7 +62,9 @@ def files_of(runtime: Runtime) -> Files:
     path = getattr(database.dialect, "path", None)
     # SQLite has one writer, whom a large file would keep from all other work.
     default = f"{path}-files" if path else None
-    return Files(database, runtime.files_root or default, runtime.folder, database.dialect.cipher)
+    return Files(
+        database, runtime.files_root or default, runtime.folder, database.keyring.for_files
+    )
 
 
 def remove_content(runtime: Runtime, file: Any) -> None:
@@ -73,7 +76,11 @@ class Files:
     """A file's location is made of ids alone, so that no name of a user's becomes a path."""
 
     def __init__(
-        self, database: Database, root: str | None, folder: str, cipher: Cipher | None = None
+        self,
+        database: Database,
+        root: str | None,
+        folder: str,
+        cipher: Callable[[], Cipher | None] = lambda: None,
     ) -> None:
         """With no `root`, new files go to the database. A relative one starts from `folder`."""
         self._database = database
@@ -98,10 +105,11 @@ class Files:
 
     def reseal(self, location: str, size: int, head: bytes) -> bool:
         """Rewrites content outside the database, unless all its chunks begin with `head`."""
-        assert self._cipher is not None
+        cipher = self._cipher()
+        assert cipher is not None
         system = self._system(location)
         with system.open(location, "rb") as stored:
-            if sealed_with(self._cipher, stored, size, head):
+            if sealed_with(cipher, stored, size, head):
                 return False
         draft = location + _DRAFT
         try:
@@ -118,15 +126,15 @@ class Files:
         return True
 
     def _write_outside(self, location: str) -> IO[bytes]:
-        system = self._system(location)
+        system, cipher = self._system(location), self._cipher()
         try:
             target = system.open(location, "wb")
         except FileNotFoundError:
             # Only now: on an object store, which has no folders, this would create the bucket.
             system.makedirs(location.rpartition("/")[0], exist_ok=True)
             target = system.open(location, "wb")
-        if self._cipher is not None:
-            target = SealedWriter(self._cipher, target, partial(system.cat_file, location))
+        if cipher is not None:
+            target = SealedWriter(cipher, target, partial(system.cat_file, location))
         return cast(IO[bytes], target)
 
     def close(self, file: Any, location: str) -> int:
@@ -181,6 +189,7 @@ class Files:
     def _read(self, location: str, size: int) -> IO[bytes]:
         if in_database(location):
             return joined(size, partial(self._chunk_around, location))
+        cipher = self._cipher()
         try:
             source: IO[bytes] = self._system(location).open(location, "rb")
         except FileNotFoundError:
@@ -188,7 +197,7 @@ class Files:
                 "The file is not where the worker wrote it. On several machines, "
                 "App(files=…) must name storage that they all reach."
             ) from None
-        return source if self._cipher is None else unsealed(self._cipher, source, size)
+        return source if cipher is None else unsealed(cipher, source, size)
 
     def _chunk_around(self, location: str, position: int) -> Section:
         start, data = self._database.read(files.chunk_around, location, position)

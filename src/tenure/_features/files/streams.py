@@ -90,6 +90,7 @@ class SealedWriter(ChunkWriter):
         self, cipher: Cipher, target: IO[bytes], read: Callable[[int, int], bytes]
     ) -> None:
         """`read(start, end)` reads back what `target` has flushed."""
+        self._target = target
         stride = _sealed_chunk_size(cipher)
 
         def save(start: int, data: bytes, new: bool) -> None:
@@ -103,7 +104,6 @@ class SealedWriter(ChunkWriter):
             return cipher.open(_CONTENT, read(position, position + stride))
 
         super().__init__(save, load)
-        self._target = target
 
     def seekable(self) -> bool:
         return self._target.seekable()

@@ -72,6 +72,8 @@ class Limiter:
     def take(self, shares: Shares) -> tuple[Sequence[Any], Collection[int]]:
         database = self._database
         if new := _locks(shares) - self._created:
+            if database.keyring.keys and not self._created:
+                database.write(counters.key_values)
             database.write(counters.create_locks, new)
             self._created |= new
         wait = self._now() >= self._skip_until

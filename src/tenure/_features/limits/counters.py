@@ -16,6 +16,7 @@ from tenure._db import bulk
 from tenure._db.connection import StoreConnection, built_once, number_param, text_param
 from tenure._db.database import Database
 from tenure._db.dialects.base import Dialect
+from tenure._db.payloads import keyed
 from tenure._db.schema import limit_locks, limit_starts
 from tenure._model.limits import Limit
 from tenure._util.units import SECOND, micros
@@ -156,6 +157,19 @@ def pause(db: StoreConnection, limit: Limit, value: str | None, duration: int) -
     until = db.now() + duration
     row = _row(limit.counter(value), paused_until=until, expires_at=until if limit.per else None)
     db.change(_add(db.dialect), **row)
+
+
+def key_values(db: StoreConnection) -> None:
+    """Renames the counters from before the database had a key, so that they go on counting."""
+    of_values = sa.select(limit_locks.c.name).where(limit_locks.c.expires_at.is_not(None))
+    names, renames = {name for (name,) in db.rows(of_values)}, []
+    for name in sorted(names):
+        lock, _, value = name.rpartition(":")
+        if value and (new := f"{lock}:{keyed(db.dialect.cipher, value)}") not in names:
+            renames.append({"was": name, "becomes": new})
+    for table in (limit_locks, limit_starts):
+        rename = sa.update(table).where(table.c.name == text_param("was"))
+        db.each(rename.values(name=text_param("becomes")), renames)
 
 
 def forget_values(database: Database) -> bool:

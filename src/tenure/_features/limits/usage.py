@@ -1,6 +1,7 @@
 """How much of each limit is in use, and so how many more runs may begin.
 
 A `value` is the digest of a run's partition. A limit without `per` counts all values as one.
+A run from before the database had a key has a plain digest, and counts with the keyed one.
 """
 
 from __future__ import annotations
@@ -13,6 +14,7 @@ import sqlalchemy as sa
 
 from tenure._db.connection import StoreConnection, built_once
 from tenure._db.dialects.base import Dialect
+from tenure._db.payloads import keyed
 from tenure._db.schema import runs, workers
 from tenure._features.limits import counters
 from tenure._features.limits.counters import Count
@@ -51,12 +53,18 @@ class Usage:
                     by_job[job].append(limit)
         for job, value in db.rows(_running(db.dialect), listed=list(by_job)) if by_job else ():
             for limit in by_job[job]:
-                self._running[limit.lock][value if limit.per else None] += 1
+                self._running[limit.lock][self._value(limit, value)] += 1
         self.load((limit, None) for limit in limits if not limit.per)
+
+    def _value(self, limit: Limit, value: str | None) -> str | None:
+        return keyed(self._db.dialect.cipher, value) if limit.per and value else None
+
+    def _counter(self, limit: Limit, value: str | None) -> str:
+        return limit.counter(self._value(limit, value))
 
     def load(self, wanted: Iterable[tuple[Limit, str | None]]) -> None:
         """Reads these values' counters. A value must be loaded before anything is asked of it."""
-        named = {limit.counter(value): limit for limit, value in wanted if _has_counter(limit)}
+        named = {self._counter(each, value): each for each, value in wanted if _has_counter(each)}
         new = {name: limit for name, limit in named.items() if name not in self._counts}
         self._counts |= counters.read(self._db, new, self.now)
 
@@ -76,10 +84,10 @@ class Usage:
         return values
 
     def running(self, limit: Limit, value: str | None) -> int:
-        return self._running[limit.lock][value if limit.per else None] if limit.concurrency else 0
+        return self._running[limit.lock][self._value(limit, value)] if limit.concurrency else 0
 
     def count(self, limit: Limit, value: str | None) -> Count:
-        return self._counts[limit.counter(value)] if _has_counter(limit) else Count()
+        return self._counts[self._counter(limit, value)] if _has_counter(limit) else Count()
 
     def room(self, limits: Iterable[Limit], value: str | None = None) -> int:
         """How many more runs of this value all of these limits allow."""
@@ -87,7 +95,7 @@ class Usage:
 
     def _room(self, limit: Limit, value: str | None) -> int:
         room, count = sys.maxsize, self.count(limit, value)
-        admitted = self._admitted[limit.counter(value), bool(limit.rate)]
+        admitted = self._admitted[self._counter(limit, value), bool(limit.rate)]
         if count.paused_until > self.now:
             self._expect_room(count.paused_until)
             return 0
@@ -104,7 +112,7 @@ class Usage:
         """Counts one more run, if all of its limits have room for it."""
         if not self.room(limits, value):
             return False
-        self._admitted.update((limit.counter(value), bool(limit.rate)) for limit in limits)
+        self._admitted.update((self._counter(each, value), bool(each.rate)) for each in limits)
         return True
 
     def record(self, begun: Iterable[tuple[Limits, str | None]]) -> None:
@@ -113,7 +121,7 @@ class Usage:
         for limits, value in begun:
             for limit in limits:
                 if limit.rate:
-                    name = limit.counter(value)
+                    name = self._counter(limit, value)
                     amounts[name] = limit, amounts.get(name, (limit, 0))[1] + 1
         counters.take(self._db, amounts, self.now, self.now)
 
@@ -148,7 +156,7 @@ class Published:
 
 def value_of(db: StoreConnection, run_id: str) -> str | None:
     value: str | None = db.value(_value(db.dialect), listed=[run_id])
-    return value
+    return value and keyed(db.dialect.cipher, value)
 
 
 @built_once

@@ -7,9 +7,9 @@ can be cut short and repeated. Its transactions are short, and wait for no row t
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
@@ -17,14 +17,18 @@ from tenure._db import schema
 from tenure._db.cipher import HEAD_SIZE, Key
 from tenure._db.connection import StoreConnection, text_param
 from tenure._db.errors import Damaged, MissingKey
-from tenure._db.payloads import PayloadBytes, column_of
+from tenure._db.payloads import KEYED, PayloadBytes, column_of, keyed
 from tenure._db.schema import file_parts, files, runs
 from tenure._features.files import storage
+from tenure._features.limits import counters
 from tenure._model.states import HELD
+from tenure._runs import rows
 from tenure._runs.runtime import Runtime
 from tenure._util.logs import log
 from tenure._util.units import SECOND
 from tenure.errors import InvalidArguments, NotFound
+
+T = TypeVar("T")
 
 _PAGE = 1000
 _ROWS_AT_ONCE = 100
@@ -88,20 +92,38 @@ class _Rewriter:
     def one_pass(self) -> bool:
         """Returns whether it met a value that it could rewrite, or that was locked."""
         self.outcome.left, self.outcome.problems = 0, []
-        met = 0
+        met = self._key_partitions()
         for table in schema.metadata.tables.values():
             for column in filter(column_of, table.c):
                 for keys in self._stale(column):
-                    done, problems = self._database.write(self._rewrite, column, keys)
+                    done, problems = self._write(self._rewrite, column, keys)
                     self.outcome.values += done
                     met += len(keys) - len(problems)
                     for problem in problems:
                         self.outcome.leave(problem)
-                    if self._database.dialect.one_writer:
-                        time.sleep(0.01)  # SQLite does not queue its writers, so leave them a gap.
         if not met:
             self._rewrite_files()
         return met > 0
+
+    def _key_partitions(self) -> int:
+        """Replaces the plain digests of partitions. Returns how many it met."""
+
+        def replace(db: StoreConnection, ids: list[str]) -> None:
+            found = {run.id: run.partition_key for run in rows.lock_many(db, ids, wait=False)}
+            new = {id: keyed(db.dialect.cipher, value) for id, value in found.items() if value}
+            rows.change_each(db, {id: {"partition_key": value} for id, value in new.items()})
+
+        self._database.write(counters.key_values)
+        found = self._pages(runs, runs.c.partition_key)
+        plain = [run_id for run_id, value in found if value and not value.startswith(KEYED)]
+        for first in range(0, len(plain), _ROWS_AT_ONCE):
+            self._write(replace, plain[first : first + _ROWS_AT_ONCE])
+        return len(plain)
+
+    def _write(self, work: Callable[..., T], *args: Any) -> T:
+        if self._database.dialect.one_writer:
+            time.sleep(0.01)  # SQLite does not queue its writers, so leave them a gap.
+        return self._database.write(work, *args)
 
     def _pages(self, table: sa.Table, *columns: Any) -> Iterator[Any]:
         """Every row, as its primary key and then `columns`, read a page at a time."""

@@ -37,6 +37,7 @@ _read: WeakKeyDictionary[Database, dict[str, tuple[float, str, Any]]] = WeakKeyD
 
 
 def publish(runtime: Runtime, worker: str) -> None:
+    runtime.database.require_schema(writing=True)  # A first key makes the digests' secret here.
     rows = []
     for name, job in runtime.registry.declared.items():
         text = json.dumps(descriptions.describe(runtime.registry, job), default=str)

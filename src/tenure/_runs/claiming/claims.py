@@ -89,7 +89,7 @@ class Claimer:
         A lane that has no more to give now is removed from `live`.
         """
         slots = min(slots, MOST_ROWS - 1)
-        while slots and live:
+        while slots and live and self._database.keyring.may_claim():
             shares, all_there_is = self._shares(live, slots)
             drained = set(live) if all_there_is else set()
             for group in _groups(shares):

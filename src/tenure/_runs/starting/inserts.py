@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from tenure._db.connection import StoreConnection, built_once, text_param
 from tenure._db.dialects.base import Dialect
+from tenure._db.payloads import keyed
 from tenure._db.schema import runs
 from tenure._model.start_request import StartRequest, readiness
 from tenure._model.waits import earliest
@@ -28,6 +29,10 @@ def insert(db: StoreConnection, request: StartRequest, *, in_line: bool = False)
     """Returns the time of creation. Runs `in_line` are inserted as waiting for their key."""
     dialect = db.dialect
     shared = {name: value for name, value in request.shared.items() if value is not None}
+    if (cipher := dialect.cipher) is not None:
+        for row in (shared, *request.items):
+            if "partition_key" in row:
+                row["partition_key"] = keyed(cipher, row["partition_key"])
     now = 0
     chunks = _chunks(request)
     if in_line or len(chunks) > 1 or not (dialect.writable_ctes and _due_now(request)):
