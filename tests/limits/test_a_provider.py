@@ -1,4 +1,7 @@
-"""Three jobs on four workers share a provider's limits, while workers are killed."""
+"""Three jobs on four workers share a provider's limits, while workers are killed.
+
+How much of the allowance they use depends on the machine, so `benchmarks.allowance` measures that.
+"""
 
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -72,7 +75,3 @@ def test_no_window_is_overfull_and_a_dead_workers_share_comes_back(site, provide
     _, asked_at, paused_at = site.signals("paused")[0].split()
     later = [at for at, account in calls if account == "a" and at > int(paused_at)]
     assert min(later) >= int(asked_at) + 3_000_000
-    # From the second window on, while every account still has a backlog.
-    times = sorted(at for at, _ in calls)[8 + 24 : 8 + 121]
-    # A figure and no assertion, since it falls when other tests take the processors: use -s.
-    print(f"Used {4 * WINDOW / (times[-1] - times[0]):.0%} of the allowance. The target is 90%.")

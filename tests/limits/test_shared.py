@@ -10,7 +10,10 @@ import pytest
 
 import tenure
 from tenure._api.run_reads import why_waiting
-from tenure._features.limits import counters
+from tenure._db import bulk
+from tenure._db.database import QueryOptions
+from tenure._db.schema import limit_starts
+from tenure._features.limits import counters, partitions
 from tenure._features.limits.throttling import _take
 from tenure._features.monitoring import diagnoses, doctor, limit_use
 from tenure._features.remote import published
@@ -139,6 +142,111 @@ def test_an_account_at_its_limit_costs_another_no_reading(sandbox, full_size):
 
     small = cost(100)
     assert 0 < cost(100_000 if full_size else 2000) < 2 * small
+
+
+def rows_read(claims, action):
+    """Like `work_done`, but on PostgreSQL in rows, of the limits' tables too."""
+    if not claims.database.dialect.writable_ctes:
+        return work_done(claims, action)
+
+    def so_far(db):
+        db.sql("SELECT pg_stat_force_next_flush()")
+        return db.sql("SELECT sum(seq_tup_read + idx_tup_fetch) FROM pg_stat_user_tables")[0][0]
+
+    before = claims.database.read(so_far)
+    action()
+    return claims.database.read(so_far) - before
+
+
+@pytest.fixture
+def crowd(sandbox, monkeypatch):
+    """Gives a worker and a job whose accounts may begin one run an hour. A page is 20 accounts."""
+    monkeypatch.setattr(partitions, "_SHORTCUTS_AT_ONCE", 20)
+    monkeypatch.setattr(partitions, "_CROWD", 10)
+    monkeypatch.setattr(partitions, "_REST_AFTER_SWEEP", 0)
+    job = declare(sandbox.app, "x", sandbox.app.limit("account", rate="1/hour", per="{account}"))
+    start(job, **{f"full{n}": 1 for n in range(100)})
+    claims = Claims(sandbox.app)
+    assert len(claims.take(200)) == 100
+    return claims, job
+
+
+@pytest.mark.contract
+def test_a_claim_does_not_read_the_backlogs_of_many_accounts_at_their_limit(crowd, full_size):
+    claims, job = crowd
+
+    def cost(depth):
+        start(job, **{f"full{n}": depth for n in range(100)})
+        assert claims.take(2) == []
+        start(job, **{f"new{depth}": 1})
+        assert claims.accounts(2) == {f"new{depth}": 1}
+        return max(rows_read(claims, lambda: claims.take(2)) for _ in range(8))
+
+    small = cost(3)
+    assert 0 < cost(1000 if full_size else 25) < 2 * small
+
+
+@pytest.mark.contract
+def test_accounts_with_room_are_found_in_the_middle_of_a_crowd(sandbox, crowd):
+    claims, job = crowd
+    full, hidden = {f"full{n}": 2 for n in range(100)}, {f"hidden{n}": 1 for n in range(9)}
+    start(job.using(priority=1), **full)
+    for accounts in (full, hidden, full):
+        start(job, **accounts)
+    found = Counter()
+    for _ in range(25):
+        found += claims.accounts(2)
+    assert found == hidden
+    sandbox.advance(3601)
+    for _ in range(12):
+        found += claims.accounts(50)
+    assert found == hidden | dict.fromkeys(full, 1)
+
+
+@pytest.mark.contract
+def test_a_claim_reads_no_more_for_what_a_rate_has_given_already(sandbox, monkeypatch):
+    monkeypatch.setattr(counters, "_DROP_EVERY", 1)
+    limit = sandbox.app.limit("provider", rate="9000/hour")
+    job, claims = declare(sandbox.app, "x", limit), Claims(sandbox.app)
+    start(job, a=9)
+    claims.take(1)
+    sandbox.advance(3601)
+    claims.take(1)
+    few = rows_read(claims, lambda: claims.take(1))
+    entries = [{"name": limit.lock, "earlier": n, "at": 2**60} for n in range(3, 600)]
+    claims.database.write(bulk.insert, limit_starts, entries)
+    sandbox.sql("UPDATE tenure_limit_locks SET starts = 600")
+    if sandbox.app.engine.name == "postgresql":
+        sandbox.sql("ANALYZE tenure_limit_starts")
+    assert rows_read(claims, lambda: claims.take(1)) < 2 * few
+    assert sandbox.sql("SELECT min(earlier) FROM tenure_limit_starts") == [(1,)]
+
+
+@pytest.mark.databases("postgres", "mysql", "mariadb")
+@pytest.mark.contract
+@pytest.mark.parametrize("per", [None, "{account}"])
+def test_a_frozen_claim_holds_up_no_other_limit_and_no_purge(sandbox, monkeypatch, per):
+    monkeypatch.setattr(counters, "_DROP_EVERY", 1)
+    app = sandbox.app
+    both = [app.limit(name, rate="5/minute", per=per) for name in "xy"]
+    database, values = app._runtime.database, "ab" if per else [None]
+
+    def take(db, limit):
+        for value in values:
+            assert _take(db, limit, value, 1, 5) == (True, 0)
+
+    def meanwhile(db, frozen, other):
+        take(db, frozen)
+        with database.using_options(QueryOptions(lock_wait=1)):
+            database.write(take, other)
+            counters.forget_values(database)
+
+    for limit in both:
+        database.write(take, limit)
+    for order in (both, both[::-1]):
+        database.write(_take, both[0], "idle", 1, 5)
+        sandbox.advance(200)
+        database.write(meanwhile, *order)
 
 
 def test_a_claim_makes_no_more_round_trips_for_more_accounts(sandbox):

@@ -25,6 +25,8 @@ _NAMES = sa.bindparam("names", expanding=True, type_=sa.String)
 _SPARE = 60 * SECOND
 """How long a value's counter outlives its last use, for the time that the transaction takes."""
 _FORGET_AT_ONCE = 500
+_DROP_EVERY = 16
+"""A counter's expired entries are deleted each time that it has given this many more."""
 
 
 class Count(NamedTuple):
@@ -79,10 +81,12 @@ def read(db: StoreConnection, counters: Mapping[str, Limit], now: int) -> dict[s
     return found
 
 
-def read_values(db: StoreConnection, limit: Limit, now: int) -> dict[str, Count]:
-    """The counter of every value that has used this limit lately."""
-    between = {"low": f"{limit.lock}:", "high": f"{limit.lock};"}
-    return _counts(db.rows(_read(db.dialect, True), since=now - period_of(limit), **between))
+def read_values(
+    db: StoreConnection, limit: Limit, now: int, first: str, most: int
+) -> dict[str, Count]:
+    """In order from the value `first`, the counters of the values that have used this limit."""
+    page = {"low": limit.counter(first), "high": f"{limit.lock};", "most": most + 1}
+    return _counts(db.rows(_read(db.dialect, True), since=now - period_of(limit), **page))
 
 
 def time_of(db: StoreConnection, counter: str, nth: int) -> int:
@@ -117,7 +121,8 @@ def _read(dialect: Dialect, in_range: bool) -> sa.Executable:
     totals = sa.select(name, limit_locks.c.starts, limit_locks.c.paused_until)
     query = totals.add_columns(first(limit_starts.c.earlier), first(limit_starts.c.at))
     if in_range:
-        return query.where(name >= text_param("low"), name < text_param("high"))
+        query = query.where(name >= text_param("low"), name < text_param("high"))
+        return query.order_by(name).limit(number_param("most"))
     return query.where(name.in_(_NAMES))
 
 
@@ -132,8 +137,16 @@ def _time_of(dialect: Dialect) -> sa.Executable:
 # Writing
 
 
-def take(db: StoreConnection, amounts: Mapping[str, tuple[Limit, int]], now: int, at: int) -> None:
-    """Takes an amount from each counter, at the time `at`, or at once if that has passed."""
+def take(
+    db: StoreConnection,
+    amounts: Mapping[str, tuple[Limit, int]],
+    counts: Mapping[str, Count],
+    at: int,
+) -> None:
+    """Takes an amount from each counter, at the time `at`, or at once if that has passed.
+
+    `counts` are the counters as they were just read.
+    """
     if not amounts:
         return
     added = [
@@ -142,13 +155,18 @@ def take(db: StoreConnection, amounts: Mapping[str, tuple[Limit, int]], now: int
     ]
     # This comes first since it locks the values' rows, which keeps `forget_values` away from them.
     db.each(_add(db.dialect), added)
-    for period, names in _by_period({name: each[0] for name, each in amounts.items()}).items():
-        db.change(_drop_entries(db.dialect), names=names, until=now - period)
     entries = [
         {"name": name, "earlier": total - amounts[name][1], "at": max(at, moment)}
         for name, total, moment in db.rows(_totals(db.dialect), names=list(amounts))
     ]
     bulk.insert(db, limit_starts, entries)
+    # After the insert, so that each range ends at an entry of its own counter: InnoDB locks that.
+    expired = [
+        {"of": name, "before": count.total - count.taken}
+        for name, (_, amount) in amounts.items()
+        if (count := counts[name]).total % _DROP_EVERY + amount >= _DROP_EVERY
+    ]
+    db.each(_drop_entries(db.dialect), expired)
 
 
 def pause(db: StoreConnection, limit: Limit, value: str | None, duration: int) -> None:
@@ -180,9 +198,10 @@ def forget_values(database: Database) -> bool:
 
 
 def _forget_values(db: StoreConnection) -> bool:
-    if names := [name for (name,) in db.rows(_expired(db.dialect, True))]:
-        db.change(_drop_entries(db.dialect), names=names, until=2**62)
-        db.change(sa.delete(limit_locks).where(limit_locks.c.name.in_(names)))
+    # One by one: given several names, InnoDB may read the whole table, and wait for other claims.
+    names = [{"of": name} for (name,) in db.rows(_expired(db.dialect, True))]
+    for table in (limit_starts, limit_locks):
+        db.each(_drop_counter(db.dialect, table), names)
     return bool(names)
 
 
@@ -212,8 +231,13 @@ def _totals(dialect: Dialect) -> sa.Executable:
 
 @built_once
 def _drop_entries(dialect: Dialect) -> sa.Executable:
-    old = limit_starts.c.at <= number_param("until")
-    return sa.delete(limit_starts).where(limit_starts.c.name.in_(_NAMES), old)
+    old = limit_starts.c.earlier < number_param("before")
+    return sa.delete(limit_starts).where(limit_starts.c.name == text_param("of"), old)
+
+
+@built_once
+def _drop_counter(dialect: Dialect, table: sa.Table) -> sa.Executable:
+    return sa.delete(table).where(table.c.name == text_param("of"))
 
 
 @built_once

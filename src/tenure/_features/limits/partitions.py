@@ -2,6 +2,10 @@
 
 The partitions form a ring in the order of their keys, and each worker remembers where it stopped.
 An index leads from one partition straight to the next, so the size of a backlog does not matter.
+
+Going round the ring means stepping over each partition that is at its limit. A lane with many of
+those is *crowded*. Its claims go straight to the partitions that are known to have room, and learn
+of others from the lane's first and newest runs, and from a sweep that reads a page now and then.
 """
 
 from __future__ import annotations
@@ -11,7 +15,7 @@ import itertools
 import math
 import time
 from collections import Counter
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -23,6 +27,7 @@ from tenure._db.dialects.batch_sql import MOST_ROWS, Probe
 from tenure._db.schema import runs
 from tenure._features.limits.usage import Limits, Usage
 from tenure._runs.claiming import lanes
+from tenure._util.units import SECOND, micros
 
 Position = tuple[int, str]
 """Where a partition stands in the index: a rank, and the partition's key."""
@@ -32,8 +37,12 @@ _STATEMENTS = 8
 """The most steps of one search. It then makes do with the partitions that it has found, if any."""
 _SHORTCUTS_AT_ONCE = 200
 _REMEMBERED = 2000
-_REST_AFTER_SCAN = 4
-"""After a scan that found nothing, the next waits this many times as long as it took."""
+_CROWD = 50
+"""A lane is crowded once a search has to step over more full partitions than this."""
+_REST_AFTER_SWEEP = 9
+"""After a page of the sweep, the next waits this many times as long as it took."""
+_SOON = 30 * SECOND
+"""A full partition that regains room within this time is remembered, and not left to the sweep."""
 
 
 @dataclass
@@ -44,7 +53,14 @@ class Turns:
     """By rank, the partition that had the latest turn. The latest rank comes last."""
     long: set[str] = field(default_factory=set)
     """Partitions whose end a search did not reach. The next search skips past them at once."""
-    scan_after: float = -math.inf
+    crowded: bool = False
+    open: dict[Position, int] = field(default_factory=dict)
+    """While it is crowded: the partitions to try, in turn, each with the time when it has room."""
+    swept: Position = _START
+    """How far this round of the sweep has come."""
+    swept_full: int = 0
+    """How many full partitions the round has met."""
+    sweep_at: float = -math.inf
 
 
 class Search:
@@ -59,24 +75,27 @@ class Search:
         """No other run of the lane could begin now."""
         self.want = want
         self.limits = limits
-        self._turns = turns
+        self.turns = turns
         self._used = used
         self.unchecked = {key for limit in limits for key in used.running_values(limit)}
         """The partitions that were met, and whose room is not known yet."""
         self._room: dict[str | None, int] = {}
         self.full: set[str] = set()
-        self.unpartitioned: list[Any] = []
+        self.first: list[Any] = []
+        """The lane's first runs by priority and age, whatever their partitions."""
         self._next: dict[Position, Position | None] = {}
         self._runs: dict[Position, list[Any]] = {}
         self._whole: set[Position] = set()
         """The partitions whose due runs are all in `_runs`."""
 
     def pass_turns(self, claimed: Container[str]) -> None:
-        last = self._turns.last
+        last = self.turns.last
         for run in self.chosen:
             if run.partition_key and run.id in claimed:
                 last.pop(run.rank, None)
                 last[run.rank] = run.partition_key
+                if self.turns.open.pop((run.rank, run.partition_key), None) is not None:
+                    self.turns.open[run.rank, run.partition_key] = 0
         for rank in list(last)[:-_REMEMBERED]:
             del last[rank]
 
@@ -91,19 +110,23 @@ class Search:
     def _has_room(self, dealt: Counter[str | None], key: str | None) -> bool:
         return dealt[key] < self._room[key]
 
+    def _unpartitioned(self) -> list[Any]:
+        """Runs from before the job had a `partition` are not in its index. They go first."""
+        return [run for run in self.first if run.partition_key is None][: self._room.get(None, 0)]
+
     def first_steps(self) -> list[tuple[Position, int]]:
-        latest = next(reversed(self._turns.last.items()), None)
+        latest = next(reversed(self.turns.last.items()), None)
         return self.steps_from(_START) + (self.steps_from(latest) if latest else [])
 
     def steps_from(self, position: Position) -> list[tuple[Position, int]]:
         """Where to read on, and how many rows: here, and behind the long partitions that follow."""
         rank, key = position
-        keys = [] if position == _START else sorted((self._turns.long | self.full) - {key})
+        keys = [] if position == _START else sorted((self.turns.long | self.full) - {key})
         split = bisect.bisect(keys, key)
         count = min(self.want + len(self.full), _SHORTCUTS_AT_ONCE)
         ahead = [each for each in keys[split:] + keys[:split] if (rank, each) not in self._next]
         ahead = ahead[:count]
-        self._turns.long.difference_update(ahead)
+        self.turns.long.difference_update(ahead)
         rows = min(self.want, self.want // max(len(ahead), 1) + 1) + 1
         # Reading further where many partitions are full gets past them in fewer steps.
         here = min(self.want + 1 + min(len(self.full), _SHORTCUTS_AT_ONCE), MOST_ROWS)
@@ -123,13 +146,13 @@ class Search:
             self._next[previous] = None
             if seen:
                 self._whole.add(previous)
-        elif len(self._turns.long) < _REMEMBERED:
-            self._turns.long.add(previous[1])
+        elif len(self.turns.long) < _REMEMBERED:
+            self.turns.long.add(previous[1])
 
     def choose(self) -> Position | None:
         """Chooses from what is known. Returns the position after which more should be read."""
         dealt: Counter[str | None] = Counter()
-        self.chosen = self.unpartitioned[: self._room.get(None, 0)]
+        self.chosen = self._unpartitioned()
         before = _START
         while len(self.chosen) < self.want:
             if before not in self._next:
@@ -146,7 +169,7 @@ class Search:
         self, before: Position, rank: int, dealt: Counter[str | None]
     ) -> tuple[list[Position], Position, Position | None]:
         """The rank's partitions with room, in turn, its last position, and the first unread one."""
-        last = self._turns.last.get(rank)
+        last = self.turns.last.get(rank)
         stopped_at = before if last is None else (rank, last)
         ring: list[Position] = []
         position, end, wrapped = stopped_at, before, False
@@ -183,46 +206,102 @@ class Search:
                 break
         return True
 
-    def scan(self, db: StoreConnection) -> None:
-        """Reads past the runs of full partitions, where there are too many to step over."""
-        if (began := time.monotonic()) < self._turns.scan_after:
-            return
-        self.unchecked.update(*map(self._used.all_values, self.limits))
+    def note_crowd(self, *, stuck: bool) -> None:
+        """Called after a search of the ring. One that is `stuck` ran out of steps."""
+        running = sum(len(self._used.running_values(limit)) for limit in self.limits)
+        many = len(self.full) - running > max(_CROWD, 2 * len(self.chosen))
+        self.turns.crowded = many or (stuck and bool(self.full) and not self.chosen)
+
+    def choose_in_crowd(self, db: StoreConnection) -> None:
+        turns, used = self.turns, self._used
+        if time.monotonic() >= turns.sweep_at:
+            self._sweep(db)
+        newest = db.rows(_newest(db.dialect), in_lane=self.lane, most=self.want)
+        met = [(run.rank, run.partition_key) for run in (*self.first, *newest) if run.partition_key]
+        due = [at for at, since in turns.open.items() if since <= used.now]
+        due = sorted((at for at in due if at[1] not in self.full), key=lambda at: at[0])
+        # Twice as many, since the last claim may have taken the last run of each of its partitions.
+        tried = due[: 2 * self.want]
+        self._check(key for _, key in (*tried, *met))
+        ring = [at for at in dict.fromkeys((*tried, *met)) if self._keep_open(at)]
+        ring.sort(key=lambda at: at[0])
+        depth = min(2 * self.want // max(len(ring), 1), self.want) + 1
+        found = _probe(db, [Probe(depth, self.lane, *at) for at in ring])
+        for position, rows in zip(ring, found, strict=True):
+            self._runs[position] = [row for row in rows if (row.rank, row.partition_key) == position]
+            if len(self._runs[position]) < depth:
+                self._whole.add(position)
+            if not self._runs[position]:
+                del turns.open[position]
+        self.chosen, dealt = self._unpartitioned(), Counter[str | None]()
+        ranks = itertools.groupby(ring, lambda at: at[0])
+        self.exhausted = all(self._deal(list(each), dealt) for _, each in ranks) and tried == due
+        if tried != due:
+            used.expect_room(used.now + 1)
+        if later := [since for since in turns.open.values() if since > used.now]:
+            used.expect_room(min(later))
+        if turns.swept != _START:
+            used.expect_room(used.now + micros(max(turns.sweep_at - time.monotonic(), 0.001)))
+        turns.crowded &= len(due) < _REMEMBERED
+
+    def _check(self, keys: Iterable[str]) -> None:
+        self.unchecked.update(keys)
         _check_rooms([self], self._used)
-        full = db.dialect.pack(list(self.full))
-        rows = db.rows(_outside(db.dialect), in_lane=self.lane, full=full, most=self.want)
-        self.unchecked.update(row.partition_key for row in rows)
-        _check_rooms([self], self._used)
-        dealt: Counter[str | None] = Counter()
-        for row in rows:
-            if self._has_room(dealt, row.partition_key):
-                dealt[row.partition_key] += 1
-                self.chosen.append(row)
-        self.exhausted = len(rows) < self.want
-        if not rows:
-            ended = time.monotonic()
-            self._turns.scan_after = ended + _REST_AFTER_SCAN * (ended - began)
+
+    def _keep_open(self, position: Position) -> bool:
+        """Remembers a partition if it has room, or soon will. Returns whether it has room now."""
+        if (at := self._used.room_at(self.limits, position[1])) < self._used.now + _SOON:
+            self.turns.open[position] = at
+        else:
+            self.turns.open.pop(position, None)
+        return position[1] not in self.full
+
+    def _sweep(self, db: StoreConnection) -> None:
+        """Reads the next page of partitions, and none of their backlogs.
+
+        Every full partition uses a limit, so a step behind each value that does finds the others.
+        """
+        turns, began = self.turns, time.monotonic()
+        rank, key = turns.swept
+        *keys, last = key, *self._used.values_after(self.limits, key, _SHORTCUTS_AT_ONCE)
+        # A partition with room need not use a limit, and would hide the one behind it.
+        keys += [each for at, each in turns.open if at == rank and key < each < last]
+        probes = [Probe(1, self.lane, rank, f"{each}0") for each in {*keys}]
+        found = _probe(db, [*probes, Probe(_SHORTCUTS_AT_ONCE, self.lane, rank, f"{last}0")])
+        met = dict.fromkeys((row.rank, row.partition_key) for rows in found for row in rows)
+        self._check(key for _, key in met)
+        for position in met:
+            if position[1] in self.full:
+                turns.swept_full += 1
+            else:
+                turns.open[position] = 0
+        if len(found[-1]) == _SHORTCUTS_AT_ONCE:
+            turns.swept = found[-1][-1].rank, found[-1][-1].partition_key
+        else:
+            turns.crowded = turns.swept_full > _CROWD // 2
+            turns.swept, turns.swept_full = _START, 0
+        ended = time.monotonic()
+        turns.sweep_at = ended + _REST_AFTER_SWEEP * (ended - began)
 
 
 def run(db: StoreConnection, searches: Sequence[Search], used: Usage) -> None:
     """Carries out the searches together, so that their number adds no round trips."""
     if not searches:
         return
-    pack = db.dialect.probes.pack
-    # Runs from before the job had a `partition` are not in its index. They go in their old order.
-    fronts = pack([Probe(search.want, search.lane) for search in searches])
-    for row in db.rows(_unpartitioned(db.dialect), probes=fronts):
-        searches[row.probe].unpartitioned.append(row)
-        searches[row.probe].unchecked.add(None)
+    fronts = db.dialect.probes.pack([Probe(search.want, search.lane) for search in searches])
+    for row in db.rows(_first(db.dialect), probes=fronts):
+        searches[row.probe].first.append(row)
+        if row.partition_key is None:
+            searches[row.probe].unchecked.add(None)
     _check_rooms(searches, used)
-    steps = [(search, *step) for search in searches for step in search.first_steps()]
+    in_ring = [search for search in searches if not search.turns.crowded]
+    steps = [(search, *step) for search in in_ring for step in search.first_steps()]
     for _ in range(_STATEMENTS):
+        if not steps:
+            break
         # Keys are of one length, so a longer one lies between this key and the next.
         probes = [Probe(rows, each.lane, rank, f"{key}0") for each, (rank, key), rows in steps]
-        found: list[list[Any]] = [[] for _ in steps]
-        for row in db.rows(_from_positions(db.dialect), probes=pack(probes)):
-            found[row.probe].append(row)
-        for (search, after, limit), rows in zip(steps, found, strict=True):
+        for (search, after, limit), rows in zip(steps, _probe(db, probes), strict=True):
             search.learn(after, rows, limit)
         _check_rooms(searches, used)
         unknown = {search: search.choose() for search in dict.fromkeys(s for s, _, _ in steps)}
@@ -232,11 +311,21 @@ def run(db: StoreConnection, searches: Sequence[Search], used: Usage) -> None:
             if position is not None
             for step in search.steps_from(position)
         ]
-        if not steps:
-            break
-    for search in dict.fromkeys(search for search, _, _ in steps):
-        if search.full and not search.chosen:
-            search.scan(db)
+    stuck = {search for search, _, _ in steps}
+    for search in in_ring:
+        search.note_crowd(stuck=search in stuck)
+    for search in searches:
+        if search.turns.crowded and not (search.chosen or search.exhausted):
+            search.choose_in_crowd(db)
+
+
+def _probe(db: StoreConnection, probes: Sequence[Probe]) -> list[list[Any]]:
+    """For each probe, the runs from its position on."""
+    found: list[list[Any]] = [[] for _ in probes]
+    packed = db.dialect.probes.pack(probes)
+    for row in db.rows(_from_positions(db.dialect), probes=packed) if probes else ():
+        found[row.probe].append(row)
+    return found
 
 
 def _check_rooms(searches: Sequence[Search], used: Usage) -> None:
@@ -247,20 +336,18 @@ def _check_rooms(searches: Sequence[Search], used: Usage) -> None:
 
 
 @built_once
-def _outside(dialect: Dialect) -> sa.Executable:
-    columns = (*lanes.ORDER, runs.c.partition_key)
-    query = lanes.first_in_lane(dialect, number_param("in_lane"), *columns)
-    has_room = runs.c.partition_key.is_not(None) & ~dialect.among(runs.c.partition_key, "full")
-    found: sa.Executable = query.where(has_room).limit(lanes.MOST)
+def _newest(dialect: Dialect) -> sa.Executable:
+    query = lanes.first_in_lane(dialect, number_param("in_lane"), runs.c.rank, runs.c.partition_key)
+    backwards = query.order_by(None).order_by(*(column.desc() for column in lanes.ORDER))
+    found: sa.Executable = backwards.limit(lanes.MOST)
     return found
 
 
 @built_once
-def _unpartitioned(dialect: Dialect) -> sa.Executable:
+def _first(dialect: Dialect) -> sa.Executable:
     columns = (*lanes.ORDER, runs.c.partition_key)
     found = dialect.probes.results(lambda lane, *_: lanes.first_in_lane(dialect, lane, *columns))
-    query = sa.select(found).where(found.c.partition_key.is_(None))
-    return query.order_by(found.c.rank, found.c.due_at, found.c.id)
+    return sa.select(found).order_by(found.c.rank, found.c.due_at, found.c.id)
 
 
 @built_once

@@ -109,7 +109,7 @@ def _take(
         if (too_early := max(at - _BOOK_AHEAD, last - _BOOK_BEHIND_OTHERS) - now) > 0:
             # At random, so that the jobs which wait do not all ask at the same moment.
             return False, too_early + random.SystemRandom().randrange(_BOOK_BEHIND_OTHERS)
-    counters.take(db, {name: (limit, cost)}, now, at)
+    counters.take(db, {name: (limit, cost)}, {name: count}, at)
     return True, at - now
 
 

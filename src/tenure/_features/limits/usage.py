@@ -71,13 +71,21 @@ class Usage:
     def running_values(self, limit: Limit) -> list[str | None]:
         return list(self._running[limit.lock]) if limit.concurrency else []
 
-    def all_values(self, limit: Limit) -> set[str | None]:
+    def all_values(self, limit: Limit) -> Collection[str | None]:
         """Loads every value that uses the limit, at a cost that grows with their number."""
-        if not limit.per:
-            return {None}
+        return self._values(limit, "", 2**31 - 1) if limit.per else {None}
+
+    def values_after(self, limits: Limits, after: str, most: int) -> list[str]:
+        """In order, the next values that use any of these limits, if they sort with `after`."""
+        if not after or keyed(self._db.dialect.cipher, after) != after:
+            return []
+        found = {value for limit in limits for value in self._values(limit, after, most)}
+        return sorted(value for value in found if value and value > after)[:most]
+
+    def _values(self, limit: Limit, after: str, most: int) -> set[str | None]:
         values = set(self.running_values(limit))
         if _has_counter(limit):
-            found = counters.read_values(self._db, limit, self.now)
+            found = counters.read_values(self._db, limit, self.now, after, most)
             self._counts |= found
             values |= {name.rpartition(":")[2] or None for name in found}
         self.load((limit, value) for value in values)
@@ -94,18 +102,28 @@ class Usage:
         return min((self._room(limit, value) for limit in limits), default=sys.maxsize)
 
     def _room(self, limit: Limit, value: str | None) -> int:
-        room, count = sys.maxsize, self.count(limit, value)
-        admitted = self._admitted[self._counter(limit, value), bool(limit.rate)]
-        if count.paused_until > self.now:
-            self._expect_room(count.paused_until)
+        if at := self.room_at([limit], value):
+            self.expect_room(at)
             return 0
-        if limit.rate and (room := limit.rate[0] - count.taken - admitted) <= 0:
-            self._expect_room((count.first_at or self.now) + counters.period_of(limit))
+        admitted = self._admitted[self._counter(limit, value), bool(limit.rate)]
+        room = limit.rate[0] - self.count(limit, value).taken - admitted if limit.rate else sys.maxsize
         if limit.concurrency:
             room = min(room, limit.concurrency - self.running(limit, value) - admitted)
         return max(room, 0)
 
-    def _expect_room(self, at: int) -> None:
+    def room_at(self, limits: Iterable[Limit], value: str | None) -> int:
+        """When the pauses and rates that hold this value back may give way, or 0 if none does."""
+        at = 0
+        for limit in limits:
+            count = self.count(limit, value)
+            admitted = self._admitted[self._counter(limit, value), True]
+            if count.paused_until > self.now:
+                at = max(at, count.paused_until)
+            elif limit.rate and count.taken + admitted >= limit.rate[0]:
+                at = max(at, (count.first_at or self.now) + counters.period_of(limit))
+        return at
+
+    def expect_room(self, at: int) -> None:
         self.next_room = min(at, self.next_room or at)
 
     def admit(self, limits: Limits, value: str | None) -> bool:
@@ -123,7 +141,7 @@ class Usage:
                 if limit.rate:
                     name = self._counter(limit, value)
                     amounts[name] = limit, amounts.get(name, (limit, 0))[1] + 1
-        counters.take(self._db, amounts, self.now, self.now)
+        counters.take(self._db, amounts, self._counts, self.now)
 
 
 def _has_counter(limit: Limit) -> bool:
