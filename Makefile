@@ -7,7 +7,7 @@ JOBS ?= 6
 
 # On another Python: make test PYTHON=python3.13 VENV=.venv-3.13
 # The tests start hundreds of processes, and without bytecode each would compile what it imports.
-test: $(VENV)/.compiled
+test: $(VENV)/.$(if $(filter 0,$(JOBS)),installed,compiled)
 	PYTHONDONTWRITEBYTECODE= $(VENV)/bin/python -m pytest -n $(JOBS) --dist worksteal $(ARGS)
 
 test-all: override ARGS += --every-database --slow
@@ -76,8 +76,8 @@ bench-growth: .venv-bench/.installed
 EXTRAS :=
 PEERS :=
 
-# Or each of pytest's workers would compile the same libraries, all at once. A module that fails
-# to import is left for the tests to report.
+# Or each of pytest's workers (JOBS=0 has none) would compile the same libraries, all at once.
+# A module that fails to import is left for the tests to report.
 $(VENV)/.compiled: $(VENV)/.installed
 	-@PYTHONDONTWRITEBYTECODE= $(VENV)/bin/python -m pytest --collect-only --quiet >/dev/null
 	@touch $@
