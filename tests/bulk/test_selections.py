@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 import pytest
 
 import tenure
+from tests.support import warm
 
 
 @pytest.fixture
@@ -203,7 +204,7 @@ def test_a_rerun_that_is_killed_and_repeated_does_each_run_once(site):
     jobs = site.load("invoices.py", "pausing.py")
     runs = cancelled(jobs, 250)
     arguments = ["rerun", "--job", "send", "--yes"]
-    with subprocess.Popen(site.command(*arguments), stderr=subprocess.PIPE, text=True) as killed:
+    with warm.Popen(site.command(*arguments), stderr=subprocess.PIPE, text=True) as killed:
         try:
             before = next(line for line in killed.stderr if "--before" in line).split()[-1]
             site.wait_for("half way")

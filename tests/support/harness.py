@@ -55,8 +55,9 @@ def run_files(paths, namespace, *, url, folder, flavour, quick, options):
             file.write(f"{text}\n")
 
     def wait_for_test(name):
-        while not (here / name).exists():
-            time.sleep(0.01)
+        path = here / name
+        while not path.exists():
+            time.sleep(0.02)
 
     async def idle_until(name):
         while not (here / name).exists():

@@ -30,10 +30,11 @@ run_files({paths!r}, globals(), **{settings!r})
 
 def until(condition, timeout=PATIENCE, what=None):
     """Waits for `condition()` to be true, and returns its value."""
-    give_up = time.monotonic() + timeout
+    began = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < give_up, f"Gave up waiting for {what or condition}"
-        time.sleep(0.02)
+        waited = time.monotonic() - began
+        assert waited < timeout, f"Gave up waiting for {what or condition}"
+        time.sleep(min(0.02 + waited / 30, 0.1))  # A long wait must not keep a core busy.
     return value
 
 

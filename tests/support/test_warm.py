@@ -16,7 +16,7 @@ import atexit, os, sys
 atexit.register(print, "at exit")
 print(__name__, sys.argv, sys.orig_argv, sys.path, os.getcwd(), os.getppid(), os.getpgid(0))
 print(sorted(os.environ), os.environ["SET_LATE"], sorted(os.listdir("/proc/self/fd")))
-print(input(), sys.stdout.encoding, sys.stderr.errors, file=sys.stderr)
+print(input(), sys.stdout.encoding, sys.stdout.write_through, sys.stderr.errors, file=sys.stderr)
 sys.exit(3)
 """
 IS_WARM = [sys.executable, "-c", "import sys; print('sqlalchemy' in sys.modules)"]
@@ -28,7 +28,9 @@ def forking(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "how", [["-m", "show"], ["show.py"], ["-c", SURROUNDINGS]], ids=["module", "script", "code"]
+    "how",
+    [["-m", "show"], ["show.py"], ["-c", SURROUNDINGS], ["-u", "show.py"]],
+    ids=["module", "script", "code", "unbuffered"],
 )
 def test_it_has_the_same_surroundings(forking, tmp_path, monkeypatch, how):
     (tmp_path / "show.py").write_text(SURROUNDINGS.replace("sys.argv", "sys.argv[1:]"))

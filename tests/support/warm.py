@@ -115,7 +115,8 @@ def _wants_fresh(item):
 def _can_fork(command, env):
     if not _allowed or len(command) < 2 or command[0] != sys.executable:
         return False
-    plain = command[1] in ("-m", "-c") or not command[1].startswith("-")
+    first = command[2] if command[1] == "-u" else command[1]
+    plain = first in ("-m", "-c") or not first.startswith("-")
     return plain and _read_at_start(env) == _read_at_start(_first_environment)
 
 

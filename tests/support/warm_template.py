@@ -20,6 +20,7 @@ import time
 _LIBRARIES = (
     "aiosqlite",
     "cronsim",
+    "fsspec",
     "psycopg",
     "pymysql",
     "sqlalchemy.dialects.mysql",
@@ -85,7 +86,7 @@ def take_over(request):
     sys.orig_argv = request["command"]
     for number, name in enumerate(("stdin", "stdout", "stderr")):
         old = getattr(sys, name)
-        unbuffered = number > 0 and old.write_through
+        unbuffered = number > 0 and (old.write_through or sys.orig_argv[1] == "-u")
         binary = open(number, "wb" if number else "rb", 0 if unbuffered else -1, closefd=False)  # noqa: SIM115
         by_line = not unbuffered and (name == "stderr" or binary.isatty())
         new = io.TextIOWrapper(binary, old.encoding, old.errors, "\n", by_line, unbuffered)
@@ -95,7 +96,9 @@ def take_over(request):
 
 def run(first, *rest):
     """Does what Python does with these arguments."""
-    if first == "-m":
+    if first == "-u":
+        run(*rest)
+    elif first == "-m":
         sys.argv = list(rest)
         sys.path.insert(0, os.getcwd())
         runpy.run_module(rest[0], run_name="__main__", alter_sys=True)
