@@ -64,6 +64,7 @@ def test_an_async_connection_that_can_never_be_made_is_told_and_ends(sandbox, tm
     assert "waiting to begin a transaction" in caplog.text
 
 
+@pytest.mark.slow
 @SERVERS
 def test_a_run_that_waits_for_a_connection_stops_without_harm_to_the_others(site):
     write = site.load("crowded_pool.py").write

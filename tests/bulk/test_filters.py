@@ -175,6 +175,7 @@ def test_a_first_page_takes_no_more_work_when_newer_runs_pile_up(sandbox, databa
     assert all(b <= a + 500 for a, b in zip(small, large, strict=True)), (small, large)
 
 
+@pytest.mark.slow
 @pytest.mark.contract
 def test_a_capped_count_takes_no_more_work_when_older_runs_pile_up(sandbox, database):
     since = START + 9_900 * MINUTE

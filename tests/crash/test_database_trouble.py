@@ -18,6 +18,7 @@ def assert_each_ran_once(site, runs):
     assert sorted(map(int, site.signals("ran"))) == list(range(len(runs)))
 
 
+@pytest.mark.slow
 @FLAVOURS
 def test_an_import_outlives_a_restart_of_the_server(private_site, private_database, flavour):
     site = private_site
@@ -41,6 +42,7 @@ def test_a_statement_refused_by_a_server_that_is_shutting_down_is_an_interruptio
     assert kinds == ["created", "started", "interrupted", "started", "completed"]
 
 
+@pytest.mark.slow
 @pytest.mark.databases("postgres")
 def test_a_worker_outlives_an_outage_longer_than_its_lease(private_site, private_database):
     jobs = private_site.load("counted.py", lease=3)

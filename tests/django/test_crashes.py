@@ -1,5 +1,7 @@
 """The docs' import, with its worker killed and then frozen inside an open transaction."""
 
+import pytest
+
 from tests.support.site import until
 
 
@@ -9,6 +11,7 @@ def holder(project, sku):
     return next(w for w in project.workers if w.alive and pid in [each.pid for each in w.tree()])
 
 
+@pytest.mark.slow
 def test_kill_and_freeze_leave_every_row_once(project):
     project.settings("TENURE = {'LEASE': 4}")
     skus = project.feed(1000)

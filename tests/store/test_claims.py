@@ -280,6 +280,7 @@ def work_done(backlog, action):
     return database.read(so_far) - before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("concurrency", [None, 2])
 def test_a_tenant_s_backlog_costs_another_neither_its_turn_nor_any_reading(backlog, concurrency):
     def cost(size):

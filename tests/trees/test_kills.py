@@ -1,18 +1,19 @@
 """kill -9 between each two writes of a park and of a wake strands nothing."""
 
-import subprocess
 import sys
 
+import pytest
+
+from tests.support import warm
 from tests.support.site import PATIENCE, until
 
 
+@pytest.mark.slow
 def test_a_kill_between_any_two_writes_strands_no_run(site, request):
     step = 1 if request.config.getoption("--every-database") else 5
     jobs = site.load("killed.py", lease=3)
     program = f"import sys, {site.path.stem} as jobs; sys.exit(jobs.kill_at_writes({step}))"
-    subprocess.run(
-        [sys.executable, "-c", program], cwd=site.folder, check=True, timeout=2 * PATIENCE
-    )
+    warm.run([sys.executable, "-c", program], cwd=site.folder, check=True, timeout=2 * PATIENCE)
     runs = [site.app.get(run_id) for run_id in site.signals("killed")]
     assert {"pending", "running", "waiting"} == {run.status for run in runs}
 

@@ -5,9 +5,11 @@ import pytest
 import tenure
 
 
-@pytest.mark.contract
 @pytest.mark.parametrize("way", ["call", "map"])
-@pytest.mark.parametrize("rerun_is", ["completed", "pending", "failed", "continued"])
+@pytest.mark.parametrize(
+    "rerun_is",
+    ["completed", "pending", "failed", pytest.param("continued", marks=pytest.mark.contract)],
+)
 def test_the_rerun_takes_the_childs_place_and_its_work_is_done_once(sandbox, way, rerun_is):
     app, done, broken = sandbox.load().app, [], {"pack", "send"}
 

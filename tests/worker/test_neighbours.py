@@ -30,6 +30,7 @@ def test_each_bad_end_makes_one_event_in_sentry(site, collector):
     assert "# crashed here" in runs["crashes"].diagnostics()[0].trace
 
 
+@pytest.mark.slow
 def test_a_hundred_runs_report_to_sentry_from_one_runner(site, collector):
     jobs = site.load("with_sentry.py", "reporting.py")
     runs = jobs.reports.start_many([{"number": number} for number in range(100)])
