@@ -5,7 +5,7 @@ python -m benchmarks.output [--database postgres] [--items 200000]
 
 import argparse
 import asyncio
-import json
+import multiprocessing
 import os
 import re
 import statistics
@@ -13,8 +13,8 @@ import subprocess
 import sys
 import threading
 import time
-from collections import Counter
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
@@ -24,17 +24,26 @@ import uvicorn
 import tenure
 from benchmarks.databases import Databases
 from tenure._db.connection import StoreConnection
+from tenure._features.output import chunks
 from tenure._web.auth import tokens
 from tenure.web import create_app
 
-WINDOW = 3.0
-"""Seconds for which each group of followers is measured."""
+WINDOW = 16.0
+"""Seconds for which each group of followers is measured. Each has its access checked in them."""
+LAG = 0.2
+"""Seconds by which each write is put off, to stand for a database that cannot keep up."""
 
 app = tenure.App()
+_save = chunks.save
 
 
 @app.job
-def flood(ctx: tenure.Context, items: int, size: int) -> dict[str, float]:
+def flood(ctx: tenure.Context, items: int, size: int, lag: float) -> dict[str, float]:
+    def slowly(db: StoreConnection, hold: Any, some: Any) -> bool:
+        time.sleep(lag)
+        return _save(db, hold, some)
+
+    chunks.save = slowly if lag else _save
     process, value, memory = psutil.Process(), "x" * size, []
     began = time.perf_counter()
     for number in range(items):
@@ -42,6 +51,7 @@ def flood(ctx: tenure.Context, items: int, size: int) -> dict[str, float]:
         if number % (items // 10) == 0:
             memory.append(process.memory_info().rss / 1e6)
     ctx.step("written", lambda: None)
+    chunks.save = _save  # The runner is used again.
     return {"rate": items / (time.perf_counter() - began), "early": memory[1], "late": memory[-1]}
 
 
@@ -79,53 +89,64 @@ def server(local: tenure.App) -> Iterator[int]:
         thread.join()
 
 
-def count_statements() -> list[Any]:
-    """Returns a list to which each statement of Tenure's in this process is added from now on."""
+def time_statements() -> list[float]:
+    """Returns a list that gets the time of each of Tenure's statements in this process."""
     statements, rows = [], StoreConnection._run
 
     def counted(db: StoreConnection, statement: Any, params: Any) -> Any:
-        statements.append(statement)
+        statements.append(time.time())
         return rows(db, statement, params)
 
     StoreConnection._run = counted
     return statements
 
 
-async def follow(port: int, request: str, delays: list[float]) -> None:
-    # A bare socket, so that the readers' own cost stays small.
+async def follow(port: int, request: str, heard: list[tuple[float, bytes]]) -> None:
+    # A bare socket, and no parsing yet, so that the readers' own cost stays small.
     reader, writer = await asyncio.open_connection("127.0.0.1", port)
     writer.write(request.encode())
     try:
         if b" 200 " not in (status := await reader.readline()):
             raise RuntimeError(f"The server answered {status!r}.")
-        while line := await reader.readline():
-            if found := re.match(rb"data: (.*)", line):
-                delays.append(time.time() - json.loads(found[1])["value"])
+        while data := await reader.read(2**16):
+            heard.append((time.time(), data))
+        raise RuntimeError("A stream ended early.")
     finally:
         writer.close()
 
 
-async def measure(port: int, request: str, followers: int, statements: list[Any]) -> None:
-    heard: list[list[float]] = [[] for _ in range(followers)]
-    tasks = [asyncio.create_task(follow(port, request, each)) for each in heard]
+async def listen(port: int, requests: list[str]) -> tuple[float, list[float], list[float]]:
+    """Returns when all had connected, and the delays in ms of items from before and after that."""
+    heard: list[list[tuple[float, bytes]]] = [[] for _ in requests]
+    tasks = [asyncio.create_task(follow(port, *each)) for each in zip(requests, heard, strict=True)]
     async with asyncio.timeout(120):
-        while not all(each and each[-1] < 1 for each in heard):  # until all have caught up
-            for task in filter(asyncio.Task.done, tasks):
-                task.result()
+        while not all(heard) and not any(task.done() for task in tasks):
             await asyncio.sleep(0.1)
-    for each in (*heard, statements):
-        each.clear()
-    began = time.monotonic()
-    await asyncio.sleep(WINDOW)
-    took = time.monotonic() - began
-    cuts = statistics.quantiles([delay * 1000 for each in heard for delay in each], n=100)
-    counts = Counter(statements[:])
-    reads = sum(n for statement, n in counts.items() if "tenure_output" in str(statement))
-    rates = f"{reads / took:.0f} | {(counts.total() - reads) / took:.0f}"
-    print(f"| {followers} | {cuts[49]:.0f} ms | {cuts[98]:.0f} ms | {rates} |")
-    for task in tasks:
-        task.cancel()
-    await asyncio.wait(tasks)
+    connected = time.time()
+    ended, _ = await asyncio.wait(tasks, timeout=WINDOW, return_when=asyncio.FIRST_COMPLETED)
+    for task in ended:
+        task.result()
+    early, steady = [], []
+    for each in heard:
+        for at, data in each:
+            for emitted in map(float, re.findall(rb'"value": ([\d.]+),', data)):
+                if emitted > each[0][0]:
+                    (steady if emitted > connected else early).append((at - emitted) * 1000)
+    return connected, early, steady
+
+
+def in_a_loop(port: int, requests: list[str]) -> tuple[float, list[float], list[float]]:
+    return asyncio.run(listen(port, requests))
+
+
+def measure(port: int, requests: list[str], statements: list[float]) -> None:
+    # In another process, so that the followers do not compete for the server's GIL.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as client:
+        connected, early, steady = client.submit(in_a_loop, port, requests).result()
+    cuts = statistics.quantiles(steady, n=100)
+    rate = sum(connected < at < connected + WINDOW for at in statements) / WINDOW
+    delays = f"{cuts[49]:.0f} ms | {cuts[98]:.0f} ms | {max(early, default=0):.0f} ms"
+    print(f"| {len(requests)} | {delays} | {rate:.1f} |")
 
 
 def main() -> None:
@@ -139,24 +160,24 @@ def main() -> None:
         local.migrate()
         flooding, ticking = (local.job(job._starter.declaration.function) for job in (flood, tick))
         with worker(), server(local) as port:
-            print("| Items | Bytes each | Items a second | Memory at 10% | At 90% |")
-            print("|---|---|---|---|---|")
-            for items, size in ((options.items, 10), (options.items // 25, 10_000)):
-                got = flooding.start(items, size).wait().result()
+            print("| Items | Bytes each | Writes | Items a second | Memory at 10% | At 90% |")
+            print("|---|---|---|---|---|---|")
+            many, few = options.items, options.items // 25
+            for items, size, lag in ((many, 10, 0), (few, 10_000, 0), (few, 10_000, LAG)):
+                got = flooding.start(items, size, lag).wait().result()
                 memory = f"{got['early']:.0f} MB | {got['late']:.0f} MB"
-                print(f"| {items:,} | {size:,} | {got['rate']:,.0f} | {memory} |")
-            run, token = ticking.start(), tokens.create(local, "reader", operator=True)
-            request = (
-                f"GET /api/runs/{run.id}/output HTTP/1.1\r\nHost: bench\r\n"
-                f"Accept: text/event-stream\r\nAuthorization: Bearer {token}\r\n\r\n"
-            )
-            statements = count_statements()
-            print(
-                "\n| Followers | Delay, median | 99th percentile | Reads a second | Access checks |"
-            )
-            print("|---|---|---|---|---|")
+                writes = f"{lag * 1000:.0f} ms slower" if lag else "as they are"
+                print(f"| {items:,} | {size:,} | {writes} | {got['rate']:,.0f} | {memory} |")
+            head = f"GET /api/runs/{ticking.start().id}/output HTTP/1.1\r\nHost: bench\r\n"
+            requests = [
+                f"{head}Accept: text/event-stream\r\nAuthorization: Bearer {token}\r\n\r\n"
+                for token in (tokens.create(local, str(n), operator=True) for n in range(500))
+            ]
+            statements = time_statements()
+            delays = "Delay, median | 99th percentile | Longest while all connect"
+            print(f"\n| Followers | {delays} | Queries a second |\n|---|---|---|---|---|")
             for followers in (10, 500):
-                asyncio.run(measure(port, request, followers, statements))
+                measure(port, requests[:followers], statements)
         local.close()
 
 

@@ -2,11 +2,19 @@
 
 import contextlib
 import json
+from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 
 import pytest
 
-from tests.web.support import Served
+import tenure
+from tenure._features.output import reading
+from tenure._web.api import events as streams
+from tenure._web.auth import tokens
+from tests.output.support import values
+from tests.support.proxy import Proxy
+from tests.support.site import PATIENCE, until
+from tests.web.support import Served, by_cookie
 
 STREAM = {"Accept": "text/event-stream"}
 
@@ -75,6 +83,99 @@ def test_a_follower_hears_of_withdrawals_and_of_the_end(sandbox, web, chat):
     assert (last["id"], last["data"]["value"]) == ("5", {"on": "2027-01-02"})
     assert end == {"id": "end", "event": "end", "data": {"status": "completed"}}
     assert web.ana.get(path, headers=STREAM | {"Last-Event-ID": "end"}).status_code == 204
+
+
+def follow(stack, client, run, **headers):
+    path = f"/api/runs/{run.id}/output"
+    heard = events(stack.enter_context(client.stream("GET", path, headers=STREAM | headers)))
+    next(heard)
+    return heard
+
+
+def test_followers_share_each_read_and_their_rechecks_cost_no_query(sandbox, web, monkeypatch):
+    @sandbox.app.job(on_interrupt="resume")
+    def long(ctx):
+        ctx.emit("hello")
+        ctx.wait_for("go")
+        for _ in range(12):  # More than a page.
+            ctx.emit("x" * 30_000)
+
+    def count(owner, name):
+        calls, function = [], getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *given: calls.append(given) or function(*given))
+        return calls
+
+    run = sandbox.run(long)
+    with contextlib.ExitStack() as stack, ThreadPoolExecutor(10) as threads:
+        monkeypatch.setattr(streams, "RECHECK", 0.05)
+        _kept_open = follow(stack, web.olga, sandbox.run(long))
+        lookups, rechecks = count(tokens, "holder_of"), count(streams.Watch, "recheck")
+        until(lambda: len(rechecks) > 2)
+        assert lookups == []
+        monkeypatch.setattr(streams, "RECHECK", 600)
+        rest = [threads.submit(list, follow(stack, web.olga, run)) for _ in range(10)]
+        pages, encoded = count(reading, "page"), count(reading, "item_json")
+        run.signal("go")
+        sandbox.work()
+        assert [len(each.result(PATIENCE)) for each in rest] == [13] * 10
+    # A follower whose socket is full for a moment falls behind the others, and reads for itself.
+    assert len(pages) < 10 and len(encoded) < 3 * 12
+
+
+@pytest.mark.contract
+def test_a_follower_whose_token_is_revoked_gets_nothing_more(sandbox, web, chat):
+    run = sandbox.run(chat.using(owner="ana"))
+    with contextlib.ExitStack() as stack:
+        ana, olga = follow(stack, web.ana, run), follow(stack, web.olga, run)
+        (watches,) = web.asgi.state.poller._watches.values()
+        tokens.revoke(sandbox.app, "ana")
+        until(lambda: any(watch.over for watch in list(watches)))
+        finish(sandbox, run)
+        assert (list(ana), list(olga)[-1]["event"]) == ([], "end")
+
+
+def test_a_follower_whom_the_hosts_functions_turn_away_is_cut_off(sandbox, chat, monkeypatch):
+    monkeypatch.setattr(streams, "RECHECK", 0.05)
+    run, signed_out, banned = sandbox.run(chat), set(), set()
+    options = {
+        "authenticate": lambda r: None if r.cookies["user"] in signed_out else by_cookie(r),
+        "authorize": lambda access: access.principal.name not in banned,
+    }
+    with contextlib.ExitStack() as stack:
+        client = Served(stack, sandbox.app, **options).nobody
+        ana, bob, olga = (
+            follow(stack, client, run, Cookie=f"user={name}") for name in ("ana", "bob", "olga")
+        )
+        signed_out.add("ana"), banned.add("bob")
+        assert list(ana) == list(bob) == []
+        finish(sandbox, run)
+        assert list(olga)[-1]["event"] == "end"
+
+
+@pytest.mark.contract
+@pytest.mark.databases("postgres", "mariadb", "mysql")
+def test_followers_wait_through_an_outage_and_miss_nothing(site, monkeypatch):
+    monkeypatch.setattr(streams, "RECHECK", 0.05)
+    run = site.load("talking.py").greet.start()
+    site.worker()
+    until(lambda: values(run))
+    with Proxy(site.url) as proxy, contextlib.ExitStack() as stack:
+        app = stack.enter_context(contextlib.closing(tenure.App(proxy.url)))
+        web = Served(stack, app, rate=None)
+        heard, in_python = follow(stack, web.olga, run), app.get(run.id).output(follow=True)
+        next(in_python)
+        proxy.refuse()
+        proxy.cut()
+        rest = stack.enter_context(ThreadPoolExecutor(1)).submit(list, in_python)
+        stack.callback(proxy.resume)
+        site.release("go")
+        assert run.wait(PATIENCE).status == "completed"
+        late = web.olga.get(f"/api/runs/{run.id}/output", headers=STREAM)
+        assert (late.status_code, "retry: " in late.text, rest.done()) == (200, True, False)
+        proxy.resume()
+        item, end = heard
+        assert (item["data"]["value"], end["event"]) == ({"done": True}, "end")
+        assert [item.value for item in rest.result(PATIENCE)] == [{"done": True}]
 
 
 def test_a_browser_that_reconnects_goes_on_from_its_last_item(sandbox, web, chat):

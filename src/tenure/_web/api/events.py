@@ -1,4 +1,4 @@
-"""Server-sent events. One poller reads all watched runs at once, however many streams are open."""
+"""Server-sent events. One poller reads the runs and the tokens of all open streams at once."""
 
 from __future__ import annotations
 
@@ -13,7 +13,6 @@ from typing import Any
 
 from fastapi import Request, Response
 from fastapi.responses import StreamingResponse
-from starlette.concurrency import run_in_threadpool
 from starlette.types import Receive, Scope, Send
 
 from tenure._api import run_reads
@@ -24,12 +23,15 @@ from tenure._db.errors import Outage
 from tenure._model.states import AT_REST, FINAL
 from tenure._runs.runtime import runtime_of
 from tenure._util.logs import warn_sparingly
+from tenure._web.auth import tokens
+from tenure._web.auth.access import Principal
+from tenure._web.auth.auth import token_in
 from tenure._web.problems import Problem
 from tenure._web.request_context import RequestContext
 from tenure.errors import Busy
 
 RECHECK = 15.0
-"""Seconds between checks that a stream's reader is still let in. Each also keeps it open."""
+"""Seconds between the times that a stream asks the host's `authenticate` and `authorize` again."""
 STREAM_LIMIT = 1_000
 """Open streams for one principal, in one process."""
 END = "end"
@@ -40,9 +42,31 @@ HEADERS = {"X-Accel-Buffering": "no"}
 class Watch:
     """Holds only the latest snapshot, so that a slow reader costs no memory."""
 
+    context: RequestContext
     run: Run[Any]
+    token: str | None
+    """`None` if the host has its own sign-in."""
+    check_at: float
     changed: asyncio.Event = field(default_factory=asyncio.Event)
-    gone: bool = False
+    over: bool = False
+    """Whether the run is gone, or the reader is no longer let in."""
+
+    async def recheck(self) -> bool:
+        """Asks the host's functions again if it is time to, and returns whether it was."""
+        if time.monotonic() < self.check_at:
+            return False
+        context = self.context
+        # During an outage there is nothing new to read either.
+        with contextlib.suppress(Outage, Busy):
+            if self.token is not None:  # The poller looks after tokens.
+                principal: Principal | None = context.principal
+            else:
+                principal = await context.authorizer.identify(context.request)
+            asking = principal and RequestContext(context.request, context.authorizer, principal)
+            if not (asking and await asking.readable([self.run])):
+                self.over = True
+        self.check_at = time.monotonic() + RECHECK
+        return True
 
 
 class Poller:
@@ -56,8 +80,10 @@ class Poller:
         self.open: Counter[str] = Counter()
 
     @contextlib.contextmanager
-    def watching(self, run: Run[Any], name: str) -> Iterator[Watch]:
-        loop, watch = asyncio.get_running_loop(), Watch(run)
+    def watching(self, context: RequestContext, run: Run[Any]) -> Iterator[Watch]:
+        token = token_in(context.request) if context.authorizer.uses_tokens else None
+        watch = Watch(context, run, token, time.monotonic() + RECHECK)
+        loop, name = asyncio.get_running_loop(), context.name
         watches = self._watches.setdefault(loop, set())
         if not watches:
             self._tasks[loop] = loop.create_task(self._poll(watches))
@@ -78,8 +104,11 @@ class Poller:
             # A watch that is added during the read is left alone: its snapshot may be the newer.
             asked = list(watches)
             ids = sorted({watch.run.id for watch in asked})
+            given = {watch.token for watch in asked if watch.token is not None}
             try:
-                found = await run_in_threadpool(run_reads.get_many, self._app, ids)
+                # Not in Starlette's threads, where a burst of requests would go first.
+                revoked = await asyncio.to_thread(tokens.revoked, self._app, given)
+                found = await asyncio.to_thread(run_reads.get_many, self._app, ids)
             except (Outage, Busy) as error:
                 warn_sparingly("Event streams get no updates for now. %s", error)
                 continue
@@ -87,8 +116,11 @@ class Poller:
                 warn_sparingly("The watched runs could not be read: %r", error)
                 continue
             for watch in asked:
-                if (run := found.get(watch.run.id)) != watch.run:
-                    watch.run, watch.gone = run or watch.run, run is None
+                if (run := found.get(watch.run.id)) is None or watch.token in revoked:
+                    watch.over = True
+                    watch.changed.set()
+                elif run != watch.run:
+                    watch.run = run
                     watch.changed.set()
 
 
@@ -136,10 +168,9 @@ def try_again(request: Request, problem: Problem) -> Response | None:
 async def _events(
     poller: Poller, context: RequestContext, run: Run[Any]
 ) -> AsyncGenerator[str, None]:
-    with poller.watching(run, context.name) as watch:
-        check_at = time.monotonic() + RECHECK
+    with poller.watching(context, run) as watch:
         watch.changed.set()
-        while not watch.gone:
+        while not watch.over:
             if watch.changed.is_set():
                 watch.changed.clear()
                 run = watch.run
@@ -148,22 +179,7 @@ async def _events(
                 if run.status in AT_REST:
                     return
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(check_at - time.monotonic()):
+                async with asyncio.timeout(watch.check_at - time.monotonic()):
                     await watch.changed.wait()
-            if time.monotonic() >= check_at:
-                if not await still_allowed(context, watch.run):
-                    return
-                check_at = time.monotonic() + RECHECK
-                yield ":\n\n"
-
-
-async def still_allowed(context: RequestContext, run: Run[Any]) -> bool:
-    try:
-        principal = await context.authorizer.identify(context.request)
-    except (Outage, Busy):
-        return True  # there is nothing new to read during an outage either
-    if principal is None:
-        return False
-    return bool(
-        await RequestContext(context.request, context.authorizer, principal).readable([run])
-    )
+            if await watch.recheck():
+                yield ":\n\n"  # The comment keeps the connection open.

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import copy
 import json
 import time
-from collections import Counter
 from collections.abc import AsyncGenerator
+from dataclasses import dataclass
 from typing import Any
 
 from fastapi import Response
@@ -42,16 +43,56 @@ def page(run: Run[Any], after: int) -> Response:
     return Response(f'{{"items": [{items}], {rest[1:]}', media_type="application/json")
 
 
+@dataclass
+class _Step:
+    """One read, for all the followers that have got to the same item of a run."""
+
+    task: asyncio.Task[tuple[Reader, str] | None]
+    followers: int = 0
+
+
 class Feed:
-    """Runs while anyone follows, so it needs no lifespan events."""
+    """Runs while anyone follows, so it needs no lifespan events.
+
+    It keeps everything by event loop, since under WSGI each request has its own.
+    """
 
     def __init__(self, app: App) -> None:
         self._runtime = runtime_of(app)
+        self._steps: dict[tuple[asyncio.AbstractEventLoop, str, int], _Step] = {}
         self._waiting: dict[asyncio.AbstractEventLoop, dict[Reader, asyncio.Future[News]]] = {}
-        """By loop, since under WSGI each request has its own."""
         self._tasks: set[asyncio.Task[None]] = set()
 
-    async def news(self, reader: Reader) -> News:
+    async def advance(self, reader: Reader) -> tuple[Reader, str] | None:
+        """Waits for more items. Returns a reader that is past them, and their events.
+
+        Followers share both, so a reader is never changed. `None` means that the output is gone.
+        """
+        key = asyncio.get_running_loop(), reader.run_id, reader.after
+        step = self._steps.get(key)
+        if step is None or step.task.done():
+            step = self._steps[key] = _Step(asyncio.create_task(self._read(copy.copy(reader))))
+        step.followers += 1
+        try:
+            return await asyncio.shield(step.task)
+        finally:
+            step.followers -= 1
+            if not step.followers:
+                step.task.cancel()
+                if self._steps.get(key) is step:
+                    del self._steps[key]
+
+    async def _read(self, reader: Reader) -> tuple[Reader, str] | None:
+        try:
+            if not reader.behind or reader.hindered:
+                head, chunks = await self._news(reader)
+                if head is not None and chunks is not None:
+                    return reader, _as_events(reader.take(head, chunks))
+            return reader, await asyncio.to_thread(lambda: _as_events(reader.read()))
+        except (NoResult, NotFound):
+            return None
+
+    async def _news(self, reader: Reader) -> News:
         """Waits until there is something new for a reader that has caught up."""
         loop = asyncio.get_running_loop()
         if loop not in self._waiting:
@@ -66,16 +107,15 @@ class Feed:
             del waiting[reader]
 
     async def _poll(self, loop: asyncio.AbstractEventLoop) -> None:
-        waiting = self._waiting[loop]
+        waiting, read = self._waiting[loop], self._runtime.database.read
         try:
             while True:
                 await asyncio.sleep(self._runtime.clock.intervals.output_read)
                 if not (asked := waiting.copy()):
                     return
                 try:
-                    found = await run_in_threadpool(
-                        self._runtime.database.read, reading.news, list(asked)
-                    )
+                    # Not in Starlette's threads, where a burst of requests would go first.
+                    found = await asyncio.to_thread(read, reading.news, list(asked))
                 except Exception as error:
                     warn_sparingly("Followers of output get no updates for now. %r", error)
                     continue
@@ -95,44 +135,30 @@ async def stream(context: RequestContext, run: Run[Any], after: int) -> Response
     events.require_room(context)
     reader = Reader(runtime_of(run), run.id, int(seen), follow=True, load=codec.plain_json)
     # Read before the status is sent, so that output which has expired is a 410.
-    first = await run_in_threadpool(reader.read)
+    first = await run_in_threadpool(lambda: _as_events(reader.read()))
     return events.EventStream(_events(context, run, reader, first), headers=events.HEADERS)
 
 
+def _as_events(items: list[OutputItem]) -> str:
+    return "".join(f"id: {item.seq}\ndata: {reading.item_json(item)}\n\n" for item in items)
+
+
 async def _events(
-    context: RequestContext, run: Run[Any], reader: Reader, items: list[OutputItem]
+    context: RequestContext, run: Run[Any], reader: Reader, text: str
 ) -> AsyncGenerator[str, None]:
     state = context.request.app.state
-    state.poller.open[context.name] += 1
-    try:
-        check_at = time.monotonic() + events.RECHECK
-        while True:
-            # With no items, the comment keeps the connection open.
-            yield (
-                "".join(f"id: {i.seq}\ndata: {reading.item_json(i)}\n\n" for i in items) or ":\n\n"
-            )
+    with state.poller.watching(context, run) as watch:
+        while not watch.over:
+            yield text or ":\n\n"  # With no items, the comment keeps the connection open.
             if reader.head is not None and reader.ended:
                 last = f"id: {events.END}\n" if reader.head.status in FINAL else ""
                 yield f"{last}event: end\ndata: {json.dumps({'status': reader.head.status})}\n\n"
                 return
-            items = await _next(state.feed, reader, check_at)
-            if time.monotonic() >= check_at:
-                if not await events.still_allowed(context, run):
-                    return
-                check_at = time.monotonic() + events.RECHECK
-    except (NoResult, NotFound):
-        return  # It has been purged. A browser connects again, and is told so.
-    finally:
-        state.poller.open -= Counter([context.name])
-
-
-async def _next(feed: Feed, reader: Reader, until: float) -> list[OutputItem]:
-    if not reader.behind or reader.hindered:
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(until - time.monotonic()):
-                head, chunks = await feed.news(reader)
-            if head is not None and chunks is not None:
-                return reader.take(head, chunks)
-            return await run_in_threadpool(reader.read)
-        return []
-    return await run_in_threadpool(reader.read)
+            found = reader, ""
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(watch.check_at - time.monotonic()):
+                    found = await state.feed.advance(reader)
+            if found is None:
+                return  # It has been purged. A browser connects again, and is told so.
+            reader, text = found
+            await watch.recheck()

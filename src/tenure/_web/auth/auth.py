@@ -75,8 +75,7 @@ class Authorizer:
         return [bool(answer) for answer in await _call(self._authorize, questions)]
 
     def _from_token(self, request: Request) -> Principal | None:
-        token = bearer(request)
-        return self.holder_of(request.cookies.get(TOKEN_COOKIE, "") if token is None else token)
+        return self.holder_of(token_in(request))
 
     def _job_name(self, job: str | Job[..., Any]) -> str:
         name = job.name if isinstance(job, Job) else job
@@ -84,6 +83,11 @@ class Authorizer:
             known = ", ".join(each.name for each in loading.all_jobs(self.app)) or "none"
             raise InvalidArguments(f"There is no job {name!r} to expose. The app's jobs: {known}.")
         return found.name
+
+
+def token_in(request: Request) -> str:
+    token = bearer(request)
+    return request.cookies.get(TOKEN_COOKIE, "") if token is None else token
 
 
 def _requests_and_seconds(rate: str) -> tuple[int, int]:

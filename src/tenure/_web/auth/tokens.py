@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import re
 import secrets
+from collections.abc import Collection
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -43,6 +44,11 @@ def _find(dialect: Dialect) -> sa.Executable:
     return sa.select(tokens).where(tokens.c.token_hash == text_param("hash"))
 
 
+@built_once
+def _find_many(dialect: Dialect) -> sa.Executable:
+    return sa.select(tokens.c.token_hash).where(dialect.among(tokens.c.token_hash, "hashes"))
+
+
 class TokenHolder(NamedTuple):
     name: str
     operator: bool
@@ -55,6 +61,17 @@ def create(app: App, name: str, *, operator: bool) -> str:
 def revoke(app: App, name: str) -> int:
     """Returns how many tokens had that name."""
     return runtime_of(app).database.write(_revoke, name)
+
+
+def revoked(app: App, given: Collection[str]) -> set[str]:
+    """Those of these tokens that no longer let anyone in."""
+    by_hash = {_hashed(token): token for token in given}
+
+    def kept(db: StoreConnection) -> set[str]:
+        found = db.rows(_find_many(db.dialect), hashes=db.dialect.pack(list(by_hash)))
+        return {by_hash[row.token_hash] for row in found}
+
+    return set(given) - runtime_of(app).database.read(kept) if given else set()
 
 
 def holder_of(app: App, token: str) -> TokenHolder | None:
