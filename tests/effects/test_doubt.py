@@ -59,9 +59,11 @@ def test_one_verdict_lifts_a_doubt(sandbox, pay):
     assert outcome(run.resolve("pay", applied=True, by="ana", result={"n": 7})) == REVIEW
     with pytest.raises(tenure.InvalidTransition, match="not in doubt"):
         run.resolve("pay", applied=False, by="ben")
+    with pytest.raises(tenure.InvalidTransition, match="not in doubt"):
+        run.resolve("pay", applied=True, by="ben", result={"n": 7})  # He agrees after all.
     assert worked(sandbox, run.recover("resume", by="ben")).result() == {"n": 7}
     people = [(e.kind, e.by) for e in run.history() if e.by in ("ana", "ben")]
-    assert people == [("resolved", "ana"), ("recovered", "ben")]
+    assert people == [("resolved", "ana"), ("disputed", "ben"), ("recovered", "ben")]
 
 
 def test_a_resumed_rerun_inherits_the_doubt_and_the_key_and_a_plain_one_does_not(sandbox, pay):

@@ -275,7 +275,9 @@ class Run(Handle, Generic[R]):
         except stored_json.Unstorable as error:
             raise InvalidArguments(f"The result {error}.") from None
         details = (self.id, checked(effect, "effect", EFFECT_NAME_LIMIT), text, checked(by, "by"))
-        return self._act(lambda: self._runtime.database.write(on_use.actions.resolve, *details))
+        if not self._runtime.database.write(on_use.actions.resolve, *details):
+            raise InvalidTransition(f"The effect {effect!r} is not in doubt.")
+        return self.refresh()
 
     def rerun(
         self, *, by: str | None = None, resume: bool = False, request_id: str | None = None

@@ -15,6 +15,7 @@ from tenure._model.states import CANCEL_ASKED, CANCEL_FORCED, FINAL, HELD, Actio
 from tenure._runs import records, rows, workers
 from tenure._runs.ending import cancels, transitions
 from tenure._runs.reading import reads
+from tenure._util.text import digest
 from tenure.errors import Busy, InvalidTransition, NotFound
 
 
@@ -105,16 +106,21 @@ def _recover(
     transitions.move(db, run, decision, by=by, note=note or action, deaths=0)
 
 
-def resolve(db: StoreConnection, run_id: str, name: str, result: str | None, by: str) -> None:
+def resolve(db: StoreConnection, run_id: str, name: str, result: str | None, by: str) -> bool:
+    """Returns False if the effect is not in doubt. An answer that differs goes in the history."""
     run = rows.lock(db, run_id)
     if run.status in HELD and reads.records(db, [run])[0].health != Health.LOST:
         raise InvalidTransition(f"Run {run_id} is still running, and may yet settle the effect.")
     if run.resumed_by:
         raise InvalidTransition(f"Run {run.resumed_by} took over this run's effects.")
-    if not records.settle(db, run_id, name, result):
-        found = records.find(db, run_id, name)
-        if found is None or found.kind != "effect":
-            raise NotFound(f"Run {run_id} has no effect {name!r}.")
-        raise InvalidTransition(f"The effect {name!r} is not in doubt.")
-    verdict = "not applied" if result is None else "applied"
-    transitions.log(db, run, "resolved", by=by, note=f"{name}: {verdict}")
+    note = f"{name}: {'not applied' if result is None else 'applied'}"
+    if records.settle(db, run_id, name, result):
+        transitions.log(db, run, "resolved", by=by, note=note)
+        return True
+    found = records.read(db, run_id, digest(name))
+    if found is None or found.kind != "effect":
+        raise NotFound(f"Run {run_id} has no effect {name!r}.")
+    if (found.value if found.state == "done" else None) != result:
+        other = ", with another result" if found.state == "done" and result else ""
+        transitions.log(db, run, "disputed", by=by, note=note + other)
+    return False

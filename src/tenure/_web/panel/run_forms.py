@@ -109,7 +109,7 @@ def _disagreement(effect: Effect, applied: bool, events: Sequence[Event]) -> Pro
     return Problem(
         409,
         "answered_otherwise",
-        f"{said} that the effect “{effect.name:.200}” {what}, so your answer was not saved. "
+        f"{said} that the effect “{effect.name:.200}” {what}, so yours is only noted. "
         f"If you are right, resuming the run {risk}. Settle this before anyone resumes it.",
     )
 

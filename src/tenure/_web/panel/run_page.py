@@ -106,6 +106,7 @@ def _standing(view: View, records_shown: list[RunRecord]) -> dict[str, Any]:
         else None,
         "stage_is_a_map": run.stage is not None and view.read(trees.is_map, run.id, run.stage),
         "doubts": [record for record in records_shown if record.state == "in_doubt"][:FORMS],
+        "disputes": [e for e in view.events if (e.kind, e.attempt) == ("disputed", run.attempt)],
         "strayed": None,
         "args": None,
     }
