@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from tests.web.support import Served, submit
+from tests.web.support import PREFIX, Served, submit
 
 
 @pytest.fixture
@@ -28,25 +28,45 @@ def through_the_api(request, app):
     return tuple(sum(answer[name] for answer in answers) for name in ("done", "skipped"))
 
 
+def through_the_panel(olga, path):
+    """Presses each page's main button, until one has none."""
+    page, done, skipped = olga.get(path).text, 0, 0
+    while True:
+        main = page.partition("<main")[2]
+        if '<form method="post"' in main:
+            fields = {"do": ["rerun"]} if 'name="do" value="continue"' in main else {}
+            for name, value in re.findall(r'type="hidden" name="(\w+)" value="([^"]*)"', main):
+                fields.setdefault(name, []).append(html.unescape(value))
+            page = submit(olga, "/bulk", **fields).text
+            continue
+        done += sum(map(int, re.findall(r"Done for (\d+) run", main)))
+        skipped += sum(map(int, re.findall(r'<li><span class="strong">(\d+) runs?</span>', main)))
+        if not (link := re.search(r'class="button primary" href="([^"]*)"', main)):
+            return done, skipped
+        page = olga.get(html.unescape(link[1]).removeprefix(PREFIX)).text
+
+
 def from_the_failures_page(request, app):
-    olga, query = request.getfixturevalue("olga"), "?job=sync&kind=OSError"
-    page, totals = olga.get(f"/failures/group{query}").text, None
-    while totals is None or "Go on" in page:
-        hidden = re.findall(r'name="(since|until|before|done|skipped)" value="([^"]*)"', page)
-        fields = {name: [html.unescape(v) for n, v in hidden if n == name] for name, _ in hidden}
-        page = submit(olga, f"/failures/rerun{query}", **fields).text
-        skipped = re.findall(r'<li><span class="strong">(\d+) runs?</span>', page)
-        totals = int(re.search(r"Done for (\d+) run", page)[1]), sum(map(int, skipped))
-    return totals
+    path = "/failures/group?job=sync&kind=OSError"
+    return through_the_panel(request.getfixturevalue("olga"), path)
+
+
+def from_the_list(request, app):
+    path = "/bulk?do=rerun&scope=all&status=failed"
+    return through_the_panel(request.getfixturevalue("olga"), path)
 
 
 @pytest.mark.parametrize("at_once", [3, 1000])
-@pytest.mark.parametrize("rerun", [from_python, through_the_api, from_the_failures_page])
+@pytest.mark.parametrize(
+    "rerun", [from_python, through_the_api, from_the_failures_page, from_the_list]
+)
 def test_a_line_is_rerun_in_order_and_a_refusing_key_gets_its_latest(
     request, sandbox, monkeypatch, rerun, at_once
 ):
     for size in ("_api.selection.PAGE", "_api.selection._CHUNK", "_web.bulk.MOST_DONE"):
         monkeypatch.setattr(f"tenure.{size}", at_once)
+    for counts in ("overview", "failures"):
+        monkeypatch.setattr(f"tenure._features.monitoring.{counts}.COUNT_CAP", at_once + 1)
     ran = []
 
     @sandbox.app.job

@@ -220,13 +220,15 @@ def test_any_other_field_of_a_request_is_answered(sandbox, job, olga, cli, value
     text = value.isoformat() if isinstance(value, datetime) else str(value)
     fields = dict.fromkeys(("since", "until", "before", "attempt", "done"), text)
     recovery = f'{{"action": "fail", "attempt": {text}}}'
+    group = {"job": "remind", "kind": "OSError", "do": "rerun"}
     answers = [
         olga.get("/runs", params={"until": text}),
         olga.get("/failures", params={"hours": text}),
         olga.get("/api/schedules", params={"limit": text}),
         olga.post(f"/api/runs/{run.id}/recover", content=recovery, headers=AS_JSON),
         olga.post("/api/bulk/rerun", json={"filters": {"job": "remind", "before": text}}),
-        submit(olga, "/failures/rerun?job=remind&kind=OSError", since=text, until=text),
+        olga.get("/failures/rerun", params=group | {"since": text, "until": text}),
+        submit(olga, "/bulk", do="cancel", run=text, counted_at=text),
         submit(olga, f"/runs/{run.id}/recover", action="fail", **fields),
     ]
     assert [each.url.path for each in answers if each.status_code >= 500] == []

@@ -69,7 +69,7 @@ TABLE = [
     ),
     ("GET", "/bulk", None, ("sign-in", 403, 403, 422)),
     ("POST", "/bulk", {}, ("sign-in", 403, 403, 422)),
-    ("POST", "/failures/rerun", {}, ("sign-in", 403, 403, 422)),
+    ("GET", "/failures/rerun", None, ("sign-in", 403, 403, 422)),
     ("POST", "/schedules/edit", {}, ("sign-in", 403, 403, 404)),
     ("POST", "/schedules/{action}", {}, ("sign-in", 403, 403, 404)),
     ("POST", "/runs/{id}/signal", {}, ("sign-in", 403, 404, 422)),

@@ -6,11 +6,19 @@ from urllib.parse import unquote, urlencode
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
-from tests.web.browsing import PHONE, backing_up, in_a_browser, listed, press, visit
+from tests.web.browsing import PHONE, backing_up, in_a_browser, listed, press, unfold, visit
 
 pytestmark = in_a_browser
 
 NASTY = '=1+1"><img id=injected src=x>\r\nX-Injected: \x1b[31m{{7*7}}/é'
+
+
+SECTIONS = {
+    "order": ("messages", "output", "undos"),
+    "failed": ("erase", "diagnostics"),
+    "limits": ("held-1",),
+}
+"""By page, the sections that must be there for the check of every page to cover them."""
 
 
 def sign_in(page, web, name, path):
@@ -42,6 +50,7 @@ def test_start_watch_cancel_and_recover(site, serve, page):
     run = jobs.load.start(name="second")
     sign_in(page, web, "olga", f"/runs/{run.id}")
     expect(page.locator("#state")).to_contain_text("2 of 4")
+    expect(page.locator("#diagnostics")).to_contain_text("At row 2")
     page.get_by_role("link", name="Workers").click()
     page.get_by_role("link", name="1 run").click()
     assert listed(page) == [run.id]
@@ -99,6 +108,43 @@ def test_users_text_stays_text(site, serve, page):
     assert "injected" in shown and "\x1b" not in shown and "\nX-Injected: \x1b" not in shown
 
 
+def an_order(sandbox, jobs):
+    """A run with output and undos, which waits for a message and is of a job with a limit."""
+    per_shop = jobs.app.limit("per shop", rate="2/hour", per="{shop}")
+
+    @jobs.app.job(on_interrupt="resume", limits=[per_shop])
+    def order(ctx, shop: str):
+        ctx.step("greet", lambda: ctx.emit(NASTY))
+        ctx.effect("charge", lambda key: 7, undo=lambda key, result: None)
+        ctx.emit({"heard": ctx.receive("question")})
+        ctx.wait_for("packed")
+
+    return sandbox.run(order, NASTY)
+
+
+def test_an_operator_sends_messages_has_a_run_undone_and_erases_it(sandbox, jobs, hosted, page):
+    run = an_order(sandbox, jobs)
+    visit(page, hosted, f"/runs/{run.id}")
+    expect(page.locator("#undos .badge")).to_have_text("not needed yet")
+    for count, text in enumerate(("Where?", "When?"), 1):
+        unfold(page, "Send a message")
+        page.get_by_label("Value").fill(f'"{text}"')
+        press(page, "Send the message")
+        expect(page.locator("#messages tbody tr")).to_have_count(count)
+    sandbox.work()
+    expect(page.locator("#output")).to_contain_text('{"heard": "Where?"}')
+    expect(page.locator("#messages tbody tr")).to_contain_text(["When?"])
+    unfold(page, "Cancel…")
+    press(page, "Cancel the run")
+    expect(page.locator("#undos .badge")).to_have_text("owed")
+    sandbox.advance(3600)
+    sandbox.work()
+    expect(page.locator("#undos .badge")).to_have_text("undone")
+    unfold(page, "Erase…")
+    press(page, "Erase for good")
+    expect(page.locator("#no-runs")).to_be_visible()
+
+
 def every_page(sandbox, jobs, web, page):
     """Opens each page in turn, during an incident, with all its forms unfolded. Yields its name."""
     jobs.sync.using(owner=NASTY).schedule(NASTY, cron="0 * * * *", args={"shop": 100})
@@ -112,6 +158,11 @@ def every_page(sandbox, jobs, web, page):
     strayed = sandbox.run(jobs.checkout)
     jobs.PAYING[0] = "pay"
     strayed.signal("packed")
+    sandbox.work()
+    order = an_order(sandbox, jobs)
+    for _ in range(2):
+        order.send(NASTY)
+    jobs.app.jobs["order"].start_many([{"shop": NASTY}] * 2)
     sandbox.work()
     holder, behind = (
         jobs.sync.using(key="a", if_running="queue", delay=60).start(n) for n in (1, 2)
@@ -127,6 +178,7 @@ def every_page(sandbox, jobs, web, page):
         "parent": f"/runs/{parent.id}",
         "signal": f"/runs/{asking.id}",
         "strayed": f"/runs/{strayed.id}",
+        "order": f"/runs/{order.id}",
         "holder": f"/runs/{holder.id}",
         "in line": f"/runs/{behind.id}",
         "skipping": "/bulk?do=rerun&scope=all&status=failed",
@@ -145,6 +197,7 @@ def every_page(sandbox, jobs, web, page):
         for name, path in paths.items():
             visit(page, web, path)
             page.evaluate("document.querySelectorAll('details').forEach(d => d.open = true)")
+            assert all(page.locator(f"#{id}").count() for id in SECTIONS.get(name, ()))
             yield name
     with page.expect_navigation():
         press(page, "Start")

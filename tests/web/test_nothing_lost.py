@@ -172,6 +172,12 @@ def test_answers_that_differ_about_an_effect_are_shown_as_a_conflict(sandbox, jo
     expect(alert).to_contain_text("makes the call a second time")
     expect(tab.locator("#typed")).to_contain_text("ch_7")
     expect(tab.locator("#actions summary")).to_have_text(["Mark as failed…", "Mark as cancelled…"])
+    visit(tab, hosted, f"/runs/{run.id}", "omar")
+    expect(tab.locator("#disputes")).to_contain_text("olga answered pay: applied")
+    expect(tab.locator("#actions summary").first).to_have_text("Resume despite the disagreement…")
+    expect(tab.locator("#actions .next")).to_have_count(0)
+    visit(tab, hosted, "/bulk?do=resume&scope=all&status=needs_review")
+    expect(tab.locator("#skipped")).to_contain_text("1 run with an effect about which people")
 
 
 # Schedules
@@ -265,6 +271,21 @@ def test_only_the_runs_that_were_counted_are_rerun(sandbox, jobs, hosted, tab, m
     sandbox.work()
     tab.reload()
     assert {run.id for run in jobs.app.runs(was_rerun=True)} == counted
+
+
+def test_a_run_that_comes_to_match_after_the_count_is_left(sandbox, jobs, hosted, tab, monkeypatch):
+    monkeypatch.setattr(bulk, "MOST_DONE", 1)
+    late = jobs.publish.using(delay=60).start()
+    counted = [sandbox.run(jobs.publish) for _ in range(2)]
+    visit(tab, hosted, "/runs?status=waiting")
+    press(tab, "All that match…")
+    expect(tab.locator("h1")).to_have_text("Cancel 2 runs?")
+    sandbox.advance(61)
+    sandbox.work()
+    press(tab, "Cancel 2 runs")
+    press(tab, "Go on")
+    expect(tab.locator("h1")).to_have_text("Done for 2 runs")
+    assert [run.refresh().status for run in (late, *counted)] == ["waiting", *["cancelled"] * 2]
 
 
 def test_a_confirmation_counts_what_it_will_do_and_the_result_says_why(sandbox, jobs, hosted, tab):

@@ -11,6 +11,7 @@ import tenure
 from tenure._features.monitoring import overview
 from tenure._web import bulk
 from tests.web.browsing import (
+    PHONE,
     backing_up,
     double_click,
     in_a_browser,
@@ -227,11 +228,29 @@ def test_tiles_and_the_table_of_jobs_count_the_runs_that_ended_in_the_period(
             ("Completed", "quick", "Completed"),
             ("Failed", "sync", "Failed"),
         ):
-            expect(tab.locator("#tiles a", has_text=tile).locator("b")).to_have_text(count)
+            expect(tab.locator("#tiles > *", has_text=tile).locator("b")).to_have_text(count)
             row = tab.locator("#jobs tr", has_text=job)
             expect(row.locator(f"[data-label={column}]")).to_have_text(count)
-        tab.locator("#tiles a", has_text="Failed").click()
+        tab.get_by_role("link", name=f"{count} not yet rerun").click()
         expect(tab.locator("#groups .badge")).to_contain_text(count)
+
+
+def test_each_link_of_a_tile_lists_the_runs_that_it_counted(sandbox, jobs, web, tab):
+    in_review(sandbox, jobs), jobs.refresh.start()
+    sandbox.work()
+    sandbox.run(jobs.sync, 3).rerun().cancel()
+    jobs.sync.using(delay=3600).start(4)
+    with backing_up(sandbox, jobs):
+        visit(tab, web, "/")
+        links = tab.locator("#tiles a:not([href$=workers])").evaluate_all(
+            "all => all.map(a => [a.href, parseInt((a.querySelector('b') ?? a).innerText)])"
+        )
+        assert [count for _, count in links] == [1, 1, 2, 1, 2]
+        for address, count in links[:-1]:
+            tab.goto(address)
+            assert len(listed(tab)) == count
+    tab.goto(links[-1][0])
+    expect(tab.locator("#groups .badge")).to_have_text(["2 runs"])
 
 
 def test_a_mistyped_reason_is_refused_at_its_field(jobs, web, tab):
@@ -364,12 +383,29 @@ def test_all_that_match_are_done_in_shares_but_no_later_run(jobs, web, page, mon
     assert {run.id for run in jobs.app.runs(status="pending")} == {other.id, later.id}
 
 
-def test_the_count_of_all_that_match_stops_but_the_action_does_not(jobs, web, tab, monkeypatch):
+def test_runs_beyond_one_count_have_a_count_of_their_own(jobs, web, tab, monkeypatch):
     monkeypatch.setattr(overview, "COUNT_CAP", 3)
     jobs.sync.start_many({"shop": shop} for shop in range(5))
     visit(tab, web, "/bulk?job=sync&do=cancel&scope=all")
-    press(tab, "Cancel 3+ runs")
-    expect(tab.locator("h1")).to_have_text("Done for 5 runs")
+    press(tab, "Cancel 3 runs")
+    expect(tab.locator("h1")).to_have_text("Done for 3 runs")
+    assert len(jobs.app.runs(status="pending")) == 2
+    tab.get_by_role("link", name="Count the next runs").click()
+    press(tab, "Cancel 2 runs")
+    expect(tab.locator("h1")).to_have_text("Done for 2 runs")
+    expect(tab.get_by_role("link", name="Count the next runs")).to_have_count(0)
+
+
+def test_a_phone_ticks_all_without_javascript(jobs, web, tab):
+    shown = jobs.sync.start_many({"shop": shop} for shop in range(2))
+    tab.set_viewport_size(PHONE)
+    visit(tab, web, "/runs?status=pending")
+    tab.get_by_label("Tick every run").check()
+    later = jobs.sync.start(9)
+    press(tab, "The ticked runs…")
+    press(tab, "Cancel 2 runs")
+    expect(tab.locator("h1")).to_have_text("Done for 2 runs")
+    assert [run.refresh().status for run in (*shown, later)] == ["cancelled"] * 2 + ["pending"]
 
 
 # Trees

@@ -35,6 +35,7 @@ def test_the_page_follows_each_undo_and_says_what_a_decision_does(sandbox, jobs,
     sandbox.work()
     page, states = look()
     assert states == ["undone", "in_doubt", "owed"] and "give up the undos that are left" in page
+    assert "Resolve the undo of “charge”" in page and "tenure:undo" not in page
     submit(web.olga, f"/runs/{run.id}/recover", action="cancel", attempt=run.refresh().attempt)
     page, states = look()
     assert states == ["undone", "in_doubt", "given_up"] and "Continue in a new run" not in page

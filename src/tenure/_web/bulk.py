@@ -6,7 +6,6 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
 from typing import Any, Literal
 
 from starlette.concurrency import run_in_threadpool
@@ -45,8 +44,6 @@ class BulkAnswer:
 class Report:
     """What an action has done and skipped, for a person. It may add up several requests."""
 
-    counted_at: datetime | None = None
-    """When the person was shown the count. A run that has ended since is not rerun."""
     done: int = 0
     skipped: Counter[str] = field(default_factory=Counter)
     """By the key of a reason."""
@@ -110,53 +107,62 @@ class Acting:
         allowed = await self._context.permitted("force_cancel" if forced else self._name, runs)
         ids = {run.id for run in allowed}
         skipped = {run.id: "forbidden" for run in runs if run.id not in ids}
-        if self._name == "rerun" and (at := report.counted_at):
-            skipped |= {r.id: "uncounted" for r in allowed if r.finished_at and r.finished_at > at}
         report.skip(skipped)
-        return [run for run in allowed if run.id not in skipped]
+        return allowed
 
     async def _obstacles(self, runs: Sequence[Run[Any]]) -> dict[str, str]:
         return await run_in_threadpool(self._bulk.find_obstacles, self._name, runs, self._options)
 
 
 async def act(
-    context: RequestContext,
-    name: BulkAction,
-    filters: FilterOptions,
-    report: Report | None = None,
-    /,
-    **options: Any,
+    context: RequestContext, name: BulkAction, filters: FilterOptions, /, **options: Any
 ) -> BulkAnswer:
     """Does one request's share of the runs that pass the filters."""
     await context.require("bulk")
-    position = _POSITION.fullmatch(str(filters.get("before"))) if name == "rerun" else None
-    if position:
-        filters = filters | {"before": position["cursor"]}
-    bulk = await run_in_threadpool(lambda: bulk_of(context.app, **filters))
+    bulk, walk = await run_in_threadpool(begin_walk, context, name, filters)
     acting = Acting(context, name, bulk, options)
     await acting.prepare()
-    walk = bulk.walk(keep_order=name == "rerun")
-    if position:
-        walk.upward, walk.last_queueing = position["way"] == "up", position["last"]
     done = seen = read = 0
     while not walk.finished and done < MOST_DONE and read < MOST_READ:
-        size = MOST_DONE - done
-        found = await readable(context, walk, size + 1)
-        runs = await run_in_threadpool(walk.advance, found[:size], more=len(found) > size)
-        done += await acting.apply(runs, report)
+        runs, passed = await next_runs(context, walk, MOST_DONE - done)
+        done += await acting.apply(runs, None)
         seen += len(runs)
-        read += len(found[:size])
+        read += passed
     if walk.finished:
         return BulkAnswer(done, seen - done, False, format_before(bulk.before))
-    rest = walk.cursor or ""
-    if walk.last_queueing:
-        rest += f".{'up' if walk.upward else 'down'}.{walk.last_queueing}"
-    elif name in ("recover", "wake"):
+    rest = position_of(walk)
+    if name in ("recover", "wake"):
         rest = position_after(rest, bulk.done_since)
     return BulkAnswer(done, seen - done, True, rest)
 
 
-async def readable(context: RequestContext, walk: Walk, limit: int) -> list[Run[Any]]:
+def begin_walk(
+    context: RequestContext, name: BulkAction, filters: FilterOptions
+) -> tuple[Bulk, Walk]:
+    """The filter `before` may be what `position_of` gave."""
+    position = _POSITION.fullmatch(str(filters.get("before"))) if name == "rerun" else None
+    if position:
+        filters = filters | {"before": position["cursor"]}
+    bulk = bulk_of(context.app, **filters)
+    walk = bulk.walk(keep_order=name == "rerun")
+    if position:
+        walk.upward, walk.last_queueing = position["way"] == "up", position["last"]
+    return bulk, walk
+
+
+def position_of(walk: Walk) -> str:
+    way = "up" if walk.upward else "down"
+    return f"{walk.cursor}.{way}.{walk.last_queueing}" if walk.last_queueing else walk.cursor or ""
+
+
+async def next_runs(context: RequestContext, walk: Walk, size: int) -> tuple[list[Run[Any]], int]:
+    """Moves past up to `size` runs. Returns those to act on now, and how many it moved past."""
+    found = await _readable(context, walk, size + 1)
+    runs = await run_in_threadpool(walk.advance, found[:size], more=len(found) > size)
+    return runs, len(found[:size])
+
+
+async def _readable(context: RequestContext, walk: Walk, limit: int) -> list[Run[Any]]:
     """Unlike a list's, this search never gives up, since a short answer means there is no more."""
     found: list[Run[Any]] = []
     cursor = walk.cursor

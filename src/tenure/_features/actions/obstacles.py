@@ -8,7 +8,10 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
+import sqlalchemy as sa
+
 from tenure._db.connection import StoreConnection
+from tenure._db.schema import events, runs
 from tenure._features.keys import lines
 from tenure._features.waits import waits
 from tenure._model.states import FINAL, Health, Status
@@ -27,6 +30,7 @@ REASONS = {
     "not_sleeping": "not delayed, and not waiting for a time",
     "not_stuck": "neither in review nor lost",
     "in_doubt": "with an effect in doubt, which must be resolved first",
+    "disputed": "with an effect about which people disagree: resume it from its own page",
     "active": "not ended yet",
     "rerun": "already rerun",
     "child": "started by a parent: continue or rerun the parent",
@@ -35,7 +39,6 @@ REASONS = {
     # Only the web layer knows of the rest.
     "completed": "completed, with nothing to continue",
     "forbidden": "outside your permissions",
-    "uncounted": "ended after the count",
     "changed": "changed meanwhile, or refused by the application",
 }
 
@@ -71,6 +74,11 @@ def to_recover(db: StoreConnection, found: Sequence[Record], action: str) -> Obs
     outstanding = records.outstanding(db, list(stuck)) if action == "resume" else ()
     doubtful = {row.run_id for row in outstanding if row.state == "in_doubt"}
     others = {each.row.id: "not_stuck" for each in found if each.row.id not in stuck}
+    if action == "resume" and stuck:
+        same_attempt = (runs.c.id == events.c.run_id) & (runs.c.attempt == events.c.attempt)
+        query = sa.select(runs.c.id).join(events, same_attempt).where(events.c.kind == "disputed")
+        query = query.where(db.dialect.among(runs.c.id, "ids"))
+        others |= {id: "disputed" for (id,) in db.rows(query, ids=db.dialect.pack(list(stuck)))}
     return others | dict.fromkeys(doubtful, "in_doubt")
 
 

@@ -1,18 +1,22 @@
-"""Acting on many runs from the list: first a count to confirm, and then what was done."""
+"""Acting on many runs: first a count to confirm, and then what was done.
+
+The confirmation's form names each run that it counted, so the action can take no other.
+"""
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
+from urllib.parse import urlencode
 
 from fastapi import APIRouter, Response
 from starlette.concurrency import run_in_threadpool
 
 from tenure._api import run_reads
 from tenure._api.run import Run
-from tenure._api.run_json import format_before, parse_before, parse_time
+from tenure._api.run_json import format_before, parse_time
 from tenure._api.selection import bulk_of
 from tenure._features.actions.obstacles import REASONS
 from tenure._features.monitoring import overview
@@ -26,7 +30,6 @@ from tenure._web.problems import Problem
 from tenure._web.request_context import Authenticated, RequestContext
 
 SAMPLE = 5
-_MOST_NAMED = bulk.MOST_DONE
 
 router = APIRouter()
 
@@ -114,51 +117,59 @@ async def act(context: Authenticated, fields: Fields) -> Response:
 
 
 async def _ask(context: RequestContext, sent: FormValues, search: Search) -> Response:
-    choice, everything, report = _choice(sent), sent.get("scope") == "all", bulk.Report()
-    filters = _narrowed(choice, search) if everything else search.filters()
-    selection = await run_in_threadpool(lambda: bulk_of(context.app, **filters))
-    if everything:
-        walk = selection.walk(keep_order=False)
-        found = await bulk.readable(context, walk, overview.COUNT_CAP + 1)
-    else:
-        found = await _named(context, sent)
-    before, now = format_before(selection.before), await context.now()
-    chosen = await foresee(context, choice, found[: overview.COUNT_CAP], report, search)
-    carried = [("do", sent["do"]), ("before", before), *search.pairs()]
-    if everything and len(found) > min(bulk.MOST_DONE, overview.COUNT_CAP):
-        carried += [("scope", "all"), ("counted_at", format_before(now))]
-    else:
-        # The form names each run, so nothing but what was counted can be done.
-        carried += [*(("run", run.id) for run in chosen), *_as_fields(report)]
+    choice, rest = _choice(sent), None
+    if sent.get("scope") != "all":
+        ticked = await _read(context, _ids_in(sent, bulk.MOST_DONE))
+        return await confirm(context, sent["do"], ticked, search=search)
+    filters = _narrowed(choice, search)
+    if "before" in sent:
+        filters["before"] = sent["before"]
+    _, walk = await run_in_threadpool(bulk.begin_walk, context, choice.action, filters)
+    found: list[Run[Any]] = []
+    while not walk.finished and (room := overview.COUNT_CAP - len(found)):
+        found += (await bulk.next_runs(context, walk, room))[0]
+    if not walk.finished:
+        position = [("do", sent["do"]), ("scope", "all"), ("before", bulk.position_of(walk))]
+        rest = urlencode([*search.pairs(), *position])
+    return await confirm(context, sent["do"], found, rest=rest, search=search, matching=True)
+
+
+async def confirm(
+    context: RequestContext,
+    do: str,
+    runs: Sequence[Run[Any]],
+    *,
+    rest: str | None = None,
+    search: Search | None = None,
+    matching: bool = False,
+) -> Response:
+    """`rest` is the query of the page that counts the next runs, if there are more than these.
+
+    Without a `search`, the runs are a group of failures.
+    """
+    report, now = bulk.Report(), await context.now()
+    chosen = await foresee(context, CHOICES[do], runs, report, search)
+    origin = search.pairs() if search else [("group", "yes")]
     return await page(
         context,
         "bulk",
-        choice=choice,
+        choice=CHOICES[do],
         count=len(chosen),
-        at_least=len(found) > overview.COUNT_CAP,
-        everything=everything,
         report=report,
         sample=chosen[:SAMPLE],
-        search=search,
-        carried=carried,
+        matching=search.values.multi_items() if search and matching else [],
+        carried=[("do", do), ("rest", rest or ""), *origin, *counted_fields(chosen, report, now)],
+        **_links(search, rest),
         now=now,
     )
 
 
-async def _act(context: RequestContext, sent: FormValues, search: Search) -> Response:
-    choice, report, rest = _choice(sent), report_in(sent), None
-    before = parse_before(sent.get("before", "-"), "before")
-    options = dict(choice.options)
-    if choice.action in ("cancel", "recover"):
-        options["note"] = sent.get("note")
-    if sent.get("scope") == "all":
-        filters = _narrowed(choice, search) | {"before": before}
-        answer = await bulk.act(context, choice.action, filters, report, **options)
-        rest = answer.before if answer.more else None
-    else:
-        parent = search.values.get("parent")
-        await act_on(context, choice, await _named(context, sent), report, before, parent, options)
-    return await result_page(context, sent, "/bulk", search.link(), report, rest)
+def counted_fields(
+    chosen: Sequence[Run[Any]], report: bulk.Report, now: datetime
+) -> list[tuple[str, str]]:
+    """The fields of a form that acts on just these runs, in this order."""
+    ids = " ".join(run.id for run in chosen)
+    return [("run", ids), ("counted_at", format_before(now)), *_as_fields(report)]
 
 
 async def foresee(
@@ -168,55 +179,50 @@ async def foresee(
     report: bulk.Report,
     search: Search | None = None,
 ) -> list[Run[Any]]:
-    """Those of the runs that the action would take. The report says why it skips the others."""
-    parent, now = search.values.get("parent") if search else None, await context.now()
-    selection = await run_in_threadpool(bulk_of, context.app, before=now, parent=parent)
+    """The runs that the action would take, in its order. The report says why it skips others."""
+    parent = search.values.get("parent") if search else None
+    selection = await run_in_threadpool(
+        bulk_of, context.app, before=await context.now(), parent=parent
+    )
     if choice.options.get("resume"):
         report.skip({run.id: "completed" for run in runs if run.status == Status.COMPLETED})
         runs = [run for run in runs if run.status != Status.COMPLETED]
-    return await bulk.Acting(context, choice.action, selection, choice.options).foresee(
-        runs, report
-    )
-
-
-async def act_on(
-    context: RequestContext,
-    choice: Choice,
-    chosen: Sequence[Run[Any]],
-    report: bulk.Report,
-    before: datetime | str,
-    parent: str | None = None,
-    options: Mapping[str, Any] | None = None,
-) -> None:
-    selection = await run_in_threadpool(bulk_of, context.app, before=before, parent=parent)
     walk = selection.walk(keep_order=choice.action == "rerun")
-    acting = bulk.Acting(context, choice.action, selection, options or choice.options)
+    acting = bulk.Acting(context, choice.action, selection, choice.options)
+    return await acting.foresee(await run_in_threadpool(walk.arranged, runs), report)
+
+
+async def _act(context: RequestContext, sent: FormValues, search: Search) -> Response:
+    """One request does a bounded share. If runs are left, the page has a form for the next."""
+    choice, report, ids = _choice(sent), _report_in(sent), _ids_in(sent, overview.COUNT_CAP)
+    share, left = ids[: bulk.MOST_DONE], ids[bulk.MOST_DONE :]
+    options = dict(choice.options)
+    if choice.action in ("cancel", "recover"):
+        options["note"] = sent.get("note")
+    before = parse_time(sent.get("counted_at", ""), "counted_at")
+    parent = search.values.get("parent")
+    selection = await run_in_threadpool(bulk_of, context.app, before=before, parent=parent)
+    acting = bulk.Acting(context, choice.action, selection, options)
     await acting.prepare()
-    await acting.apply(await run_in_threadpool(walk.arranged, chosen), report)
-
-
-async def result_page(
-    context: RequestContext,
-    sent: FormValues,
-    path: str,
-    back: str,
-    report: bulk.Report,
-    rest: str | None,
-) -> Response:
-    """One request does a bounded share. With `rest`, the page has a form for the next."""
-    replaced = ("before", "form_key", "done", "skipped", "example", "new")
+    runs = await _read(context, share)
+    report.skip(dict.fromkeys(sorted(set(share) - {run.id for run in runs}), "changed"))
+    await acting.apply(runs, report)
+    replaced = ("run", "form_key", "done", "skipped", "example", "new")
     carried = [pair for pair in sent.multi_items() if pair[0] not in replaced]
-    found = await run_in_threadpool(run_reads.get_many, context.app, report.new_runs)
     return await page(
         context,
         "bulk_done",
         report=report,
-        new_runs=await context.readable([found[id] for id in sorted(found, reverse=True)]),
-        to=path,
-        back=back,
-        following=[*carried, ("before", rest), *_as_fields(report)] if rest else None,
+        new_runs=await _read(context, sorted(report.new_runs, reverse=True)),
+        following=[*carried, ("run", " ".join(left)), *_as_fields(report)] if left else None,
+        **_links(None if "group" in sent else search, sent.get("rest")),
         now=await context.now(),
     )
+
+
+def _links(search: Search | None, rest: str | None) -> dict[str, str | None]:
+    back, counting = (search.link(), "/bulk") if search else ("/failures", "/failures/rerun")
+    return {"back": back, "count_next": rest and f"{counting}?{rest}"}
 
 
 def _as_fields(report: bulk.Report) -> list[tuple[str, str]]:
@@ -228,16 +234,15 @@ def _as_fields(report: bulk.Report) -> list[tuple[str, str]]:
     ]
 
 
-def report_in(sent: FormValues) -> bulk.Report:
+def _report_in(sent: FormValues) -> bulk.Report:
     """What the confirmation and the earlier shares have found, which the form carries on."""
 
     def pairs(name: str, pattern: str) -> list[tuple[str, str]]:
         found = (re.fullmatch(rf"(\w+):({pattern})", text) for text in sent.getlist(name))
         return [(each[1], each[2]) for each in found if each and each[1] in REASONS]
 
-    counted_at, done = sent.get("counted_at"), sent.get("done", "")
+    done = sent.get("done", "")
     return bulk.Report(
-        counted_at=parse_time(counted_at, "counted_at") if counted_at else None,
         done=int(done[:12]) if done.isdecimal() else 0,
         skipped=Counter({reason: int(n) for reason, n in pairs("skipped", "[0-9]{1,12}")}),
         examples=pairs("example", ID_PATTERN),
@@ -265,10 +270,14 @@ def _narrowed(choice: Choice, search: Search) -> FilterOptions:
     return filters
 
 
-async def _named(context: RequestContext, sent: FormValues) -> list[Run[Any]]:
-    if not 0 < len(ids := sent.getlist("run")) <= _MOST_NAMED:
-        raise Problem(
-            422, "invalid", f"Tick the runs to act on: from 1 to {_MOST_NAMED:,} of them."
-        )
+def _ids_in(sent: FormValues, most: int) -> list[str]:
+    """A field may name several runs. `every` is the box that ticks all those of a page."""
+    ids = [*dict.fromkeys(" ".join([*sent.getlist("run"), *sent.getlist("every")]).split())]
+    if not 0 < len(ids) <= most:
+        raise Problem(422, "invalid", f"Tick the runs to act on: from 1 to {most:,} of them.")
+    return ids
+
+
+async def _read(context: RequestContext, ids: Sequence[str]) -> list[Run[Any]]:
     found = await run_in_threadpool(run_reads.get_many, context.app, ids)
-    return await context.readable([found[id] for id in sorted(found, reverse=True)])
+    return await context.readable([found[id] for id in ids if id in found])

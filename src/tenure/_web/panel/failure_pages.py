@@ -1,7 +1,7 @@
 """Failures, grouped by job and by kind of error, and the form that reruns a group."""
 
 from datetime import datetime, timedelta
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 from urllib.parse import urlencode
 
 from fastapi import APIRouter, Depends, Query, Response
@@ -11,13 +11,13 @@ from tenure._api.app import App
 from tenure._api.run import Run
 from tenure._api.run_json import format_before, parse_time
 from tenure._api.selection import bulk_of
-from tenure._features.monitoring import failures
+from tenure._features.monitoring import failures, overview
 from tenure._features.monitoring.failures import Group, GroupKey
 from tenure._runs.runtime import runtime_of
 from tenure._web import bulk
 from tenure._web.auth.access import about_run
 from tenure._web.panel import bulk_pages
-from tenure._web.panel.pages import Fields, page
+from tenure._web.panel.pages import page
 from tenure._web.panel.run_list import PAGE, causes
 from tenure._web.request_context import Authenticated, RequestContext
 
@@ -52,15 +52,15 @@ async def group_page(context: Authenticated, key: Key, hours: Hours = 24) -> Res
     first = since(now, hours)
     found = await run_in_threadpool(failures.group, runtime_of(context.app), key, first)
     group = next(iter(await _visible(context, [found] if found else [])), None)
-    members, _ = await run_in_threadpool(
+    members, more = await run_in_threadpool(
         failures.members, runtime_of(context.app), key, first, None, failures.COUNT_CAP
     )
     members = await context.readable(members) if group else []
     runs, report = members[:PAGE], bulk.Report()
     may = await context.allowed(None, "bulk")
     # Without a filter by parent, running again and continuing take the same runs.
-    newest_first = sorted(members if may else [], key=lambda run: run.id, reverse=True)
-    chosen = await bulk_pages.foresee(context, bulk_pages.CHOICES["rerun"], newest_first, report)
+    counted = members if may and not more else []
+    chosen = await bulk_pages.foresee(context, bulk_pages.CHOICES["rerun"], counted, report)
     return await page(
         context,
         "failure_group",
@@ -69,44 +69,47 @@ async def group_page(context: Authenticated, key: Key, hours: Hours = 24) -> Res
         runs=runs,
         causes=await causes(context, runs),
         hours=hours,
-        # Fixed now, so that a run which fails later, a rerun perhaps, is not rerun unseen.
+        # Fixed now, so that a rerun which fails too is not counted among the next runs.
         period={"since": format_before(first) if first else "", "until": format_before(now)},
         count=len(chosen),
-        at_least=len(members) == failures.COUNT_CAP,
+        counted=bulk_pages.counted_fields(chosen, report, now),
+        too_many=bool(more),
         report=report,
         may=may,
         now=now,
     )
 
 
-@router.post("/failures/rerun")
-async def rerun_group(context: Authenticated, key: Key, fields: Fields) -> Response:
+@router.get("/failures/rerun")
+async def confirm_rerun(
+    context: Authenticated, key: Key, do: Literal["rerun", "continue"], before: str = ""
+) -> Response:
+    """The count for a group that is too large for its own page to make."""
     await context.require("bulk")
-    first = parse_time(fields["since"], "since") if "since" in fields else None
-    until = parse_time(fields.get("until", ""), "until")
-    runs, rest = await run_in_threadpool(
-        _next_to_rerun, context.app, key, first, until, fields.get("before", "")
-    )
-    choice = bulk_pages.CHOICES["continue" if fields.get("resume") == "yes" else "rerun"]
-    report = bulk_pages.report_in(fields)
-    await bulk_pages.act_on(context, choice, await context.readable(runs), report, until)
-    query = urlencode({name: part for name, part in key._asdict().items() if part})
-    path = f"/failures/rerun?{query}"
-    return await bulk_pages.result_page(context, fields, path, "/failures", report, rest)
+    query = context.request.query_params
+    first = parse_time(query["since"], "since") if query.get("since") else None
+    asked = context.app, key, first, parse_time(query.get("until", ""), "until")
+    found: list[Run[Any]] = []
+    position: str | None = before
+    while position is not None and (room := overview.COUNT_CAP - len(found)):
+        runs, position = await run_in_threadpool(_next_to_rerun, *asked, position, room)
+        found += await context.readable(runs)
+    rest = position and urlencode({**query, "before": position})
+    return await bulk_pages.confirm(context, do, found, rest=rest)
 
 
 def _next_to_rerun(
-    app: App, key: GroupKey, first: datetime | None, until: datetime, position: str
+    app: App, key: GroupKey, first: datetime | None, until: datetime, position: str, size: int
 ) -> tuple[list[Run[Any]], str | None]:
-    """One request's share of a group, and the position from which the next one goes on.
+    """Up to `size` runs of a group, and the position from which the next ones go on.
 
-    A group that needs several requests is taken in the two passes of a `Walk`. After a slash, the
+    A group that is larger is taken in the two passes of a `Walk`. After a slash, the
     position says that the first pass has met runs that queue, or that this is the second.
     """
     cursor, _, way = position.partition("/")
     upward = way == "up"
     runs, rest = failures.members(
-        runtime_of(app), key, first, until, bulk.MOST_DONE, cursor or None, earliest_first=upward
+        runtime_of(app), key, first, until, size, cursor or None, earliest_first=upward
     )
     if not position and rest is None:
         return runs, None
@@ -120,7 +123,9 @@ def _next_to_rerun(
 
 
 def since(now: datetime, hours: int) -> datetime | None:
-    return now - timedelta(hours=hours) if hours else None
+    """A period is whole minutes, the present one included, as the overview's sums are."""
+    first = now.replace(second=0, microsecond=0) - timedelta(hours=hours, minutes=-1)
+    return first if hours else None
 
 
 async def visible_groups(context: RequestContext, first: datetime | None) -> list[Group]:

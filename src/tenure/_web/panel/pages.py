@@ -21,6 +21,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import ImmutableMultiDict
 
 from tenure._features.monitoring.run_records import TOO_LONG
+from tenure._model.replay import UNDO_PREFIX
 from tenure._model.states import Status
 from tenure._web.auth.security import prefix, read_body, refuse_cross_site
 from tenure._web.panel.controls import BLANK
@@ -118,6 +119,7 @@ _templates = jinja2.Environment(
 )
 _templates.filters |= FILTERS | {"segment": functools.partial(quote, safe="")}
 _templates.globals |= {"BLANK": BLANK, "STATUSES": list(Status), "TOO_LONG": TOO_LONG}
+_templates.globals["UNDO"] = UNDO_PREFIX
 
 router = APIRouter()
 

@@ -102,6 +102,8 @@ addEventListener("change", ({ target }) => {
   if (target.id !== "tick-all") return;
   for (const box of main.querySelectorAll("[name=run]")) box.checked = target.checked;
 });
+// Without scripts, that box names the page's runs. Here the ticks do, as a refresh may add rows.
+addEventListener("formdata", ({ formData }) => formData.delete("every"), true);
 
 document.documentElement.classList.add("scripted");
 document.querySelector("#goes-on form")?.requestSubmit();
