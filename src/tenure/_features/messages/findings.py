@@ -21,6 +21,8 @@ def unread(db: StoreConnection, fleet: Fleet, most: int) -> Iterator[Diagnosis]:
     query = query.join_from(messages, runs, runs.c.id == messages.c.run_id)
     # Not by the status, whose index would have the database read every ended run.
     query = query.where(runs.c.finished_at.is_not(None), ~inbox.LEFT_OVER)
+    # Without this, SQLite reads every run in the order of the ids.
+    query = query.where(runs.c.id.in_(sa.select(messages.c.run_id).correlate(None)))
     for run in db.rows(query.order_by(runs.c.id).limit(most)):
         left = counted(run.unread, "unread message")
         yield Diagnosis(
