@@ -8,6 +8,7 @@ import pytest
 import tenure
 from tenure._db.errors import CommitInDoubt
 from tenure._features.keys import settling
+from tenure._features.messages import inbox
 from tenure._runs.ending import attempt_ends
 from tests.trees.test_races import executed, record, servers, uncommitted
 
@@ -117,17 +118,72 @@ def test_passing_on_outlasts_a_transaction_that_has_taken_the_key(sandbox, jobs)
     assert following.result() == ["b", "c"]
 
 
+@pytest.fixture
+def brief(jobs):
+    @jobs.app.job(key="k:{n}", on_interrupt="resume", keep=tenure.Keep(result=0))
+    def brief(ctx, n: int = 0):
+        message = ctx.receive("message")
+        jobs.heard.append(message)
+
+    return brief
+
+
 @servers
-def test_a_message_that_commits_after_the_purge_expires_with_a_warning(sandbox, jobs, caplog):
-    @jobs.app.job(key="k", on_interrupt="resume", keep=tenure.Keep(result=0))
-    def brief(ctx):
-        ctx.receive("message")
+@pytest.mark.parametrize("commits", ["during the purge", "after it", "never"])
+def test_a_purge_waits_for_a_message_that_is_not_committed_yet(
+    sandbox, jobs, brief, monkeypatch, commits
+):
+    def with_arguments():
+        return {id for (id,) in sandbox.sql("SELECT id FROM tenure_runs WHERE args IS NOT NULL")}
+
+    def commit_after_the_look(*args, look=inbox.on_their_way):
+        found = look(*args)
+        db.commit()
+        return found
 
     run = brief.send("a")
+    with jobs.app.engine.connect() as db:
+        run.send("b", connection=db)
+        record(sandbox, executed(sandbox, run))
+        if commits == "during the purge":
+            monkeypatch.setattr(inbox, "on_their_way", commit_after_the_look)
+        jobs.app.purge()
+        monkeypatch.undo()
+        assert with_arguments() == {run.id}
+        db.rollback() if commits == "never" else db.commit()
     sandbox.work()
+    assert jobs.heard == (["a"] if commits == "never" else ["a", "b"])
+    sandbox.advance(601)
     jobs.app.purge()
-    sandbox.sql("INSERT INTO tenure_messages (run_id, value, at) VALUES (:id, '1', 1)", id=run.id)
-    sandbox.sql("INSERT INTO tenure_revisits (run_id) VALUES (:id)", id=run.id)
+    assert not with_arguments()
+
+
+@servers
+def test_a_run_ends_and_is_purged_between_a_senders_look_and_its_insert(
+    sandbox, jobs, brief, monkeypatch
+):
+    returning = executed(sandbox, run := brief.send("a"))
+
+    def after_the_purge(*args):
+        monkeypatch.undo()
+        record(sandbox, returning)
+        jobs.app.purge()
+        inbox.announce_sender(*args)
+
+    monkeypatch.setattr(inbox, "announce_sender", after_the_purge)
+    with jobs.app.engine.begin() as db:
+        assert brief.using(connection=db).send("b").id != run.id
+    sandbox.work()
+    assert jobs.heard == ["a", "b"]
+    assert sandbox.sql("SELECT COUNT(*) FROM tenure_messages") == [(0,)]
+
+
+@servers
+def test_a_message_that_commits_after_its_run_was_erased_expires_with_a_warning(
+    sandbox, jobs, caplog
+):
+    sandbox.sql("INSERT INTO tenure_messages (run_id, value, at) VALUES ('ab', '1', 1)")
+    sandbox.sql("INSERT INTO tenure_revisits (run_id) VALUES ('ab')")
     assert sandbox.work() == [] and "had been purged" in caplog.text
     assert sandbox.sql("SELECT COUNT(*) FROM tenure_messages") == [(0,)]
 

@@ -41,6 +41,7 @@ _FAULTS: dict[object, Fault] = {
     1062: "duplicate",
     1146: "missing",
     1205: "lock",
+    3572: "lock",  # MySQL's answer to NOWAIT
     1213: "deadlock",
     1020: "deadlock",  # MariaDB's snapshot conflict, which also ends the transaction
     **dict.fromkeys((1153, 1366, 1406, 1264), "rejected"),

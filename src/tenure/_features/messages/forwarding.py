@@ -85,9 +85,12 @@ def passing_on(runtime: Runtime, expired: Sequence[RunRow]) -> list[RunRow]:
 
 
 def not_passed_on_yet(runtime: Runtime, due: Sequence[RunRow], _: bool) -> list[RunRow]:
-    """A purge leaves these runs for later, since it would take their messages with it."""
-    unread = runtime.database.read(_left_over, [run.id for run in due])
-    return [run for run in due if run.id in unread]
+    """A purge leaves these runs for later, since passing a message on needs its run's arguments."""
+    ids = [run.id for run in due]
+    # In this order, so that a message which commits in between is seen by the second look.
+    owed = inbox.on_their_way(runtime.database, ids)
+    owed.update(runtime.database.read(_left_over, ids))
+    return [run for run in due if run.id in owed]
 
 
 class Forwarder:

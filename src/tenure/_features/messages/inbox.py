@@ -15,6 +15,7 @@ import sqlalchemy as sa
 
 from tenure._db import payloads
 from tenure._db.connection import StoreConnection, built_once, number_param, text_param
+from tenure._db.database import Database, split_on_error
 from tenure._db.dialects.base import Dialect
 from tenure._db.schema import messages, runs
 from tenure._features.waits.waits import Wait
@@ -23,6 +24,7 @@ from tenure._runs import fence, rows
 from tenure._runs.parts import Resumes
 from tenure._runs.reading import reads
 from tenure._util.text import digest
+from tenure.errors import Busy
 
 _OF_RUN = messages.c.run_id == text_param("run")
 # SQLite may give a deleted row's number to a new row, so the time is compared too.
@@ -126,6 +128,43 @@ def _oldest_of_key(dialect: Dialect, jobs: tuple[str, ...]) -> sa.Executable:
     )
     ours = _OF_RUN | passing_on.scalar_subquery().is_not(None)
     return _first(dialect, "key", messages.c.key_hash == text_param("key"), ours)
+
+
+def announce_sender(db: StoreConnection, run_id: str) -> None:
+    """Lets `on_their_way` see the message that a caller's transaction is about to insert."""
+    if not (db.dialect.one_writer or db.dialect.deletes_may_scan):
+        db.dialect.begin_job(db, _senders_lock(run_id))
+
+
+def on_their_way(database: Database, ids: Sequence[str]) -> set[str]:
+    """Those of these runs for which a transaction that is still open may have a message."""
+    dialect = database.dialect
+    if dialect.one_writer or not ids:
+        return set()
+    if not dialect.deletes_may_scan:
+        held = database.read(dialect.held, {*map(_senders_lock, ids)})
+        return {run_id for run_id in ids if _senders_lock(run_id) in held}
+
+    def try_locking(some: Sequence[str]) -> None:
+        # InnoDB has no shared named lock, but its locking reads meet uncommitted rows.
+        database.read(lambda db: db.rows(_lock_at_once(dialect), ids=dialect.pack(some)))
+
+    met: list[str | None] = split_on_error(database, ids, try_locking, Busy, lambda id, _: id)
+    return {run_id for run_id in met if run_id is not None}
+
+
+def _senders_lock(run_id: str) -> str:
+    """Runs share 256 locks, so that a transaction with many sends does not exhaust the server's."""
+    return f"senders:{digest(run_id)[:2]}"
+
+
+@built_once
+def _lock_at_once(dialect: Dialect) -> sa.Executable:
+    query = sa.select(messages.c.seq).where(dialect.among(messages.c.run_id, "ids"))
+    locking: sa.Executable = dialect.by_index(
+        query.with_for_update(nowait=True), messages, "tenure_messages_run"
+    )
+    return locking
 
 
 def note_receiver(db: StoreConnection, hold: AttemptId) -> bool:

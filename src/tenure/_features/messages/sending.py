@@ -63,6 +63,10 @@ class _MustStart(Exception):
     """No run has the key. Building a start calls the app's hooks, so no transaction may be open."""
 
 
+class _EndedMeanwhile(Exception):
+    """Takes a message back out of a caller's transaction, so that it can be sent afresh."""
+
+
 class _ToRun:
     """The run that a message is for."""
 
@@ -194,7 +198,7 @@ def _send(runtime: Runtime, connection: object, letter: _Letter, target: _ToRun)
         database.require_schema(borrowed)
     for _ in range(_TRIES):
         # After a `Duplicate`, the next try sees the run or the request that was in the way.
-        with contextlib.suppress(Duplicate):
+        with contextlib.suppress(Duplicate, _EndedMeanwhile):
             if borrowed is not None:
                 run = _in_callers(database, borrowed, letter, target)
             else:
@@ -246,18 +250,27 @@ def _in_callers(
         run, earlier = database.read(lambda ours: (target.find(ours), _earlier(ours, letter)))
     if earlier is not None:
         return earlier
+    seen_by_others = run is not None
     with callers.joining(database, db):
         if earlier := _earlier(db, letter):
             return earlier
         if run is None and (run := target.find(db)) and not db.dialect.one_writer:
             # If others can see this run too, it has just been started, or else has ended.
-            run = next(iter(database.read(rows.read_many, [run.id])), run)
+            committed = database.read(rows.read_many, [run.id])
+            run, seen_by_others = next(iter(committed), run), bool(committed)
             run = None if run.status in FINAL else run
         if run is None:
-            run = target.start(db, lock=False)
+            run, seen_by_others = target.start(db, lock=False), False
         elif not target.require_willing(run):
             return None
+        inbox.announce_sender(db, run.id)
         _store(db, run, letter, target)
+        if seen_by_others:
+            # A purge looks for open senders only after the run's end, so it cannot miss one that
+            # finds the run still active here.
+            latest = database.read(rows.read_many, [run.id])
+            if not latest or latest[0].status in FINAL:
+                raise _EndedMeanwhile
         revisits.leave(db, {run.id: ()})
         return run
 
