@@ -88,10 +88,13 @@ def main() -> None:
     ):
         app.migrate()
         with processes.running([*worker, "--concurrency=1"], processes.environment(url, folder)):
+            began = time.monotonic()
             first, last = converse(app, os.path.join(folder, "replies"), options.turns)
+            took = time.monotonic() - began
     names = ("From the call of send to the job's next line, ms", "A whole turn, ms", "Rows")
     table = [[name, f"{a:.1f}", f"{b:.1f}"] for name, a, b in zip(names, first, last, strict=True)]
     print(report.table(["", "Around turn 10", f"Around turn {options.turns:,}"], table))
+    print(f"{options.turns:,} turns took {took:.0f} s, the worker's start included.")
     late = options.database == "postgres" and max(first[0], last[0]) > 50
     # A message that comes during a restart saves a wait, so the history differs by a few events.
     sys.exit(late or last[1] > 2 * first[1] or last[2] > first[2] + TURNS_TO_A_RESTART)

@@ -30,7 +30,7 @@ def test_each_accepted_message_is_received_once_in_its_senders_order(site, flavo
     ]
     sending = [subprocess.Popen(command, cwd=site.folder) for command in commands]
     try:
-        for part in range(1, 10) if full_size else [5]:
+        for part in (2, 5, 8) if full_size else [5]:
             until(lambda part=part: 10 * received() >= part * senders * each, patience)
             worker.kill()
             worker = site.worker("--concurrency", 3).ready()

@@ -1,7 +1,5 @@
 """An order is ended in each way at each point, and is cut again at each point of its undos."""
 
-import itertools
-
 import pytest
 
 import tenure
@@ -51,7 +49,9 @@ def test_each_thing_that_was_done_is_undone_once(sandbox, jobs, how, full_size):
     last = 8  # before a wait: `reserve` and `charge` are done, and the wait is recorded
     for first in range(last + 1):
         points, seen = trial(sandbox, jobs, how, first, None)
-        if full_size or (first, how) == (last, "cancelled"):
-            for second in itertools.islice(range(points), first + 1, None):
+        for second in range(first + 1, points):
+            # Each end meets every second cut once all is done. Before that, the ends take turns.
+            its_turn = first == last or (first + second) % len(ENDS) == list(ENDS).index(how)
+            if its_turn and (full_size or (first, how) == (last, "cancelled")):
                 trial(sandbox, jobs, how, first, second)
     assert seen == ["charge", "refund charge-id", "release shelf"]

@@ -24,7 +24,7 @@ def die_once(name):
 
 @app.job(key="room:{room}", on_interrupt="resume")
 async def talk(ctx, room: int, restarts: int = 0):
-    for turn in range(3):
+    for turn in range(3 + room % 16):
         sender, n = await ctx.receive(f"message:{turn}")
         if n % 200 == 7 and sender % 4 == 0:
             die_once(f"died-{sender}-{n}")
