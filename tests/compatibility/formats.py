@@ -1,8 +1,10 @@
 """Stores a database in the current format, with runs in every state, and what it reads as.
 
-When a format is released: python -m tests.compatibility.formats. Never replace an earlier one.
+When a format is released: python -m tests.compatibility.formats. It stores the runs twice, plain
+and encrypted. Never replace the fixture of a released format.
 """
 
+import base64
 import contextlib
 import json
 import re
@@ -17,12 +19,19 @@ from tenure._api.run import result_json
 from tenure._api.run_json import as_json
 from tenure._db.migrations.plan import Plan
 from tenure._db.schema import VERSION, VERSION_TABLE
+from tests.support import warm
 from tests.support.site import Site, until
 
 FOLDER = Path(__file__).with_name("formats")
 
 JOBS = Path(__file__).with_name("apps") / "every_state.py"
 WAITS = JOBS.with_name("every_wait.py")
+FEATURES = JOBS.with_name("every_feature.py")
+
+
+def keys_for(fixture):
+    key = base64.urlsafe_b64encode(b"The fixtures' key is no secret. ").decode().rstrip("=")
+    return [key] if fixture.endswith("-encrypted") else None
 
 
 def create_format(app, version):
@@ -42,17 +51,17 @@ def create_format(app, version):
         db.sql("COMMIT")
 
 
-def restore(app, version):
+def restore(app, fixture):
     """SQLite gets the dump itself. A server gets that format's tables, and the dump's rows."""
     on_sqlite = app.engine.name == "sqlite"
     with contextlib.closing(
         sqlite3.connect(app.engine.url.database if on_sqlite else ":memory:")
     ) as stored:
-        stored.executescript((FOLDER / f"{version}.sql").read_text())
+        stored.executescript((FOLDER / f"{fixture}.sql").read_text())
         if on_sqlite:
             return
         stored.row_factory = sqlite3.Row
-        create_format(app, version)
+        create_format(app, fixture.removesuffix("-encrypted"))
         with app.engine.begin() as db:
             tables = sa.MetaData()
             tables.reflect(db)
@@ -73,6 +82,12 @@ def reading(app):
         fields |= {"args": run.args(), "history": as_json(run.history())}
         fields |= {"effects": as_json(run.effects()), "diagnostics": as_json(run.diagnostics())}
         fields["meta"] = run.meta()
+        fields["records"] = [
+            [each.kind, each.name, each.state, repr(each.value), each.error]
+            for each in run.records()
+        ]
+        fields |= {"messages": as_json(run.messages()), "output": as_json(list(run.output()))}
+        fields["files"] = files_of(run)
         # A run in line goes by its id, since the holder has the same key.
         name = run.id if run.key in found else run.key
         found[name] = fields | {
@@ -81,40 +96,64 @@ def reading(app):
     return found
 
 
-def store(folder):
+def files_of(run):
+    found = {}
+    for name in ("whole.txt", "parts.txt") if run.job == "export" else ():
+        with contextlib.suppress(tenure.NotFound), run.open(name) as file:
+            found[name] = file.read().decode()
+    return found
+
+
+def store(folder, fixture):
     path = folder / "stored.db"
+    (folder / "storing").touch()
     with contextlib.closing(Site(f"sqlite:///{path}", folder)) as site:
-        jobs = site.load(JOBS, WAITS)
+        jobs = site.load(JOBS, WAITS, FEATURES, encryption_keys=keys_for(fixture))
         jobs.start_each()
+        at_rest = jobs.start_the_rest()
+        worker = site.worker("--concurrency", 6)
+        for status, keys in at_rest.items():
+            until(lambda: set(keys) <= {run.key for run in site.app.runs(status=status)})  # noqa: B023
+        site.app.runs(key="diverged")[0].signal("go").wait(60)
         work = jobs.work.using(owner="ana")
         runs = {
             how: work.using(budget=0.5 if how == "timed_out" else None, request_id=how).start(how)
             for how in tenure.Status
-            if how not in ("pending", "waiting")
+            if how not in ("pending", "waiting", "cancelled")
         }
-        runs.pop("cancelled").cancel(by="bo", note="Not needed")
-        worker = site.worker("--concurrency", 6)
+        work.using(request_id="cancelled", delay=60).start("cancelled").cancel(
+            by="bo", note="Not needed"
+        )
         site.wait_for("stopped", 2)
         runs.pop("cancel_requested").cancel(by="bo")
         del runs["running"]
         until(lambda: all(run.refresh().status == how for how, run in runs.items()))
-        until(lambda: len(site.app.runs(status="waiting")) == 11)
         site.app.runs(key="mapped 1")[0].signal("go", 1, by="bo").wait(60)
+        until(lambda: len(site.app.runs(status="waiting")) == 9 + len(at_rest["waiting"]))
         worker.kill()
+        jobs.move_the_rest()
         work.using(request_id="pending").start("pending")
         site.app.pause("mail")
         with contextlib.closing(sqlite3.connect(path, isolation_level=None)) as db:
-            db.create_function("tidy", 1, lambda text: re.sub(r'File "[^"]*/', 'File "', text))
+            db.create_function("tidy", 1, lambda trace: _without_folders(site.app, trace))
             db.execute("UPDATE tenure_diagnostics SET trace = tidy(trace)")
             db.execute("UPDATE tenure_workers SET host = 'host'")
             dump = "\n".join(db.iterdump())
         FOLDER.mkdir(exist_ok=True)
-        with (FOLDER / f"{VERSION}.sql").open("x") as file:
+        with (FOLDER / f"{fixture}.sql").open("x") as file:
             print(dump, file=file)
-        with (FOLDER / f"{VERSION}.json").open("x") as file:
+        with (FOLDER / f"{fixture}.json").open("x") as file:
             print(json.dumps(reading(site.app), indent=1), file=file)
 
 
+def _without_folders(app, stored):
+    column, cipher = "tenure_diagnostics.trace", app._runtime.database.dialect.cipher
+    trace = re.sub(r'File "[^"]*/', 'File "', cipher.open(column, stored) if cipher else stored)
+    return cipher.seal(column, trace) if cipher else trace
+
+
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        store(Path(folder))
+    warm.allow()
+    for fixture in (VERSION, f"{VERSION}-encrypted"):
+        with tempfile.TemporaryDirectory() as folder:
+            store(Path(folder), fixture)

@@ -5,18 +5,34 @@ import json
 import pytest
 
 import tenure
-from tests.compatibility.formats import FOLDER, JOBS, WAITS, reading, restore
+from tenure._db.schema import VERSION
+from tests.compatibility.formats import (
+    FEATURES,
+    FOLDER,
+    JOBS,
+    WAITS,
+    files_of,
+    keys_for,
+    reading,
+    restore,
+)
 from tests.support.released import COMMITS
 from tests.support.site import PATIENCE
 
 VERSIONS = sorted(path.stem for path in FOLDER.glob("*.sql"))
 
 
+def test_the_current_format_has_its_fixtures():
+    assert VERSION in VERSIONS
+    assert f"{VERSION}-encrypted" in VERSIONS
+
+
 @pytest.mark.contract
 @pytest.mark.parametrize("version", VERSIONS)
 @pytest.mark.unmigrated
 def test_a_stored_database_reads_the_same_and_its_runs_go_on(site, version):
-    work = site.load(JOBS, lease=2, migrate=False).work
+    options = {"lease": 2, "migrate": False, "encryption_keys": keys_for(version)}
+    jobs = site.load(JOBS, WAITS, FEATURES, **options)
     restore(site.app, version)
     site.app.migrate()
 
@@ -28,13 +44,26 @@ def test_a_stored_database_reads_the_same_and_its_runs_go_on(site, version):
     assert expected == {}
 
     runs = {run.key: run for run in site.app.runs()}
+    parts = [part(site, jobs, runs) for since, part in GOING_ON.items() if since <= version]
+    for part in parts:
+        next(part)
+    site.worker()
+    for part in parts:
+        next(part, None)
+
+
+# For the runs that each format added: what is done before a worker starts, and what must follow.
+
+
+def states_go_on(site, jobs, runs):
+    work = jobs.work
     assert work.using(owner="ana", request_id="failed").start("failed").id == runs["failed"].id
     with pytest.raises(tenure.AlreadyRunning):
         work.start("running")
     runs["needs_review"].resolve("pay", applied=True, by="bo", result="paid").recover(
         "resume", by="bo"
     )
-    site.worker()
+    yield
     assert runs["cancel_requested"].wait(PATIENCE).status == "cancelled"
     for how in ("pending", "running", "needs_review"):
         result = runs[how].wait(PATIENCE).result()
@@ -45,28 +74,75 @@ def test_a_stored_database_reads_the_same_and_its_runs_go_on(site, version):
     assert done.result()["key"] == done.effects()[0].key
 
 
-@pytest.mark.contract
-@pytest.mark.unmigrated
-def test_what_waits_in_the_second_format_goes_on(site):
-    jobs = site.load(JOBS, WAITS, migrate=False)
-    restore(site.app, "0002")
-    site.app.migrate()
-    runs = {run.key: run for run in reversed(site.app.runs()) if run.key != "waiting"}
+def waits_go_on(site, jobs, runs):
     holder, queued, follower = reversed(site.app.runs(key="waiting"))
     assert site.app.runs(tags=["shop:7"]) == [holder]
     assert [(each.id, each.owner, each.paused) for each in site.app.schedules()] == [
         ("yearly", "ana", True)
     ]
-
     for run in (holder, runs["called"], runs["mapped 2"], runs["unjoined"]):
         run.signal("go", 2)
     runs["time"].wake()
-    site.worker()
+    yield
     results = [runs[key].wait(PATIENCE).result() for key in ("call", "map", "time", "end")]
     assert results == [2, [1, 2], None, "returned"]
     settled = [run.wait(PATIENCE) for run in (runs["corrected"], queued, follower)]
     assert [run.result() for run in settled] == [jobs.Refund(3), jobs.Refund(1), jobs.Charge(2)]
     assert settled[1].finished_at <= settled[2].started_at
+
+
+def features_go_on(site, jobs, runs):
+    kinds = {kind for (kind,) in site.sql("SELECT waiting FROM tenure_runs")} - {None}
+    assert kinds == {"signal", "time", "children", "map", "room", "message", "first", "line", "end"}
+    assert (runs["undoing"].status, runs["undoing"].ending) == ("pending", "cancelled")
+    assert (runs["diverged"].reason, runs["undo failed"].reason) == ("diverged", "undo_failed")
+    # Each of these request ids is a repeat, and adds no message.
+    jobs.chat.using(request_id="hello").send("hello", name="restarted").send("again")
+    runs["unread"].send("twö", request_id="second")
+    for key in ("caught", "unread", "exporting", "rival"):
+        runs[key].signal("go", 3)
+    runs["diverged"].recover("resume", by="bo")
+    runs["undo failed"].resolve("tenure:undo:charge", applied=True, by="bo")
+    runs["undo failed"].recover("resume", by="bo")
+    runs["owes undos"].cancel()
+    runs["left unread"] = runs["left unread"].rerun()
+    runs["other account"] = jobs.limited.start("other account", 2)
+    site.app.unpause("held")
+    yield
+    results = {
+        "caught": ["Declined: wallet", True],
+        "diverged": "charge",
+        "first": ["no", 3],
+        "room": [1, 2],
+        "restarted": ["hello", "again"],
+        "unread": ["one", "twö"],
+        "left unread": ["one", "twö"],
+        "exporting": None,
+        "other account": None,
+    }
+    assert {key: runs[key].wait(PATIENCE).result() for key in results} == results
+    ends = {"undoing": "cancelled", "owes undos": "cancelled", "undo failed": "failed"}
+    assert {key: runs[key].wait(PATIENCE).status for key in ends} == ends
+    assert sorted(site.signals("called")) == [
+        *("owes undos: free 7", "owes undos: refund", "undo failed: free 7"),
+        *("undoing: free 7", "undoing: refund"),
+    ]
+    assert [item.value for item in runs["restarted"].output()] == ["hello", "again"]
+    for run in (runs["exported"], runs["exporting"].refresh()):
+        assert [item.value for item in run.output()] == ["try 2", [0, 1], [2, 3]]
+        assert files_of(run) == {"whole.txt": "ä\n", "parts.txt": "0\n1\n2\n3\n"}
+    assert [run.key for run in site.app.runs() if not run.finished_at] == ["held back"]
+    assert runs["held back"].refresh().attempt == 0
+
+
+GOING_ON = {"0003": features_go_on, "0002": waits_go_on, "0001": states_go_on}
+
+
+def test_the_encrypted_fixture_hides_what_the_plain_one_shows():
+    plain, sealed = ((FOLDER / f"0003{end}.sql").read_text() for end in ("", "-encrypted"))
+    for text in ("hello", "Declined", "Turned down", "try 2", b"0\n1\n".hex().upper()):
+        assert text in plain
+        assert text not in sealed
 
 
 @pytest.mark.contract
