@@ -217,7 +217,7 @@ class Caller:
     def _is_ripe(self, run):
         """Most subscriptions are left waiting until the next deploy has begun, or has ended."""
         if run.job == "choose":
-            return self._rng.random() < 0.1  # Its child and its timeout must win sometimes.
+            return self._rng.random() < 0.3  # Its child and its timeout must win sometimes.
         if run.job != "subscribe" or self.finishing or self._rng.random() < 0.02:
             return True
         signs = shop.FOLDER.glob("rolled_out_*" if int(run.id, 16) % 3 else "release_*.py")
