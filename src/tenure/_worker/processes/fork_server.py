@@ -50,9 +50,13 @@ _PRELOAD = (
 
 
 def preload(*more: str) -> None:
-    for module in (*_PRELOAD, *more):
-        importlib.import_module(module)
-    gc.freeze()  # or the collector would make each forked process copy these pages
+    gc.disable()  # Importing makes little garbage, and the search for it is a tenth of the time.
+    try:
+        for module in (*_PRELOAD, *more):
+            importlib.import_module(module)
+        gc.freeze()  # or the collector would make each forked process copy these pages
+    finally:
+        gc.enable()
 
 
 def main(descriptor: int) -> NoReturn:
