@@ -315,7 +315,8 @@ class SQLite(Dialect):
 def _may_be_encrypted(cursor: Any) -> bool:
     """Asked under the write lock, so the answer holds until the commit."""
     try:
-        return bool(cursor.execute(f"SELECT 1 FROM {encryption.name}").fetchall())
+        cursor.execute(f"SELECT 1 FROM {encryption.name}")
+        return bool(cursor.fetchall())
     except sqlite3.OperationalError:
         return True  # The tables are being made.
 
