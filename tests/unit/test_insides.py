@@ -4,6 +4,7 @@ import ast
 import asyncio
 import contextlib
 import re
+import ssl
 import sys
 import threading
 import tomllib
@@ -25,7 +26,7 @@ HOMES = {
     r"pool\.dispatch": "_db/engines.py",
     r"_do_get|_do_return_conn|_dec_overflow": "_db/pool.py",
     r"\b_transaction_status": "_db/dialects/postgres.py",
-    r"\b_read_timeout|\b_sock\b": "_db/dialects/mysql.py",
+    r"\b_read_timeout|\b_sock\b|_create_ssl_ctx": "_db/dialects/mysql.py",
     r'"_thread"': "_db/dialects/sqlite.py",
     r"_from_testcase": "django/_database.py",
     r"_fut_waiter|_get_running_loop|\._bootstrap|_current_frames|_run_exitfuncs": (
@@ -129,3 +130,13 @@ def test_pymysql_shows_its_socket_and_its_read_timeout(migrated_database):
         # The timeout that bounded the handshake must not bound a job's statements.
         db.exec_driver_sql("SELECT 1")
         assert driver._sock.gettimeout() is None
+
+
+@pytest.mark.databases("mariadb")
+def test_pymysql_s_connections_load_the_system_s_certificates_once(migrated_database, monkeypatch):
+    with contextlib.closing(tenure.App(migrated_database.url)) as app, app.engine.connect():
+        loads = []
+        monkeypatch.setattr(ssl.SSLContext, "load_default_certs", lambda *_: loads.append(1))
+        with app.engine.connect() as second:
+            assert second.scalar(sa.text("SELECT 1")) == 1
+        assert not loads

@@ -132,6 +132,7 @@ def _create(dialect: Dialect, *, own: bool, **options: Any) -> sa.Engine:
     options |= dialect.engine_options(own=own) | {"connect_args": dialect.connect_arguments()}
     engine = _build(sa.create_engine, dialect.url, extra=dialect.extra, poolclass=Pool, **options)
     _refuse_unknown_options(engine, dialect)
+    dialect.prepare_engine(engine)
     sa.event.listen(engine, "connect", lambda driver, _: dialect.prepare(driver, own=own))
     _replace_dead_connections(engine, dialect)
     _engines[engine] = dialect

@@ -1,8 +1,7 @@
 """A pool that keeps the connections of a busy moment, and closes them once they lie unused.
 
 SQLAlchemy's own closes each connection beyond `pool_size` as soon as it is returned. A busy process
-then connects over and over. With PyMySQL, every connect also loads the system's certificates, which
-leaves another megabyte in the heap of whichever thread happened to connect.
+then connects over and over.
 """
 
 from __future__ import annotations

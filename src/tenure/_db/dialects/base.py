@@ -191,6 +191,9 @@ class Dialect(abc.ABC):
         """For the engine of Tenure's `own` statements, or for the one that jobs and users share."""
         return {}
 
+    def prepare_engine(self, engine: sa.Engine) -> None:  # noqa: B027
+        """Sets up a synchronous engine that Tenure has made."""
+
     def adopt(self, driver: Any) -> None:  # noqa: B027
         """Takes over a connection that the application's engine has made for Tenure."""
 

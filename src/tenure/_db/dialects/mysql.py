@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import contextlib
+import functools
 import inspect
 import math
 import re
@@ -98,6 +99,27 @@ def _like_mysqlclient(arguments: dict[str, Any]) -> dict[str, Any]:
     return options | verify
 
 
+@functools.cache
+def _sharing_tls_context(pymysql_connection: type) -> Any:
+    """PyMySQL's class of connections, but with one TLS context for all that have like options.
+
+    A new context loads the system's certificates. That takes longer than the rest of a connect,
+    and leaves a megabyte in the heap of whichever thread happened to connect.
+    """
+    contexts: dict[str, object] = {}
+
+    class Connection(pymysql_connection):  # type: ignore[misc]
+        def _create_ssl_ctx(self, options: Any) -> object:
+            # The files that options name are read again, since they may have been renewed.
+            if not isinstance(options, dict) or any(map(options.get, ("ca", "capath", "cert"))):
+                return super()._create_ssl_ctx(options)
+            if (key := repr(options)) not in contexts:
+                contexts[key] = super()._create_ssl_ctx(options)
+            return contexts[key]
+
+    return Connection
+
+
 class _IdList(sa.types.UserDefinedType[Sequence[str]]):
     """Written into the statement, since escaping each id apart costs more than finding its row."""
 
@@ -141,6 +163,11 @@ class MySQL(Dialect):
             # PyMySQL bounds the handshake only by this. `prepare` lifts it again.
             defaults["read_timeout"] = CONNECT_WAIT
         return {name: value for name, value in defaults.items() if name not in self.url.query}
+
+    def prepare_engine(self, engine: sa.Engine) -> None:
+        if engine.driver == "pymysql":
+            connect = _sharing_tls_context(engine.dialect.loaded_dbapi.Connection)
+            engine.dialect.connect = connect  # type: ignore[method-assign]
 
     def async_arguments(self, arguments: dict[str, Any]) -> dict[str, Any]:
         if "read_timeout" in self.url.query:
