@@ -8,12 +8,10 @@ import math
 import os
 import secrets
 import socket
-import socketserver
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from http.server import BaseHTTPRequestHandler
 
 from tenure._api.app import App
 from tenure._model.hidden_runs import ON_FINISH, hook_job
@@ -36,6 +34,8 @@ Check = Callable[[], str | None]
 @contextlib.contextmanager
 def _serving_probes(address: tuple[str, int], checks: Mapping[str, Check]) -> Iterator[None]:
     """For `worker --health`: answers each path in `checks` with 200 or 503, during the block."""
+    import socketserver
+    from http.server import BaseHTTPRequestHandler
 
     class Handler(BaseHTTPRequestHandler):
         timeout = 5
@@ -116,7 +116,7 @@ class Supervisor:
             jobs,
             workload.expected(jobs, self._settings),
             list(dict.fromkeys(pools.values())),
-            self._fork_server,
+            lambda: self._fork_server(jobs),
             runtime_of(app).clock,
         )
         # As a container's first process, the supervisor inherits every orphan in the container.
@@ -145,10 +145,12 @@ class Supervisor:
             finally:
                 services.stop()
 
-    def _fork_server(self) -> ForkServer:
+    def _fork_server(self, jobs: Mapping[str, Declaration]) -> ForkServer:
         server, self._early_fork_server = self._early_fork_server or ForkServer(), None
         database = runtime_of(self._app).database
         modules = [type(database.dialect).__module__, database.engine.dialect.loaded_dbapi.__name__]
+        if any(job.is_async for job in jobs.values()):
+            modules.append("sqlalchemy.ext.asyncio")  # Or each runner would have its own copy.
         if "gevent.monkey" in sys.modules:
             modules = []  # a driver must be imported after the patching, or it blocks all greenlets
         return server.set_up(self._target, modules, self._settings.quiet)
