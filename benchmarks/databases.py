@@ -10,8 +10,8 @@ from pathlib import Path
 
 from benchmarks.processes import running, wait_for_port
 from tests.support.binaries import NotInstalled
-from tests.support.servers import Server, make_server, name_in
-from tests.support.workspace import HOST, default_workspace
+from tests.support.servers import SERVERS, Server, make_server, name_in
+from tests.support.workspace import HOST, Workspace, default_workspace
 
 
 class Databases(ExitStack):
@@ -39,6 +39,29 @@ class Databases(ExitStack):
                     yield url, folder
                 finally:
                     self.servers[kind].drop_database(url)
+
+
+@contextmanager
+def kept(kind: str, folder: Path, *, durable: bool) -> Iterator[str]:
+    """The URL of a database whose data stays in `folder`, from one call to the next."""
+    folder = folder.resolve() / kind
+    if not folder.exists():
+        (folder / "pids").mkdir(parents=True)
+        for name in ("password", "admin-password"):
+            shutil.copy(default_workspace().path / name, folder)
+    if kind == "sqlite":
+        yield f"sqlite:///{folder}/bench.db"
+        return
+    port, name = default_workspace().reserve_port(), folder / "name"
+    server = SERVERS[kind](durable=durable, workspace=Workspace(folder), port=port)
+    server.folder, server.log = folder / "server", folder / "server/server.log"
+    try:
+        server.start()
+        if not name.exists():
+            name.write_text(name_in(server.create_database()))
+        yield server.url_of(name.read_text())
+    finally:
+        server.stop()
 
 
 def _delay_commits(postgres: Server, url: str, seconds: float) -> None:

@@ -55,7 +55,7 @@ def create_numbers(site: Site, count: int) -> None:
 def seed(site: Site, count: int) -> tuple[int, int]:
     """Returns the times of the run in the middle and of the last."""
     first_chunk = time.time_ns() // 1000 // _CHUNK**2 - count // _CHUNK - 2
-    with site.app.engine.begin() as db:
+    with site.loading_runs(), site.app.engine.begin() as db:
         db.execute(runs.delete())
         db.execute(tags.delete())
         for start in range(0, count, _CHUNK):
@@ -66,7 +66,7 @@ def seed(site: Site, count: int) -> tuple[int, int]:
         db.execute(tags.insert().from_select(["tag", "run_id"], tagged))
     if site.kind != "sqlite":
         analyze = "VACUUM ANALYZE" if site.kind == "postgres" else "ANALYZE TABLE"
-        site.sql(f"{analyze} tenure_runs, tenure_tags")
+        site.sql(f"{analyze} tenure_tags")
     return tuple((first_chunk * _CHUNK + n) * _CHUNK for n in (count // 2, count - 1))
 
 

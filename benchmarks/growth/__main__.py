@@ -3,6 +3,7 @@
 import argparse
 import sys
 import traceback
+from pathlib import Path
 
 from benchmarks import report
 from benchmarks.growth import fleet, footprint, jobs, pages, soak, soak_jobs, steady, tables, trees
@@ -31,7 +32,9 @@ def parse() -> argparse.Namespace:
     add("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
     add("--database", action="append", choices=KINDS)
     add("--rows", type=int, default=1_000_000, help="finished runs; tables: as many pending")
-    add("--times", type=int, default=10, help="tables: then this many times the finished ones")
+    add("--times", type=int, default=10, help="tables: this many times the finished ones")
+    add("--kept", type=Path, metavar="FOLDER", help="tables: keep the large database here")
+    add("--seed-only", action="store_true", help="tables: only fill it, to measure it later")
     add("--minutes", type=float, default=10, help="soak; steady, plus 30%% on PostgreSQL")
     add("--rate", type=float, default=0, help="steady: runs a second; 0 is all that it can take")
     add("--workers", type=int, default=32, help="fleet")
@@ -45,6 +48,8 @@ def parse() -> argparse.Namespace:
         parser.error("sizes must be positive")
     if min(options.children, options.calls, options.waiting) < 10:
         parser.error("--children, --calls and --waiting must be at least 10")
+    if options.seed_only and not (options.kept and options.parts == ["tables"]):
+        parser.error("--seed-only is for the part `tables`, and needs --kept")
     return options
 
 

@@ -8,8 +8,9 @@ import psutil
 from benchmarks import report
 from benchmarks.growth.site import Site
 from benchmarks.processes import megabytes, tree, wait_for
+from tenure._db import pool
 
-_SETTLE, _WATCH = 2, 5
+_SETTLE, _WATCH = 2, pool.UNUSED_FOR
 
 
 def measure(site: Site, options: Namespace) -> object:
@@ -21,6 +22,7 @@ def measure(site: Site, options: Namespace) -> object:
         queries = (log.read_bytes().count(b"\n") - before) / _WATCH
     with site.worker() as worker:  # Another, since logging takes memory.
         _settle(site)
+        time.sleep(pool.UNUSED_FOR)  # Until the connections of its first moment have closed.
         idle, busy = _sample(site, worker), []
         site.app.jobs["isolated"].start_many([{}] * 12)
         site.app.jobs["empty"].start_many([{}] * 2000)

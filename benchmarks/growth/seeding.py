@@ -1,5 +1,6 @@
 """Filling the table quickly, with copies of runs that Tenure itself wrote."""
 
+import random
 import time
 from typing import Any
 
@@ -9,7 +10,9 @@ from benchmarks.growth.site import Site
 from tenure._db.schema import runs
 
 _CHUNK = 0x10000
-_HOUR = 3600 * 10**6
+"""Runs in one statement. They are a microsecond apart, so a chunk's number begins their ids."""
+_HOUR = 3600 * 10**6 // _CHUNK
+"""In chunks."""
 _numbers = sa.Table(
     "numbers",
     sa.MetaData(),
@@ -19,43 +22,73 @@ _numbers = sa.Table(
 
 
 class Seeder:
+    """It goes on from what an earlier one has left in the database."""
+
     def __init__(self, site: Site) -> None:
         self._site = site
-        finished = site.app.jobs["empty"].start()
-        with site.worker():
-            finished.wait(120).result()
-        site.app.jobs["empty"].start()
-        with site.app.engine.begin() as db:
-            self._models = {row.status: row._asdict() for row in db.execute(sa.select(runs))}
-            _numbers.create(db)
-            db.execute(_numbers.insert(), [{"n": n, "digits": f"{n:04x}"} for n in range(_CHUNK)])
-        now = time.time_ns() // 1000
-        self._next = {"completed": (now - 2 * _HOUR) // _CHUNK, "pending": (now - _HOUR) // _CHUNK}
+        if not sa.inspect(site.app.engine).has_table(_numbers.name):
+            self._begin()
+        with site.app.engine.connect() as db:
+            self._models = {
+                status: db.execute(sa.select(runs).filter_by(status=status).limit(1)).one()
+                for status in ("completed", "pending")
+            }
+        oldest = int(site.sql("SELECT min(id) FROM tenure_runs")[0][0][:10], 16)
+        first = min(oldest, time.time_ns() // 1000 // _CHUNK - 2 * _HOUR)
+        self._first = {"completed": first, "pending": first + _HOUR}
 
-    def top_up(self, status: str, total: int) -> None:
-        for missing in range(total - self._site.count(f"status = '{status}'"), 0, -_CHUNK):
-            self._next[status] += 1
-            values = _copy(self._models[status], self._next[status])
-            copies = sa.select(*values.values()).where(_numbers.c.n < missing)
-            with self._site.app.engine.begin() as db:
-                db.execute(runs.insert().from_select(list(values), copies.order_by(_numbers.c.n)))
+    def _begin(self) -> None:
+        finished = self._site.app.jobs["empty"].start()
+        with self._site.worker():
+            finished.wait(120).result()
+        self._site.app.jobs["empty"].start()
+        with self._site.app.engine.begin() as db:
+            _numbers.create(db)
+            for first in range(0, _CHUNK, 4096):
+                rows = (f"({n}, '{n:04x}')" for n in range(first, first + 4096))
+                db.exec_driver_sql(f"INSERT INTO numbers VALUES {', '.join(rows)}")
+
+    def fill(self, finished: int, pending: int) -> None:
+        missing = self._missing("completed", finished), self._missing("pending", pending)
+        if missing[0] <= 0:
+            return self.undo_drain(pending)
+        chunks = self._next_chunk("completed"), self._next_chunk("pending")
+        with self._site.loading_runs():
+            for status, count, chunk in zip(self._models, missing, chunks, strict=True):
+                self._add(status, count, chunk)
 
     def undo_drain(self, pending: int) -> None:
         """So that the next one meets a table of the same size."""
-        newer = f"id >= '{self._next['completed'] + 1:010x}'"
+        newer = f"id >= '{self._first['pending']:010x}'"
         self._site.sql(f"DELETE FROM tenure_runs WHERE status = 'completed' AND {newer}")
-        self.top_up("pending", pending)
+        self._add("pending", self._missing("pending", pending), self._next_chunk("pending"))
 
-    def settle(self) -> None:
-        """What the server would have done by itself, had the rows come over days."""
-        if self._site.kind == "postgres":
-            self._site.sql("VACUUM ANALYZE tenure_runs")
-        elif self._site.kind != "sqlite":
-            self._site.sql("ANALYZE TABLE tenure_runs")
+    def some_ids(self) -> list[str]:
+        """From all over the finished runs, so that few of them are in the cache."""
+        chunks = range(self._first["completed"], self._next_chunk("completed"))
+        places = (f"{random.choice(chunks):010x}{random.randrange(_CHUNK):04x}" for _ in range(400))
+        query = "SELECT id FROM tenure_runs WHERE id < '{}z' ORDER BY id DESC LIMIT 1".format
+        return [self._site.sql(query(place))[0][0] for place in places]
+
+    def _missing(self, status: str, total: int) -> int:
+        return total - self._site.count(f"status = '{status}'")
+
+    def _next_chunk(self, status: str) -> int:
+        first = self._first[status]
+        among = f"id BETWEEN '{first:010x}' AND '{first + _HOUR // 2:010x}'"
+        last = self._site.sql(f"SELECT max(id) FROM tenure_runs WHERE {among}")[0][0]
+        return int(last[:10], 16) + 1 if last else first
+
+    def _add(self, status: str, count: int, first_chunk: int) -> None:
+        for chunk, left in enumerate(range(count, 0, -_CHUNK), first_chunk):
+            values = _copy(self._models[status]._asdict(), chunk)
+            copies = sa.select(*values.values()).where(_numbers.c.n < left).order_by(_numbers.c.n)
+            with self._site.app.engine.begin() as db:
+                db.execute(runs.insert().from_select(list(values), copies))
 
 
 def _copy(model: dict[str, Any], chunk: int) -> dict[str, Any]:
-    """Copies are a microsecond apart. An id is that moment, in 14 hex digits, and then 12 more."""
+    """An id is the moment of its run's creation, in 14 hex digits, and then 12 more."""
     shift = chunk * _CHUNK - model["created_at"]
     values = {}
     for name, value in model.items():

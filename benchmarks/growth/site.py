@@ -1,6 +1,7 @@
 """The growth measurements' app on one database, with its workers."""
 
 import sys
+import tempfile
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from pathlib import Path
@@ -11,7 +12,7 @@ from urllib.parse import urlsplit
 import psutil
 import sqlalchemy as sa
 
-from benchmarks.databases import Databases
+from benchmarks.databases import Databases, kept
 from benchmarks.growth import jobs
 from benchmarks.processes import environment, running, tree
 
@@ -19,6 +20,10 @@ _BYTES = {
     "postgres": "SELECT sum(pg_total_relation_size(relid)) FROM pg_stat_user_tables",
     "sqlite": "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size",
 }
+_INDEXES = """
+    SELECT indexrelid::regclass::text, pg_get_indexdef(indexrelid) FROM pg_index
+    WHERE indrelid = 'tenure_runs'::regclass AND NOT indisprimary
+"""
 _INNODB_TABLES = "FROM information_schema.tables WHERE table_schema = database()"
 
 
@@ -45,6 +50,24 @@ class Site:
     def count(self, condition: str = "1 = 1") -> int:
         return self.sql(f"SELECT count(*) FROM tenure_runs WHERE {condition}")[0][0]
 
+    @contextmanager
+    def loading_runs(self) -> Iterator[None]:
+        """For a block that inserts many runs. It leaves the table as if they had come over days."""
+        if self.kind != "postgres":
+            yield
+            if self.kind != "sqlite":
+                self.sql("ANALYZE TABLE tenure_runs")
+            return
+        # PostgreSQL builds an index far faster than it keeps one up to date.
+        indexes = self.sql(_INDEXES)
+        self.sql(f"DROP INDEX {', '.join(name for name, _ in indexes)}")
+        try:
+            yield
+            self.sql("VACUUM ANALYZE tenure_runs")
+        finally:
+            for _, definition in indexes:
+                self.sql(definition)
+
     def table_megabytes(self) -> float:
         if query := _BYTES.get(self.kind):
             return float(self.sql(query)[0][0]) / 1e6
@@ -69,5 +92,14 @@ class Site:
 def new_site(kind: str, jobs: ModuleType = jobs) -> Iterator[Site]:
     with Databases() as databases, databases.empty(kind) as (url, folder):
         site = Site(kind, url, folder, jobs)
+        with closing(site.app):
+            yield site
+
+
+@contextmanager
+def kept_site(kind: str, folder: Path, *, durable: bool) -> Iterator[Site]:
+    """Its data stays in `folder`, for the next call."""
+    with kept(kind, folder, durable=durable) as url, tempfile.TemporaryDirectory() as work:
+        site = Site(kind, url, Path(work), jobs)
         with closing(site.app):
             yield site

@@ -29,7 +29,7 @@ _SLACK |= {"Tables, MB": (1, 0.1), "Rows": (10, 0.25)}
 
 def measure(site: Site, options: Namespace) -> object:
     seconds, samples = options.minutes * 60, []
-    with site.worker() as worker:
+    with site.worker("--concurrency", "1") as worker:  # Or a late runner would pass for growth.
         load, began = _load(site.app), time.monotonic()
         for number in range(1, _SAMPLES + 1):
             while time.monotonic() < began + seconds * number / _SAMPLES:

@@ -6,6 +6,7 @@ import sys
 import time
 from argparse import Namespace
 from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 
 from fastapi.testclient import TestClient
@@ -13,7 +14,7 @@ from fastapi.testclient import TestClient
 from benchmarks import report, timing
 from benchmarks.growth import statements
 from benchmarks.growth.seeding import Seeder
-from benchmarks.growth.site import Site
+from benchmarks.growth.site import Site, kept_site
 from benchmarks.marks import Marks
 from tenure._features.monitoring.doctor import examine
 from tenure.web import Principal, create_app
@@ -23,39 +24,53 @@ _SMALL = 10_000
 
 
 def measure(site: Site, options: Namespace) -> object:
-    small, big = min(_SMALL, options.rows), options.rows
-    sizes = sorted({(small, small), (big, big), (options.times * big, big)})
-    seeder = Seeder(site)
-    figures: dict[str, list[float]] = {}
-    for finished, pending in sizes:
-        print(f"Seeding {finished:,} finished and {pending:,} pending runs", file=sys.stderr)
-        seeder.top_up("completed", finished)
-        seeder.top_up("pending", pending)
-        seeder.settle()
-        for name, call in _calls(site).items():
-            figures.setdefault(name, []).append(_median_ms(call))
-        drains = []
-        for _ in range(3):
-            drains.append(_drain(site, small))
-            seeder.undo_drain(pending)
-        figures.setdefault(f"drain {small:,}", []).append(statistics.median(drains))
-    header = [f"{finished:,} finished, {pending:,} pending" for finished, pending in sizes]
-    print(report.table(["ms", *header, f"Within {LIMIT}"], map(_cells, figures.items())))
-    return {"sizes": sizes, "ms": figures, "full_scans": _check_plans(site, small)}
+    small = min(_SMALL, options.rows)
+    sizes = [(small, small), (options.times * options.rows, options.rows)]
+    with ExitStack() as stack:
+        big = site
+        if options.kept:
+            kept = kept_site(site.kind, options.kept, durable=not options.seed_only)
+            big = stack.enter_context(kept)
+        if options.seed_only:
+            _seed(big, *sizes[1])
+            return sizes[1]
+        before, _ = _time(site, *sizes[0], small)
+        after, ids = _time(big, *sizes[1], small)
+        header = [f"{finished:,} finished, {pending:,} pending" for finished, pending in sizes]
+        rows = (_cells(name, ms, after[name]) for name, ms in before.items())
+        print(report.table(["ms", *header, f"Within {LIMIT}"], rows))
+        return {"sizes": sizes, "ms": [before, after], "full_scans": _check_plans(big, ids, small)}
 
 
-def _cells(figure: tuple[str, list[float]]) -> list[str]:
-    name, (first, *later) = figure
-    verdict = "" if not later else "met" if max(later) <= LIMIT * first else "missed"
-    return [name, f"{first:.2f}", *(f"{ms:.2f} ({ms / first:.2f})" for ms in later), verdict]
+def _seed(site: Site, finished: int, pending: int) -> Seeder:
+    began, seeder = time.monotonic(), Seeder(site)
+    seeder.fill(finished, pending)
+    took = time.monotonic() - began
+    print(f"{finished:,} finished and {pending:,} pending runs in {took:.0f} s", file=sys.stderr)
+    return seeder
 
 
-def _calls(site: Site) -> dict[str, Callable[[], object]]:
+def _time(
+    site: Site, finished: int, pending: int, drain: int
+) -> tuple[dict[str, float], list[str]]:
+    """Milliseconds for each operation, and the ids of some of the finished runs."""
+    seeder, drains = _seed(site, finished, pending), []
+    ids = seeder.some_ids()
+    figures = {name: _median_ms(call) for name, call in _calls(site, ids).items()}
+    for _ in range(3):
+        drains.append(_drain(site, drain))
+        seeder.undo_drain(pending)
+    return figures | {f"drain {drain:,}": statistics.median(drains)}, ids
+
+
+def _cells(name: str, before: float, after: float) -> list[str]:
+    verdict = "met" if after <= LIMIT * before else "missed"
+    return [name, f"{before:.2f}", f"{after:.2f} ({after / before:.2f})", verdict]
+
+
+def _calls(site: Site, ids: list[str]) -> dict[str, Callable[[], object]]:
     app = site.app
     panel = TestClient(create_app(app, authenticate=lambda _: Principal("bench", True), rate=None))
-    # From all over the table, so that few of them are in the cache.
-    ids = [id for (id,) in site.sql("SELECT id FROM tenure_runs WHERE id LIKE '%7f____________'")]
-    ids = ids or [run.id for run in app.runs()]
     return {
         "get": lambda: app.get(random.choice(ids)),
         "overview": lambda: panel.get("/", headers={"Accept": "text/html"}).raise_for_status(),
@@ -67,7 +82,7 @@ def _calls(site: Site) -> dict[str, Callable[[], object]]:
 def _median_ms(call: Callable[[], object]) -> float:
     call()
     times: list[float] = []
-    while len(times) < 5 or (len(times) < 300 and sum(times) < 1):
+    while len(times) < 5 or (len(times) < 300 and sum(times) < 0.5):
         began = time.monotonic()
         call()
         times.append(time.monotonic() - began)
@@ -87,9 +102,9 @@ def _drain(site: Site, size: int, log: Path | None = None) -> float:
     return (max(marks.times) - min(marks.times)) * 1000
 
 
-def _check_plans(site: Site, size: int) -> list[str]:
+def _check_plans(site: Site, ids: list[str], size: int) -> list[str]:
     logs = {}
-    for name, call in _calls(site).items():
+    for name, call in _calls(site, ids).items():
         site.app.close()
         with statements.log_to(logs.setdefault(name, site.folder / f"{name}.log")):
             call()

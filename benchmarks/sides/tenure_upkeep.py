@@ -45,15 +45,15 @@ def _reporting(count: int) -> Iterator[None]:
     site.start_all([reporting], count)
     with running([*site.wide_worker, "--drain", "0"]):
         marks.wait()
-        time.sleep(2)
+        time.sleep(1)
         yield
     marks.check()
 
 
 def _staleness(count: int | None, size: int) -> float:
-    """The most by which the stored time of any run lags, over five seconds."""
+    """The most by which the stored time of any run lags, over two seconds."""
     with _reporting(count or size):
-        lags, stop = [], time.monotonic() + 5
+        lags, stop = [], time.monotonic() + 2
         while time.monotonic() < stop:
             lags.append(float(site.value(_STALEST)))
     return max(lags) * size
