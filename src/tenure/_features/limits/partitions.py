@@ -228,7 +228,9 @@ class Search:
         depth = min(2 * self.want // max(len(ring), 1), self.want) + 1
         found = _probe(db, [Probe(depth, self.lane, *at) for at in ring])
         for position, rows in zip(ring, found, strict=True):
-            self._runs[position] = [row for row in rows if (row.rank, row.partition_key) == position]
+            self._runs[position] = [
+                row for row in rows if (row.rank, row.partition_key) == position
+            ]
             if len(self._runs[position]) < depth:
                 self._whole.add(position)
             if not self._runs[position]:

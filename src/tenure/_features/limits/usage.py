@@ -106,7 +106,9 @@ class Usage:
             self.expect_room(at)
             return 0
         admitted = self._admitted[self._counter(limit, value), bool(limit.rate)]
-        room = limit.rate[0] - self.count(limit, value).taken - admitted if limit.rate else sys.maxsize
+        room = (
+            limit.rate[0] - self.count(limit, value).taken - admitted if limit.rate else sys.maxsize
+        )
         if limit.concurrency:
             room = min(room, limit.concurrency - self.running(limit, value) - admitted)
         return max(room, 0)
