@@ -224,6 +224,15 @@ ROWS = {
         0.8,
         "ms",
     ),
+    "full-accounts": _row(
+        "A claim beside accounts that are all at their rate",
+        10_000,
+        "tenure_accounts.beside_many_full",
+        "10 accounts",
+        "tenure_accounts.beside_10_full",
+        0.8,
+        "ms",
+    ),
     "full-account": _row(
         "A claim beside the backlog of an account at its rate",
         100_000,

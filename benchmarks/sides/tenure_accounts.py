@@ -20,14 +20,21 @@ def call(ctx: tenure.Context, account: int) -> None:
     pass
 
 
-def _claims(accounts: list[int], used_before: int, *, newcomers: bool) -> float:
+@app.job(limits=[app.limit("hourly", rate="1/hour", per="{account}")])
+def report(ctx: tenure.Context, account: int) -> None:
+    pass
+
+
+def _claims(
+    accounts: list[int], used_before: int, *, newcomers: bool, job: tenure.Job = call
+) -> float:
     """The median time to claim two runs, of these accounts or else of two that have just come."""
     app.migrate()
     for batch in timing.batches(len(accounts)):
-        call.start_many([{"account": accounts[n]} for n in batch])
+        job.start_many([{"account": accounts[n]} for n in batch])
     claimer = Claimer(app._runtime.database, "bench")
-    limits = app._runtime.registry.limits_by_job()["call"]
-    lane = Lane(lane_of("call", "default"), "call", "default", True, 0, limits)
+    limits = app._runtime.registry.limits_by_job()[job.name]
+    lane = Lane(lane_of(job.name, "default"), job.name, "default", True, 0, limits)
 
     def take(slots: int) -> int:
         return sum(map(len, claimer.fill({lane.number: lane}, slots)))
@@ -38,7 +45,7 @@ def _claims(accounts: list[int], used_before: int, *, newcomers: bool) -> float:
     times = []
     for n in range(1, 101):
         if newcomers:
-            call.start_many([{"account": 2 * n}, {"account": 2 * n + 1}])
+            job.start_many([{"account": -2 * n}, {"account": 1 - 2 * n}])
         began = time.monotonic()
         if take(2) != 2:
             raise RuntimeError("A claim did not find the two runs that had room.")
@@ -47,12 +54,21 @@ def _claims(accounts: list[int], used_before: int, *, newcomers: bool) -> float:
 
 
 def among_many(size: int) -> float:
-    """Every account has used its rate, and has runs due."""
+    """Every account has used some of its rate, and has runs due."""
     return _claims([*range(size)] * 2 + [*range(10)] * 20, size, newcomers=False) * size
 
 
 def among_10(size: int) -> float:
     return _claims([*range(10)] * 100, 10, newcomers=False) * size
+
+
+def beside_many_full(size: int) -> float:
+    """Every account is at its limit, with ten runs due."""
+    return _claims([*range(size)] * 11, size, newcomers=True, job=report) * size
+
+
+def beside_10_full(size: int) -> float:
+    return _claims([*range(10)] * 11, 10, newcomers=True, job=report) * size
 
 
 def beside_a_backlog(size: int) -> float:

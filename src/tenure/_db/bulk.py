@@ -17,11 +17,9 @@ def insert(
 ) -> None:
     """Every row must name the same columns. Those in `shared` have one value for all."""
     if len(rows) > 1 and db.dialect.writable_ctes:
-        if db.dialect.cipher is not None:
-            rows = [{name: db.seal(table.c[name], row[name]) for name in row} for row in rows]
         db.change(
             _insert_from_json(db.dialect, table, tuple(rows[0]), tuple(shared)),
-            rows=compact(rows),
+            rows=compact(db.seal_rows(table, rows)),
             **{f"all_{name}": value for name, value in shared.items()},
         )
     else:

@@ -190,6 +190,13 @@ class StoreConnection:
         """`value` as `column` stores it. Call this only for a value that is packed with others."""
         return self._sealed(column_of(column), value)
 
+    def seal_rows(self, table: sa.Table, rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        """Likewise for rows that all name the same columns."""
+        for name in rows[0] if self.dialect.cipher is not None else ():
+            if column := column_of(table.c[name]):
+                rows = [{**row, name: self._sealed(column, row[name])} for row in rows]
+        return rows
+
     def require_room(self, value: str | None) -> None:
         """A server answers an oversized statement by hanging up, which would pass for an outage."""
         limit = self.dialect.statement_limit - 8000

@@ -92,7 +92,10 @@ class Keyring:
         return value
 
     def open(self, column: str, stored: AnyStr) -> AnyStr:
+        key = self._first
         try:
+            if key and isinstance(stored, str) and stored.startswith(key.head):
+                return key.open(column, stored)  # Nearly every value, so it skips the search.
             return self.open_strictly(column, stored)
         except (MissingKey, Damaged) as error:
             spared = _READ_IN_BULK if isinstance(error, Damaged) else _IN_EVERY_ROW

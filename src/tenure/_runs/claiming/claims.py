@@ -37,6 +37,7 @@ _OFFERED = (*lanes.ORDER, runs.c.partition_key)
 _PAYLOADS = {
     name: of for name in Claim._fields if name in runs.c and (of := column_of(runs.c[name]))
 }
+_PAYLOAD_FIELDS = [(Claim._fields.index(name), of) for name, of in _PAYLOADS.items()]
 
 Shares = Mapping[Lane, int]
 """How many runs to take from each lane, best lane first."""
@@ -117,12 +118,11 @@ class Claimer:
         cipher, opened, refused = cipher or self._database.keyring, [], []
         for claim in claims:
             try:
-                stored = {name: getattr(claim, name) for name in _PAYLOADS}
-                plain: dict[str, Any] = {
-                    name: value and cipher.open(_PAYLOADS[name], value)
-                    for name, value in stored.items()
-                }
-                opened.append(claim._replace(**plain))
+                fields: list[Any] = list(claim)
+                for index, column in _PAYLOAD_FIELDS:
+                    if fields[index]:
+                        fields[index] = cipher.open(column, fields[index])
+                opened.append(tuple.__new__(Claim, fields))
             except MissingKey:
                 # With no message, since this process may have no key to seal one with.
                 outcome = AttemptOutcome("released", "missing_key", delay=MISSING_KEY_DELAY)

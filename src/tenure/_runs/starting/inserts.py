@@ -63,8 +63,7 @@ def insert(db: StoreConnection, request: StartRequest, *, in_line: bool = False)
 
 def _joined(db: StoreConnection, items: list[dict[str, Any]]) -> dict[str, str]:
     """Each column as one string, which costs both sides far less than an array or JSON."""
-    if db.dialect.cipher is not None:
-        items = [{name: db.seal(runs.c[name], item[name]) for name in item} for item in items]
+    items = db.seal_rows(runs, items)
     # Only a key can hold a line break.
     separator = f"<{os.urandom(16).hex()}>" if "key" in items[0] else "\n"
     columns = {name: separator.join([item[name] for item in items]) for name in items[0]}
