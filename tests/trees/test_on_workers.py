@@ -117,3 +117,12 @@ def test_a_parent_that_stays_in_the_only_slot_soon_makes_room_for_its_child(site
     run = site.load("family.py", "patient.py", flavour="sync").calls.start(2)
     site.work("--shared", 1)
     assert (run.result(), run.refresh().attempt) == ([0, 1], 3)
+
+
+@pytest.mark.parametrize("job", ["calls", "calls_in_a_stage"])
+def test_a_parent_spends_no_budget_on_staying(site, job):
+    jobs = site.load("family.py", "patient.py", flavour="sync")
+    run = getattr(jobs, job).using(budget=600 if job == "calls" else None).start(4)
+    site.work()
+    assert run.result() == [0, 1, 4, 9]
+    assert run.refresh().attempt == 5

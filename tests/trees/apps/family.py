@@ -23,6 +23,12 @@ async def calls(ctx, last: int) -> list[int]:
 
 
 @resumable
+async def calls_in_a_stage(ctx, last: int) -> list[int]:
+    async with ctx.stage("squares", budget=600):
+        return [await ctx.call(f"square:{n}", square, n) for n in range(last)]
+
+
+@resumable
 async def joins(ctx, last: int) -> list[str]:
     runs = []
     for n in range(last):

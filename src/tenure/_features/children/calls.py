@@ -259,6 +259,9 @@ class Children(Extension):
         attempt, expected = self._attempt, max(self._last_took, 0.002)
         if not attempt.host.is_shared or expected > attempt.runtime.clock.intervals.quick_child:
             return None
+        stage_ends = math.inf if attempt.stages is None else attempt.stages.deadline
+        if attempt.claim.budget is not None or stage_ends < math.inf:
+            return None  # Many short stays would use up a budget, which a wait does not.
         attempt.host.send(AwaitsChild(attempt.id, job.name, job.shared["queue"]))
         give_up = attempt.now() + 3 * expected
         attempt.pause(expected / 2)
