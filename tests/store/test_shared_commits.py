@@ -5,8 +5,11 @@ import asyncio
 import pytest
 import sqlalchemy as sa
 
+import tenure
+from tenure._attempt.journal import shared_commits
 from tenure._db.errors import Outage
 from tenure._runs import records
+from tests.privacy.support import NEW
 from tests.support.site import PATIENCE, until
 
 pytestmark = [pytest.mark.contract, pytest.mark.databases("sqlite", "postgres")]
@@ -46,6 +49,17 @@ def test_records_that_come_during_a_commit_share_the_next_and_come_back_unchange
     assert (run.result(), calls) == (TEXTS, list(range(len(TEXTS))))
     # The first step is alone, and the longest value is written by itself.
     assert [len(names) for names in commits[:2]] == [1, len(TEXTS) - 2]
+
+
+def test_sealed_records_share_a_commit(sandbox, commits, monkeypatch):
+    sandbox.open(tenure.App(encryption_keys=[NEW]))
+    save, alone = records.save, []
+    monkeypatch.setattr(
+        records, "save", lambda *all, **kw: alone.append(not kw) or save(*all, **kw)
+    )
+    assert sandbox.run(gathering(sandbox, [])).result() == TEXTS
+    assert (len(commits[1]), alone.count(True)) == (len(TEXTS) - 2, 1)
+    assert "slash" not in str(sandbox.sql("SELECT value FROM tenure_records"))
 
 
 def test_after_a_failed_shared_commit_each_job_writes_its_own(sandbox, monkeypatch):
@@ -94,3 +108,23 @@ def test_a_locked_run_holds_up_no_other_and_a_lost_one_records_nothing(site, fla
     until(lambda: lost.refresh().status == "completed")
     written = site.sql("SELECT DISTINCT attempt FROM tenure_records WHERE run_id = :id", id=lost.id)
     assert [attempt for (attempt,) in written] == [lost.refresh().attempt]
+
+
+def test_a_step_on_the_leaders_own_thread_does_not_wait_for_it(sandbox, monkeypatch):
+    """As in a signal's handler, or in a greenlet where gevent has not patched threads."""
+    interruptions, write = [], shared_commits._write
+
+    def interrupted(*details):
+        while interruptions:
+            interruptions.pop()()
+        return write(*details)
+
+    monkeypatch.setattr(shared_commits, "_write", interrupted)
+
+    @sandbox.app.job(on_interrupt="resume")
+    def job(ctx):
+        found = []
+        interruptions.append(lambda: found.append(ctx.step("second", lambda: 2)))
+        return [ctx.step("first", lambda: 1), *found]
+
+    assert sandbox.run(job).result() == [1, 2]

@@ -72,8 +72,10 @@ class AsyncAdapter(EngineAdapter):
 class AsyncGate(Gate):
     """For tasks of one event loop."""
 
-    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
-        self._opened: asyncio.Future[None] = loop.create_future()
+    blocks_thread = False
+
+    def __init__(self) -> None:
+        self._opened: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
     def wait(self) -> None:
         await_only(shield(self._opened))
@@ -267,13 +269,10 @@ class AsyncAttempt(Attempt):
         return AsyncOrder(self, self._loop)
 
     def peers(self) -> object:
-        return self._loop if self._on_the_loop() else super().peers()
+        return running_loop() if in_greenlet() else super().peers()
 
     def new_gate(self) -> Gate:
-        return AsyncGate(self._loop) if self._on_the_loop() else super().new_gate()
-
-    def _on_the_loop(self) -> bool:
-        return in_greenlet() and running_loop() is self._loop
+        return AsyncGate() if in_greenlet() else super().new_gate()
 
     def on_own_task(self) -> bool:
         return asyncio.current_task() is self.task

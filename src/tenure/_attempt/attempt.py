@@ -109,6 +109,8 @@ class Host(Protocol):
 class Gate:
     """Lets one caller wait until another opens it. Nothing breaks the wait off."""
 
+    blocks_thread = True
+
     def __init__(self) -> None:
         self._closed = threading.Lock()
         self._closed.acquire()

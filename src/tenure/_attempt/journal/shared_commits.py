@@ -44,6 +44,7 @@ class _Entry:
 
     def __init__(self, record: NewRecord) -> None:
         self.record = record
+        self.thread = threading.get_ident()
 
 
 class _Queue:
@@ -63,6 +64,8 @@ class _Queue:
                     self._leader = entry
                 else:
                     entry.gate = attempt.new_gate()
+                    if entry.gate.blocks_thread and entry.thread == self._leader.thread:
+                        return False  # A signal's handler or a greenlet would wait for itself.
                     self._waiting.append(entry)
             if entry.gate is not None:
                 entry.gate.wait()
