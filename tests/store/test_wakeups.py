@@ -3,11 +3,13 @@
 import os
 import subprocess
 import sys
+import textwrap
 from contextlib import closing
 
 import pytest
 
 import tenure
+from tenure._db import wakeups
 from tests.support.proxy import Proxy
 from tests.support.site import PATIENCE, until
 
@@ -68,20 +70,100 @@ def test_a_process_does_not_hear_itself(app):
     assert (len(payloads), database.announcer.heard([*payloads, "not ours", "[1]"])) == (1, [])
 
 
+SCRIPT = """
+import atexit, os, sys, threading, tenure
+app = tenure.App()
+work = app.job(name="work")(lambda ctx: None)
+"""
+
+
+def script(app, text):
+    url = app.engine.url.render_as_string(hide_password=False)
+    return subprocess.Popen(
+        [sys.executable, "-c", SCRIPT + textwrap.dedent(text)],
+        env=os.environ | {"TENURE_DATABASE_URL": url},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+    )
+
+
 def test_a_script_announces_its_last_start_and_waits_for_no_open_transaction(app, hear):
-    script = """if True:
-        import tenure
-        app = tenure.App()
-        work = app.job(name="work")(lambda ctx: None)
+    text = """
         db = app.engine.connect()
         db.exec_driver_sql("SELECT 1")
         work.using(connection=db, queue="never").start()
         work.start()
     """
-    url = app.engine.url.render_as_string(hide_password=False)
-    environment = os.environ | {"TENURE_DATABASE_URL": url}
-    subprocess.run([sys.executable, "-c", script], env=environment, check=True, timeout=25)
+    with script(app, text) as process:
+        assert process.wait(25) == 0
     until(lambda: NEW_RUN in hear(0.1))
+
+
+@pytest.mark.parametrize("end", ["", "app.close()"])
+def test_starts_that_keep_coming_hold_up_no_exit(app, end):
+    text = f"""
+        announcer = app._runtime.database.announcer
+        send = announcer._send
+
+        def send_during_a_start(db):
+            send(db)
+            announcer.announce([("work", "default", True)])
+
+        announcer._send = send_during_a_start
+        work.start()
+        {end}
+    """
+    with script(app, text) as process:
+        try:
+            assert process.wait(PATIENCE) == 0
+        finally:
+            process.kill()
+
+
+def test_a_start_in_an_exit_handler_is_announced(app, hear):
+    with script(app, "atexit.register(work.start)") as process:
+        assert process.wait(PATIENCE) == 0
+    assert hear(1) == [NEW_RUN]
+
+
+def test_a_process_that_exits_as_a_runner_does_announces_its_last_start(app, hear):
+    text = """
+        from tenure._util.python_insides import run_exit_handlers
+        work.start()
+        run_exit_handlers()
+        os._exit(0)
+    """
+    with script(app, text) as process:
+        assert process.wait(PATIENCE) == 0
+    assert hear(1) == [NEW_RUN]
+
+
+def test_a_program_that_outlives_its_main_thread_still_waits_for_commits(app, hear):
+    text = """
+        def serve():
+            threading.main_thread().join()
+            with app.engine.begin() as db:
+                work.using(connection=db).start()
+                print("started", flush=True)
+                sys.stdin.read()
+
+        app.runs()
+        threading.Thread(target=serve).start()
+    """
+    with script(app, text) as process:
+        assert (process.stdout.readline(), hear(0.2)) == (b"started\n", [])
+    assert hear() == [NEW_RUN]
+
+
+def test_a_transaction_is_watched_from_its_latest_start(app, hear, monkeypatch):
+    now = [0]
+    monkeypatch.setattr(wakeups, "monotonic", lambda: now[0])
+    with app.engine.begin() as db:
+        for now[0] in (0, 29):
+            app.jobs["work"].using(connection=db).start()
+        now[0] = 31
+        assert hear(0.4) == []
+    assert hear() == [NEW_RUN]
 
 
 def test_a_failed_announcement_is_logged_and_later_ones_are_sent(migrated_database, hear, caplog):

@@ -9,6 +9,7 @@ A wake-up only saves time. If one is lost, a worker finds the run in its next su
 
 from __future__ import annotations
 
+import atexit
 import json
 import os
 import threading
@@ -32,7 +33,8 @@ _BUSY_GAP = 0.025
 _LONGEST_GAP = 0.25
 """Between two looks at a caller's transaction."""
 _GIVE_UP = 30.0
-"""Seconds for which a caller's transaction is watched."""
+"""Seconds for which a caller's transaction is watched, after Tenure's last work in it."""
+_THREAD_NAME = "tenure-announcer"
 
 
 class _Uncommitted(NamedTuple):
@@ -56,7 +58,7 @@ class Announcer:
         """By the id of a caller's transaction. Only the server can tell when that has ended."""
         self._thread: threading.Thread | None = None
         self._interrupt = threading.Event()
-        self._in_long_gap = False
+        self._in_long_gap = self._finishing = False
         self._calls = 0
         """Of `announce`, since the thread's last round."""
 
@@ -67,15 +69,18 @@ class Announcer:
             if transaction is None:
                 self._committed.update(wakeups)
             else:
-                watched = _Uncommitted(monotonic(), set())
-                self._uncommitted.setdefault(transaction, watched).wakeups.update(wakeups)
+                earlier = self._uncommitted.get(transaction)
+                together = {*wakeups, *(earlier.wakeups if earlier else ())}
+                self._uncommitted[transaction] = _Uncommitted(monotonic(), together)
             if self._thread is not None:
                 if self._in_long_gap:
                     self._interrupt.set()
                 return
             # Not a daemon, so that a script whose last line is a start still announces it.
-            thread = threading.Thread(target=self._run, name="tenure-announcer", daemon=False)
-            self._thread = thread
+            thread = threading.Thread(target=self._run, name=_THREAD_NAME, daemon=False)
+            self._thread, self._finishing = thread, False
+        if _exiting():  # In an exit handler, Python no longer waits for threads.
+            return self._run()
         try:
             thread.start()
         except RuntimeError as error:
@@ -97,8 +102,7 @@ class Announcer:
     def finish(self) -> None:
         """Sends what is left, without waiting for any caller's transaction."""
         with self._lock:
-            thread = self._thread
-            self._stop_watching(list(self._uncommitted))
+            thread, self._finishing = self._thread, True
             self._interrupt.set()
         if thread is not None and thread.is_alive():
             thread.join()
@@ -115,7 +119,7 @@ class Announcer:
                 # A caller that waits for each run makes one call in any gap, and is no stream.
                 is_stream, self._calls = 0 < gap <= self._calls * _GAP, 0
                 gap = min(2 * gap, _BUSY_GAP) if is_stream else _GAP
-                if not threading.main_thread().is_alive():  # The process is exiting.
+                if last := self._finishing or _exiting():
                     self._stop_watching(list(self._uncommitted))
             try:
                 self._database.inspect(self._send)
@@ -124,6 +128,9 @@ class Announcer:
                 warn_sparingly("Workers will find some new runs only by polling. %s", cause)
                 with self._lock:
                     self._committed, self._uncommitted = set(), {}
+            if last:  # Threads that go on starting runs must not hold up the end.
+                self._thread = None
+                return
             self._interrupt.wait(self._lengthened(gap))
 
     def _lengthened(self, gap: float) -> float:
@@ -154,6 +161,14 @@ class Announcer:
                 self._committed |= each.wakeups
 
 
+def _exiting() -> bool:
+    """Whether only announcers keep the process alive. A program may outlive its main thread."""
+    return not threading.main_thread().is_alive() and not any(
+        each.is_alive() and not each.daemon and each.name != _THREAD_NAME
+        for each in threading.enumerate()
+    )
+
+
 @built_once
 def _notify(dialect: Dialect) -> sa.Executable:
     lines = sa.func.string_to_array(text_param("payloads"), sa.func.chr(sa.text("10")))
@@ -169,3 +184,10 @@ def _after_fork() -> None:
 
 
 os.register_at_fork(after_in_child=_after_fork)
+
+
+@atexit.register
+def _finish_all() -> None:
+    """A runner calls its exit handlers, but waits for no thread."""
+    for announcer in list(_announcers):
+        announcer.finish()
