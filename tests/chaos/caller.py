@@ -130,6 +130,9 @@ class Caller:
 
     def orders(self):
         jobs, rng = (decisions.order, decisions.shared_order), self._rng
+        begun = [run for run in self.active if run.job.endswith("order") and run.attempt]
+        if begun and rng.random() < 0.3:
+            rng.choice(begun).cancel(by="user", force=rng.random() < 0.3)
         if self._fewer(4, *jobs):
             self._start(
                 rng.choice(jobs).using(deadline=rng.choice([None, None, None, rng.uniform(1, 4)])),
@@ -201,7 +204,8 @@ class Caller:
         if run.status == "cancelled":
             if run.job not in NEVER_RERUN:
                 run.rerun(by="operator", resume=True)
-        elif roll < 0.09 and run.job != "slow":
+        # A subscription may have strayed since the look, and resuming it would accept that.
+        elif roll < 0.09 and run.job not in ("slow", "subscribe"):
             run.recover("resume", by="operator", force=True)
         else:
             run.cancel(by="user", force=self._rng.random() < 0.3)

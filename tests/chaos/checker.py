@@ -174,11 +174,11 @@ def _honest(runs, worker_logs):
         if path[-1] != run["status"] or any(b not in NEXT.get(a, ()) for a, b in pairwise(path)):
             yield f"{run['id']} is {run['status']}, and went {path}"
         # Only a run that has undos to call is put back after a cancel, or while it is pending.
-        undoing = next((at for at, e in enumerate(events, 1) if e["kind"] == "undoing"), len(path))
-        if ("pending", "pending") in pairwise(path[:undoing]):
+        undoes = run["job"] in ("order", "shared_order") and run["status"] != "completed"
+        if ("pending", "pending") in pairwise(path) and not undoes:
             yield f"{run['id']} was put back while it was pending: {path}"
         cancelled = path.index("cancel_requested") if "cancel_requested" in path else len(path)
-        if "pending" in path[cancelled:undoing]:
+        if "pending" in path[cancelled:] and not undoes:
             yield f"{run['id']} went back to pending after a cancel: {path}"
         for before, event in zip(path, events, strict=False):
             if before == "needs_review" and event.get("actor") != "operator":

@@ -130,9 +130,9 @@ class Keys:
             self.rekeying = self._fleet.spawn("rekey", command, self._proxy and self._proxy.url)
             while self.rekeying.alive:
                 yield True
-            finished = self.rekeying.process.returncode == 0
-            self.rekeys["finished" if finished else "cut short"] += 1
-            if finished:
+            code = self.rekeying.process.returncode
+            self.rekeys[f"cut short with status {code}" if code else "finished"] += 1
+            if not code:
                 return
             yield from pause(1)
 
