@@ -203,7 +203,8 @@ def test_tiles_locks_and_workers_lead_to_their_runs(sandbox, jobs, web, tab):
         tab.get_by_role("link", name="Running 1").click()
         assert listed(tab) == [stopping.id]
         visit(tab, web, "/")
-        tab.get_by_role("link", name="Failed or timed out 2").click()
+        expect(tab.locator("#tiles .failed b")).to_have_text("2")
+        tab.get_by_role("link", name="2 not yet rerun").click()
         expect(tab.locator("#groups .badge")).to_have_text(["1 run", "1 run"])
         visit(tab, web, "/locks")
         tab.locator("tr", has_text="nightly").get_by_role("link").click()
