@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import textwrap
+import time
 from contextlib import closing
 
 import pytest
@@ -31,7 +32,15 @@ def hear(migrated_database):
     with closing(tenure.App(migrated_database.url)) as listener:
         database = listener._runtime.database
         with closing(database.dialect.presence(database, "worker")) as presence:
-            yield lambda seconds=PATIENCE: database.announcer.heard(presence.wait(seconds))
+
+            def hear(seconds=PATIENCE):
+                # One `wait` ends at the listener's next ping, which may be due already.
+                give_up = time.monotonic() + seconds
+                while not (payloads := presence.wait(0.05)) and time.monotonic() < give_up:
+                    pass
+                return database.announcer.heard(payloads)
+
+            yield hear
 
 
 def test_the_commit_of_a_start_does_not_notify(migrated_database, hear, monkeypatch):
@@ -77,24 +86,25 @@ work = app.job(name="work")(lambda ctx: None)
 """
 
 
-def script(app, text):
+def script(app, text, before=""):
     url = app.engine.url.render_as_string(hide_password=False)
     return subprocess.Popen(
-        [sys.executable, "-c", SCRIPT + textwrap.dedent(text)],
+        [sys.executable, "-c", before + SCRIPT + textwrap.dedent(text)],
         env=os.environ | {"TENURE_DATABASE_URL": url},
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
     )
 
 
-def test_a_script_announces_its_last_start_and_waits_for_no_open_transaction(app, hear):
+@pytest.mark.parametrize("patch", ["", "from gevent import monkey; monkey.patch_all()"])
+def test_a_script_announces_its_last_start_and_waits_for_no_open_transaction(app, hear, patch):
     text = """
         db = app.engine.connect()
         db.exec_driver_sql("SELECT 1")
         work.using(connection=db, queue="never").start()
         work.start()
     """
-    with script(app, text) as process:
+    with script(app, text, patch) as process:
         assert process.wait(25) == 0
     until(lambda: NEW_RUN in hear(0.1))
 
