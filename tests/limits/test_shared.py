@@ -15,7 +15,7 @@ from tenure._db.database import QueryOptions
 from tenure._db.schema import limit_starts
 from tenure._features.limits import counters, partitions
 from tenure._features.limits.throttling import _take
-from tenure._features.monitoring import diagnoses, doctor, limit_use
+from tenure._features.monitoring import doctor, limit_use
 from tenure._features.remote import published
 from tenure._model import limits
 from tenure._model.start_request import lane_of
@@ -335,8 +335,8 @@ def test_values_are_stored_as_digests_and_then_forgotten(sandbox):
 def test_show_doctor_and_the_listing_name_the_limit(sandbox, monkeypatch):
     # The stand-in for a worker holds no presence lock, and would be taken for lost.
     monkeypatch.setattr(
-        diagnoses,
-        "live_workers",
+        workers,
+        "live",
         lambda db: [replace(each, lost=False) for each in workers.statuses(db, healthy_for=1)],
     )
     app = sandbox.app
