@@ -99,7 +99,7 @@ def test_every_route_against_every_caller(site, serve):
         action = "pause" if path.startswith("/schedules") else "cancel"
         path = path.format(id=run.id, job="private", name="panel.css", action=action)
         if path.startswith("/failures/"):
-            path += "?job=private&kind=KeyError"
+            path += "?job=private&kind=KeyError&do=rerun"
         if method == "POST" and not path.startswith("/api/"):
             response = submit(
                 client, path if "?" in path else f"{path}?queue=default&id=none", **body
