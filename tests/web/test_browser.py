@@ -115,6 +115,7 @@ def an_order(sandbox, jobs):
     @jobs.app.job(on_interrupt="resume", limits=[per_shop])
     def order(ctx, shop: str):
         ctx.step("greet", lambda: ctx.emit(NASTY))
+        ctx.step("slow down", lambda: ctx.pause_limit(per_shop, 3000))
         ctx.effect("charge", lambda key: 7, undo=lambda key, result: None)
         ctx.emit({"heard": ctx.receive("question")})
         ctx.wait_for("packed")
@@ -162,7 +163,6 @@ def every_page(sandbox, jobs, web, page):
     order = an_order(sandbox, jobs)
     for _ in range(2):
         order.send(NASTY)
-    jobs.app.jobs["order"].start_many([{"shop": NASTY}] * 2)
     sandbox.work()
     holder, behind = (
         jobs.sync.using(key="a", if_running="queue", delay=60).start(n) for n in (1, 2)
@@ -194,10 +194,11 @@ def every_page(sandbox, jobs, web, page):
         "start": "/start?job=ship",
     }
     with backing_up(sandbox, jobs):
+        jobs.app.jobs["order"].start_many([{"shop": NASTY}] * 2)  # Their limit is paused.
         for name, path in paths.items():
             visit(page, web, path)
             page.evaluate("document.querySelectorAll('details').forEach(d => d.open = true)")
-            assert all(page.locator(f"#{id}").count() for id in SECTIONS.get(name, ()))
+            assert [id for id in SECTIONS.get(name, ()) if not page.locator(f"#{id}").count()] == []
             yield name
     with page.expect_navigation():
         press(page, "Start")
