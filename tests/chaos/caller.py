@@ -157,7 +157,7 @@ class Caller:
         if not holders or len(holders[0].messages()) < 6:
             for way in self._rng.choices(["plain", "request_id", "committed", "rolled back"], k=5):
                 said = {"sender": f"{self._name} in {room}", "n": next(self._numbers)}
-                said["rude"] = self._rng.random() < 0.03
+                (said["tone"],) = self._rng.choices(["plain", "farewell", "rude"], [82, 15, 3])
                 self._write(about="message", way=way, answer=self._send(room, said, way), **said)
 
     def _send(self, room, said, way):

@@ -195,9 +195,9 @@ def _no_joining_the_sender():
 
 
 def _no_passing_on():
-    from tenure._db.schema import RunRow
+    from tenure._features.messages import inbox
 
-    RunRow.passes_messages_on = False
+    inbox.note_receiver = lambda db, hold: True
 
 
 def _no_new_lineage():

@@ -27,7 +27,9 @@ def chat(ctx, token: str, room: int, life: int = 0):
             write(ctx, db, said["sender"], "heard", [said["n"]])
 
         ctx.once(f"hear:{turn}", hear)
-        if said["rude"]:
+        if said["tone"] == "farewell":
+            return
+        if said["tone"] == "rude":
             raise tenure.Failure("The chat was closed.")
     ctx.once("sum up", lambda db: write(ctx, db, token, "life", [life]))
     ctx.restart(token=token, room=room, life=life + 1)

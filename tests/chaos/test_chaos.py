@@ -26,8 +26,7 @@ SEEN_AT_ONCE = {
     "record_of_an_undo": ("kill_runner", "orders", UNDONE, r"undid .*'debit', 'debit'"),
     "order_of_messages": ("cut", "messages", SAID, "came in the order"),
     "new_lineage": ("cut", "messages", SAID, "had the effect keys"),
-    "passing_on": ("cut", "messages", SAID, "completed, and kept the unread message"),
-    "withdrawal": ("cut", "exports", SAID, r"ended up with .*'one', 'one'"),
+    "withdrawal": ("cut", "exports", SAID, r"ended up with .*'one', .*'one'"),
     "silence_in_a_replay": ("cut", "exports", SAID, r"ended up with .*'begin', .*'begin'"),
     "count_of_starts": ("cut", "limits", LIMITS, "before the rate had room"),
     "count_of_holders": ("cut", "limits", LIMITS, "were held at once"),
@@ -41,6 +40,7 @@ SEEN_AT_THE_END = {
     "removal_from_the_inbox": ("messages", SAID, r"\(plain\) was accepted, and came [2-9]"),
     "request_id": ("messages", SAID, r"\(request_id\) was accepted, and came 2"),
     "joining_the_sender": ("messages", SAID, r"\(rolled back\) was refused, and came 1"),
+    "passing_on": ("messages", SAID, "completed, and kept the unread message"),
     "commit_with_the_batch": ("exports", "a file has each byte once", "the file of"),
 }
 IN_CI = ("fence", "key", "intent")
