@@ -99,6 +99,20 @@ os._exit(0)
     assert printed_by(program, tmp_path) == ["ran"]
 
 
+def test_a_thread_learns_that_the_main_thread_has_ended(tmp_path):
+    program = """
+import threading
+
+def outlive():
+    threading.main_thread().join()
+    print(python_insides.main_thread_has_ended())
+
+print(python_insides.main_thread_has_ended())
+threading.Thread(target=outlive).start()
+"""
+    assert printed_by(program, tmp_path) == ["False", "True"]
+
+
 def test_each_outermost_import_of_a_new_module_is_wrapped(tmp_path):
     for name, more in {"outer": "import inner", "inner": "", "by_name": ""}.items():
         (tmp_path / f"{name}.py").write_text(f"print(__name__)\n{more}")

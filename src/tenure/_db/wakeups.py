@@ -24,6 +24,7 @@ from tenure._db.dialects.base import Connections, Dialect, Link
 from tenure._model.values.stored_json import compact
 from tenure._util.clock import monotonic
 from tenure._util.logs import warn_sparingly
+from tenure._util.python_insides import main_thread_has_ended
 from tenure.errors import TenureError
 
 _GAP = 0.004
@@ -163,9 +164,10 @@ class Announcer:
 
 def _exiting() -> bool:
     """Whether only announcers keep the process alive. A program may outlive its main thread."""
-    return not threading.main_thread().is_alive() and not any(
+    return main_thread_has_ended() and not any(
         each.is_alive() and not each.daemon and each.name != _THREAD_NAME
         for each in threading.enumerate()
+        if each is not threading.main_thread()
     )
 
 

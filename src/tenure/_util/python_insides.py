@@ -58,6 +58,11 @@ def is_idle_in_pool(thread: threading.Thread) -> bool:
     )
 
 
+def main_thread_has_ended() -> bool:
+    """`main_thread().is_alive()` does not tell: under gevent, it stays true during the exit."""
+    return bool(threading._SHUTTING_DOWN)  # type: ignore[attr-defined]
+
+
 def run_exit_handlers() -> None:
     """For a forked process, which ends with `os._exit` and would otherwise skip them."""
     atexit._run_exitfuncs()
