@@ -17,7 +17,7 @@ from tests.compatibility.formats import (
     restore,
 )
 from tests.support.released import COMMITS
-from tests.support.site import PATIENCE
+from tests.support.site import PATIENCE, until
 
 VERSIONS = sorted(path.stem for path in FOLDER.glob("*.sql"))
 
@@ -131,7 +131,7 @@ def features_go_on(site, jobs, runs):
     for run in (runs["exported"], runs["exporting"].refresh()):
         assert [item.value for item in run.output()] == ["try 2", [0, 1], [2, 3]]
         assert files_of(run) == {"whole.txt": "ä\n", "parts.txt": "0\n1\n2\n3\n"}
-    assert [run.key for run in site.app.runs() if not run.finished_at] == ["held back"]
+    until(lambda: [run.key for run in site.app.runs() if not run.finished_at] == ["held back"])
     assert runs["held back"].refresh().attempt == 0
 
 

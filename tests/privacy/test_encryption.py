@@ -3,7 +3,6 @@
 import json
 import os
 import sys
-import time
 from unittest import mock
 
 import pytest
@@ -147,8 +146,8 @@ def test_a_process_without_keys_looks_for_one_only_when_it_stores_a_payload(apps
 
 def test_a_worker_without_keys_takes_no_old_run_once_there_is_a_key(sandbox, apps):
     run = sandbox.load("private.py").echo.start("plain")
-    apps(OLD).job(echo).start("first")
-    time.sleep(0.3)
+    lease = sandbox.app._runtime.clock.intervals.plain_text
+    apps(OLD, lease=lease).job(echo).start("first")
     sandbox.work()
     assert (run.refresh().status, run.refresh().attempt) == ("pending", 0)
 

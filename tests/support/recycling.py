@@ -61,7 +61,7 @@ class Recycler:
         name, original = spare
         threads = set(threading.enumerate())
         yield self._server.url_of(name)
-        if threads.issuperset(threading.enumerate()) and original.restore():
+        if all(map(_is_harmless, set(threading.enumerate()) - threads)) and original.restore():
             self._spare = spare
         else:
             self._server.drop_database(self._server.url_of(name))
@@ -69,6 +69,13 @@ class Recycler:
     def close(self) -> None:
         if self._spare:
             self._server.drop_database(self._server.url_of(self._spare[0]))
+
+
+def _is_harmless(thread: threading.Thread) -> bool:
+    """Two of Tenure's threads only close connections, and one ends by itself after a commit."""
+    if thread.name == "tenure-announcer":
+        thread.join(1)
+    return thread.name in ("tenure-pool", "tenure-watchdog") or thread not in threading.enumerate()
 
 
 class _OnPostgres:

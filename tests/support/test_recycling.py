@@ -40,9 +40,7 @@ def use(url, runs):
 
 
 @pytest.mark.parametrize("runs", [1, 101])
-def test_rows_tables_and_connections_are_gone(recycler, database_servers, database_kind, runs):
-    with database_servers.recycler(database_kind).lend() as other:
-        use(other, 1)  # This starts the threads that live as long as the process.
+def test_rows_tables_and_connections_are_gone(recycler, runs):
     with recycler.lend() as first:
         new = contents(first)
         use(first, runs)
