@@ -122,6 +122,8 @@ class Dialect(abc.ABC):
     """The column by which an UPDATE most quickly finds a run that its own subquery has locked."""
     deletes_may_scan: ClassVar[bool] = False
     """Whether a DELETE of several keys may read a small table whole, and wait for every row."""
+    locks_meet_new_rows: ClassVar[bool] = False
+    """Whether a locking read waits for a row that another transaction has only just inserted."""
     writable_ctes: ClassVar[bool] = False
     """Whether one statement can insert many rows and read the clock."""
     one_writer: ClassVar[bool] = False

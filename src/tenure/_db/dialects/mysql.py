@@ -141,6 +141,7 @@ class MySQL(Dialect):
     async_driver_negotiates_tls = False
     update_returning = False
     deletes_may_scan = True
+    locks_meet_new_rows = True
     seeks_in_subqueries = False
     per_run = CaseLookup()
     probes = UnionProbes()

@@ -132,7 +132,7 @@ def _oldest_of_key(dialect: Dialect, jobs: tuple[str, ...]) -> sa.Executable:
 
 def announce_sender(db: StoreConnection, run_id: str) -> None:
     """Lets `on_their_way` see the message that a caller's transaction is about to insert."""
-    if not (db.dialect.one_writer or db.dialect.deletes_may_scan):
+    if not (db.dialect.one_writer or db.dialect.locks_meet_new_rows):
         db.dialect.begin_job(db, _senders_lock(run_id))
 
 
@@ -141,12 +141,11 @@ def on_their_way(database: Database, ids: Sequence[str]) -> set[str]:
     dialect = database.dialect
     if dialect.one_writer or not ids:
         return set()
-    if not dialect.deletes_may_scan:
+    if not dialect.locks_meet_new_rows:
         held = database.read(dialect.held, {*map(_senders_lock, ids)})
         return {run_id for run_id in ids if _senders_lock(run_id) in held}
 
     def try_locking(some: Sequence[str]) -> None:
-        # InnoDB has no shared named lock, but its locking reads meet uncommitted rows.
         database.read(lambda db: db.rows(_lock_at_once(dialect), ids=dialect.pack(some)))
 
     met: list[str | None] = split_on_error(database, ids, try_locking, Busy, lambda id, _: id)
