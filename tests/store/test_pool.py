@@ -57,3 +57,10 @@ def test_closing_the_app_closes_the_reserved_connection(engine):
     engine.dispose()
     with pytest.raises(engine.dialect.loaded_dbapi.ProgrammingError, match="closed"):
         reserved.execute("SELECT 1")
+
+
+def test_a_pool_adds_nothing_to_an_applications_log(engine, caplog):
+    caplog.set_level("DEBUG")
+    engine.dispose()
+    burst(engine, 1)
+    assert caplog.messages == []

@@ -24,7 +24,7 @@ HOMES = {
     r"sqlalchemy\.util": "_util/greenlets.py",
     r"\.dispatch\.(after|before)_commit": "_attempt/transactions/sessions.py",
     r"pool\.dispatch": "_db/engines.py",
-    r"_do_get|_do_return_conn|_dec_overflow": "_db/pool.py",
+    r"_do_get|_do_return_conn|_dec_overflow|_sqla_logger_namespace": "_db/pool.py",
     r"\b_transaction_status": "_db/dialects/postgres.py",
     r"\b_read_timeout|\b_sock\b|_create_ssl_ctx": "_db/dialects/mysql.py",
     r'"_thread"': "_db/dialects/sqlite.py",

@@ -37,6 +37,8 @@ class Pool(QueuePool):
     """It must hand out the connection that was returned last, so that the others stay unused."""
 
     _pool: Any
+    # Under this module's name, each checkout would appear in Tenure's log.
+    _sqla_logger_namespace = "sqlalchemy.pool.impl.QueuePool"
 
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
