@@ -2,6 +2,7 @@
 
 import pytest
 
+from tenure._util.text import digest
 from tests.support.site import until
 
 HOUR = 3_600_000_000
@@ -28,7 +29,8 @@ def test_each_part_goes_on_its_own_clock(site, serve):
     def stored():
         tables = ("results", "diagnostics")
         rows = [{id for (id,) in site.sql(f"SELECT run_id FROM tenure_{t}")} for t in tables]
-        files = {path.name.partition("-")[0] for path in (site.folder / "files").iterdir()}
+        prefixes = {path.name.partition("-")[0] for path in (site.folder / "files").iterdir()}
+        files = {run.id for run in (a, b) if digest(run.id)[:8] in prefixes}
         return [ids & {a.id, b.id} for ids in (*rows, files)]
 
     assert stored() == [{a.id, b.id}] * 3
