@@ -176,3 +176,20 @@ def test_a_start_raises_if_its_last_statement_loses_the_callers_transaction(
             through.plain.using(connection=db).start()
     assert dropped.is_set()
     assert jobs.app.runs() == []
+
+
+@pytest.mark.contract
+@servers
+@pytest.mark.parametrize("call", ["a refused start", "a message for a free key"])
+def test_a_transaction_that_is_lost_while_a_refusal_is_undone_raises_the_loss(
+    jobs, proxy, connect, call
+):
+    through = connect(proxy.url)
+    with through.app.engine.connect() as db:
+        keyed = through.keyed.using(connection=db)
+        keyed.start("taken")
+        dropped = proxy.drop_reply(b"ROLLBACK")
+        with pytest.raises(sa.exc.DBAPIError) as raised:
+            keyed.start("taken") if call == "a refused start" else keyed.send("hi", shop="free")
+    assert (dropped.is_set(), raised.value.connection_invalidated) == (True, True)
+    assert jobs.app.runs() == []

@@ -417,13 +417,23 @@ def savepoint(db: Link) -> Iterator[None]:
     db.sql(release)
 
 
+class UndoFailed(Exception):
+    """A block failed and could not be taken back, so the caller's transaction is gone."""
+
+    def __init__(self, of_block: Exception, of_undo: Exception) -> None:
+        super().__init__()
+        self.of_block, self.of_undo = of_block, of_undo
+
+
 @contextlib.contextmanager
 def undone_by(db: Link, *statements: str) -> Iterator[None]:
     try:
         yield
-    except BaseException:
-        # If this fails, the transaction is gone already, and the first error tells the caller why.
-        with contextlib.suppress(Exception):
+    except BaseException as error:
+        try:
             for statement in statements:
                 db.sql(statement)
+        except Exception as of_undo:
+            if isinstance(error, Exception) and not isinstance(error, UndoFailed):
+                raise UndoFailed(error, of_undo) from None
         raise

@@ -31,6 +31,7 @@ from tenure._db.dialects.base import (
     readable,
     savepoint,
     sourced,
+    undone_by,
 )
 from tenure._db.dialects.batch_sql import CaseLookup, UnionProbes
 from tenure._util.clock import Clock
@@ -323,16 +324,13 @@ class MySQL(Dialect):
             ours += ", innodb_snapshot_isolation = OFF"
             theirs += ", innodb_snapshot_isolation = ON"
         db.sql(ours)
-        uncommitted = False
-        try:
+        with undone_by(db, theirs):
             alone = autocommit and not _in_transaction(db)
             with all_or_none(db, "BEGIN") if alone else savepoint(db):
                 yield
-            uncommitted = not alone
-        finally:
-            # If this fails, the connection is lost, and with it whatever was not committed.
-            with contextlib.nullcontext() if uncommitted else contextlib.suppress(Exception):
-                db.sql(theirs)
+        # If this fails, the connection is lost, and with it whatever was not committed.
+        with contextlib.suppress(Exception) if alone else contextlib.nullcontext():
+            db.sql(theirs)
 
     def try_migration_lock(self, db: Link) -> bool:
         db.sql("SET SESSION wait_timeout = 86400")

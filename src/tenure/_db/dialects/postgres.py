@@ -22,8 +22,10 @@ from tenure._db.dialects.base import (
     Home,
     Link,
     Presence,
+    all_or_none,
     on_conflict,
     readable,
+    savepoint,
 )
 from tenure._db.dialects.batch_sql import JsonLookup, LateralProbes
 from tenure._db.schema import TEXT, VERSION_TABLE
@@ -251,20 +253,10 @@ class Postgres(Dialect):
             # A tenant's role has no rights to Tenure's tables.
             ours["role"], theirs["role"] = self.home.role, role
         # A caller in autocommit has no transaction to put a savepoint in.
-        alone = outside_transaction(db.driver)
-        db.sql("BEGIN" if alone else "SAVEPOINT tenure_start")
-        try:
+        with all_or_none(db, "BEGIN") if outside_transaction(db.driver) else savepoint(db):
             _set_locally(db, ours)
             yield
-        except Exception:
-            # If this fails, the connection is lost, and the first error tells the caller why.
-            with contextlib.suppress(Exception):
-                db.sql("ROLLBACK" if alone else "ROLLBACK TO SAVEPOINT tenure_start")
-                if not alone:
-                    db.sql("RELEASE SAVEPOINT tenure_start")
-            raise
-        db.transaction_id = _set_locally(db, theirs)
-        db.sql("COMMIT" if alone else "RELEASE SAVEPOINT tenure_start")
+            db.transaction_id = _set_locally(db, theirs)
 
     def ended_transactions(self, db: Link, ids: Collection[str]) -> set[str]:
         # Not `pg_xact_status`, which may call a commit done while it still waits for a standby.

@@ -30,7 +30,6 @@ from tenure._db.dialects.base import (
     all_or_none,
     on_conflict,
     savepoint,
-    undone_by,
 )
 from tenure._db.dialects.batch_sql import JsonProbes
 from tenure._db.schema import TEXT, encryption
@@ -172,7 +171,7 @@ class SQLite(Dialect):
             together = all_or_none(db, "BEGIN IMMEDIATE")
         else:
             # The driver begins at our first write. A savepoint before that would commit by itself.
-            together = undone_by(db, "ROLLBACK")
+            together = _rolled_back_on_error(db)
         with together:
             yield
 
@@ -375,3 +374,13 @@ class _Presence(Presence):
 
     def close(self) -> None:
         self._dialect.release_lock(None, self._lock_name)
+
+
+@contextlib.contextmanager
+def _rolled_back_on_error(db: Link) -> Iterator[None]:
+    try:
+        yield
+    except BaseException:
+        if db.driver.in_transaction:
+            db.sql("ROLLBACK")
+        raise
