@@ -44,11 +44,11 @@ def _run_has(*conditions: sa.ColumnElement[bool]) -> sa.ColumnElement[bool]:
 HAS_DOUBT = _run_has(_IN_DOUBT)
 """True of the row of a run that has an effect in doubt."""
 
-_OWES_UNDO = sa.and_(
+HAS_AN_UNDO = sa.and_(
     record_rows.c.undo_role == sa.literal_column("'has_undo'"),
     record_rows.c.state != sa.literal_column("'not_applied'"),
 )
-OWES_UNDOS = _run_has(_OWES_UNDO)
+OWES_UNDOS = _run_has(HAS_AN_UNDO)
 """True of the row of a run that did, or may have done, something that has an undo."""
 
 POSITION_BY_TIME = record_rows.c.at * sa.literal_column("1024")
@@ -367,7 +367,7 @@ def _doubts(dialect: Dialect) -> sa.Executable:
 @built_once
 def _outstanding(dialect: Dialect) -> sa.Executable:
     query = sa.select(*record_rows.c["run_id", "state", "undo_role"])
-    return query.where(dialect.among(record_rows.c.run_id, "ids"), _IN_DOUBT | _OWES_UNDO)
+    return query.where(dialect.among(record_rows.c.run_id, "ids"), _IN_DOUBT | HAS_AN_UNDO)
 
 
 @built_once

@@ -75,9 +75,9 @@ def disputed(db: StoreConnection, run_id: str, limit: int, longest: int) -> list
 
 def undos(db: StoreConnection, run_id: str, limit: int) -> list[tuple[RunRecord, RunRecord | None]]:
     """The newest calls that have an undo, each with its undo's record, once that has one."""
-    has_undo = (table.c.undo_role == "has_undo") & (table.c.state != "not_applied")
-    query = _select(run_id, table.c.ordinal, 0).where(has_undo).order_by(table.c.ordinal.desc())
-    if not (calls := _described(db, run_id, db.rows(query.limit(limit)))):
+    query = _select(run_id, table.c.ordinal, 0).where(records.HAS_AN_UNDO)
+    query = query.order_by(table.c.ordinal.desc()).limit(limit)
+    if not (calls := _described(db, run_id, db.rows(query))):
         return []
     names = [UNDO_PREFIX + call.name for call in calls]
     found = _first(db, run_id, table.c.name_hash.in_([*map(digest, names)]), limit, 0)

@@ -42,4 +42,4 @@ def upgrade(changes: Changes) -> None:
     # From here on, tables have their new names.
     conversions.effect_keys(changes)
     additions.limits(changes)
-    additions.record_order(changes)
+    additions.record_indexes(changes)

@@ -134,6 +134,7 @@ def limits(changes: Changes) -> None:
     changes.add_columns("workers", text("limits"))
 
 
-def record_order(changes: Changes) -> None:
-    """An index from which a page of a run's records is read, however many the run has."""
+def record_indexes(changes: Changes) -> None:
+    """Indexes from which a page of a run's records, or its undos, is read however many it has."""
     changes.add_index("records", "order", "run_id ordinal")
+    changes.add_index("records", "undo", "run_id undo_role ordinal", where="undo_role IS NOT NULL")
