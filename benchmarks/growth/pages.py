@@ -46,6 +46,10 @@ def _seed(site: Site, size: int) -> None:
 def _time_pages(site: Site, size: int) -> dict[str, float]:
     _seed(site, size)
     (failed,) = site.app.runs(status="failed", limit=1)
+    with site.app.engine.begin() as db:  # Only a run that still has its arguments can be rerun.
+        db.execute(
+            runs.update().where(runs.c.id == failed.id).values(args="{}", keep_result=10**13)
+        )
     # Each with something that it must show, so that an empty page is not timed by mistake.
     pages = {
         "overview": ("/?hours=24", "Jobs"),
