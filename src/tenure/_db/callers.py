@@ -12,7 +12,7 @@ from sqlalchemy import Connection, Executable
 
 from tenure._db.connection import Outcome, Params, StoreConnection
 from tenure._db.database import Database
-from tenure._db.dialects.base import UndoFailed
+from tenure._db.dialects.base import RollbackFailed
 from tenure.errors import InvalidArguments
 
 
@@ -39,10 +39,10 @@ def joining(database: Database, db: StoreConnection) -> Iterator[None]:
     try:
         with db.dialect.borrowed(db):
             yield
-    except UndoFailed as failed:
+    except RollbackFailed as failed:
         # A refusal would let the caller, or Tenure itself, go on in a transaction that is gone.
         if database.fault(failed.of_block) in (None, "lock", "duplicate"):
-            raise failed.of_undo from None
+            raise failed.of_rollback from None
         raise failed.of_block from None
     except Exception as error:
         if database.fault(error) in ("lock", "duplicate"):

@@ -417,12 +417,12 @@ def savepoint(db: Link) -> Iterator[None]:
     db.sql(release)
 
 
-class UndoFailed(Exception):
+class RollbackFailed(Exception):
     """A block failed and could not be taken back, so the caller's transaction is gone."""
 
-    def __init__(self, of_block: Exception, of_undo: Exception) -> None:
+    def __init__(self, of_block: Exception, of_rollback: Exception) -> None:
         super().__init__()
-        self.of_block, self.of_undo = of_block, of_undo
+        self.of_block, self.of_rollback = of_block, of_rollback
 
 
 @contextlib.contextmanager
@@ -433,7 +433,7 @@ def undone_by(db: Link, *statements: str) -> Iterator[None]:
         try:
             for statement in statements:
                 db.sql(statement)
-        except Exception as of_undo:
-            if isinstance(error, Exception) and not isinstance(error, UndoFailed):
-                raise UndoFailed(error, of_undo) from None
+        except Exception as of_rollback:
+            if isinstance(error, Exception) and not isinstance(error, RollbackFailed):
+                raise RollbackFailed(error, of_rollback) from None
         raise
