@@ -17,17 +17,24 @@ pytestmark = [pytest.mark.contract, pytest.mark.databases("sqlite", "postgres")]
 TEXTS = ['say "hi"', "back\\slash", "é 😀 \u0000", "null", "", "line\nbreak", "x" * 5000]
 
 
-@pytest.fixture
-def commits(monkeypatch):
-    """The names in each shared commit."""
+def hold_first_commit(monkeypatch, until_queued):
+    """It lasts until that many records wait for the next. Returns the names in each commit."""
     seen, save_many = [], records.save_many
 
     def noting(db, new):
+        if not seen:
+            queues = shared_commits._queues.values
+            until(lambda: sum(len(queue._waiting) for queue in queues()) >= until_queued)
         seen.append([record.name for record in new])
         return save_many(db, new)
 
     monkeypatch.setattr(records, "save_many", noting)
     return seen
+
+
+@pytest.fixture
+def commits(monkeypatch):
+    return hold_first_commit(monkeypatch, len(TEXTS) - 2)
 
 
 def gathering(sandbox, calls):
@@ -72,7 +79,8 @@ def test_after_a_failed_shared_commit_each_job_writes_its_own(sandbox, monkeypat
     assert (run.result(), calls) == (TEXTS, list(range(len(TEXTS))))
 
 
-def test_a_task_that_is_cancelled_while_it_queues_holds_up_nobody(sandbox):
+def test_a_task_that_is_cancelled_while_it_queues_holds_up_nobody(sandbox, monkeypatch):
+    hold_first_commit(monkeypatch, 1)
     calls = []
 
     @sandbox.app.job(on_interrupt="resume")
