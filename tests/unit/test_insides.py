@@ -29,6 +29,7 @@ HOMES = {
     r"\b_read_timeout|\b_sock\b|_create_ssl_ctx": "_db/dialects/mysql.py",
     r'"_thread"': "_db/dialects/sqlite.py",
     r"_from_testcase": "django/_database.py",
+    r"_convert_future_exc": "_util/python_insides.py",
     r"_fut_waiter|_get_running_loop|\._bootstrap|_current_frames|_run_exitfuncs|_SHUTTING_DOWN": (
         "_util/python_insides.py"
     ),

@@ -131,3 +131,18 @@ importlib.import_module("by_name")
 importlib.import_module("outer")
 """
     assert printed_by(program, tmp_path) == ["(", "outer", "inner", ")", "(", "by_name", ")"]
+
+
+@pytest.mark.parametrize("error", [TimeoutError(), ConnectionError(), ValueError()], ids=repr)
+def test_it_knows_which_errors_asyncio_copies(error):
+    foreseen = []
+
+    def fail():
+        foreseen.append(python_insides.asyncio_may_copy(error))
+        raise error
+
+    with pytest.raises(type(error)) as raised:
+        asyncio.run(asyncio.to_thread(fail))
+
+    assert foreseen == [raised.value is not error]
+    assert not python_insides.asyncio_may_copy(error)

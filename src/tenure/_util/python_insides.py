@@ -8,8 +8,10 @@ from __future__ import annotations
 import asyncio
 import atexit
 import importlib
+import inspect
 import sys
 import threading
+import traceback
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from types import FrameType
@@ -17,6 +19,7 @@ from typing import Any
 
 _WAITS_FOR_TASKS = ("_wait_for_one", "__aexit__", "acquire")
 """The coroutines in which `as_completed`, a task group, and a lock or semaphore wait."""
+_POOL_MODULE = "concurrent.futures.thread"
 
 
 def running_loop() -> asyncio.AbstractEventLoop | None:
@@ -54,8 +57,21 @@ def is_idle_in_pool(thread: threading.Thread) -> bool:
     return (
         frame is not None
         and frame.f_code.co_name == "_worker"
-        and frame.f_globals.get("__name__") == "concurrent.futures.thread"
+        and frame.f_globals.get("__name__") == _POOL_MODULE
     )
+
+
+def asyncio_may_copy(error: BaseException) -> bool:
+    """Whether asyncio would replace this error with a copy, if it left the calling thread.
+
+    Older Pythons do that to a plain `TimeoutError` from a `ThreadPoolExecutor`.
+    """
+    if type(error) is not TimeoutError or sys.version_info >= (3, 14):
+        return False
+    if asyncio.futures._convert_future_exc(error) is error:  # type: ignore[attr-defined]
+        return False
+    frames = traceback.walk_stack(inspect.currentframe())
+    return any(frame.f_globals.get("__name__") == _POOL_MODULE for frame, _ in frames)
 
 
 def main_thread_has_ended() -> bool:

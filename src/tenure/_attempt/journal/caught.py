@@ -18,6 +18,7 @@ from tenure._db.connection import StoreConnection
 from tenure._model.replay import Kind, Place, Record, State
 from tenure._model.values import stored_errors
 from tenure._runs import records
+from tenure._util.python_insides import asyncio_may_copy
 from tenure.errors import Later, NotApplied
 
 _MOST_UNWRITTEN = 100
@@ -53,6 +54,22 @@ class Unwritten(NamedTuple):
     text: str
     place: Place
     state: State = "raised"
+
+
+class _TimeoutStandIn(TimeoutError):
+    """asyncio does not copy a subclass. This one goes by its base's name in traces and records."""
+
+    __module__, __qualname__ = "builtins", "TimeoutError"
+
+
+def keep_recognisable(error: BaseException) -> None:
+    """Raises a stand-in if asyncio might copy the error on its way out of this thread.
+
+    The copy would not be known when it left the job, so every retry would replay the error. The
+    stand-in is known by its cause.
+    """
+    if asyncio_may_copy(error):
+        raise _TimeoutStandIn(*error.args) from error
 
 
 class _Held:

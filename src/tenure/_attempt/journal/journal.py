@@ -11,7 +11,7 @@ from typing import Any
 
 from tenure._attempt.attempt import Attempt, Extension, current, inside
 from tenure._attempt.journal import shared_commits
-from tenure._attempt.journal.caught import Caught, Unwritten
+from tenure._attempt.journal.caught import Caught, Unwritten, keep_recognisable
 from tenure._attempt.journal.replay import Replay
 from tenure._attempt.outcomes import ends_the_run
 from tenure._attempt.stops import Stage
@@ -158,6 +158,7 @@ class Journal(Extension):
         except BaseException as error:
             self._release(stored)
             self._hand_over(stored, record, delivered=isinstance(error, Exception))
+            keep_recognisable(error)
             raise
         self._add_to_batch(stored)
         try:
