@@ -90,6 +90,19 @@ def test_a_start_in_autocommit_that_is_cut_short_leaves_nothing(job, sandbox):
     assert sandbox.work() == sandbox.app.runs() == [run.refresh()]
 
 
+@pytest.mark.databases("sqlite")
+def test_an_interrupt_during_a_start_reaches_the_caller(job, sandbox):
+    def interrupt(connection, cursor, statement, *_):
+        if statement.startswith("INSERT"):
+            raise KeyboardInterrupt
+
+    with sandbox.app.engine.connect() as db:
+        sa.event.listen(db, "after_cursor_execute", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            job.using(connection=db).start()
+    assert sandbox.app.runs() == []
+
+
 def test_a_start_joins_a_transaction_that_was_begun_by_hand_in_autocommit(job, sandbox):
     with sandbox.app.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as db:
         db.exec_driver_sql("BEGIN")

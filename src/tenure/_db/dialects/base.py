@@ -266,7 +266,7 @@ class Dialect(abc.ABC):
         """`column` is in the result of `query`, which must be run only once."""
         return column.in_(query)
 
-    def by_index(self, query: Any, table: sa.Table, index: str) -> Any:
+    def by_index(self, query: T, table: sa.Table, index: str) -> T:
         """Insists on an index, where a locking read would otherwise lock all that it scans."""
         return query
 
@@ -402,7 +402,7 @@ def sourced(insert: Any, source: Any) -> Any:
 def all_or_none(db: Link, begin: str) -> Iterator[None]:
     """Keeps several writes together on a caller's connection that is in autocommit."""
     db.sql(begin)
-    with undone_by(db, "ROLLBACK"):
+    with rolled_back_by(db, "ROLLBACK"):
         yield
         db.sql("COMMIT")
 
@@ -412,7 +412,7 @@ def savepoint(db: Link) -> Iterator[None]:
     """In an open transaction, which an error in the block leaves as it was before the block."""
     release = "RELEASE SAVEPOINT tenure_start"
     db.sql("SAVEPOINT tenure_start")
-    with undone_by(db, "ROLLBACK TO SAVEPOINT tenure_start", release):
+    with rolled_back_by(db, "ROLLBACK TO SAVEPOINT tenure_start", release):
         yield
     db.sql(release)
 
@@ -426,12 +426,15 @@ class RollbackFailed(Exception):
 
 
 @contextlib.contextmanager
-def undone_by(db: Link, *statements: str) -> Iterator[None]:
+def rolled_back_by(
+    db: Link, *statements: str, only_if: Callable[[], bool] = lambda: True
+) -> Iterator[None]:
+    """Runs the statements if the block fails. If they fail too, it raises `RollbackFailed`."""
     try:
         yield
     except BaseException as error:
         try:
-            for statement in statements:
+            for statement in statements if only_if() else ():
                 db.sql(statement)
         except Exception as of_rollback:
             if isinstance(error, Exception) and not isinstance(error, RollbackFailed):

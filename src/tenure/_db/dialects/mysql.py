@@ -29,9 +29,9 @@ from tenure._db.dialects.base import (
     Presence,
     all_or_none,
     readable,
+    rolled_back_by,
     savepoint,
     sourced,
-    undone_by,
 )
 from tenure._db.dialects.batch_sql import CaseLookup, UnionProbes
 from tenure._util.clock import Clock
@@ -324,7 +324,7 @@ class MySQL(Dialect):
             ours += ", innodb_snapshot_isolation = OFF"
             theirs += ", innodb_snapshot_isolation = ON"
         db.sql(ours)
-        with undone_by(db, theirs):
+        with rolled_back_by(db, theirs):
             alone = autocommit and not _in_transaction(db)
             with all_or_none(db, "BEGIN") if alone else savepoint(db):
                 yield

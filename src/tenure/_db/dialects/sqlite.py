@@ -29,6 +29,7 @@ from tenure._db.dialects.base import (
     Presence,
     all_or_none,
     on_conflict,
+    rolled_back_by,
     savepoint,
 )
 from tenure._db.dialects.batch_sql import JsonProbes
@@ -171,7 +172,7 @@ class SQLite(Dialect):
             together = all_or_none(db, "BEGIN IMMEDIATE")
         else:
             # The driver begins at our first write. A savepoint before that would commit by itself.
-            together = _rolled_back_on_error(db)
+            together = rolled_back_by(db, "ROLLBACK", only_if=lambda: db.driver.in_transaction)
         with together:
             yield
 
@@ -374,13 +375,3 @@ class _Presence(Presence):
 
     def close(self) -> None:
         self._dialect.release_lock(None, self._lock_name)
-
-
-@contextlib.contextmanager
-def _rolled_back_on_error(db: Link) -> Iterator[None]:
-    try:
-        yield
-    except BaseException:
-        if db.driver.in_transaction:
-            db.sql("ROLLBACK")
-        raise
