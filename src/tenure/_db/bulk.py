@@ -11,6 +11,8 @@ from tenure._db.connection import StoreConnection, built_once, column_param, tex
 from tenure._db.dialects.base import Dialect
 from tenure._model.values.stored_json import compact
 
+_CHUNK = 5_000
+
 
 def insert(
     db: StoreConnection, table: sa.Table, rows: list[dict[str, Any]], /, **shared: Any
@@ -25,6 +27,12 @@ def insert(
     else:
         # MySQL's drivers join the rows into one statement, and SQLite has no round trips.
         db.each(_insert(db.dialect, table), [shared | row for row in rows] if shared else rows)
+
+
+def insert_in_chunks(db: StoreConnection, table: sa.Table, rows: list[dict[str, Any]]) -> None:
+    """Like `insert`, for more rows than one statement should carry."""
+    for first in range(0, len(rows), _CHUNK):
+        insert(db, table, rows[first : first + _CHUNK])
 
 
 def delete(db: StoreConnection, table: sa.Table, run_ids: Sequence[str]) -> None:

@@ -210,8 +210,8 @@ class Database:
     def _require_format(self, borrowed: StoreConnection | None) -> None:
         if borrowed is not None:
             self.require_writable()
-        if borrowed is not None and borrowed.connection is not None:
-            self._require_same_database(borrowed)
+            if borrowed.connection is not None:  # Django's is not a SQLAlchemy connection.
+                self._require_same_database(borrowed)
         if self._current:
             return
         if self.refuse_write is not None or not self.dialect.migrates_itself:
@@ -325,11 +325,11 @@ class Database:
                 db.sql("COMMIT")
             except BaseException as error:
                 self._after_error(db, error, committing=committing)
-                quietly(db, lambda: db.sql("ROLLBACK") if _open(db) else None)
+                _reset_or_close(db, lambda: db.sql("ROLLBACK") if _in_transaction(db) else None)
                 raise
             finally:
                 if lock_name := query_options.lock_name:
-                    quietly(db, lambda: self.dialect.release_lock(db, lock_name))
+                    _reset_or_close(db, lambda: self.dialect.release_lock(db, lock_name))
         self.metrics.extend(db.metrics)
         for call in db.after_commit:
             call()
@@ -392,11 +392,11 @@ class _Dedicated(StoreConnection):
         return self.kept_driver
 
 
-def _open(db: StoreConnection) -> bool:
+def _in_transaction(db: StoreConnection) -> bool:
     return not db.connection.invalidated and getattr(db.driver, "in_transaction", True)
 
 
-def quietly(db: StoreConnection, tidy: Callable[[], object]) -> None:
+def _reset_or_close(db: StoreConnection, tidy: Callable[[], object]) -> None:
     """Tidies a connection; if that fails, closing it has the same effect."""
     try:
         tidy()

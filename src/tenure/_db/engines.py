@@ -60,13 +60,13 @@ def own_engine(dialect: Dialect, given: sa.Engine | None) -> sa.Engine:
         pool_reset_on_return=None,
         pool_size=2,
         max_overflow=8,
-        **_connecting_like(given, dialect),
+        **_creator_like(given, dialect),
     )
 
 
 def lock_engine(dialect: Dialect, given: sa.Engine | None) -> sa.Engine:
     """Has no limit: were waiters to use up a pool, the holder could never finish."""
-    options = _read_committed(dialect) | _connecting_like(given, dialect)
+    options = _read_committed(dialect) | _creator_like(given, dialect)
     return _create(dialect, own=False, pool_size=2, max_overflow=-1, **options)
 
 
@@ -84,7 +84,7 @@ def async_engine(dialect: Dialect, shared: sa.Engine, database: Connections) -> 
     )
     _refuse_unknown_options(engine.sync_engine, dialect)
     guards.prepare(engine.sync_engine)
-    connect_like(engine.sync_engine, shared, dialect, database)
+    _connect_async_like(engine.sync_engine, shared, dialect, database)
 
     @sa.event.listens_for(engine.sync_engine, "connect")
     def prepare(adapted: Any, _: object) -> None:
@@ -102,7 +102,7 @@ def _read_committed(dialect: Dialect) -> dict[str, Any]:
     return {"isolation_level": "READ COMMITTED"} if dialect.has_isolation_levels else {}
 
 
-def _connecting_like(given: sa.Engine | None, dialect: Dialect) -> dict[str, Any]:
+def _creator_like(given: sa.Engine | None, dialect: Dialect) -> dict[str, Any]:
     """Connects as the caller's engine does (its tokens, its TLS), without draining its pool."""
     if given is None:
         return {}
@@ -196,7 +196,7 @@ class _Answer(Exception):
     """Carries the arguments out of a connect, which it thereby prevents."""
 
 
-def connect_like(
+def _connect_async_like(
     engine: sa.Engine, model: sa.Engine, dialect: Dialect, database: Connections
 ) -> None:
     """Makes the async `engine` connect with the credentials, TLS and listeners of `model`."""

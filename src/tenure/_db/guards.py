@@ -108,9 +108,8 @@ def refuse_if_it_commits(sql: str, dialect: Dialect) -> None:
         )
 
 
-_EACH_START = r"(?:^|;)(?:\s|--[^\n]*\n|/\*.*?\*/)*+"
 _SETS = re.compile(
-    rf"{_EACH_START}(?:set|reset|use|attach|pragma(?=[^;]*=))\b\s*+"
+    rf"(?:^|;){_START}(?:set|reset|use|attach|pragma(?=[^;]*=))\b\s*+"
     r"(?P<local>(?:local|constraints|transaction)\b)?"
     r"|\bset_config\s*\((?P<local_call>(?:[^()]|\([^()]*\))*?,\s*true\s*\))?",
     re.IGNORECASE | re.DOTALL,

@@ -23,8 +23,7 @@ def holds(
 ) -> sa.ColumnElement[bool]:
     """True of the run `:run` (or those that `which` picks) while attempt `:number` holds it."""
     # Wrapped in CASE, the status cannot make the planner prefer its index to the primary key.
-    is_held = runs.c.status.in_([sa.literal_column(f"'{status}'") for status in HELD])
-    held = sa.case((is_held, sa.literal_column("1")), else_=sa.literal_column("0"))
+    held = sa.case((rows.IS_HELD, sa.literal_column("1")), else_=sa.literal_column("0"))
     return sa.and_(
         runs.c.id == text_param("run") if which is None else which,
         runs.c.attempt == (number_param("number") if number is None else number),
@@ -130,5 +129,4 @@ def _lock(dialect: Dialect) -> sa.Executable:
     columns = (runs.c.id, runs.c.attempt, runs.c.status, runs.c.report, dialect.now.label("now"))
     query = sa.select(*columns).where(dialect.among(runs.c.id, "ids"))
     query = query.with_for_update(skip_locked=True)
-    locking: sa.Executable = dialect.by_index(query, runs, "PRIMARY")
-    return locking
+    return dialect.by_index(query, runs, "PRIMARY")

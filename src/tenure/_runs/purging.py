@@ -132,19 +132,16 @@ def _after_purge(run: RunRow, now: int) -> dict[str, Any]:
     return columns | dict.fromkeys(parts.RESULT_COLUMNS) if "result" in expired else columns
 
 
-def _due(dialect: Dialect, *columns: Any) -> Any:
+def _due(dialect: Dialect, *columns: Any) -> sa.Select[Any]:
     query = sa.select(*columns).where(runs.c.purge_at <= dialect.now).order_by(runs.c.purge_at)
     return dialect.by_index(query, runs, "tenure_runs_purge_at")
 
 
 @built_once
 def _any_due(dialect: Dialect) -> sa.Executable:
-    first: sa.Executable = _due(dialect, runs.c.id).limit(1)
-    return first
+    return _due(dialect, runs.c.id).limit(1)
 
 
 @built_once
 def _lock_due(dialect: Dialect) -> sa.Executable:
-    query = _due(dialect, *rows.COLUMNS).limit(BATCH)
-    locking: sa.Executable = query.with_for_update(skip_locked=True)
-    return locking
+    return _due(dialect, *rows.COLUMNS).limit(BATCH).with_for_update(skip_locked=True)

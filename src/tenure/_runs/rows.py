@@ -13,7 +13,7 @@ from tenure._db.dialects.base import Dialect
 from tenure._db.schema import RunRow as RunRow
 from tenure._db.schema import runs
 from tenure._model.hidden_runs import HIDDEN_KINDS, HIDDEN_PREFIX
-from tenure._model.states import Health, Status
+from tenure._model.states import HELD, Health, Status
 from tenure.errors import NotFound
 
 
@@ -33,6 +33,7 @@ VISIBLE = sa.and_(*(runs.c.kind != sa.literal_column(f"'{kind}'") for kind in HI
 """True of a user's run, and false of a hidden one."""
 HIDDEN_BY_NAME = sa.and_(runs.c.job >= HIDDEN_PREFIX, runs.c.job < f"{HIDDEN_PREFIX}~")
 """The opposite, as a range that an index on the job can serve."""
+IS_HELD = runs.c.status.in_([sa.literal_column(f"'{status}'") for status in HELD])
 
 _STATUSES = {status.value: status for status in Status}
 
@@ -126,8 +127,7 @@ def copy_to_heirs(
 def _lock(dialect: Dialect, wait: bool) -> sa.Executable:
     query = sa.select(*COLUMNS).where(dialect.among(runs.c.id, "ids")).order_by(runs.c.id)
     query = query.with_for_update(skip_locked=not wait)
-    locking: sa.Executable = dialect.by_index(query, runs, "PRIMARY")
-    return locking
+    return dialect.by_index(query, runs, "PRIMARY")
 
 
 @built_once

@@ -16,8 +16,6 @@ from tenure._model.values.stored_json import compact
 from tenure._runs import rows as run_rows
 from tenure._runs.rows import RunRow
 
-_CHUNK = 5_000
-
 
 def any_in(request: StartRequest) -> bool:
     return "tags" in request.items[0] or request.shared.get("tags") is not None
@@ -30,8 +28,7 @@ def insert(db: StoreConnection, request: StartRequest) -> None:
         for item in request.items
         for tag in shared or tags_of(item.get("tags"))
     ]
-    for first in range(0, len(rows), _CHUNK):
-        bulk.insert(db, tags, rows[first : first + _CHUNK])
+    bulk.insert_in_chunks(db, tags, rows)
 
 
 def extend(db: StoreConnection, run: RunRow, wanted: Sequence[str]) -> None:

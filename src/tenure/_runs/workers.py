@@ -17,15 +17,13 @@ from tenure._db.dialects.base import Dialect
 from tenure._db.schema import failed_evictions as failed
 from tenure._db.schema import runs, workers
 from tenure._model.attempts import SERVICES, is_lost, presence_lock, service_lock
-from tenure._model.states import HELD
+from tenure._runs.rows import IS_HELD
 from tenure._util.logs import warn_sparingly
 from tenure._util.text import cleaned
 from tenure._util.units import SECOND
 
 if TYPE_CHECKING:
     from tenure._db.database import Database
-
-_IS_HELD = runs.c.status.in_([sa.literal_column(f"'{status}'") for status in HELD])
 
 
 @dataclass(frozen=True)
@@ -128,7 +126,7 @@ def holdings(db: StoreConnection, worker: str) -> Sequence[Any]:
 
 
 def holders(db: StoreConnection) -> set[str]:
-    return {worker for (worker,) in db.rows(sa.select(runs.c.worker).where(_IS_HELD).distinct())}
+    return {worker for (worker,) in db.rows(sa.select(runs.c.worker).where(IS_HELD).distinct())}
 
 
 def evict(db: StoreConnection, lock_names: Collection[str]) -> None:
@@ -215,7 +213,7 @@ def _holdings(dialect: Dialect) -> sa.Executable:
     # A cancel does not stop the undos that it has led to.
     cancel = sa.case((runs.c.ending.is_(None), runs.c.cancel), else_=sa.literal_column("0"))
     query = sa.select(runs.c.id, runs.c.attempt, runs.c.job, cancel.label("cancel"))
-    return query.where(_IS_HELD, runs.c.worker == text_param("worker"))
+    return query.where(IS_HELD, runs.c.worker == text_param("worker"))
 
 
 @built_once

@@ -270,7 +270,9 @@ class Dialect(abc.ABC):
         """Insists on an index, where a locking read would otherwise lock all that it scans."""
         return query
 
-    def newest_with(self, query: Any, column: Any, value: Any, id: Any) -> Any:
+    def newest_with(
+        self, query: sa.Select[Any], column: Any, value: Any, id: Any
+    ) -> sa.Select[Any]:
         """The rows whose `column` is `value` or null, by falling `id`, from an index of the two."""
         return query.where(column == value).order_by(id.desc())
 

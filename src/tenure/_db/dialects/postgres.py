@@ -65,6 +65,10 @@ def _key(lock_name: str) -> int:
     return OWN_LOCK_PREFIX << 48 | int(digest(lock_name)[:12], 16)
 
 
+def _lock_in_transaction(lock_name: str) -> str:
+    return f"SELECT pg_advisory_xact_lock_shared({_key(lock_name)})"
+
+
 def _holders(lock_names: Collection[str]) -> str:
     return _HOLDERS.format(keys=", ".join(str(_key(lock_name)) for lock_name in lock_names))
 
@@ -208,7 +212,9 @@ class Postgres(Dialect):
         # With IN, the planner may run the query again for each row, and pass its LIMIT.
         return column == sa.any_(sa.func.array(query.scalar_subquery()))
 
-    def newest_with(self, query: Any, column: Any, value: Any, id: Any) -> Any:
+    def newest_with(
+        self, query: sa.Select[Any], column: Any, value: Any, id: Any
+    ) -> sa.Select[Any]:
         # Given an equality, the planner may walk the primary key past every other row. A range
         # keeps the column in the order, which only the right index can give.
         chosen = column.is_(None) if value is None else column.between(value, value)
@@ -221,11 +227,11 @@ class Postgres(Dialect):
         db.sql(
             f"BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = {round(wait * 1000)};"
             "SET LOCAL idle_in_transaction_session_timeout = '60s'"
-            + (f"; SELECT pg_advisory_xact_lock_shared({_key(lock_name)})" if lock_name else "")
+            + (f"; {_lock_in_transaction(lock_name)}" if lock_name else "")
         )
 
     def begin_job(self, db: Link, lock_name: str) -> None:
-        db.sql(f"SELECT pg_advisory_xact_lock_shared({_key(lock_name)})")
+        db.sql(_lock_in_transaction(lock_name))
 
     def watch_transaction(self, db: Link) -> None:
         pass
@@ -327,9 +333,7 @@ class _Presence(ConnectionPresence):
             )
         else:
             # A pooler keeps a client on one server connection only inside a transaction.
-            db.sql(
-                f"{_LASTING_TRANSACTION}; SELECT pg_advisory_xact_lock_shared({_key(lock_name)})"
-            )
+            db.sql(f"{_LASTING_TRANSACTION}; {_lock_in_transaction(lock_name)}")
 
     def wait(self, duration: float) -> list[str]:
         wire = self._db.driver.pgconn

@@ -63,7 +63,9 @@ class Plan:
 
     def run(self, wait: float) -> None:
         """Runs in the open transaction, if the database has one for DDL, and does not commit it."""
-        self._refuse_early()
+        if self._waits_for_workers():
+            # Refusing now changes nothing. A step checks again later, once no worker can start.
+            _require_no_workers(self._db)
         for action in (*self._preparation(wait), *self.actions):
             if isinstance(action, str):
                 self._db.sql(action)
@@ -97,11 +99,6 @@ class Plan:
 
     def _waits_for_workers(self) -> bool:
         return bool(self._found) and any(isinstance(a, RequireNoWorkers) for a in self.actions)
-
-    def _refuse_early(self) -> None:
-        """The step itself comes later, once no worker can start. This refusal changes nothing."""
-        if self._waits_for_workers():
-            _require_no_workers(self._db)
 
     def _preparation(self, wait: float) -> list[str]:
         return self._ddl.prepare(sorted(self._final.table_names & self._ddl.columns.keys()), wait)

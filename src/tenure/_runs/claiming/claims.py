@@ -233,8 +233,6 @@ def _claimed(dialect: Dialect, attempt: sa.ColumnElement[int]) -> list[Any]:
     computed: dict[str, Any] = {
         "attempt": attempt,
         "until_deadline": runs.c.deadline_at - dialect.now,
-    }
-    computed |= {
         "attempt_began_at": dialect.now,
         "started_at": sa.func.coalesce(runs.c.started_at, dialect.now),
     }
@@ -270,7 +268,7 @@ def _unpaused() -> sa.ColumnElement[bool]:
     return pause.is_(None) | ~VISIBLE
 
 
-def _next_in_lane(dialect: Dialect, *columns: Any) -> Any:
+def _next_in_lane(dialect: Dialect, *columns: Any) -> sa.Select[Any]:
     query = lanes.first_in_lane(dialect, number_param("in_lane"), *columns)
     query = query.where(
         ~sa.exists().where(pauses.c.queue == text_param("in_queue")), _in_time(dialect)
@@ -313,14 +311,12 @@ def _start_in_lanes(dialect: Dialect) -> sa.Executable:
 def _start_by_id(dialect: Dialect) -> sa.Executable:
     # Given many ids, MariaDB would otherwise scan a table that is only a few times as long.
     statement = _start(dialect).where(dialect.among(runs.c.id, "ids"))
-    by_key: sa.Executable = dialect.by_index(statement, runs, "PRIMARY")
-    return by_key
+    return dialect.by_index(statement, runs, "PRIMARY")
 
 
 @built_once
 def _lock_in_lane(dialect: Dialect) -> sa.Executable:
-    locking: sa.Executable = _next_in_lane(dialect, *_claimed(dialect, runs.c.attempt + 1))
-    return locking
+    return _next_in_lane(dialect, *_claimed(dialect, runs.c.attempt + 1))
 
 
 @built_once
@@ -337,8 +333,7 @@ def _lock_by_id(dialect: Dialect) -> sa.Executable:
         dialect.among(runs.c.id, "ids"), still_ready, _unpaused(), _in_time(dialect)
     )
     query = query.with_for_update(skip_locked=True)
-    locking: sa.Executable = dialect.by_index(query, runs, "PRIMARY")
-    return locking
+    return dialect.by_index(query, runs, "PRIMARY")
 
 
 @built_once
@@ -350,5 +345,4 @@ def _read_by_id(dialect: Dialect) -> sa.Executable:
 @built_once
 def _descendants(dialect: Dialect) -> sa.Executable:
     query = lanes.first_in_lane(dialect, number_param("in_lane"), *_OFFERED)
-    found: sa.Executable = query.where(runs.c.root == text_param("only")).limit(MOST_ROWS)
-    return found
+    return query.where(runs.c.root == text_param("only")).limit(MOST_ROWS)

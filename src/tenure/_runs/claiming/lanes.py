@@ -61,7 +61,7 @@ class Spread(NamedTuple):
     deepest: int
 
 
-def first_in_lane(dialect: Dialect, lane: Any, *columns: Any) -> Any:
+def first_in_lane(dialect: Dialect, lane: Any, *columns: Any) -> sa.Select[Any]:
     query = sa.select(*columns).where(READY, runs.c.lane == lane).order_by(*ORDER)
     return dialect.by_index(query, runs, INDEX)
 

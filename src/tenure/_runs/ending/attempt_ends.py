@@ -12,13 +12,13 @@ from tenure._db import bulk
 from tenure._db.connection import Sample, StoreConnection, built_once
 from tenure._db.database import Database
 from tenure._db.dialects.base import Dialect
-from tenure._db.schema import diagnostics, results, runs, stages
+from tenure._db.schema import diagnostics, results, stages
 from tenure._model.attempts import AttemptRecord, Span
 from tenure._model.hidden_runs import is_hidden
 from tenure._model.outcome import Facts, decide
 from tenure._model.states import HELD, Status
 from tenure._runs import fence
-from tenure._runs import records as checkpoints
+from tenure._runs import records as run_records
 from tenure._runs import rows as run_rows
 from tenure._runs.ending import restarts, transitions
 from tenure._runs.ending.moves import Move, facts_of
@@ -51,9 +51,7 @@ def record(db: StoreConnection, records: Sequence[AttemptRecord]) -> Recorded:
 def locked_elsewhere(db: StoreConnection, run_ids: Sequence[str]) -> set[str]:
     """Those of these runs whose rows a transaction has locked just now."""
     free = {run.id for run in run_rows.lock_many(db, run_ids, wait=False)}
-    rest = [run_id for run_id in run_ids if run_id not in free]
-    query = sa.select(runs.c.id).where(db.dialect.among(runs.c.id, "ids"))
-    return {run_id for (run_id,) in db.rows(query, ids=db.dialect.pack(rest))} if rest else set()
+    return run_rows.existing(db, [run_id for run_id in run_ids if run_id not in free])
 
 
 def is_bare_success(record: AttemptRecord) -> bool:
@@ -96,7 +94,7 @@ def _lock_and_move(db: StoreConnection, records: Sequence[AttemptRecord]) -> Rec
     if not held:
         return []
     facts = facts_of(db, held)
-    advanced = checkpoints.advanced(db, [run.id for run in held if run.deaths])
+    advanced = run_records.advanced(db, [run.id for run in held if run.deaths])
     pairs = [(run, restarts.checked(db, by_attempt[run.id, run.attempt])) for run in held]
     moves = [_decide(run, each, facts[run.id], each[:2] in advanced) for run, each in pairs]
     # First, since a run that fails is grouped by the error type that is stored here.

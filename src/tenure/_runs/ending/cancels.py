@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from tenure._db.connection import StoreConnection
 from tenure._model.outcome import AttemptOutcome, decide
 from tenure._model.states import HELD, Status
-from tenure._runs import history as events
-from tenure._runs import rows
+from tenure._runs import history, rows
 from tenure._runs.ending.moves import Move, facts_of
 from tenure._runs.rows import RunRow
 
@@ -32,15 +31,15 @@ def request(
         return {"cancel": max(level, run.cancel), "cancel_by": run.cancel_by if run.cancel else by}
 
     news = [run for run in locked if level > run.cancel]
-    changes, history = {}, []
+    changes, events = {}, []
     for run in news:
         if run.status in HELD or run.status == Status.NEEDS_REVIEW:
             status = Status.CANCEL_REQUESTED if run.status in HELD else run.status
             kind = "cancel_forced" if run.cancel else "cancel_requested"
             changes[run.id] = mark(run) | {"status": status}
-            history.append(events.row(run, now, kind, status, by, note))
+            events.append(history.row(run, now, kind, status, by, note))
     rows.change_each(db, changes)
-    events.add(db, history)
+    history.add(db, events)
     idle = [run for run in locked if run.status == Status.PENDING]
     idle += [run for run in news if run.status == Status.WAITING]
     known = facts_of(db, idle)

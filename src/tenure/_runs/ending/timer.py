@@ -78,8 +78,7 @@ def fire(db: StoreConnection) -> int:
 def _time_has_come(dialect: Dialect) -> sa.Executable:
     query = sa.select(*rows.COLUMNS).where(_HAS_WAKE_AT, runs.c.wake_at <= dialect.now)
     query = query.order_by(runs.c.wake_at).limit(_BATCH).with_for_update(skip_locked=True)
-    due: sa.Executable = dialect.by_index(query, runs, "tenure_runs_wake_at")
-    return due
+    return dialect.by_index(query, runs, "tenure_runs_wake_at")
 
 
 @built_once

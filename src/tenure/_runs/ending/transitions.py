@@ -148,16 +148,10 @@ def label(status: Status, reason: str | None) -> str:
 
 
 def log(
-    db: StoreConnection,
-    run: RunRow,
-    kind: str,
-    *,
-    status: Status | None = None,
-    by: str | None = None,
-    note: str | None = None,
+    db: StoreConnection, run: RunRow, kind: str, *, by: str | None = None, note: str | None = None
 ) -> None:
     """Adds an event that is no move to the run's history."""
-    history.add(db, [history.row(run, db.now(), kind, status or run.status, by, note)])
+    history.add(db, [history.row(run, db.now(), kind, run.status, by, note)])
 
 
 def _after_end(db: StoreConnection, ended: Sequence[RunRow], now: int) -> list[Move]:
@@ -220,12 +214,11 @@ def _events(move: Move, now: int) -> list[dict[str, Any]]:
 def _completing(dialect: Dialect, *exceptions: sa.ColumnElement[bool]) -> sa.Update:
     in_a_tree = runs.c.parent.is_not(None) | runs.c.children.is_not(None)
     needs_more = sa.or_(*exceptions, in_a_tree, records.HAS_DOUBT)
-    statement: sa.Update = (
+    return (
         dialect.by_index(sa.update(runs), runs, "PRIMARY")
         .where(fence.holds(dialect.among(runs.c.id, "ids")), ~needs_more)
         .values(_columns_of(COMPLETED, dialect.now, runs.c.keep_shortest))
     )
-    return statement
 
 
 @built_once
@@ -249,5 +242,4 @@ def _just_completed(dialect: Dialect) -> sa.Executable:
         runs.c.status == Status.COMPLETED,
         result.is_(None),
     )
-    found: sa.Executable = dialect.by_index(query, runs, "PRIMARY")
-    return found
+    return dialect.by_index(query, runs, "PRIMARY")

@@ -95,7 +95,7 @@ def backlog(db: StoreConnection, jobs: Sequence[str], most: int, parent: str | N
         )
         can_move = runs.c.waiting.is_(None) | behind_a_parent.scalar_subquery().is_(None)
         found = found.where(can_move | (runs.c.parent == parent))
-    return int(db.value(sa.select(sa.func.count()).select_from(found.limit(most).subquery())))
+    return count_rows(db, found.limit(most))
 
 
 def count(
@@ -103,7 +103,11 @@ def count(
 ) -> int:
     """With a `cap`, stops counting there, so that the cost is bounded."""
     rows = sa.select(runs.c.status).where(runs.c.status.in_(statuses), runs.c.job.in_(jobs))
-    return int(db.value(sa.select(sa.func.count()).select_from(rows.limit(cap).subquery())))
+    return count_rows(db, rows.limit(cap))
+
+
+def count_rows(db: StoreConnection, query: sa.Select[Any]) -> int:
+    return int(db.value(sa.select(sa.func.count()).select_from(query.subquery())))
 
 
 def jobs_with(db: StoreConnection, status: str) -> list[str]:
@@ -145,8 +149,8 @@ def kept(db: StoreConnection, run_id: str, part: str, *extra: Any, overdue: bool
     return row
 
 
-def result(db: StoreConnection, run_id: str, overdue: bool = False) -> str:
-    return codec.plain_json(exact_result(db, run_id, overdue))
+def result(db: StoreConnection, run_id: str) -> str:
+    return codec.plain_json(exact_result(db, run_id))
 
 
 def exact_result(db: StoreConnection, run_id: str, overdue: bool = False) -> str:

@@ -67,17 +67,14 @@ def count(db: StoreConnection, filters: Filters, cap: int | None = None) -> int:
     """With a `cap`, it stops there, and reads no more runs than a list of that length would."""
     after, before = _id_range(db, filters)
     if cap is None or not _needs_candidates(filters):
-        return _count(db, _query(filters, after, before, runs.c.id).order_by(None).limit(cap))
+        query = _query(filters, after, before, runs.c.id)
+        return reads.count_rows(db, query.order_by(None).limit(cap))
     total = 0
     for part in _parts(db, filters, after, before):
-        total += _count(db, part.where(_passes(filters)).limit(cap - total))
+        total += reads.count_rows(db, part.where(_passes(filters)).limit(cap - total))
         if total == cap:
             break
     return total
-
-
-def _count(db: StoreConnection, query: sa.Select[Any]) -> int:
-    return int(db.value(sa.select(sa.func.count()).select_from(query.subquery())))
 
 
 def _needs_candidates(filters: Filters) -> bool:
@@ -218,8 +215,10 @@ def _in_groups(
     db: StoreConnection, filters: Filters, chosen: list[Group], before: str, size: int
 ) -> list[str]:
     """The newest ids of these groups, and of the active runs, which are in no group."""
-    # The active runs come first, so that one which ends meanwhile is seen twice and not never.
-    ids = set(_active(db, filters, before, size))
+    ids: set[str] = set()
+    # The active runs are read first. A run that ends meanwhile is then seen twice, and not missed.
+    if (active := _active_query(db.dialect, filters, before)) is not None:
+        ids.update(_ids(db, active.order_by(_PLAIN_ID.desc()).limit(size)))
     for job, queue, reason in chosen:
         statement = _in_group(db.dialect, reason is None)
         params = {"of_job": job, "of_queue": queue} | ({"of_reason": reason} if reason else {})
@@ -250,11 +249,6 @@ def _order_of_active(filters: Filters) -> Iterator[sa.ColumnElement[Any]]:
     yield runs.c.due_at
 
 
-def _active(db: StoreConnection, filters: Filters, before: str, size: int) -> list[str]:
-    query = _active_query(db.dialect, filters, before)
-    return [] if query is None else _ids(db, query.order_by(_PLAIN_ID.desc()).limit(size))
-
-
 def _active_query(dialect: Dialect, filters: Filters, before: str) -> sa.Select[Any] | None:
     wanted = [s for s in Status if s not in FINAL and s in (filters.statuses or Status)]
     if not wanted or filters.statuses == ():
@@ -266,8 +260,7 @@ def _active_query(dialect: Dialect, filters: Filters, before: str) -> sa.Select[
         query = query.where(runs.c.queue == filters.queue)
     if filters.reason is not None:
         query = query.where(runs.c.reason == filters.reason)
-    found: sa.Select[Any] = dialect.by_index(query, runs, "tenure_runs_status")
-    return found
+    return dialect.by_index(query, runs, "tenure_runs_status")
 
 
 def _distinct(db: StoreConnection, column: str, **earlier: str) -> Iterator[str]:
@@ -293,8 +286,7 @@ def _next_value(dialect: Dialect, name: str) -> sa.Executable:
     names = ["job", "queue", "reason"]
     fixed = [runs.c[each] == text_param(f"of_{each}") for each in names[: names.index(name)]]
     query = sa.select(runs.c[name]).where(_ENDED, *fixed, runs.c[name] > text_param("after"))
-    found: sa.Executable = dialect.by_index(query.order_by(runs.c[name]).limit(1), runs, _INDEX)
-    return found
+    return dialect.by_index(query.order_by(runs.c[name]).limit(1), runs, _INDEX)
 
 
 @built_once
@@ -307,5 +299,4 @@ def _in_group(dialect: Dialect, no_reason: bool) -> sa.Executable:
     )
     reason = None if no_reason else text_param("of_reason")
     query = dialect.newest_with(query, runs.c.reason, reason, runs.c.id)
-    found: sa.Executable = dialect.by_index(query.limit(number_param("size")), runs, _INDEX)
-    return found
+    return dialect.by_index(query.limit(number_param("size")), runs, _INDEX)

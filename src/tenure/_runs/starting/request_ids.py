@@ -22,8 +22,6 @@ from tenure._runs import rows as run_rows
 from tenure._runs.rows import RunRow
 from tenure.errors import InvalidArguments
 
-_CHUNK = 5_000
-
 
 def earlier(db: StoreConnection, request: StartRequest) -> list[RunRow]:
     """The runs that answered this request before, if it was sent before and they still exist."""
@@ -53,8 +51,7 @@ def remember(db: StoreConnection, request: StartRequest, answers: Sequence[str])
         own = [] if request.if_running == "refuse" else [key]
         columns = {"request_args": request.shared["request_args"], "run_id": run_id}
         rows += [{"request_key": each} | columns for each in own + request.alias_keys.get(key, [])]
-    for first in range(0, len(rows), _CHUNK):
-        bulk.insert(db, requests, rows[first : first + _CHUNK])
+    bulk.insert_in_chunks(db, requests, rows)
 
 
 @built_once
