@@ -1,1 +1,1 @@
-"""One module or folder for each stored format. A released one is never edited."""
+"""One module for each stored format. A released one is never edited."""
