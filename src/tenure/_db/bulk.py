@@ -36,7 +36,7 @@ def insert_in_chunks(db: StoreConnection, table: sa.Table, rows: list[dict[str, 
 
 
 def delete(db: StoreConnection, table: sa.Table, run_ids: Sequence[str]) -> None:
-    """For a table whose key is `run_id`. It waits for no other row that is still uncommitted."""
+    """Deletes from a table whose key is `run_id`, without waiting for other runs' new rows."""
     if db.dialect.deletes_may_scan:
         db.each(_delete_one(db.dialect, table), [{"run": run_id} for run_id in run_ids])
     elif run_ids:
@@ -44,7 +44,7 @@ def delete(db: StoreConnection, table: sa.Table, run_ids: Sequence[str]) -> None
 
 
 def delete_committed(db: StoreConnection, key: sa.Column[Any], *where: Any) -> None:
-    """Deletes the rows that match, by their unique `key`. It waits for no uncommitted row."""
+    """Deletes the rows that match, by their unique `key`, without waiting for uncommitted ones."""
     if not db.dialect.deletes_may_scan:
         db.change(sa.delete(key.table).where(*where))
     elif found := db.rows(sa.select(key).where(*where)):

@@ -31,7 +31,7 @@ def borrow(database: Database, connection: Any) -> StoreConnection:
 
 @contextlib.contextmanager
 def joining(database: Database, db: StoreConnection) -> Iterator[None]:
-    """Wraps Tenure's statements in a caller's transaction. If the block fails, they are undone.
+    """Wraps Tenure's statements in a caller's transaction, and rolls them back if the block fails.
 
     After `Busy` or `Duplicate` the transaction is still usable. Any other error stays the driver's
     own: a deadlock has ended the caller's transaction, and they must know.
@@ -40,7 +40,8 @@ def joining(database: Database, db: StoreConnection) -> Iterator[None]:
         with db.dialect.borrowed(db):
             yield
     except RollbackFailed as failed:
-        # A refusal would let the caller, or Tenure itself, go on in a transaction that is gone.
+        # The transaction is gone. An error such as `Busy` or `Duplicate` would let the caller, or
+        # Tenure itself, go on using it, so the rollback's error is raised in its place.
         if database.fault(failed.of_block) in (None, "lock", "duplicate"):
             raise failed.of_rollback from None
         raise failed.of_block from None

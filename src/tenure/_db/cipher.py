@@ -51,7 +51,7 @@ class Key:
         """Names the key in stored values and in messages. It is no secret."""
         self.head = MARK + self.id
         self._aead = AESGCM(material)
-        self._refusals = (InvalidTag, ValueError)
+        self._decryption_errors = (InvalidTag, ValueError)
 
     def seal(self, column: str, value: AnyStr) -> AnyStr:
         nonce = os.urandom(_NONCE_SIZE)
@@ -69,7 +69,7 @@ class Key:
             if isinstance(body, str):
                 return self._decrypt(column, binascii.a2b_base64(body, strict_mode=True)).decode()
             return self._decrypt(column, bytes(body))
-        except self._refusals:
+        except self._decryption_errors:
             raise damaged(column) from None
 
     def _decrypt(self, column: str, body: bytes) -> bytes:

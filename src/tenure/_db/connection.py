@@ -126,12 +126,15 @@ def number_param(name: str) -> BindParameter[int]:
 
 
 def column_param(name: str, column: sa.ColumnElement[Any]) -> BindParameter[Any]:
-    """A parameter that is written to `column`. Only this kind is sealed if that is a payload."""
+    """A parameter that is written to `column`. Only such a parameter is sealed for a payload."""
     return bindparam(name, type_=column.type)
 
 
 class StoreConnection:
-    """A connection that is not SQLAlchemy's overrides `driver`, `compiler` and `_execute`."""
+    """Runs Tenure's statements, and seals and opens their payloads.
+
+    To wrap a connection that is not SQLAlchemy's, override `driver`, `compiler` and `_execute`.
+    """
 
     def __init__(
         self, connection: Connection, dialect: Dialect, statement_timeout: float | None = None
@@ -143,11 +146,11 @@ class StoreConnection:
         self.metrics: list[Sample] = []
         """What to count if this transaction commits."""
         self.after_commit: list[Callable[[], None]] = []
-        """What to call then, such as writing a log line that must not tell of an undone change."""
+        """What to call after the commit, such as logging a change that a rollback would cancel."""
         self.wakeups: set[Wakeup] = set()
         """The new runs that workers are to hear of, once this transaction has committed."""
         self.transaction_id: str | None = None
-        """Of a caller's transaction that the store has written in, where wake-ups need it."""
+        """The server's id of a caller's transaction. Wake-ups are held until it has ended."""
 
     @property
     def driver(self) -> Any:
@@ -187,18 +190,18 @@ class StoreConnection:
         self.connection.close()
 
     def seal(self, column: sa.ColumnElement[Any], value: Any) -> Any:
-        """`value` as `column` stores it. Call this only for a value that is packed with others."""
+        """Seals a value that is packed with others into one parameter, and so is not recognised."""
         return self._sealed(column_of(column), value)
 
     def seal_rows(self, table: sa.Table, rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
-        """Likewise for rows that all name the same columns."""
+        """Like `seal`, for rows that all name the same columns."""
         for name in rows[0] if self.dialect.cipher is not None else ():
             if column := column_of(table.c[name]):
                 rows = [{**row, name: self._sealed(column, row[name])} for row in rows]
         return rows
 
     def require_room(self, value: str | None) -> None:
-        """A server answers an oversized statement by hanging up, which would pass for an outage."""
+        """Refuses a value that is too large. The server would hang up, as if it had an outage."""
         limit = self.dialect.statement_limit - 8000
         if value and 2 * len(value) > limit and len(value) + sum(map(value.count, "\\\"'")) > limit:
             raise Rejected(

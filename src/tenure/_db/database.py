@@ -81,7 +81,8 @@ class Database:
         """Set by `tenure check`. It takes a description of the write, and raises."""
         self._own = engines.own_engine(self.dialect, given)
         self.lock_engine = engines.lock_engine(self.dialect, given)
-        # Not a subclass: that would be older than the app's gevent, and shared by all greenlets.
+        # Not a subclass of `local`: it would be defined before the app's gevent patches `local`,
+        # and all greenlets would then share its values.
         self._local = threading.local()
         self._current = False
         self._identity: str | None = None
@@ -115,7 +116,7 @@ class Database:
     def write(
         self, work: Callable[Concatenate[StoreConnection, P], T], /, *args: P.args, **kw: P.kwargs
     ) -> T:
-        """Runs `work` in a transaction, and again if a deadlock undid it."""
+        """Runs `work` in a transaction, and again if a deadlock rolled it back."""
         self.require_writable()
         self.require_schema(writing=True)
         return self.transact(lambda db: work(db, *args, **kw))
@@ -148,7 +149,7 @@ class Database:
             return db
 
     def wake_workers(self, db: StoreConnection) -> None:
-        """Passes on `db.wakeups`, after a commit of Tenure's own or work in a caller's."""
+        """Announces `db.wakeups`, after Tenure's commit or its work in a caller's transaction."""
         if wakeups := db.wakeups:
             db.wakeups = set()
             if self.on_wakeups is not None:
@@ -180,7 +181,7 @@ class Database:
         return self.inspect(migrate.script)
 
     def locate_tables(self) -> None:
-        """Before a job's transaction, in a process that may need no connection of its own."""
+        """Finds the tables' schema before a job's transaction, and keeps no connection open."""
         if not self.dialect.located:
             with self.translating(), contextlib.closing(self.dedicated()) as db:
                 migrate.stored_version(db)
@@ -233,7 +234,7 @@ class Database:
             return
         theirs = self.dialect.identity(borrowed)
         if theirs not in (None, self._identity):
-            # Ours changes with a restart or a failover.
+            # Our own identity is read again, since it changes with a restart or a failover.
             self._identity = self.inspect(self.dialect.identity)
             if self._identity not in (None, theirs):
                 raise InvalidArguments(
@@ -396,10 +397,10 @@ def _in_transaction(db: StoreConnection) -> bool:
     return not db.connection.invalidated and getattr(db.driver, "in_transaction", True)
 
 
-def _reset_or_close(db: StoreConnection, tidy: Callable[[], object]) -> None:
-    """Tidies a connection; if that fails, closing it has the same effect."""
+def _reset_or_close(db: StoreConnection, reset: Callable[[], object]) -> None:
+    """Closing a connection also ends its transaction and releases its locks."""
     try:
-        tidy()
+        reset()
     except Exception as error:
         warn_sparingly(
             "A connection could not be reset, and was closed. (%s)", type(error).__name__

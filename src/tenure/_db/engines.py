@@ -65,7 +65,7 @@ def own_engine(dialect: Dialect, given: sa.Engine | None) -> sa.Engine:
 
 
 def lock_engine(dialect: Dialect, given: sa.Engine | None) -> sa.Engine:
-    """Has no limit: were waiters to use up a pool, the holder could never finish."""
+    """The pool has no limit. If waiters could use it up, a lock's holder could never finish."""
     options = _read_committed(dialect) | _creator_like(given, dialect)
     return _create(dialect, own=False, pool_size=2, max_overflow=-1, **options)
 
@@ -78,7 +78,7 @@ def async_engine(dialect: Dialect, shared: sa.Engine, database: Connections) -> 
         dialect.async_url(),
         extra="async",
         max_overflow=15,
-        pool_timeout=0.25,  # the transaction tries again, after a look for a stop
+        pool_timeout=0.25,  # the transaction checks for a stop, and then tries again
         **_read_committed(dialect),
         connect_args=dialect.async_arguments(dialect.connect_arguments()),
     )
@@ -165,7 +165,7 @@ def _replace_dead_connections(engine: sa.Engine, dialect: Dialect) -> None:
         except engine.dialect.loaded_dbapi.Error as error:
             if new:
                 # This is a failure to connect. A pool that is asked to replace two connections in
-                # a row raises an error of its own, which would not pass for an outage.
+                # a row raises an error of its own, which Tenure would not recognise as an outage.
                 raise
             raise DisconnectionError from error
         finally:
@@ -187,21 +187,22 @@ os.register_at_fork(before=_before_fork, after_in_child=_after_fork)
 
 
 _FOR_ONE_DRIVER = ("context", "client_flag", "autocommit")
-"""SQLAlchemy makes the first two for one driver alone, and a job's transaction needs its commit."""
+"""Connect arguments that are not copied to the async driver. SQLAlchemy makes the first two for one
+driver alone, and `autocommit` would break a job's transaction."""
 
-_asking = contextvars.ContextVar("asking", default=False)
+_capturing = contextvars.ContextVar("capturing", default=False)
 
 
-class _Answer(Exception):
-    """Carries the arguments out of a connect, which it thereby prevents."""
+class _Captured(Exception):
+    """Stops a connect just before it reaches the driver, and carries its arguments."""
 
 
 def _connect_async_like(
     engine: sa.Engine, model: sa.Engine, dialect: Dialect, database: Connections
 ) -> None:
     """Makes the async `engine` connect with the credentials, TLS and listeners of `model`."""
-    if not sa.event.contains(model, "do_connect", _answer):
-        sa.event.listen(model, "do_connect", _answer)
+    if not sa.event.contains(model, "do_connect", _capture):
+        sa.event.listen(model, "do_connect", _capture)
     accepted = dialect.accepted_arguments(engine)
 
     @sa.event.listens_for(engine, "do_connect")
@@ -235,20 +236,20 @@ def _call(listener: Callable[[Any, Any], None], connection: Any, record: Any) ->
         ) from error
 
 
-def _answer(dialect: object, record: object, args: object, arguments: dict[str, Any]) -> None:
-    if _asking.get():
-        raise _Answer(dict(arguments))
+def _capture(dialect: object, record: object, args: object, arguments: dict[str, Any]) -> None:
+    if _capturing.get():
+        raise _Captured(dict(arguments))
 
 
 def _arguments(model: sa.Engine) -> dict[str, Any]:
     """What the engine would pass to its driver, once its `do_connect` listeners have run."""
-    pool, token = model.pool.recreate(), _asking.set(True)
+    pool, token = model.pool.recreate(), _capturing.set(True)
     try:
         pool.connect().invalidate()
-    except _Answer as answer:
-        return {key: value for key, value in answer.args[0].items() if key not in _FOR_ONE_DRIVER}
+    except _Captured as captured:
+        return {key: value for key, value in captured.args[0].items() if key not in _FOR_ONE_DRIVER}
     finally:
-        _asking.reset(token)
+        _capturing.reset(token)
     problem = "The Engine connects through a function of its own, which async jobs cannot use."
     if not model.url.database:
         raise InvalidArguments(f"{problem} Give it a URL that works, or make the job a `def`.")

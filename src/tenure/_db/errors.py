@@ -1,7 +1,7 @@
 """The kinds of `DatabaseUnavailable` that Tenure's own code tells apart.
 
 A user catches `DatabaseUnavailable` for all of them. Code that waits and tries again catches only
-`Outage`, since the others would never pass.
+`Outage`, since waiting would not mend the others.
 """
 
 from tenure.errors import DatabaseUnavailable

@@ -32,7 +32,7 @@ _prepared: weakref.WeakSet[sa.Engine] = weakref.WeakSet()
 
 
 def prepare(engine: sa.Engine) -> None:
-    """For a new engine. Listeners cannot safely be added while another thread is calling them."""
+    """Adds the listeners to a new engine. Later, another thread might be calling its listeners."""
     _listen(engine)
     _prepared.add(engine)
 
@@ -134,6 +134,6 @@ class SessionSettings:
                 self.would_leak = True
 
     def restore(self, db: StoreConnection, *, closing: bool = True) -> None:
-        """After the job's last statement, and before the fence."""
+        """Resets the settings. Call this after the job's last statement, and before the fence."""
         if self._changed:
             self._dialect.restore_settings(db, session=self.would_leak and closing)

@@ -1,14 +1,15 @@
 """A process's encryption keys, and what the database says about them.
 
 The one row of `encryption` lists the keys that are in use, which are those that may have sealed
-something. A process adds its first key before its first write. `rekey` retires the others, so
+something. A process adds its first key before its first write. `rekey` retires the other keys, so
 that nobody seals with them any more, and takes them off the list once it has rewritten everything.
 A process with keys reads the row at its first use of the database, and again every few seconds.
 
 A process without keys must never write plain text beside encrypted values. Before it writes a
-payload it reads the row, and finding none gives it a short lease, `Dialect.plain_until`. The first
-key is listed, and then not used until every such lease has run out. On SQLite nobody has to wait:
-each writer looks for the row once it has the write lock.
+payload, it reads the row. If there is no row, it may write plain text for a short lease, which
+ends at `Dialect.plain_until`. A database's first key is listed, and then not used until every such
+lease has run out. On SQLite nobody has to wait: each writer looks for the row once it has the
+write lock.
 """
 
 from __future__ import annotations
@@ -65,7 +66,7 @@ class Listed(NamedTuple):
 
 
 class Keyring:
-    """The `Cipher` of a database. With no keys, it passes plain values or else refuses."""
+    """The `Cipher` of a database. With no keys, it refuses to write once any key is in use."""
 
     def __init__(self, database: _Database, keys: Sequence[bytes]) -> None:
         self.keys = {key.id: key for key in map(Key, keys)}
@@ -84,7 +85,7 @@ class Keyring:
 
     def seal(self, column: str, value: AnyStr, db: StoreConnection | None = None) -> AnyStr:
         if monotonic() > self._fresh_until or not self.keys:
-            self._look(db)
+            self._refresh(db)
         if (key := self._sealing) is not None:
             return key.seal(column, value)
         if self.keys or self.listed.in_use:
@@ -109,7 +110,7 @@ class Keyring:
         if (key := self.keys.get(key_id)) is not None:
             return key.open(column, stored)
         if key_id not in self.listed.in_use:
-            self._look()  # The key may have just come into use.
+            self._refresh()  # The key may have just come into use.
         if key_id not in (*self.listed.in_use, *self.listed.retired):
             raise damaged(column)
         raise MissingKey(
@@ -123,13 +124,13 @@ class Keyring:
         if not self._secret:
             if self.listed.in_use:
                 raise self._refusal()
-            return digest  # It is stored with a payload, and `seal` looks before that is written.
+            return digest  # It is stored with a payload, whose `seal` checks for keys first.
         return hmac.digest(self._secret.encode(), digest.encode(), "sha256").hex()[: len(digest)]
 
     def for_files(self) -> Cipher | None:
         """The cipher for a file outside the database, which passes through no statement."""
         if not self.keys:
-            self._look()
+            self._refresh()
         cipher = self._database.dialect.cipher
         return cipher if cipher is not self or self.keys or self.listed.in_use else None
 
@@ -146,9 +147,9 @@ class Keyring:
         )
 
     def may_claim(self) -> bool:
-        """Asked before a claim, since a run's end could not be recorded without the keys."""
+        """Whether this process has the keys, without which it could not record a run's end."""
         if not self.keys and self._database.dialect.cipher is self:
-            self._look()
+            self._refresh()
         return self.problem is None
 
     def check(self, *, writing: bool, within: StoreConnection | None = None) -> None:
@@ -157,7 +158,7 @@ class Keyring:
         `within` is a caller's transaction, if no other connection could do the work.
         """
         if not self._admitted or (self.keys and monotonic() > self._fresh_until):
-            self._look(within)
+            self._refresh(within)
             if not self._admitted and self.listed.in_use and not self._secret:
                 raise self._refusal()
             self._admitted |= within is None
@@ -170,12 +171,13 @@ class Keyring:
                 return
             self._commit(self._with_first)
         if not self.listed.retired_at:
-            # Each process that comes meanwhile waits too, so it is no matter if this one dies.
+            # Wait for the plain leases to run out. Every process that starts meanwhile waits too,
+            # so nothing is lost if this one dies.
             clock = self._database.dialect.clock
             time.sleep(clock.skip(1.2 * clock.intervals.plain_text))
             self._commit(lambda listed, now: listed._replace(retired_at=listed.retired_at or now))
 
-    def _look(self, db: StoreConnection | None = None) -> None:
+    def _refresh(self, db: StoreConnection | None = None) -> None:
         """Reads the row. `db` is a connection that this thread is in the middle of using."""
         dialect, began = self._database.dialect, monotonic()
         # A caller's connection may have an old snapshot, or no right to read this table. But on
@@ -205,7 +207,7 @@ class Keyring:
         self._commit(retire)
 
     def drop_retired(self, since: int) -> None:
-        """Lists as unused the keys that were retired at the time `since`."""
+        """Removes from `in_use` the keys that were retired at the time `since`."""
 
         def drop(listed: Listed, _: int) -> Listed:
             kept = listed.in_use.keys() - listed.retired

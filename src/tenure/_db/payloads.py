@@ -29,7 +29,7 @@ class Cipher(Protocol):
         """The reverse of `seal`. It raises if `stored` was sealed for another column."""
 
     def digest(self, digest: str) -> str:
-        """Turns the digest of a payload into one as long, against which no guess can be tested."""
+        """A digest of the same length, made with a secret so that no guess can be tested on it."""
 
 
 class _Opaque(TypeEngine.Comparator[Any]):
@@ -79,7 +79,7 @@ KEYED = "x"
 
 
 def keyed(cipher: Cipher | None, partition: str) -> str:
-    """The `partition_key` to store and to count by, given either form of it."""
+    """The `partition_key` to store and to count by. `partition` may be plain or keyed already."""
     if cipher is None or partition.startswith(KEYED):
         return partition
     digest = cipher.digest(partition)
@@ -99,7 +99,7 @@ class StatementPayloads:
             for bind, name in binds.items()
             if (column := column_of(bind))
         ]
-        """The name and column of each, and its value if the statement itself holds that."""
+        """For each payload parameter: its name, its column, and any value that is bound already."""
         results = enumerate(getattr(statement, "exported_columns", ()))
         self._results = [(index, column) for index, each in results if (column := column_of(each))]
         self._row: Any = None

@@ -25,7 +25,7 @@ _reserving = ContextVar("reserving", default=False)
 
 @contextlib.contextmanager
 def reserved_connection() -> Iterator[None]:
-    """All such blocks use a connection that no other work gets, so it is always free for them."""
+    """In this block, the pool gives a connection that no other work gets, so it is always free."""
     token = _reserving.set(True)
     try:
         yield
@@ -34,7 +34,7 @@ def reserved_connection() -> Iterator[None]:
 
 
 class Pool(QueuePool):
-    """It must hand out the connection that was returned last, so that the others stay unused."""
+    """Needs `pool_use_lifo`: reusing the connection that was returned last leaves others unused."""
 
     _pool: Any
     # Under this module's name, each checkout would appear in Tenure's log.

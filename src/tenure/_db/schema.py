@@ -87,9 +87,7 @@ class RunRow(NamedTuple):
     due_at: Big  # A waiting run keeps it, and so keeps its turn.
     deadline_at: Big | None
     start_by: Big | None  # It times out unless its first attempt has begun by then.
-    wake_at: (
-        Big | None
-    )  # When a run that nobody holds next becomes due, stops waiting, or times out.
+    wake_at: Big | None  # When a run that nobody holds next falls due, stops waiting, or times out.
 
     # What was asked for
     owner: Name | None
@@ -434,7 +432,7 @@ schedules = _table(
     big("skipped", nullable=False),
     big("last_skipped"),
     payload("skip_reason"),  # It may quote an error.
-    counter("broken"),  # 1 if that skip was the schedule's own fault, and it is not mended.
+    counter("broken"),  # 1 if a fault of the schedule caused that skip, and is still there.
 )
 
 SCHEDULE_IS_LISTED = sa.and_(

@@ -28,11 +28,11 @@ from tenure._util.python_insides import main_thread_has_ended
 from tenure.errors import TenureError
 
 _GAP = 0.004
-"""Seconds between two notifications. What comes meanwhile is sent together."""
+"""Seconds between two notifications. The wake-ups that come meanwhile are sent together."""
 _BUSY_GAP = 0.025
-"""The gap grows to this under a stream of starts, each of which a notification would slow."""
+"""The gap grows to this during a stream of starts, since frequent notifications would slow it."""
 _LONGEST_GAP = 0.25
-"""Between two looks at a caller's transaction."""
+"""The most seconds between two checks of whether a caller's transaction has ended."""
 _GIVE_UP = 30.0
 """Seconds for which a caller's transaction is watched, after Tenure's last work in it."""
 _THREAD_NAME = "tenure-announcer"
@@ -61,7 +61,7 @@ class Announcer:
         self._interrupt = threading.Event()
         self._in_long_gap = self._finishing = False
         self._calls = 0
-        """Of `announce`, since the thread's last round."""
+        """How often `announce` was called since the thread's last round."""
 
     def announce(self, wakeups: Collection[Wakeup], transaction: str | None = None) -> None:
         """Returns at once. If a `transaction` is named, the wake-ups wait for its end."""
@@ -117,7 +117,8 @@ class Announcer:
                 if not (self._committed or self._uncommitted):
                     self._thread = None
                     return
-                # A caller that waits for each run makes one call in any gap, and is no stream.
+                # A stream is at least one call for each `_GAP`. A caller that waits for each run
+                # makes only one call however long the gap is, so its gap shrinks again.
                 is_stream, self._calls = 0 < gap <= self._calls * _GAP, 0
                 gap = min(2 * gap, _BUSY_GAP) if is_stream else _GAP
                 if last := self._finishing or _exiting():
@@ -156,7 +157,7 @@ class Announcer:
             db.rows(_notify(db.dialect), payloads="\n".join(payloads))
 
     def _stop_watching(self, transactions: Iterable[str]) -> None:
-        """Those that were rolled back are announced too, which costs a worker one empty claim."""
+        """Releases their wake-ups. After a rollback, those cost a worker one empty claim."""
         for id in transactions:
             if each := self._uncommitted.pop(id, None):
                 self._committed |= each.wakeups

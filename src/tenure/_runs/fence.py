@@ -61,7 +61,7 @@ def write_report(
     now: float,
     counts: str,
 ) -> bool:
-    """A batch's fence, which saves its progress too."""
+    """Checks the fence for a batch, and saves the batch's progress in the same statement."""
     values = {f"new_{name}": value for name, value in report_columns(report).items()}
     slow_in = None if report.slow_at is None else micros(report.slow_at - now)
     values |= {"new_counts": counts, "slow_in": slow_in}
@@ -101,7 +101,7 @@ class Update(NamedTuple):
 
 
 def save(db: StoreConnection, updates: Sequence[Update], now: float) -> list[Update]:
-    """Returns those that are dealt with. `now` is on the monotonic clock, as a report's times are.
+    """Returns the updates that need no further try. `now` is on the monotonic clock.
 
     It skips a row that someone has locked, and so never holds one row while it waits for another.
     """

@@ -21,7 +21,7 @@ from tenure._runs.runtime import Runtime
 from tenure._util.logs import log
 
 Retention = Literal["result", "diagnostics", "status", "while_needed"]
-"""The `keep` that a part expires with. One that is kept `while_needed` is left to its feature."""
+"""The `keep` that a part expires with. A `while_needed` part is deleted by its own feature."""
 
 PURGED = {"result": 1, "diagnostics": 2}
 """The bits of `runs.purged`."""
@@ -31,7 +31,7 @@ Resumes = Sequence[tuple[RunRow, str]]
 
 
 class Outside(NamedTuple):
-    """Content that a part's rows point to, and that no transaction of the rows can delete."""
+    """Content outside the database that a part's rows point to, such as a result file."""
 
     find: Callable[[StoreConnection, Sequence[str]], Sequence[Any]]
     """Returns a row, with a `run_id`, for each piece of content that these runs have."""
@@ -41,7 +41,7 @@ class Outside(NamedTuple):
 
 class Part(NamedTuple):
     table: sa.Table
-    """It has a column `run_id`."""
+    """Must have a column `run_id`."""
     retention: Retention
     inherit: Callable[[StoreConnection, Resumes], None] | None = None
     """Gives resumed reruns what they take over. Without it, they begin with none of this part."""
@@ -121,7 +121,10 @@ def with_content_outside(db: StoreConnection, ids: Sequence[str]) -> set[str]:
 
 
 def remove_outside(runtime: Runtime, ids: Sequence[str]) -> set[str]:
-    """Returns the runs for which it failed. Keep their rows, or the content would be forgotten."""
+    """Deletes these runs' content outside the database, and returns the runs for which that failed.
+
+    The caller must keep those runs' rows, or nothing would point to the content any more.
+    """
     failed = set()
     for outside, row in runtime.database.read(_content_outside, ids):
         try:

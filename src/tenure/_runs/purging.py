@@ -1,8 +1,8 @@
 """Removing what has expired: a run's result, its diagnostics and its status, each in its time.
 
 Most runs are purged in the transaction that finds them. One with content outside the database, or
-with work to be done first, is put off for a while instead, and purged when that is dealt with. If
-this process dies in between, the run falls due again.
+with work to be done first, has its `purge_at` postponed instead, and is purged once the content is
+deleted and the work is done. If this process dies in between, the run falls due again.
 """
 
 from __future__ import annotations
@@ -34,7 +34,7 @@ class BeforePurge(NamedTuple):
     do: Callable[[Runtime, Sequence[RunRow], bool], Sequence[RunRow]]
     """Is given those runs, and whether this process may call the application's code.
 
-    It returns the runs that must wait. They fall due again, unless it calls `purge_run` sooner.
+    It returns the runs that must wait. They fall due again, or `purge_run` purges them sooner.
     """
 
 
@@ -105,8 +105,8 @@ def _remove(db: StoreConnection, due: Sequence[RunRow], now: int) -> None:
     """Deletes the rows of each part that had expired by `now`."""
     staying = [run for run in due if not _has_run_out(run, run.keep_status, now)]
     parts.delete(db, [run.id for run in staying if _result_expired(run, now)], "result")
-    traced = [run.id for run in staying if _has_run_out(run, run.keep_diagnostics, now)]
-    parts.delete(db, traced, "diagnostics")
+    past_diagnostics = [run.id for run in staying if _has_run_out(run, run.keep_diagnostics, now)]
+    parts.delete(db, past_diagnostics, "diagnostics")
     rows.change_each(db, {run.id: _after_purge(run, now) for run in staying})
     gone = [run.id for run in due if _has_run_out(run, run.keep_status, now)]
     parts.delete(db, gone, "result", "diagnostics", "status")

@@ -74,7 +74,7 @@ def read(db: StoreConnection, run_id: str, hash: str) -> Record | None:
 def load(db: StoreConnection, run_id: str) -> tuple[list[Record], bool]:
     """The run's records, oldest first, and whether that is all of them.
 
-    Of a run with very many, those of committed batches are left out, and so are most values.
+    If the run has very many, the records of committed batches are left out, and so are most values.
     """
     rows = db.rows(_load(db.dialect), run=run_id)
     if not (complete := len(rows) < _LOAD_ROWS):
@@ -103,10 +103,10 @@ def save(
     hash: str | None = None,
     wait: bool = True,
 ) -> bool:
-    """Is also a fence: it writes only if the run is held, and locks the run's row if so.
+    """If the attempt holds the run, writes a record, locks the run's row, and returns true.
 
-    An error has a `hash` of its own, since a name may have many. Without `wait`, it also writes
-    nothing if someone else has locked the run's row.
+    The record of an error is given its own `hash`, since one name may have many errors. Without
+    `wait`, nothing is written if someone else has locked the run's row.
     """
     db.require_room(value)
     saved = db.change(
@@ -139,7 +139,7 @@ class NewRecord(NamedTuple):
 
 
 def can_save_many(dialect: Dialect) -> bool:
-    """MySQL could not say which rows one statement wrote. Its server shares commits by itself."""
+    """False on MySQL, which cannot say which rows a statement wrote, and groups commits itself."""
     return dialect.writable_ctes or dialect.one_writer
 
 
@@ -155,7 +155,7 @@ def save_many(db: StoreConnection, new: Sequence[NewRecord]) -> list[bool]:
         (*hold, digest(name), name, kind, state, seal(column, value), *place)
         for hold, name, kind, state, value, place in new
     ]
-    # By record, and not by run: a lock may end between two records of one run.
+    # The answer is for each record, since a run's lock may be released between two of its records.
     written = set(db.rows(_save_many(db.dialect), listed=compact(listed)))
     return [fields[:3] in written for fields in listed]
 
@@ -168,12 +168,12 @@ def seal(db: StoreConnection, run_id: str, hashes: Sequence[str]) -> None:
 def mark(
     db: StoreConnection, hold: AttemptId, hashes: Sequence[str], standing: Standing | None
 ) -> bool:
-    """Needs a transaction, and is a fence."""
+    """Sets these records' standing, in a transaction. Returns whether the fence passed."""
     return _change_held(db, hold, sa.update(record_rows).values(standing=standing), hashes)
 
 
 def delete(db: StoreConnection, hold: AttemptId, hashes: Sequence[str]) -> bool:
-    """Needs a transaction, and is a fence."""
+    """Deletes these records, in a transaction. Returns whether the fence passed."""
     return _change_held(db, hold, sa.delete(record_rows), hashes)
 
 
@@ -190,7 +190,7 @@ def _change_held(
 
 
 def note_slow_replay(db: StoreConnection, hold: AttemptId, took: int) -> bool:
-    """It needs no fence: `doctor` looks only at the note of a run's latest attempt."""
+    """This needs no fence: `doctor` looks only at the note of a run's latest attempt."""
     upsert = db.dialect.upsert(slow_replays, lambda new: {"attempt": new.attempt, "took": new.took})
     db.change(upsert, run_id=hold[0], attempt=hold[1], took=took)
     return True
@@ -222,13 +222,13 @@ def undone(db: StoreConnection, run_ids: Sequence[str]) -> set[str]:
 
 
 def advanced(db: StoreConnection, run_ids: Sequence[str]) -> set[AttemptId]:
-    """The latest attempts of these runs that finished anything. Beginning an effect is nothing."""
+    """These runs' latest attempts that finished anything. Beginning an effect does not count."""
     found = db.rows(_advanced(db.dialect), ids=db.dialect.pack(run_ids)) if run_ids else ()
     return {(run_id, attempt) for run_id, attempt in found}
 
 
 def settle(db: StoreConnection, run_id: str, name: str, result: str | None) -> bool:
-    """Records a person's word on an effect in doubt. No `result` means that it was not applied."""
+    """Records a person's answer on an effect in doubt. No `result` means it was not applied."""
     statement = sa.update(record_rows).where(
         record_rows.c.run_id == run_id,
         record_rows.c.name_hash == digest(name),
@@ -239,7 +239,7 @@ def settle(db: StoreConnection, run_id: str, name: str, result: str | None) -> b
 
 
 def cut_short(db: StoreConnection, run_id: str, names: Collection[str]) -> None:
-    """Moves these times of a locked run into the past. The job itself records that they came."""
+    """Moves the ends of a locked run's named waits into the past, so the job finds them over."""
     named = db.dialect.among(record_rows.c.name_hash, "hashes")
     statement = sa.update(record_rows).where(record_rows.c.run_id == run_id, named)
     db.change(statement.values(value="0"), hashes=db.dialect.pack([*map(digest, names)]))

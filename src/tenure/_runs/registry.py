@@ -37,7 +37,7 @@ class _DeclaredHook(NamedTuple):
     bit: int
     function: Hook
     jobs: tuple[str, ...] | None
-    """The names of the one job that it is for, if it is not for all."""
+    """The name and aliases of the job that the hook is for, or `None` for all jobs."""
 
 
 class Hooks:
@@ -59,7 +59,10 @@ class Hooks:
         return 0 if is_hidden(job) else self._bits.get(None, 0) | self._bits.get(job, 0)
 
     def of(self, bit: int, job: str) -> dict[str, Hook]:
-        """In the order declared. Adding or removing a function does not rename the others."""
+        """The hook's functions by name, in the order declared.
+
+        Adding or removing a function does not rename the others.
+        """
         found: dict[str, Hook] = {}
         for each in self._declared:
             if each.bit == bit and (each.jobs is None or job in each.jobs):

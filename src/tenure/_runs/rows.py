@@ -60,7 +60,7 @@ def lock(db: StoreConnection, run_id: str) -> RunRow:
 
 
 def lock_many(db: StoreConnection, ids: Sequence[str], *, wait: bool = True) -> list[RunRow]:
-    """Always in the order of the ids. Without `wait`, it skips rows that someone has locked."""
+    """Locks in ascending order of id, to avoid deadlocks. Without `wait`, skips locked rows."""
     locked = fetch(db, _lock(db.dialect, wait), ids=db.dialect.pack(ids)) if ids else []
     # A claim skips a locked run, and its worker would not look again before its next poll.
     db.wakeups.update((run.job, run.queue, True) for run in locked if run.ready)
@@ -73,7 +73,7 @@ def read_many(db: StoreConnection, ids: Sequence[str]) -> list[RunRow]:
 
 
 def existing(db: StoreConnection, ids: Sequence[str]) -> set[str]:
-    """Tells the rows that `lock_many` skipped from those that are gone."""
+    """Those of these ids that have a row, whether or not someone has locked it."""
     rows = db.rows(_existing(db.dialect), ids=db.dialect.pack(ids)) if ids else ()
     return {run_id for (run_id,) in rows}
 

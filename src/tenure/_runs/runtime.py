@@ -28,7 +28,7 @@ _DEFAULT_FILE = "tenure.db"
 _KEYS = "TENURE_ENCRYPTION_KEYS"
 
 HIDDEN_JOBS: list[Callable[[Registry], dict[str, Declaration]]] = []
-"""For each feature that has hidden runs, the jobs that work them in an app, by stored name."""
+"""Each returns the jobs that execute one feature's hidden runs, by their stored names."""
 
 
 def checked_schema(schema: object, name: str) -> str | None:
@@ -71,7 +71,7 @@ class Handle:
 
 
 def runtime_of(handle: Handle) -> Runtime:
-    """For Tenure's own modules. It is a function so that it is no part of the public classes."""
+    """A function, and not a property, so that it does not show in the public classes."""
     return handle._runtime  # noqa: SLF001
 
 
@@ -131,7 +131,7 @@ class Runtime:
         return self._opened
 
     def _default_url(self) -> str:
-        # An empty database would pass for the app's own, and no worker would see its runs.
+        # An empty database would look like the app's own, and no worker would see its runs.
         if not os.path.exists(os.path.join(self.folder, _DEFAULT_FILE)):
             from tenure._util.logs import log
 

@@ -1,4 +1,4 @@
-"""OpenTelemetry spans. Tenure never imports it first: an application that traces has done so."""
+"""OpenTelemetry spans. Tenure imports that library only if the application has done so already."""
 
 from __future__ import annotations
 

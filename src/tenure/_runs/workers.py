@@ -54,7 +54,7 @@ class WorkerStatus:
 
 
 def beat(database: Database, worker: str, fault: str | None) -> bool:
-    """Says that the worker lives, and why it cannot work, if so. Returns whether it has a row."""
+    """Records that the worker lives, and any `fault`. Returns whether the worker has a row."""
     if database.dialect.beat_outside(presence_lock(worker), fault):
         return bool(database.read(lambda db: db.value(_known(db.dialect), worker=worker)))
     values = {"worker": worker, "new_fault": fault}
@@ -66,7 +66,7 @@ def register(db: StoreConnection, identity: dict[str, Any]) -> None:
     statement = db.dialect.upsert(workers, lambda new: {"draining": new.draining})
     db.change(statement, **identity, registered_at=now, beat_at=now, node=db.dialect.home.node)
     if db.dialect.locks_end_with_connection:
-        # It may have been given up for lost, and the locks that it holds now are not stale.
+        # The worker may have been taken for lost earlier, but the locks it holds now are not stale.
         _forget_failed_evictions(
             db, [presence_lock(identity["id"]), *service_locks(identity["id"])]
         )

@@ -56,7 +56,7 @@ class Presence(abc.ABC):
 
 
 class ConnectionPresence(Presence):
-    """Its connection does nothing else, so the server sees at once when the process dies."""
+    """The lock's connection does nothing else, so the server sees at once when the process dies."""
 
     def __init__(self, db: Link, lock_name: str) -> None:
         self._db = db
@@ -91,7 +91,7 @@ CONNECT_WAIT = 3
 
 
 class Home(NamedTuple):
-    """Where Tenure's tables are, and who its own connections are, in the server's words."""
+    """The schema of Tenure's tables, and the login and role of its own connections."""
 
     schema: str | None = None
     login: str = ""
@@ -145,7 +145,7 @@ class Dialect(abc.ABC):
     seeks_in_subqueries: ClassVar[bool] = True
     """Whether a subquery can start an index scan after a value of the outer query."""
     per_run: ClassVar[PerRun | None] = None
-    """None where a statement for each run costs no round trip."""
+    """How one UPDATE gives each run its own value. `None` if statements cost no round trips."""
     probes: ClassVar[Probes]
 
     keyring: Cipher | None = None
@@ -170,9 +170,9 @@ class Dialect(abc.ABC):
         """The option that puts the schema before each table, whatever the session would assume."""
         self.statements: dict[object, object] = {}
         self.compiled: dict[int, dict[tuple[str, ...], Any]] = {}
-        """For each of those statements, by its id and then by the parameters that it is given."""
+        """The compiled forms of the `built_once` statements, by id and then by parameter names."""
         self.payloads: dict[tuple[int, tuple[str, ...]], StatementPayloads] = {}
-        """Likewise, once there is a cipher."""
+        """Where those statements have payloads, by id and parameter names. Only with a cipher."""
 
     @property
     def cipher(self) -> Cipher | None:
@@ -180,7 +180,7 @@ class Dialect(abc.ABC):
         return None if monotonic() < self.plain_until else self.keyring
 
     def digest(self, *parts: str) -> str:
-        """For a digest of payloads that is stored outside a payload, for SQL to compare."""
+        """A digest of payloads that is safe to store unsealed, so that SQL can compare it."""
         return digest(*parts) if self.cipher is None else self.cipher.digest(digest(*parts))
 
     # Connections
@@ -215,7 +215,7 @@ class Dialect(abc.ABC):
         return self.url.set(drivername=f"{self.url.get_backend_name()}+{self.async_driver}")
 
     def accepted_arguments(self, engine: sa.Engine) -> set[str] | None:
-        """What the engine's driver takes to connect, if it would not name an unknown one itself."""
+        """The driver's connect arguments. `None` if its own error names an unknown argument."""
         return None
 
     def prepare_async(self, driver: Any) -> None:  # noqa: B027
@@ -298,7 +298,7 @@ class Dialect(abc.ABC):
         """Prepares the transaction that a job is about to use."""
 
     def end_job(self, db: Link) -> None:  # noqa: B027
-        """Undoes what `begin_job` did to a connection that goes back to its pool."""
+        """Reverses what `begin_job` did to a connection that goes back to its pool."""
 
     def watch_transaction(self, db: Link) -> None:
         # The savepoint goes if a deadlock or an implicit commit ends the transaction unseen.
@@ -312,17 +312,17 @@ class Dialect(abc.ABC):
         return True
 
     def restore_settings(self, db: Link, *, session: bool) -> None:  # noqa: B027
-        """Undoes those of a job's settings that could break the rest of its transaction.
+        """Resets those of a job's settings that could break the rest of its transaction.
 
-        `session` says that some would outlast it. The connection will then be closed.
+        `session` says that some would outlast the transaction. The connection will then be closed.
         """
 
     def release_lock(self, db: Link, lock_name: str) -> None:  # noqa: B027
-        """After the transaction has ended, either way."""
+        """Releases a transaction lock, after the commit or the rollback."""
 
     @contextlib.contextmanager
     def borrowed(self, db: Link) -> Iterator[None]:
-        """In a caller's transaction: bounds lock waits, and undoes only the block if it fails."""
+        """In a caller's transaction: bounds lock waits, and rolls back only a failed block."""
         yield
 
     def ended_transactions(self, db: Link, ids: Collection[str]) -> set[str]:
@@ -359,7 +359,7 @@ class Dialect(abc.ABC):
     def uptime(self, db: Link) -> float: ...
 
     def beat_outside(self, lock_name: str, fault: str | None) -> bool:
-        """Beats without a write, where a job's transaction would block one. Says if it did."""
+        """Beats outside the database, if a job could block the write. Returns whether it did."""
         return False
 
     def last_beat_outside(self, lock_name: str) -> tuple[int, str | None] | None:
@@ -371,7 +371,7 @@ class Dialect(abc.ABC):
 
     @contextlib.contextmanager
     def restorable(self) -> Iterator[Callable[[], None]]:
-        """A server's database cannot be put back, so the function does nothing."""
+        """Yields a function that puts the database back as it is now. A server's does nothing."""
         yield lambda: None
 
     def read_only(self, db: Link) -> bool:
@@ -411,7 +411,7 @@ def all_or_none(db: Link, begin: str) -> Iterator[None]:
 
 @contextlib.contextmanager
 def savepoint(db: Link) -> Iterator[None]:
-    """In an open transaction, which an error in the block leaves as it was before the block."""
+    """If the block fails, the open transaction goes back to how it was before the block."""
     release = "RELEASE SAVEPOINT tenure_start"
     db.sql("SAVEPOINT tenure_start")
     with rolled_back_by(db, "ROLLBACK TO SAVEPOINT tenure_start", release):
@@ -420,7 +420,7 @@ def savepoint(db: Link) -> Iterator[None]:
 
 
 class RollbackFailed(Exception):
-    """A block failed and could not be taken back, so the caller's transaction is gone."""
+    """A block failed and could not be rolled back, so the caller's transaction is gone."""
 
     def __init__(self, of_block: Exception, of_rollback: Exception) -> None:
         super().__init__()

@@ -1,4 +1,8 @@
-"""Making the same short index scan from many starting points, in one statement."""
+"""Two things that each database does differently in one statement.
+
+`PerRun` gives many runs their own values. `Probes` makes the same short index scan from many
+starting points.
+"""
 
 from __future__ import annotations
 
@@ -100,7 +104,7 @@ class Probes(abc.ABC):
     def results(self, scan: Scan) -> sa.Subquery:
         """In no order, the first rows of `scan` for each probe in the parameter `probes`.
 
-        The column `probe` gives the probe's place in that list.
+        The column `probe` gives the probe's index in that list.
         """
 
     def pack(self, probes: Sequence[Probe]) -> object:
@@ -190,7 +194,7 @@ class JsonProbes(_WrittenProbes):
     """SQLite's way: one branch for each limit, since a LIMIT cannot refer to a column."""
 
     def writer(self, scan: Scan, dialect: sa.Dialect) -> Callable[[Sequence[Probe]], str]:
-        number, *fields = (f"json_extract(probes.value, '$[{place}]')" for place in range(4))
+        number, *fields = (f"json_extract(probes.value, '$[{index}]')" for index in range(4))
         query = scan(*map(sa.literal_column, fields))
         columns = ", ".join(f'found."{column.name}"' for column in query.selected_columns)
         rowids = query.with_only_columns(sa.literal_column("rowid"), maintain_column_froms=True)

@@ -72,7 +72,7 @@ def _kill(db: Link, what: str, lock_name: str) -> None:
 
 
 def _in_transaction(db: Link) -> bool:
-    """Not every driver can tell. But outside a transaction, a savepoint is gone at once."""
+    """Not every driver can tell, so this tries a savepoint, which lasts only in a transaction."""
     db.sql("SAVEPOINT tenure_probe")
     try:
         db.sql("RELEASE SAVEPOINT tenure_probe")
@@ -90,7 +90,7 @@ def _cluster(db: Link) -> str | None:
 
 
 def _like_mysqlclient(arguments: dict[str, Any]) -> dict[str, Any]:
-    """asyncmy's form of mysqlclient's options. That verifies only if it knows an authority."""
+    """mysqlclient's TLS options, for asyncmy. By default, mysqlclient verifies only with a CA."""
     options = dict(arguments.get("ssl") or {})
     has_authority = bool(options.get("ca") or options.get("capath"))
     if path := arguments.get("read_default_file"):  # asyncmy reads the file's paths by itself
@@ -220,7 +220,7 @@ class MySQL(Dialect):
         if own:
             with contextlib.closing(driver.cursor()) as cursor:
                 cursor.execute("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")
-                # The second is for a locked table, which would otherwise pass for an outage.
+                # The second is for a locked table, which would otherwise look like an outage.
                 waits = f"innodb_lock_wait_timeout = {LOCK_WAIT}, lock_wait_timeout = {LOCK_WAIT}"
                 cursor.execute(f"SET SESSION {waits}")
                 cursor.execute("SELECT @@max_allowed_packet")
@@ -259,7 +259,7 @@ class MySQL(Dialect):
         )
 
     def identity(self, db: Link) -> str | None:
-        """The server's, since statements name the database, whichever the session has chosen."""
+        """Identifies only the server, since Tenure's statements name the database themselves."""
         if self.read_only(db):
             return None
         return _cluster(db) or str(db.sql("SELECT CONCAT(@@hostname, @@port, @@datadir)")[0][0])
@@ -319,8 +319,9 @@ class MySQL(Dialect):
         ours = f"SET SESSION innodb_lock_wait_timeout = {min(wait, LOCK_WAIT)}"
         theirs = f"SET SESSION innodb_lock_wait_timeout = {wait}"
         if snapshot_isolation:
-            # With it, MariaDB would roll the caller back when we lock a row that has changed since
-            # their first read, as a schedule's does at each tick. We act on what the lock reads.
+            # With snapshot isolation, MariaDB would roll the caller back when we lock a row that
+            # has changed since their first read, as a schedule's row does at each tick. Turning it
+            # off is safe, since we act on what the locking read returns.
             ours += ", innodb_snapshot_isolation = OFF"
             theirs += ", innodb_snapshot_isolation = ON"
         db.sql(ours)

@@ -114,7 +114,7 @@ class Postgres(Dialect):
     per_run = JsonLookup()
     probes = LateralProbes()
     error_aborts_transaction = True
-    # It is worked out again for each row, and `extract` would do that in slow decimal arithmetic.
+    # This is evaluated for each row, and `extract` would do that in slow decimal arithmetic.
     now = sa.literal_column(
         "(date_part('epoch', statement_timestamp()) * 1000000)::bigint", sa.BigInteger
     )
@@ -123,7 +123,7 @@ class Postgres(Dialect):
         super().__init__(url.set(drivername="postgresql+psycopg"), clock)
         self._schema = schema
         self.namespace = None if schema in (None, "public") else schema
-        """Notifications and advisory locks are the whole database's, so their names include it."""
+        """Goes into the names of channels and advisory locks, which all schemas share."""
         self.channel: str = f"tenure_{digest(self.namespace)}" if self.namespace else "tenure"
 
     def connect_arguments(self) -> dict[str, Any]:
@@ -164,7 +164,7 @@ class Postgres(Dialect):
 
     @staticmethod
     def pooled(driver: Any) -> bool:
-        """A pooler makes up the process id that it announces."""
+        """Whether a pooler is in between. A pooler makes up the process id that it announces."""
         actual = driver.execute("SELECT pg_backend_pid()", prepare=False).fetchone()[0]
         return bool(actual != driver.info.backend_pid)
 

@@ -106,7 +106,7 @@ class SQLite(Dialect):
             time.sleep(10 * _POLL)
 
     def prepare_async(self, driver: Any) -> None:
-        # Under its own name, the connection's thread would pass for one that a job left behind.
+        # Under its own name, the connection's thread would look like one that a job left behind.
         getattr(driver, "_thread", driver).name = "tenure-sqlite"
 
     def fault(self, error: BaseException) -> Fault:
@@ -177,7 +177,11 @@ class SQLite(Dialect):
             yield
 
     def _take_write_lock(self, driver: Any, wait: float) -> None:
-        """SQLite does not queue writers, so back-to-back transactions would starve all others."""
+        """Begins a transaction, after giving way to writers that are already waiting.
+
+        SQLite does not queue writers, so back-to-back transactions would starve all others. A
+        waiting writer therefore shows itself by a shared lock on the file `waiting`.
+        """
         cursor = driver.cursor()
         cursor.execute("PRAGMA busy_timeout")
         before = cursor.fetchone()[0]
@@ -262,7 +266,7 @@ class SQLite(Dialect):
         return found
 
     def evict(self, db: Link, lock_names: Collection[str]) -> None:
-        """Only its death ends a process's transaction, so this kills one that blocks writers."""
+        """Kills the locks' holders if writers are blocked. Nothing else ends their transactions."""
         if writers := self.held(db, lock_names):
             try:
                 self._take_write_lock(db.driver, 1.0)

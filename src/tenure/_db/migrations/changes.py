@@ -251,7 +251,7 @@ class Changes:
             alike: dict[tuple[str, ...], list[dict[str, Any]]] = {}
             for row in rows:
                 if values := new_values(row):
-                    address = {f"at_{name}": row[place] for place, name in enumerate(key)}
+                    address = {f"at_{name}": row[index] for index, name in enumerate(key)}
                     alike.setdefault(tuple(values), []).append({**values, **address})
             for params in alike.values():
                 db.each(update, params)

@@ -25,7 +25,7 @@ class Ddl(abc.ABC):
     """Opens the transaction that holds the whole migration, where DDL can be rolled back."""
 
     def __init__(self, db: StoreConnection, database: str, columns: str, names: str) -> None:
-        """The queries give each of Tenure's tables with each column, and the other names in use."""
+        """The query `columns` lists (table, column) pairs, and `names` the indexes and checks."""
         self._db = db
         self.dialect = sa.URL.create(database).get_dialect()(paramstyle="named")  # type: ignore[call-arg]
         self.columns: dict[str, set[str]] = {}
@@ -37,7 +37,7 @@ class Ddl(abc.ABC):
             self.catalog |= {table, f"{table}.{column}"}
 
     def prepare(self, tables: Sequence[str], wait: float) -> list[str]:
-        """Comes before the steps. `wait` is how many seconds to wait for a table's lock."""
+        """The statements that precede the steps. `wait` bounds the wait for a lock, in seconds."""
         return []
 
     def blockers(self) -> str:

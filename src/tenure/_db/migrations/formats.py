@@ -20,7 +20,7 @@ class Stage:
     only_adds: bool = False
     """Whether an earlier release, which kept no record of its progress, may have done a part."""
     proved_by: str = ""
-    """The lowest stored version which shows that these steps are done, if that is not their own."""
+    """The lowest stored version that proves these steps done. By default, that is `version`."""
 
 
 STAGES = [

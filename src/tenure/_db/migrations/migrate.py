@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 _VERSIONS = sa.Table(VERSION_TABLE, sa.MetaData(), sa.Column("version_num"))
 
 GIVE_UP_AFTER = 120.0
-"""Seconds to keep trying for one lock. The workers are stopped meanwhile."""
+"""Seconds to keep trying for one lock. It is short, since no worker runs during an upgrade."""
 _LOCK_WAITS = (0.2, 0.2, 0.2, 0.2, 1.5)
 """Seconds that successive tries wait for a lock. PostgreSQL's autovacuum yields only after 1 s."""
 _LOG_FIRST, _LOG_EVERY = 1.0, 15.0
@@ -85,7 +85,7 @@ def upgrade_on_server(connect: Callable[[], StoreConnection]) -> None:
             while not db.dialect.try_migration_lock(db):
                 others.pause(lambda: "Another process is migrating Tenure's tables.")
             plan = _plan(db)
-            if plan is None or _try(db, plan, wait):
+            if plan is None or _run_unless_locked(db, plan, wait):
                 db.sql("COMMIT")
                 return
             if len(plan.actions) != remaining:
@@ -95,7 +95,7 @@ def upgrade_on_server(connect: Callable[[], StoreConnection]) -> None:
             locked.pause(functools.partial(_blocked, plan))
 
 
-def _try(db: StoreConnection, plan: Plan, wait: float) -> bool:
+def _run_unless_locked(db: StoreConnection, plan: Plan, wait: float) -> bool:
     try:
         plan.run(wait)
     except DBAPIError as error:

@@ -47,7 +47,7 @@ class Limiter(Protocol):
     """Decides for one worker which runs may begin, in the lanes whose `limits` are set."""
 
     room_at: float
-    """On the monotonic clock: when a rate or a pause that has held runs back may next give way."""
+    """On the monotonic clock: when a rate or a pause that held runs back may next allow a run."""
 
     def caps(self, db: StoreConnection, lanes: Sequence[Lane], slots: int) -> dict[int, int]:
         """By lane, the most runs that could begin now. It locks nothing, so it is an estimate."""
@@ -55,7 +55,7 @@ class Limiter(Protocol):
     def take(self, shares: Shares) -> tuple[Sequence[Any], Collection[int]]:
         """Claims what the limits allow of these shares, through `take_chosen`.
 
-        Returns the rows, and the lanes that may have more to give although they gave too few.
+        Returns the rows, and the lanes that fell short of their share but may have more runs.
         """
 
 
@@ -72,10 +72,10 @@ class Claimer:
         assert new_limiter is not None
         self._limiter = new_limiter(database, worker)
         self._spreads: dict[int, lanes.Spread] = {}
-        """For each set of lanes, known by its lowest, the last claim that filled its slots."""
+        """For each set of lanes, by its lowest number, the last claim that filled its slots."""
 
     def room_is_due(self) -> bool:
-        """Whether lanes that a limit held back should be tried again. It says so only once."""
+        """Whether lanes that a limit held back should be tried again. True only once."""
         if due := self._database.clock.monotonic() >= self._limiter.room_at:
             self._limiter.room_at = math.inf
         return due
@@ -189,7 +189,7 @@ def _take_permitted(db: StoreConnection, worker: str, shares: Shares) -> Sequenc
 
 
 def permitted(db: StoreConnection, lane: Lane) -> Sequence[Any]:
-    """For a lane with `only`: that run if it is ready, or else its descendants that are."""
+    """For a lane with `only`: that run if it is ready, or else its ready descendants."""
     run = db.row(_read_by_id(db.dialect), only=lane.only)
     if run and run.ready and run.lane == lane.number:
         return [run]
@@ -263,7 +263,7 @@ def _in_time(dialect: Dialect) -> sa.ColumnElement[bool]:
 
 
 def _unpaused() -> sa.ColumnElement[bool]:
-    """Only for runs that are already chosen: a search with it would read a whole paused lane."""
+    """Use this only on runs that are already chosen: a search would read a whole paused lane."""
     pause = sa.select(pauses.c.at).where(pauses.c.queue == runs.c.queue).scalar_subquery()
     return pause.is_(None) | ~VISIBLE
 

@@ -40,7 +40,7 @@ class Lane:
     hooks: int
     """What a claim stores in a run's `hooks`."""
     limits: Any = None
-    """If its job has any. Only the `Limiter` looks inside."""
+    """The job's limits, if it has any. Only the `Limiter` looks inside."""
     only: str | None = None
     """The one run that may be taken."""
     descendants: bool = False
@@ -54,7 +54,7 @@ class ReadyLane(NamedTuple):
 
 
 class Spread(NamedTuple):
-    """How many lanes one claim took runs from, and the most from one. The next is likely alike."""
+    """How many lanes a claim took runs from, and the most from one lane. It predicts the next."""
 
     slots: int
     lanes: int
@@ -97,9 +97,9 @@ def shares(
 ) -> tuple[Counter[int], bool]:
     """How many of the next `slots` runs, by priority and age, are in each lane, best lane first.
 
-    No lane gets more than its cap. Also says whether these are all the runs that can be had: the
-    shares may also come to less than `slots` where reading on would have been needed. `last` only
-    says how far to read.
+    No lane gets more than its cap. The second value says whether these are all the runs that can
+    be had. A total below `slots` does not prove that, since each lane is read only so far. `last`
+    is used only to guess how far.
     """
     width, depth = len(caps), slots
     if last is not None:

@@ -55,7 +55,7 @@ def locked_elsewhere(db: StoreConnection, run_ids: Sequence[str]) -> set[str]:
 
 
 def is_bare_success(record: AttemptRecord) -> bool:
-    """Whether a first attempt completed, and has nothing to tell but its result."""
+    """Whether a first attempt completed, and has nothing to store but its result."""
     outcome = record.outcome
     more = record.report or record.log or outcome.trace
     return outcome.kind == "completed" and record.attempt == 1 and not more
@@ -68,7 +68,7 @@ def _to_complete(records: Sequence[AttemptRecord]) -> list[str]:
 def _split(
     records: Sequence[AttemptRecord], done: set[str]
 ) -> tuple[Recorded, list[AttemptRecord]]:
-    """Into those that are completed, and those that are left."""
+    """Splits the records into those whose runs are in `done`, and the rest."""
     status = Status.COMPLETED
     completed = [(each, status) for each in records if each.id in done]
     left = [each for each in records if each.id not in done] if len(done) < len(records) else []
@@ -152,7 +152,7 @@ def _save_diagnostics(db: StoreConnection, records: Sequence[AttemptRecord]) -> 
 
 
 def store_diagnostics(db: StoreConnection, rows: Sequence[dict[str, Any]]) -> None:
-    """Every row must name the same columns. An attempt's stored row keeps its other ones."""
+    """Every row must name the same columns. An existing row keeps its other columns."""
     if rows:
         changing = tuple(name for name in rows[0] if name not in ("run_id", "attempt"))
         empty = {"trace": "", "log": "", "cause": None, "error_type": None}

@@ -18,8 +18,8 @@ from tenure._util.text import digest
 OBSTACLES: list[Callable[[StoreConnection, str], str | None]] = []
 """Each is given a run's id, and says what the run must not forget yet, if there is anything."""
 
-_AFRESH = {"spent": None, "failures": 0, "deaths": 0}
-_AFRESH |= dict.fromkeys(("children", "counts", "stage", "done", "total"))
+_FRESH_COLUMNS = {"spent": None, "failures": 0, "deaths": 0}
+_FRESH_COLUMNS |= dict.fromkeys(("children", "counts", "stage", "done", "total"))
 
 
 def obstacle(db: StoreConnection, run_id: str) -> str | None:
@@ -33,7 +33,7 @@ def obstacle(db: StoreConnection, run_id: str) -> str | None:
 
 
 def checked(db: StoreConnection, record: AttemptRecord) -> AttemptRecord:
-    """Another of the job's tasks may have begun a child or an effect after the job's own check."""
+    """Fails a restart if another of the job's tasks began a child or an effect after its check."""
     if record.outcome.kind == "restarted" and (found := obstacle(db, record.id)):
         return record._replace(outcome=AttemptOutcome("failed", "misuse", found))
     return record
@@ -47,6 +47,6 @@ def apply(db: StoreConnection, move: Move, arguments: str | None, now: int) -> M
             part.on_restart(db, run)
     rows.change(db, run, args=arguments)
     # A new lineage gives the run new effect keys.
-    fresh = {**_AFRESH, "lineage": digest(run.id, str(run.attempt))}
+    fresh = {**_FRESH_COLUMNS, "lineage": digest(run.id, str(run.attempt))}
     # It goes to the back of its queue, or a run that only restarts would starve the others.
     return move._replace(run=run._replace(due_at=now), columns={**move.columns, **fresh})

@@ -1,4 +1,4 @@
-"""The one timer: a run's `wake_at` is the next time at which something becomes of it.
+"""The one timer: a run's `wake_at` is the next time at which a worker must act on it.
 
 For a pending run, that is when it falls due or times out. For a waiting run, it is when one of its
 waits ends or the run times out.

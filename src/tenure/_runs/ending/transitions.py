@@ -34,7 +34,7 @@ COMPLETED = Decision(Status.COMPLETED, "completed")
 _CLEARED = {"ready": 0, "wake_at": None, "slow_at": None, "eta_low": None, "eta_high": None}
 
 new_revisits: Callable[[bool], Revisits] = NotImplemented
-"""Set by `_api/features.py`. Takes true from a worker's timer and tasks, which need no notification
+"""Set by `_api/features.py`. A worker's timer and tasks pass true, since they need no notification
 of the runs that they leave for later."""
 
 
@@ -88,7 +88,7 @@ def apply(
 
 
 def _log_end(run: RunRow) -> None:
-    """No attempt was under way, so no runner has logged this end."""
+    """Logs the end of a run that had no attempt under way, and so no runner to log it."""
     # Error trackers group by the template, so it holds the job and the reason, but not the run.
     what = f"{run.job} ({run.reason})".replace("%", "%%")
     labels = {"tenure_run_id": run.id, "tenure_job": run.job, "tenure_attempt": run.attempt}
@@ -129,9 +129,9 @@ def complete(db: StoreConnection, ids: Sequence[str]) -> set[str]:
 
 
 def complete_with_steps(db: StoreConnection, ids: Sequence[str]) -> set[str]:
-    """Like `complete`, in a transaction, for runs whose ends call for steps.
+    """Like `complete`, in a transaction, for runs whose ends call for work in `AFTER_END`.
 
-    Where an UPDATE cannot return its rows, it leaves them all to `apply`.
+    Where an UPDATE cannot return its rows, this completes nothing and leaves the runs to `apply`.
     """
     if not ids or not db.dialect.update_returning:
         return set()
@@ -143,14 +143,14 @@ def complete_with_steps(db: StoreConnection, ids: Sequence[str]) -> set[str]:
 
 
 def label(status: Status, reason: str | None) -> str:
-    """What an ended run is counted under."""
+    """The label under which the metrics count an ended run."""
     return f"{status}:{reason or ''}"
 
 
 def log(
     db: StoreConnection, run: RunRow, kind: str, *, by: str | None = None, note: str | None = None
 ) -> None:
-    """Adds an event that is no move to the run's history."""
+    """Adds an event to the run's history, without changing its status."""
     history.add(db, [history.row(run, db.now(), kind, run.status, by, note)])
 
 
@@ -184,10 +184,10 @@ def _changes(move: Move, now: int) -> dict[str, Any]:
     elif run.waiting is not None:
         columns["waiting"] = None
     if status == Status.PENDING:
-        # A run that was only put aside keeps its place in the queue.
+        # A run that was only put aside keeps its turn in the queue.
         due_at = now + micros(decision.delay) if decision.delay else min(run.due_at, now)
         if run.waiting == "line":
-            due_at = max(due_at, run.due_at)  # Its turn does not cut its own delay short.
+            due_at = max(due_at, run.due_at)  # Getting the key does not cut its delay short.
         columns |= readiness(now, due_at, None if ending else run.expires_at)
     if run.status in HELD and status != Status.COMPLETED:
         columns["attempt_began_at"] = None

@@ -24,7 +24,7 @@ from tenure._util.units import instant
 from tenure.errors import NoResult
 
 DESCRIBERS: list[Callable[[StoreConnection, Sequence[RunRow]], Sequence[RunRow]]] = []
-"""Each gives some of the runs a message that is worked out on reading, and returns them all."""
+"""Each returns all the runs that it is given, after working out the `message` of some of them."""
 
 
 def get(db: StoreConnection, run_id: str) -> Record:
@@ -78,9 +78,9 @@ def _reruns(dialect: Dialect) -> sa.Executable:
 def backlog(db: StoreConnection, jobs: Sequence[str], most: int, parent: str | None = None) -> int:
     """The pending runs of these jobs and those in line, counted up to `most`.
 
-    If a `parent` is about to start children, it does not count other runs that are in line behind a
-    run with children. Those move only when that run ends, and that run may itself be waiting for
-    room.
+    If a `parent` is about to start children, the count leaves out other runs that are in line
+    behind a run with children. Those move only when that run ends, and that run may itself be
+    waiting for room.
     """
     found = sa.select(runs.c.id).where(
         runs.c.status.in_([Status.PENDING, Status.WAITING]),
@@ -212,9 +212,9 @@ def history(db: StoreConnection, run_id: str) -> list[Event]:
     ]
     found.sort(key=lambda event: (event[5], event[1] != "started"))
     if run.status == Status.COMPLETED:
-        place = sum(event[2] != Status.COMPLETED for event in found)
+        index = sum(event[2] != Status.COMPLETED for event in found)
         found.insert(
-            place, (run.finished_at, "completed", Status.COMPLETED, run.worker, None, run.attempt)
+            index, (run.finished_at, "completed", Status.COMPLETED, run.worker, None, run.attempt)
         )
     return [
         Event(instant(at), kind, Status(status), by, note, attempt)

@@ -1,4 +1,4 @@
-"""Listing the runs that pass some filters, newest first, in a time that old runs do not add to.
+"""Listing the runs that pass some filters, newest first, without slowing as old runs pile up.
 
 An owner, a key, a tag and a parent each have an index in the order of ids, so one query serves
 them. For a job, queue, status or reason, candidate ids are read first, and then filtered.
@@ -57,7 +57,7 @@ def newest(db: StoreConnection, filters: Filters, limit: int) -> list[Record]:
 def oldest_with_keys(
     db: StoreConnection, filters: Filters, after: str, last: str, limit: int
 ) -> list[Record]:
-    """Oldest first, the runs with a key that pass the filters, from past one id up to another."""
+    """The runs with a key that pass the filters, oldest first, with `after` < id <= `last`."""
     query = _query(filters, after, _PAST_EVERY_ID, *COLUMNS).order_by(None).order_by(runs.c.id)
     query = query.where(runs.c.id <= last, runs.c.key_hash.is_not(None))
     return reads.records(db, run_rows.fetch(db, query.limit(limit)))
@@ -162,7 +162,7 @@ def _id_range(db: StoreConnection, filters: Filters) -> tuple[str, str]:
 
 
 def _id_beyond(db: StoreConnection, moment: int, direction: int) -> str:
-    """An id past which, in this direction, the runs were created beyond `moment`.
+    """An id that bounds a search by time: all runs past it in `direction` are past `moment` too.
 
     An id has the time of the machine that made it, and `created_at` the database's. If the nearest
     run shows that the two disagree, the id moves further out.
@@ -229,7 +229,7 @@ def _in_groups(
 def _parts(
     db: StoreConnection, filters: Filters, after: str, before: str
 ) -> Iterator[sa.Select[Any]]:
-    """Queries that share out all the candidates between these ids, each along an index."""
+    """Queries that together give each candidate between these ids once. Each follows an index."""
     if (active := _active_query(db.dialect, filters, before)) is not None:
         yield active.order_by(*_order_of_active(filters))
     for job, queue, reason in _groups(db, filters):
@@ -240,7 +240,7 @@ def _parts(
 
 
 def _order_of_active(filters: Filters) -> Iterator[sa.ColumnElement[Any]]:
-    """The order of their index. MariaDB would sort if this named a column with only one value."""
+    """The active runs' index order. MariaDB would sort if this named a column with one value."""
     wanted = [each for each in filters.statuses or Status if each not in FINAL]
     if len(wanted) > 1:
         yield runs.c.status
@@ -264,7 +264,7 @@ def _active_query(dialect: Dialect, filters: Filters, before: str) -> sa.Select[
 
 
 def _distinct(db: StoreConnection, column: str, **earlier: str) -> Iterator[str]:
-    """The values of a column of the index, given those before it, by one probe for each."""
+    """The values of one column of the index, given the `earlier` columns. One query for each."""
     value = ""
     while value := db.value(_next_value(db.dialect, column), after=value, **earlier):
         yield value

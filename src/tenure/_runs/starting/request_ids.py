@@ -38,14 +38,14 @@ def earlier(db: StoreConnection, request: StartRequest) -> list[RunRow]:
     same = {args for _, run_id, args in sent if run_id in found} <= ours
     if answers and not (same and len(answers) == len(keys)):
         first = next(iter(answers.values()))
-        # A request that joined another owner's run must not be told more of it than it was.
+        # If the request joined another owner's run, the error must not give away that run's id.
         used_for = f"run {first.id}" if first.owner == request.shared["owner"] else "a run"
         raise InvalidArguments(f"This request_id was used for {used_for} with other arguments.")
     return [answers[key] for key in keys] if answers else []
 
 
 def remember(db: StoreConnection, request: StartRequest, answers: Sequence[str]) -> None:
-    """Writes the keys that the rows of the runs in `answers` may not have."""
+    """Stores which runs answered the request, for the keys that the runs' own rows may lack."""
     rows = []
     for key, run_id in zip(request.column("request_key"), answers, strict=False):
         own = [] if request.if_running == "refuse" else [key]

@@ -147,7 +147,7 @@ def _add_meta_and_tags(
     options: StartOptions,
     origin: Origin | None,
 ) -> None:
-    """Those of the origin, then those of `using`, and then whatever `on_start` makes of them."""
+    """Takes the origin's meta and tags, adds those of `using`, and lets `on_start` change them."""
     origin = origin or Origin(None, None)
     meta = labels.meta_of(origin.meta) | options.get("meta", {})
     tags = {*labels.tags_of(origin.tags), *options.get("tags", ())}
@@ -195,7 +195,7 @@ def _choose_if_running(
     keyed = "key" in request.items[0]
     if chosen == "refuse" or (cause == "rerun" and not keyed):
         if chosen != declared:
-            request.shared["if_running"] = chosen  # for a rerun, which would ask the job
+            request.shared["if_running"] = chosen  # or a rerun would use the job's own choice
         if keyed:
             _refuse_repeated_keys(request)
         return

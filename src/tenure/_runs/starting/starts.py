@@ -1,4 +1,4 @@
-"""Accepting a request: one active run per key, one run per request id, and a true answer.
+"""Accepting a request: one active run per key, and one run per request id.
 
 `record` has the steps: take the limits' locks, answer a repeated request with its earlier runs,
 look at the keys, require room, and insert. `accept` runs them in a transaction of Tenure's own, and
@@ -34,7 +34,7 @@ Accepted = int | Sequence[RunRow]
 """The time at which the runs were created, or the run that answers each of the request's items."""
 
 _Found = tuple[list[RunRow], dict[str, RunRow]]
-"""The runs that answered the same request before, and by key's hash the runs that hold its keys."""
+"""The runs that answered the same request before, and the runs that hold its keys, by key hash."""
 
 
 class StartLimit(NamedTuple):
@@ -49,7 +49,7 @@ class StartLimit(NamedTuple):
 LIMITS: list[StartLimit] = []
 
 _QUERY_OPTIONS = QueryOptions(statement_timeout=7.0)
-_IMPATIENT = QueryOptions(statement_timeout=7.0, lock_wait=1)
+_SHORT_LOCK_WAIT = QueryOptions(statement_timeout=7.0, lock_wait=1)
 _TRIES = 20
 
 
@@ -91,7 +91,7 @@ def record(db: StoreConnection, request: StartRequest, *, lock: bool = True) -> 
     if lock and request.if_running != "join":
         request.answers = keys.line_up(db, request)
     else:
-        request.answers = _only_insert(db, request, busy)
+        request.answers = _insert_without_locks(db, request, busy)
     request_ids.remember(db, request, request.answers)
     # Counted afterwards, since a run that replaces another adds nothing to the backlog.
     if not set(request.column("id")).isdisjoint(request.answers):
@@ -130,10 +130,10 @@ def _commit(database: Database, request: StartRequest) -> Accepted:
     if request.if_running in ("refuse", "join") or request.may is not None:
         return _until_no_clash(database, request, lock=True)
     try:
-        with database.using_options(_IMPATIENT):
+        with database.using_options(_SHORT_LOCK_WAIT):
             return _until_no_clash(database, request, lock=True)
     except Busy:
-        # A holder that is frozen in its own commit keeps its row locked, and must hold up no start.
+        # A holder that is frozen in its own commit keeps its row locked, and must not block starts.
         job = request.shared["job"]
         warn_sparingly("A start of %s could not lock its key's line. A worker will settle it.", job)
     return _until_no_clash(database, request, lock=False)
@@ -147,7 +147,7 @@ def _until_no_clash(database: Database, request: StartRequest, *, lock: bool) ->
 
 
 def _confirm(database: Database, request: StartRequest) -> Accepted:
-    """After a lost reply, sends the same ids again: they go in once, whichever try arrived."""
+    """After a lost reply, sends the request again. The ids are the same, so no run is doubled."""
     ids = request.column("id")
     answers = request.answers or ids
     ours = set(ids)
@@ -182,12 +182,12 @@ def accept_in(database: Database, db: StoreConnection, request: StartRequest) ->
     try:
         with database.using_options(_QUERY_OPTIONS):
             database.require_schema(db)
-            return _add_to(database, db, request)
+            return _record_in(database, db, request)
     except DatabaseUnavailable as error:
         raise NotAccepted(f"The run was not recorded. {error}") from None
 
 
-def _add_to(database: Database, db: StoreConnection, request: StartRequest) -> Accepted:
+def _record_in(database: Database, db: StoreConnection, request: StartRequest) -> Accepted:
     # The caller's snapshot may be old, so a connection of our own does the reading.
     read: Callable[..., Any] = (
         (lambda work, *args: work(db, *args)) if db.dialect.one_writer else database.read
@@ -198,7 +198,7 @@ def _add_to(database: Database, db: StoreConnection, request: StartRequest) -> A
         if clashes and not earlier:
             # What was in the way may be a run that only the caller's transaction can see.
             earlier, in_transaction = _check_in(database, db, request)
-            # One that others can see too is still active only in the caller's snapshot.
+            # If our own connection sees that run too, it has ended, and the snapshot is stale.
             stale = read(rows.existing, [run.id for run in in_transaction.values()])
             busy = {key: run for key, run in in_transaction.items() if run.id not in stale} | busy
         if earlier:
@@ -212,7 +212,7 @@ def _add_to(database: Database, db: StoreConnection, request: StartRequest) -> A
                 _require_backlog_room(db, request, adding)
             if request.if_running == "refuse":
                 return _insert_all(db, request)
-            answers = _only_insert(db, request, busy)
+            answers = _insert_without_locks(db, request, busy)
             request_ids.remember(db, request, answers)
             return _rows(db, answers, busy)
     if found := read(_check, request)[0] or _check_in(database, db, request)[0]:
@@ -237,7 +237,9 @@ def _insert_all(db: StoreConnection, request: StartRequest) -> int:
     return created_at
 
 
-def _only_insert(db: StoreConnection, request: StartRequest, busy: dict[str, RunRow]) -> list[str]:
+def _insert_without_locks(
+    db: StoreConnection, request: StartRequest, busy: dict[str, RunRow]
+) -> list[str]:
     if request.if_running == "join":
         return keys.join(db, request, busy)
     return keys.line_up_without_locks(db, request)
