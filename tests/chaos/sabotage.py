@@ -41,10 +41,10 @@ def _no_intent():
 
 
 def _no_wait_for_children():
-    from tenure._runs.ending import moves
+    from tenure._runs.ending import transitions
 
-    true_facts = moves.Facts
-    moves.Facts = lambda **known: true_facts(**known | {"live_children": False})
+    true_facts = transitions.Facts
+    transitions.Facts = lambda **known: true_facts(**known | {"live_children": False})
 
 
 def _no_wake_ups():
@@ -137,10 +137,10 @@ def _never_record(unwanted):
 
 
 def _no_undos():
-    from tenure._runs.ending import moves
+    from tenure._runs.ending import transitions
 
-    true_facts = moves.Facts
-    moves.Facts = lambda **known: true_facts(**known | {"owes_undos": False})
+    true_facts = transitions.Facts
+    transitions.Facts = lambda **known: true_facts(**known | {"owes_undos": False})
 
 
 def _no_order_of_undos():

@@ -14,7 +14,7 @@ from tenure._model.states import Status
 from tenure._runs import records as checkpoints
 from tenure._runs import rows
 from tenure._runs.ending import attempt_ends, transitions
-from tenure._runs.ending.moves import AFTER_END, AfterEnd, Move
+from tenure._runs.ending.transitions import AFTER_END, AfterEnd, Move
 from tests.support.round_trips import round_trips
 
 pytestmark = pytest.mark.contract

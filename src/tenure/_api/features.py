@@ -17,17 +17,17 @@ from tenure._features.schedules import findings, firing
 from tenure._features.waits import signals, waits
 from tenure._runs import parts, purging, runtime
 from tenure._runs.claiming import claims
-from tenure._runs.ending import moves, restarts, transitions
+from tenure._runs.ending import restarts, transitions
 from tenure._runs.parts import Outside, Part
 from tenure._runs.reading import reads
 from tenure._runs.starting import starts
 from tenure._runs.starting.starter import Starter
 
-moves.AFTER_END += [
-    moves.AfterEnd(sa.false(), failures.record),
-    moves.AfterEnd(hooks.HAS_ON_FINISH, hooks.queue_on_finish),
-    moves.AfterEnd(forwarding.RECEIVES, forwarding.after_end),
-    moves.AfterEnd(lines.HAS_LINE, lines.after_end),
+transitions.AFTER_END += [
+    transitions.AfterEnd(sa.false(), failures.record),
+    transitions.AfterEnd(hooks.HAS_ON_FINISH, hooks.queue_on_finish),
+    transitions.AfterEnd(forwarding.RECEIVES, forwarding.after_end),
+    transitions.AfterEnd(lines.HAS_LINE, lines.after_end),
 ]
 
 parts.PARTS += [
@@ -66,7 +66,7 @@ diagnoses.FAULT_FINDERS["slow_replay"] = message_findings.slow
 claims.new_limiter = admission.Limiter
 starts.LIMITS.append(starts.StartLimit(admission.lock_backlog, admission.require_backlog_room))
 
-moves.FACT_READERS += [children.facts, waits.facts]
+transitions.FACT_READERS += [children.facts, waits.facts]
 restarts.OBSTACLES.append(children.obstacle_to_restart)
 transitions.new_revisits = endings.TreeRevisits
 starts.keys = starts.Keys(

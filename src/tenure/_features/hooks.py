@@ -24,7 +24,7 @@ from tenure._model.start_request import placement, readiness
 from tenure._model.states import Status
 from tenure._model.values.stored_json import compact
 from tenure._runs import purging, rows, workers
-from tenure._runs.ending.moves import Move
+from tenure._runs.ending.transitions import Move
 from tenure._runs.registry import Hook, Registry
 from tenure._runs.rows import RunRow
 from tenure._runs.runtime import Runtime

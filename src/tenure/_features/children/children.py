@@ -21,7 +21,7 @@ from tenure._db.schema import records as record_rows
 from tenure._model.states import FINAL, Status
 from tenure._model.waits import CHILD_NEEDS_REVIEW
 from tenure._runs import records
-from tenure._runs.ending.moves import FactsByRun, Move
+from tenure._runs.ending.transitions import FactsByRun, Move
 from tenure._runs.rows import RunRow
 from tenure._util.text import digest
 from tenure._util.units import SECOND

@@ -17,7 +17,7 @@ from tenure._db.schema import lines, runs
 from tenure._model.outcome import AttemptOutcome, decide
 from tenure._runs import rows as run_rows
 from tenure._runs.ending import transitions
-from tenure._runs.ending.moves import Move, facts_of
+from tenure._runs.ending.transitions import Move, facts_of
 from tenure._util.logs import log
 
 DEADLOCK = AttemptOutcome(

@@ -23,7 +23,7 @@ from tenure._model.states import CANCEL_ASKED, CANCEL_FORCED, FINAL, Status
 from tenure._model.waits import CHILD_NEEDS_REVIEW
 from tenure._runs import rows
 from tenure._runs.ending import cancels
-from tenure._runs.ending.moves import Move
+from tenure._runs.ending.transitions import Move
 from tenure._runs.rows import RunRow
 from tenure._util.text import NAME_LIMIT, cleaned, digest
 

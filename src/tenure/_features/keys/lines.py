@@ -23,7 +23,7 @@ from tenure._db.schema import lines, runs
 from tenure._model.outcome import WOKEN
 from tenure._model.states import FINAL, Status
 from tenure._runs import rows as run_rows
-from tenure._runs.ending.moves import Move
+from tenure._runs.ending.transitions import Move
 from tenure._runs.rows import RunRow
 
 BATCH = 500

@@ -31,7 +31,7 @@ from tenure._model.states import CANCEL_ASKED, Status
 from tenure._model.waits import earliest
 from tenure._runs import rows, tags
 from tenure._runs.ending import cancels, transitions
-from tenure._runs.ending.moves import Move
+from tenure._runs.ending.transitions import Move
 from tenure._runs.rows import RunRow
 from tenure._runs.starting import starts
 from tenure._util.logs import warn_sparingly

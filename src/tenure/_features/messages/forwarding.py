@@ -28,7 +28,7 @@ from tenure._features.waits import revisits
 from tenure._model.start_request import StartRequest
 from tenure._runs import history, rows
 from tenure._runs.ending import transitions
-from tenure._runs.ending.moves import Move
+from tenure._runs.ending.transitions import Move
 from tenure._runs.registry import Registry
 from tenure._runs.rows import RunRow
 from tenure._runs.runtime import Runtime

@@ -20,7 +20,7 @@ from tenure._db.dialects.base import Dialect
 from tenure._db.schema import diagnostics, failures, runs
 from tenure._model.states import Status
 from tenure._runs import rows
-from tenure._runs.ending.moves import Move
+from tenure._runs.ending.transitions import Move
 from tenure._runs.reading import reads
 from tenure._runs.rows import RunRow
 from tenure._runs.runtime import Runtime

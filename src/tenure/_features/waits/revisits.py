@@ -29,7 +29,7 @@ from tenure._model.outcome import Decision
 from tenure._model.states import Status
 from tenure._runs import rows
 from tenure._runs.ending import transitions
-from tenure._runs.ending.moves import Move, facts_of
+from tenure._runs.ending.transitions import Move, facts_of
 from tenure._runs.rows import RunRow
 
 BATCH = 500

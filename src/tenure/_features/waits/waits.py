@@ -23,7 +23,7 @@ from tenure._model.states import Status
 from tenure._model.values.stored_json import compact
 from tenure._runs import records, rows
 from tenure._runs.ending import transitions
-from tenure._runs.ending.moves import FactsByRun, Move
+from tenure._runs.ending.transitions import FactsByRun, Move
 from tenure._runs.rows import RunRow
 from tenure._util.text import cleaned
 from tenure._util.units import instant

@@ -21,7 +21,7 @@ from tenure._runs import fence
 from tenure._runs import records as run_records
 from tenure._runs import rows as run_rows
 from tenure._runs.ending import restarts, transitions
-from tenure._runs.ending.moves import Move, facts_of
+from tenure._runs.ending.transitions import Move, facts_of
 from tenure._runs.rows import RunRow
 from tenure._util.units import micros
 

@@ -8,7 +8,7 @@ from tenure._db.connection import StoreConnection
 from tenure._model.outcome import AttemptOutcome, decide
 from tenure._model.states import HELD, Status
 from tenure._runs import history, rows
-from tenure._runs.ending.moves import Move, facts_of
+from tenure._runs.ending.transitions import Move, facts_of
 from tenure._runs.rows import RunRow
 
 

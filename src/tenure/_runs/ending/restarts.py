@@ -12,7 +12,7 @@ from tenure._db.connection import StoreConnection
 from tenure._model.attempts import AttemptRecord
 from tenure._model.outcome import AttemptOutcome
 from tenure._runs import parts, records, rows
-from tenure._runs.ending.moves import Move
+from tenure._runs.ending.transitions import Move
 from tenure._util.text import digest
 
 OBSTACLES: list[Callable[[StoreConnection, str], str | None]] = []

@@ -17,7 +17,7 @@ from tenure._model.outcome import decide, is_late, timed_out
 from tenure._model.states import Status
 from tenure._runs import rows
 from tenure._runs.ending import transitions
-from tenure._runs.ending.moves import Move, facts_of
+from tenure._runs.ending.transitions import Move, facts_of
 from tenure._util.units import SECOND
 
 _BATCH = 500
