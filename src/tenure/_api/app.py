@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 from tenure._api import on_use
 from tenure._api.job import Job, RemoteStarter
-from tenure._api.run import Run, read_run, snapshot_of
+from tenure._api.run import Run, newest_runs, read_run, snapshot_of
 from tenure._api.schedule import Schedule, schedule_of
 from tenure._model.hidden_runs import ON_FINISH, ON_PURGE
 from tenure._model.job_options import Declaration, JobOptions, checked_defaults
@@ -254,9 +254,7 @@ class App(Handle):
         options: FilterOptions = {"job": job, "status": status, "owner": owner, "key": key}
         options |= {"before": before, "tags": tags, "queue": queue, "reason": reason}
         options |= {"parent": parent, "since": since, "was_rerun": was_rerun}
-        chosen = on_use.filters.parse_filters(self._runtime.registry, options)
-        found = self._runtime.database.read(on_use.search.newest, chosen, whole(limit, "limit", 0))
-        return [self._runtime.make_run(record) for record in found]
+        return newest_runs(self._runtime, options, limit)
 
     def select(self, **filters: Unpack[FilterOptions]) -> Selection:
         """The runs that pass the filters of `runs` and exist now, to count or to act on."""

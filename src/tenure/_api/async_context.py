@@ -125,10 +125,7 @@ class AsyncContext(BaseContext):
     ) -> AsyncIterator[AsyncBatch[T]]:
         """A loop that a later attempt continues after the last committed batch."""
         source = self._as_iterable(source)
-        return _Batches(
-            self._attempt,
-            self._loop(name, source, size, total, cursor),
-        )
+        return _Batches(self._attempt, self._loop(name, source, size, total, cursor))
 
     @overload
     async def step(self, name: str, fn: Callable[[], Awaitable[T]]) -> T: ...

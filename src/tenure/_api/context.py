@@ -30,7 +30,6 @@ if TYPE_CHECKING:
     from sqlalchemy.orm import Session
 
     from tenure._api.job import Job
-    from tenure._api.run import Run
     from tenure._attempt.attempt import Attempt
     from tenure._attempt.journal.journal import Journal
     from tenure._attempt.journal.steps import Steps
@@ -422,10 +421,8 @@ class Context(BaseContext):
         Only a message that wins is used up. `cancel_rest` cancels the children that did not win,
         also before a `WaitTimeout`.
         """
-        runs = checked_runs(children)
-        return First(
-            *self._receiver.first(name, signals, runs, message, timeout, cancel_rest, note)
-        )
+        details = (signals, checked_runs(children), message, timeout, cancel_rest, note)
+        return First(*self._receiver.first(name, *details))
 
     def restart(self, /, *args: Any, **kwargs: Any) -> NoReturn:
         """Ends the attempt, forgets the run's records, and calls the job with these arguments.

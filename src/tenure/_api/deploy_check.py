@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import contextvars
 import math
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -13,7 +12,7 @@ from typing import Any, Literal, NamedTuple, NoReturn
 import sqlalchemy as sa
 
 from tenure._api.app import App
-from tenure._api.executor import Executor, ticking
+from tenure._api.executor import Executor
 from tenure._attempt.attempt import Attempt, Observer
 from tenure._attempt.journal.journal import Journal
 from tenure._attempt.stops import YIELDED
@@ -30,6 +29,7 @@ from tenure._model.values.arguments import resolve, signature_of
 from tenure._runs.reading import reads
 from tenure._runs.rows import VISIBLE
 from tenure._runs.runtime import runtime_of
+from tenure._util.batching import batched
 from tenure._util.units import micros
 from tenure.errors import NotFound
 
@@ -126,8 +126,8 @@ class _Checker:
     _replay: _DryReplay
 
     def __init__(self, app: App) -> None:
-        self._app = app
-        self._database = runtime_of(app).database
+        self._runtime = runtime_of(app)
+        self._database = self._runtime.database
         self._executor = Executor(app, self)
         self._database.refuse_write = lambda what: self._replay.cannot_tell(f"The job {what}.")
 
@@ -139,25 +139,20 @@ class _Checker:
         self._executor.close()
 
     def claims(self, jobs: Collection[str] | None) -> Iterator[Claim]:
-        ids = self._database.read(_replayable_ids, jobs)
-        for first in range(0, len(ids), _PAGE):
-            yield from self._database.read(_claims, ids[first : first + _PAGE])
+        for ids in batched(self._database.read(_replayable_ids, jobs), _PAGE):
+            yield from self._database.read(_claims, ids)
 
     def verdict(self, claim: Claim) -> Verdict | None:
         """`None` if the run's replay gets as far as its latest record."""
-        job = runtime_of(self._app).registry.declared.get(claim.job)
+        job = self._runtime.registry.declared.get(claim.job)
         if job is None:
             return Verdict("job_gone", "No job has this name. If it was renamed, add `aliases`.")
         claim = claim._replace(budget=micros(_BUDGET), spent=0)
-        attempt = self._executor.new_attempt(job, claim, runtime_of(self._app).clock.monotonic())
+        attempt = self._executor.new_attempt(job, claim, self._runtime.clock.monotonic())
         # No holder has this number, so the attempt passes no fence and shares no holder's lock.
         attempt.id = (claim.id, 0)
         attempt.observer = self._replay = _DryReplay(attempt)
-        with ticking(attempt):
-            outcome = contextvars.copy_context().run(self._executor.execute, attempt)
-            if job.is_async:
-                self._executor.event_loop.cancel_leftovers()
-        return self._replay.verdict(outcome)
+        return self._replay.verdict(self._executor.execute_without_runner(attempt))
 
 
 class _DryReplay(Observer):

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
+import contextvars
 import threading
-from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -62,24 +61,25 @@ class Executor:
             return self.event_loop.run(attempt)
         return execute(attempt, Context(attempt), Context)
 
+    def execute_without_runner(self, attempt: Attempt) -> AttemptOutcome:
+        """`execute`, and what a runner does around it: watch the deadlines, and end stray tasks."""
+        ended = threading.Event()
+
+        def tick() -> None:
+            while not ended.wait(0.02):
+                attempt.tick()
+
+        ticker = threading.Thread(target=tick, name="tenure-ticker", daemon=True)
+        ticker.start()
+        try:
+            outcome = contextvars.copy_context().run(self.execute, attempt)
+            if attempt.job.is_async:
+                self.event_loop.cancel_leftovers()
+            return outcome
+        finally:
+            ended.set()
+            ticker.join()
+
     def close(self) -> None:
         if "event_loop" in vars(self):
             self.event_loop.close()
-
-
-@contextlib.contextmanager
-def ticking(attempt: Attempt) -> Iterator[None]:
-    """Checks the attempt's deadlines during the block. In a worker, the runner does that."""
-    ended = threading.Event()
-
-    def tick() -> None:
-        while not ended.wait(0.02):
-            attempt.tick()
-
-    thread = threading.Thread(target=tick, name="tenure-ticker", daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        ended.set()
-        thread.join()

@@ -3,6 +3,9 @@
 They need SQLAlchemy, so those classes reach them through `on_use`, which imports this list.
 """
 
+# mypy: implicit-reexport
+# ruff: noqa: F401
+
 from tenure._features.actions import actions, reruns
 from tenure._features.files import files, storage
 from tenure._features.limits import counters
@@ -17,28 +20,3 @@ from tenure._runs import purging, records
 from tenure._runs.claiming import lanes
 from tenure._runs.reading import filters, reads, search
 from tenure._runs.starting import starts
-
-__all__ = [
-    "actions",
-    "counters",
-    "editing",
-    "erasing",
-    "files",
-    "filters",
-    "inbox",
-    "lanes",
-    "lock",
-    "output",
-    "purging",
-    "reads",
-    "records",
-    "reruns",
-    "run_records",
-    "search",
-    "sending",
-    "signals",
-    "starts",
-    "stats",
-    "storage",
-    "waits",
-]

@@ -6,10 +6,10 @@ import contextlib
 import json
 import math
 import time
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import IO, TYPE_CHECKING, Any, Generic, TypeVar, cast
+from typing import IO, TYPE_CHECKING, Any, Generic, TypeVar, cast, get_args
 
 from tenure._api import on_use
 from tenure._db.errors import Outage, WrongSchema
@@ -34,19 +34,14 @@ from tenure._runs.starting import requests
 from tenure._runs.starting.starter import already_running
 from tenure._util.text import KEY_LIMIT, checked, cleaned
 from tenure._util.units import SECOND, Duration, instant, invalid, seconds, whole
-from tenure.errors import (
-    Busy,
-    InvalidArguments,
-    InvalidTransition,
-    NoResult,
-    NotFound,
-)
+from tenure.errors import Busy, InvalidArguments, InvalidTransition, NoResult, NotFound
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
     from sqlalchemy.ext.asyncio import AsyncConnection, AsyncSession
     from sqlalchemy.orm import Session
 
+    from tenure._runs.reading.filters import FilterOptions
     from tenure._runs.rows import Record
 
 
@@ -186,12 +181,9 @@ class Run(Handle, Generic[R]):
             await asyncio.sleep(reader.pause)
 
     def _reader(self, after: int, follow: bool) -> on_use.output.Reader:
+        after = whole(after, "after", 0, 2**62)
         return on_use.output.Reader(
-            self._runtime,
-            self.id,
-            whole(after, "after", 0, 2**62),
-            follow=follow,
-            overdue=self._overdue,
+            self._runtime, self.id, after, follow=follow, overdue=self._overdue
         )
 
     def children(
@@ -202,10 +194,9 @@ class Run(Handle, Generic[R]):
         before: Run[Any] | str | datetime | None = None,
     ) -> list[Run[Any]]:
         """A page of the run's children, newest first, as `app.runs` gives it."""
-        options = on_use.filters.FilterOptions(parent=self.id, status=status, before=before)
-        filters = on_use.filters.parse_filters(self._runtime.registry, options)
-        found = self._runtime.database.read(on_use.search.newest, filters, whole(limit, "limit", 0))
-        return [self._runtime.make_run(record) for record in found]
+        return newest_runs(
+            self._runtime, {"parent": self.id, "status": status, "before": before}, limit
+        )
 
     def history(self) -> list[Event]:
         """What has happened to the run, oldest first."""
@@ -247,33 +238,32 @@ class Run(Handle, Generic[R]):
         self, *, by: str | None = None, note: str | None = None, force: bool = False
     ) -> Run[R]:
         """Asks the run to stop, and then to call its undos. `force` kills it after its grace."""
-        database = self._runtime.database
-        return self._act(
-            lambda: database.write(on_use.actions.cancel, self.id, _person(by), _note(note), force)
+        self._runtime.database.write(
+            on_use.actions.cancel, self.id, checked_by(by), cleaned_note(note), force
         )
+        flush_metrics(self._runtime)
+        return self.refresh()
 
     def erase(self, *, by: str | None = None) -> None:
         """Calls `on_purge`, and then deletes this ended run and its descendants for good.
 
         Raises `InvalidTransition` if the run or its parent is still active.
         """
-        on_use.erasing.erase_one(self._runtime, self.id, _person(by))
+        on_use.erasing.erase_one(self._runtime, self.id, checked_by(by))
 
     def recover(
         self, action: Action, *, by: str, note: str | None = None, force: bool = False
     ) -> Run[R]:
         """Decides for a run that needs review or is lost, if it is still at this attempt."""
-        if action not in ("resume", "fail", "cancel"):
-            raise invalid("action", action, '"resume", "fail" or "cancel"')
-        details = (self.id, self.attempt, action, checked(by, "by"), _note(note), force)
-        return self._act(lambda: on_use.actions.recover(self._runtime.database, *details))
+        require_action(action)
+        details = (self.id, self.attempt, action, checked(by, "by"), cleaned_note(note), force)
+        on_use.actions.recover(self._runtime.database, *details)
+        flush_metrics(self._runtime)
+        return self.refresh()
 
     def resolve(self, effect: str, *, applied: bool, by: str, result: Any = None) -> Run[R]:
         """Says whether an effect in doubt happened. If it did, the job gets `result` from it."""
-        try:
-            text = codec.dump(result) if applied else None
-        except stored_json.Unstorable as error:
-            raise InvalidArguments(f"The result {error}.") from None
+        text = _stored(result, "The result") if applied else None
         details = (self.id, checked(effect, "effect", EFFECT_NAME_LIMIT), text, checked(by, "by"))
         if not self._runtime.database.write(on_use.actions.resolve, *details):
             raise InvalidTransition(f"The effect {effect!r} is not in doubt.")
@@ -286,7 +276,7 @@ class Run(Handle, Generic[R]):
 
         The same `request_id` again returns the run that it made.
         """
-        by, database, columns = _person(by), self._runtime.database, None
+        by, database, columns = checked_by(by), self._runtime.database, None
         if request_id is not None:
             request_id = checked(request_id, "request_id", KEY_LIMIT)
             columns = on_use.reruns.request_columns(self.id, request_id, resume)
@@ -316,11 +306,8 @@ class Run(Handle, Generic[R]):
 
         In a caller's transaction, nothing has changed yet, so it returns this snapshot.
         """
-        try:
-            text = codec.dump(value, SIGNAL_SIZE_LIMIT)
-        except stored_json.Unstorable as error:
-            raise InvalidArguments(f"The signal's value {error}.") from None
-        details = (self.id, checked(name, "The signal's name", KEY_LIMIT), text, _person(by))
+        text = _stored(value, "The signal's value", SIGNAL_SIZE_LIMIT)
+        details = (self.id, checked(name, "The signal's name", KEY_LIMIT), text, checked_by(by))
         if (borrowed := self._runtime.borrow(connection)) is not None:
             on_use.signals.send_in(self._runtime.database, borrowed, *details)
             return self
@@ -338,7 +325,7 @@ class Run(Handle, Generic[R]):
         """Adds a message for the job's `receive`. The same `request_id` again adds none."""
         if request_id is not None:
             request_id = checked(request_id, "request_id", KEY_LIMIT)
-        details = (self.id, value, _person(by), request_id, connection)
+        details = (self.id, value, checked_by(by), request_id, connection)
         return cast("Run[R]", on_use.sending.to_run(self._runtime, *details) or self)
 
     async def asend(
@@ -366,7 +353,7 @@ class Run(Handle, Generic[R]):
 
     def wake(self, *, by: str | None = None) -> Run[R]:
         """Makes a delayed or backing-off run due now, or ends its `wait_until` early."""
-        self._runtime.database.write(on_use.waits.wake, self.id, _person(by))
+        self._runtime.database.write(on_use.waits.wake, self.id, checked_by(by))
         return self.refresh()
 
     async def asignal(
@@ -415,20 +402,31 @@ class Run(Handle, Generic[R]):
         """`cancel`, under asyncio."""
         return await self._runtime.on_thread(lambda: self.cancel(by=by, note=note, force=force))
 
-    def _act(self, write: Callable[[], None]) -> Run[R]:
-        write()
-        # This process may have no worker to write its metrics. If it fails, they stay buffered.
-        with contextlib.suppress(Outage, Busy):
-            self._runtime.database.flush_metrics()
-        return self.refresh()
+
+def flush_metrics(runtime: Runtime) -> None:
+    """Writes the metrics of a caller's action, since this process may have no worker to do so."""
+    with contextlib.suppress(Outage, Busy):  # They stay in memory for the next flush.
+        runtime.database.flush_metrics()
 
 
-def _person(by: str | None) -> str | None:
+def require_action(action: Action) -> None:
+    if action not in get_args(Action):
+        raise invalid("action", action, '"resume", "fail" or "cancel"')
+
+
+def checked_by(by: str | None) -> str | None:
     return None if by is None else checked(by, "by")
 
 
-def _note(note: str | None) -> str | None:
+def cleaned_note(note: str | None) -> str | None:
     return None if note is None else cleaned(note)
+
+
+def _stored(value: object, subject: str, limit: int = stored_json.RESULT_LIMIT) -> str:
+    try:
+        return codec.dump(value, limit)
+    except stored_json.Unstorable as error:
+        raise InvalidArguments(f"{subject} {error}.") from None
 
 
 def result_json(run: Run[Any]) -> str:
@@ -436,8 +434,10 @@ def result_json(run: Run[Any]) -> str:
     return runtime_of(run).database.read(on_use.reads.result, run.id)
 
 
-def stored_arguments(run: Run[Any]) -> str:
-    return runtime_of(run).database.read(on_use.reads.arguments, run.id)
+def newest_runs(runtime: Runtime, options: FilterOptions, limit: int) -> list[Run[Any]]:
+    filters = on_use.filters.parse_filters(runtime.registry, options)
+    found = runtime.database.read(on_use.search.newest, filters, whole(limit, "limit", 0))
+    return [runtime.make_run(record) for record in found]
 
 
 def read_run(runtime: Runtime, run_id: str) -> Run[Any]:

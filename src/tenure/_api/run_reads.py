@@ -22,9 +22,9 @@ from tenure._model.waits import CHILD_NEEDS_REVIEW
 from tenure._runs import history, records
 from tenure._runs.reading import reads
 from tenure._runs.runtime import runtime_of
+from tenure._util.batching import batched
 from tenure._util.text import digest
 from tenure._util.units import SECOND, instant, stamp
-from tenure.errors import NotFound
 
 _IDS_PER_QUERY = 1_000
 
@@ -45,14 +45,12 @@ class EndedStage(NamedTuple):
 
 def get_many(app: App, ids: Sequence[str]) -> dict[str, Run[Any]]:
     """The runs by id. A run that does not exist is left out."""
-    found = {}
-    for first in range(0, len(ids), _IDS_PER_QUERY):
-        for record in runtime_of(app).database.read(
-            reads.many, ids[first : first + _IDS_PER_QUERY]
-        ):
-            run = runtime_of(app).make_run(record)
-            found[run.id] = run
-    return found
+    runtime = runtime_of(app)
+    return {
+        record.row.id: runtime.make_run(record)
+        for some in batched(ids, _IDS_PER_QUERY)
+        for record in runtime.database.read(reads.many, some)
+    }
 
 
 def key_holder(run: Run[Any]) -> str | None:
@@ -62,11 +60,6 @@ def key_holder(run: Run[Any]) -> str | None:
     key = digest(run.key)
     holder = runtime_of(run).database.read(lines.holder_ids, [key]).get(key)
     return None if holder == run.id else holder
-
-
-def not_found(run_id: str) -> NotFound:
-    """The error of `app.get`, for a run whose existence must not be revealed."""
-    return reads.no_such_run(run_id)
 
 
 def file_sizes(run: Run[Any]) -> dict[str, int]:

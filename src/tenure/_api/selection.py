@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -10,8 +9,9 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, Unpack
 
-from tenure._api.run import Run
-from tenure._db.errors import Duplicate, Outage
+from tenure._api.run import Run, checked_by, cleaned_note, flush_metrics, require_action
+from tenure._db.connection import StoreConnection
+from tenure._db.errors import Duplicate
 from tenure._features.actions import bulk_chunks, obstacles, reruns
 from tenure._features.privacy import erasing
 from tenure._model.ids import BEFORE_ALL_IDS
@@ -22,10 +22,11 @@ from tenure._runs.reading import reads, search
 from tenure._runs.reading.filters import FilterOptions, Filters, parse_filters, position_after
 from tenure._runs.runtime import Handle, Runtime, runtime_of
 from tenure._runs.starting import requests, starts
+from tenure._util.batching import batched
 from tenure._util.logs import warn_sparingly
-from tenure._util.text import checked, cleaned, masked
-from tenure._util.units import instant, invalid
-from tenure.errors import Busy, InvalidArguments, InvalidTransition, NotFound
+from tenure._util.text import checked, masked
+from tenure._util.units import instant
+from tenure.errors import InvalidArguments, InvalidTransition, NotFound
 
 PAGE = 1_000
 _CHUNK = 100
@@ -108,11 +109,10 @@ class Bulk:
 
     def __init__(self, runtime: Runtime, filters: Filters) -> None:
         self._runtime = runtime
-        self._registry = runtime.registry
         self._database = runtime.database
         self._unfiltered = filters == Filters()
         # Whatever `before` says, runs that are started from now on are not selected.
-        present = runtime.database.read(lambda db: db.now()) + 1
+        present = runtime.database.read(StoreConnection.now) + 1
         if filters.before_time is None or filters.before_time > present:
             filters = replace(filters, before_time=present)
             # SQLite's clock has only milliseconds, and no later run may share this one.
@@ -142,16 +142,14 @@ class Bulk:
         return BulkResult(done, seen - done)
 
     def in_chunks(self, action: BulkAction, runs: Sequence[Run[Any]]) -> list[str]:
-        database, done = self._database, []
-        for first in range(0, len(runs), _CHUNK):
+        done = []
+        for chunk in batched(runs, _CHUNK):
             began = time.monotonic()
-            done += action(runs[first : first + _CHUNK])
-            if database.dialect.one_writer:
+            done += action(chunk)
+            if self._database.dialect.one_writer:
                 # SQLite does not queue its writers, so starts and claims need a gap to get in.
                 time.sleep(min((time.monotonic() - began) / 2, 0.1))
-        # This process may have no worker to write its metrics. If it fails, they stay buffered.
-        with contextlib.suppress(Outage, Busy):
-            database.flush_metrics()
+        flush_metrics(self._runtime)
         return done
 
     def find_obstacles(
@@ -161,8 +159,7 @@ class Bulk:
         found: dict[str, str] = {}
         read, taken = self._database.read, set[str]()
         children_too = self.filters.parent is not None and not options.get("resume")
-        for first in range(0, len(runs), PAGE):
-            page = runs[first : first + PAGE]
+        for page in batched(runs, PAGE):
             present = read(reads.many, [run.id for run in page])
             if name == "cancel":
                 found |= obstacles.to_cancel(present)
@@ -186,7 +183,7 @@ class Bulk:
     def cancel(
         self, *, by: str | None = None, note: str | None = None, force: bool = False
     ) -> BulkAction:
-        options = _person(by), None if note is None else cleaned(note), force
+        options = checked_by(by), cleaned_note(note), force
 
         def act(runs: Sequence[Run[Any]]) -> list[str]:
             ids = [run.id for run in runs if run.status not in AT_REST]
@@ -195,7 +192,7 @@ class Bulk:
         return act
 
     def wake(self, *, by: str | None = None) -> BulkAction:
-        options = _person(by), self.done_since
+        options = checked_by(by), self.done_since
 
         def act(runs: Sequence[Run[Any]]) -> list[str]:
             ids = [run.id for run in runs if run.status in (Status.PENDING, Status.WAITING)]
@@ -206,8 +203,7 @@ class Bulk:
     def recover(
         self, action: Action, *, by: str, note: str | None = None, force: bool = False
     ) -> BulkAction:
-        if action not in ("resume", "fail", "cancel"):
-            raise invalid("action", action, '"resume", "fail" or "cancel"')
+        require_action(action)
         checked(by, "by")
         since = self.done_since
 
@@ -226,7 +222,7 @@ class Bulk:
         return act
 
     def rerun(self, *, by: str | None = None, resume: bool = False) -> BulkAction:
-        by, children_too = _person(by), self.filters.parent is not None
+        by, children_too = checked_by(by), self.filters.parent is not None
 
         def act(runs: Sequence[Run[Any]]) -> list[str]:
             ids = [
@@ -242,12 +238,12 @@ class Bulk:
         return act
 
     def erase(self, *, by: str | None = None) -> BulkAction:
-        by = _person(by)
+        by = checked_by(by)
         return lambda runs: erasing.erase_many(self._runtime, [run.id for run in runs], by)
 
     def _rerun_request(self, origin: reruns.Origin, resume: bool) -> StartRequest | None:
         try:
-            return requests.for_rerun(self._registry, *origin, resume=resume)
+            return requests.for_rerun(self._runtime.registry, *origin, resume=resume)
         except Exception as error:
             refusal = masked(repr(error))
             warn_sparingly(
@@ -324,7 +320,3 @@ class Walk:
             if (row.if_running or (job.if_running if job else "refuse")) != "refuse":
                 found.add(row.id)
         return found
-
-
-def _person(by: str | None) -> str | None:
-    return None if by is None else checked(by, "by")

@@ -157,7 +157,7 @@ class Declaration:
             raise self._error(f"has a name that starts with {HIDDEN_PREFIX!r}, which is reserved")
         if inspect.isgeneratorfunction(self.function) or inspect.isasyncgenfunction(self.function):
             raise self._error("is a generator, so calling it would do nothing")
-        if self.on_interrupt not in ("resume", "review", "fail"):
+        if self.on_interrupt not in get_args(OnInterrupt):
             raise invalid("on_interrupt", self.on_interrupt, '"resume", "review" or "fail"')
         if not isinstance(self.keep, Keep):
             raise invalid("keep", self.keep, "a tenure.Keep")
@@ -173,7 +173,7 @@ class Declaration:
 
     def _check_template(self, option: str, template: str) -> None:
         try:
-            fields = [part[1] for part in string.Formatter().parse(template) if part[1] is not None]
+            fields = placeholders(template)
         except ValueError as error:
             raise self._error(f"has a `{option}` that is not a template: {error}") from None
         for field in fields:
@@ -201,6 +201,11 @@ class Declaration:
 
     def _error(self, problem: str) -> InvalidArguments:
         return InvalidArguments(f"Job {self.name} {problem}.")
+
+
+def placeholders(template: str) -> list[str]:
+    """The names in a template's braces, such as `shop` or `order.id`."""
+    return [part[1] for part in string.Formatter().parse(template) if part[1] is not None]
 
 
 def checked_defaults(defaults: JobOptions | None) -> JobOptions:

@@ -61,76 +61,56 @@ CANCEL_ASKED, CANCEL_FORCED = 1, 2
 # Reasons
 
 
-REASONS = (
-    "error",
-    "failure",
-    "misuse",
-    "invalid_arguments",
-    "invalid_result",
-    "cancelled",
-    "superseded",
-    "recovered",
-    "budget",
-    "stage_budget",
-    "deadline",
-    "not_started",
-    "memory",
-    "worker_lost",
-    "connection_lost",
-    "crash_loop",
-    "child_failed",
-    "child_needs_review",
-    "wait_timeout",
-    "resource_timeout",
-    "deadlock",
-    "source_changed",
-    "diverged",
-    "effect_uncertain",
-    "unreadable_value",
-    "undo_failed",
-)
+_FAILED, _CANCELLED = (Status.FAILED,), (Status.CANCELLED,)
+_TIMED_OUT, _IN_REVIEW = (Status.TIMED_OUT,), (Status.NEEDS_REVIEW,)
 
-_ONLY_STATUS: dict[str | None, Status] = {
-    None: Status.COMPLETED,
-    "cancelled": Status.CANCELLED,
-    "superseded": Status.CANCELLED,
-    **dict.fromkeys(
-        ("budget", "stage_budget", "deadline", "not_started", "wait_timeout", "resource_timeout"),
-        Status.TIMED_OUT,
-    ),
-    **dict.fromkeys(("error", "failure", "child_failed", "worker_lost"), Status.FAILED),
+_STATUSES_BY_REASON: dict[str | None, tuple[Status, ...]] = {
+    None: (Status.COMPLETED,),
+    "error": _FAILED,
+    "failure": _FAILED,
+    "misuse": _FAILED,
+    "invalid_arguments": _FAILED,
+    "invalid_result": _FAILED,
+    "cancelled": _CANCELLED,
+    "superseded": _CANCELLED,
+    "recovered": _FAILED,
+    "budget": _TIMED_OUT,
+    "stage_budget": _TIMED_OUT,
+    "deadline": _TIMED_OUT,
+    "not_started": _TIMED_OUT,
+    "memory": _FAILED,
+    "worker_lost": _FAILED + _IN_REVIEW,
+    "connection_lost": _FAILED + _IN_REVIEW,
+    "crash_loop": _IN_REVIEW,
+    "child_failed": _FAILED,
+    "child_needs_review": (),  # Its run is still waiting.
+    "wait_timeout": _TIMED_OUT,
+    "resource_timeout": _TIMED_OUT,
+    "deadlock": _FAILED,
+    "source_changed": _IN_REVIEW,
+    "diverged": _IN_REVIEW,
+    "effect_uncertain": _IN_REVIEW,
+    "unreadable_value": _IN_REVIEW,
+    "undo_failed": _IN_REVIEW,
 }
-"""The status that each common reason implies. Leaving a reason out only makes its lists slower."""
+"""For each reason, the statuses in which a run ends with it, or comes to need review."""
+
+REASONS = tuple(filter(None, _STATUSES_BY_REASON))
+
+_COMMON_REASONS = {
+    *(None, "error", "failure", "child_failed", "worker_lost", "cancelled", "superseded"),
+    *("budget", "stage_budget", "deadline", "not_started", "wait_timeout", "resource_timeout"),
+}
+"""A search for one of these reads only its final status. Leaving one out only makes it slower."""
 
 
 def statuses_with_reason(reason: str | None) -> Collection[Status]:
     """The statuses under which to look for ended runs with this reason."""
-    if reason in _ONLY_STATUS:
-        return [_ONLY_STATUS[reason]]
+    if reason in _COMMON_REASONS:
+        return [status for status in _STATUSES_BY_REASON[reason] if status in FINAL]
     return [Status.FAILED, Status.CANCELLED, Status.TIMED_OUT]
-
-
-_AT_REST_WITH: dict[str | None, Collection[Status]] = {
-    **{reason: [status] for reason, status in _ONLY_STATUS.items()},
-    **dict.fromkeys(
-        ("misuse", "invalid_arguments", "invalid_result", "recovered", "memory", "deadlock"),
-        (Status.FAILED,),
-    ),
-    **dict.fromkeys(
-        ("crash_loop", "source_changed", "effect_uncertain", "unreadable_value", "diverged"),
-        (Status.NEEDS_REVIEW,),
-    ),
-    **dict.fromkeys(("worker_lost", "connection_lost"), (Status.FAILED, Status.NEEDS_REVIEW)),
-    "undo_failed": (Status.NEEDS_REVIEW,),
-    "child_needs_review": (),  # Its run is still waiting.
-}
 
 
 def endings() -> list[tuple[Status, str | None]]:
     """Each status and reason with which a run can end, or come to need review."""
-    any_status = (Status.FAILED, Status.CANCELLED, Status.TIMED_OUT, Status.NEEDS_REVIEW)
-    return [
-        (status, reason)
-        for reason in (None, *REASONS)
-        for status in _AT_REST_WITH.get(reason, any_status)
-    ]
+    return [(status, reason) for reason, each in _STATUSES_BY_REASON.items() for status in each]

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import contextvars
 import math
 from collections import Counter
 from collections.abc import Callable, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
 from tenure._api.app import App
-from tenure._api.executor import Executor, ticking
+from tenure._api.executor import Executor
 from tenure._api.run import Run
 from tenure._attempt.error_reports import log_failure
 from tenure._attempt.stops import YIELDED
@@ -24,7 +23,7 @@ from tenure._features.messages.forwarding import Forwarder
 from tenure._features.messages.receiving import Receiver
 from tenure._features.waits import revisits, waits
 from tenure._features.waits.waits import Wait
-from tenure._model.attempts import AttemptRecord, Claim, Report
+from tenure._model.attempts import AttemptRecord, Claim
 from tenure._model.limits import Limit
 from tenure._model.messages import AttemptMessage
 from tenure._model.start_request import lane_of
@@ -71,7 +70,6 @@ class InlineWorker:
 
     def __init__(self, app: App) -> None:
         self._runtime = runtime_of(app)
-        self._registry = runtime_of(app).registry
         self._executor = Executor(app, self)
         self.cut_at: Callable[[str], bool] = lambda point: False
         """Asked at each point where an attempt can be cut."""
@@ -128,7 +126,7 @@ class InlineWorker:
         declared, limits = self._runtime.workable()[job], None
         if declared.partition is not None:
             limits = (Limit(declared.name, per=declared.partition, own=True),)
-        hooks = self._registry.hooks.bits_of(job)
+        hooks = self._runtime.registry.hooks.bits_of(job)
         return Lane(lane_of(job, queue), job, queue, declared.kind == "job", hooks, limits, only)
 
     def _work(self, live: list[Lane]) -> Claim | None:
@@ -152,16 +150,8 @@ class InlineWorker:
             cutter = attempt.observer = Cutter(attempt, self.cut_at, self.applied)
         else:
             cutter = attempt.observer = PathWatcher(attempt, self.applied, self.path_proof)
-
-        def execute() -> Any:
-            outcome = contextvars.copy_context().run(self._executor.execute, attempt)
-            if job.is_async:
-                # In a worker, tasks that a job leaves behind end with their runner.
-                self._executor.event_loop.cancel_leftovers()
-            return outcome
-
-        with ticking(attempt):
-            outcome = outside_a_loop(execute) if job.is_async else execute()
+        execute = partial(self._executor.execute_without_runner, attempt)
+        outcome = outside_a_loop(execute) if job.is_async else execute()
         if cutter.keyboard_interrupt is not None:
             self._runtime.database.write(
                 attempt_ends.record, [AttemptRecord(*claim[:3], outcome, 0.0)]
@@ -175,7 +165,7 @@ class InlineWorker:
         if (receiver := Receiver.find(attempt)) and receiver.has_received:
             self._last_received[claim.id], self._waits[claim.id] = claim.attempt, 0
         took = 0.0 if outcome.kind == "released" else attempt.now() - began
-        report: Report | None = attempt.stages.report() if attempt.stages else None
+        report = attempt.stages.report() if attempt.stages else None
         spent = (claim.spent or 0) + micros(max(0.0, took - attempt.excused))
         is_child = claim.parent is not None
         return AttemptRecord(*claim[:3], outcome, took, report, spent=spent, is_child=is_child)

@@ -10,10 +10,11 @@ from typing import Any, ParamSpec, Self, TypeVar
 
 from tenure._api.app import App
 from tenure._api.job import Job
-from tenure._api.run import Run, stored_arguments
+from tenure._api.run import Run
 from tenure._features import resources
 from tenure._features.schedules.scheduler import Scheduler
 from tenure._model.attempts import Claim
+from tenure._runs.reading import reads
 from tenure._runs.runtime import runtime_of
 from tenure._runs.starting.starter import declaration_of
 from tenure._testing import inline, interruptions
@@ -63,11 +64,11 @@ class Sandbox:
     def work(self) -> list[Run[Any]]:
         """Works all that is due, hooks and schedules included. Returns the runs concerned."""
         Scheduler(runtime_of(self.app), ()).tick()
-        worked: dict[str, int] = {}
+        worked = []
         while claim := self._worker.work_next() or self._after_a_sweep():
             if claim.kind == "job":
-                worked[claim.id] = claim.attempt
-        return [self.app.get(run_id) for run_id in worked]
+                worked.append(claim.id)
+        return [self.app.get(run_id) for run_id in dict.fromkeys(worked)]
 
     def advance(self, duration: Duration) -> None:
         """Moves Tenure's clocks forward: delays, deadlines, budgets, schedules and retention."""
@@ -84,7 +85,8 @@ class Sandbox:
         self._require_own(job)
         arguments = declaration_of(job).arguments
         runs = reversed(self.app.runs(job=job, limit=1_000_000))
-        return [arguments.with_defaults(arguments.load(stored_arguments(run))) for run in runs]
+        stored = (runtime_of(job).database.read(reads.arguments, run.id) for run in runs)
+        return [arguments.with_defaults(arguments.load(text)) for text in stored]
 
     def assert_started(self, job: Job[..., Any], /, **arguments: Any) -> None:
         """Asserts that exactly one run of the job has these arguments, among any others."""

@@ -11,6 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 from weakref import WeakSet
 
+from tenure._util.python_insides import running_loop
+
 T = TypeVar("T")
 
 lasting_tasks: WeakSet[asyncio.Task[Any]] = WeakSet()
@@ -52,14 +54,10 @@ async def shield(work: Awaitable[T], *, at_once: bool = False) -> T:
 
 def outside_a_loop(function: Callable[[], T]) -> T:
     """Calls `function` where no event loop is running: here, or else on another thread."""
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        pass
-    else:
-        with ThreadPoolExecutor(1) as thread:
-            return thread.submit(function).result()
-    return function()
+    if running_loop() is None:
+        return function()
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(function).result()
 
 
 def passing_tasks(loop: asyncio.AbstractEventLoop) -> set[asyncio.Task[Any]]:

@@ -14,10 +14,10 @@ from tenure._api import loading
 from tenure._api.job import Job
 from tenure._api.run import Run
 from tenure._api.run_json import as_json
-from tenure._api.run_reads import not_found
 from tenure._features.messages import sending
 from tenure._features.monitoring import overview
 from tenure._model.states import Action as Recovery
+from tenure._runs.rows import no_such_run
 from tenure._runs.runtime import runtime_of
 from tenure._runs.starting.requests import Call, checked_call
 from tenure._runs.starting.starter import Starter, declaration_of, starter_of
@@ -74,7 +74,7 @@ class RequestContext:
         run = await run_in_threadpool(self.app.get, run_id)
         allowed = await self.allowed(run, *dict.fromkeys(("read", action)))
         if "read" not in allowed:
-            raise not_found(run_id)  # The same words as for a wrong id, so that ids stay secret.
+            raise no_such_run(run_id)  # The same words as for a wrong id, so that ids stay secret.
         if action not in allowed:
             raise _forbidden(action)
         return run

@@ -99,9 +99,13 @@ class Files:
 
     def write(self, location: str, holder: Attempt) -> IO[bytes]:
         """Begins a file or a piece. Finish it with `close`, or give it up with its own `close`."""
-        if in_database(location):
-            return cast(IO[bytes], self._write_chunks(location, holder))
-        return self._write_outside(location)
+        if not in_database(location):
+            return self._write_outside(location)
+        writer = ChunkWriter(
+            save=lambda *chunk: holder.write(files.save_chunk, False, holder.id, location, *chunk),
+            load=lambda start: holder.read(files.chunk_around, location, start)[1],
+        )
+        return cast(IO[bytes], writer)
 
     def reseal(self, location: str, size: int, head: bytes) -> bool:
         """Rewrites content outside the database, unless all its chunks begin with `head`."""
@@ -179,12 +183,6 @@ class Files:
             system.rm_file(piece)
         if location.startswith("file://"):
             system.rmdir(location)
-
-    def _write_chunks(self, location: str, holder: Attempt) -> ChunkWriter:
-        return ChunkWriter(
-            lambda *chunk: holder.write(files.save_chunk, False, holder.id, location, *chunk),
-            lambda start: holder.read(files.chunk_around, location, start)[1],
-        )
 
     def _read(self, location: str, size: int) -> IO[bytes]:
         if in_database(location):

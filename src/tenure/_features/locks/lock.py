@@ -27,7 +27,7 @@ _IN_A_RUN = re.compile(r"(?P<run>[0-9a-f]{26})\.(?P<pid>\d+)@(?P<host>.*)")
 class Lock:
     """Held from the start of its `with` block to the end. It is not re-entrant."""
 
-    def __init__(self, runtime: Runtime, name: LockName, timeout: Duration | None = 0) -> None:
+    def __init__(self, runtime: Runtime, name: LockName, timeout: Duration | None) -> None:
         self._runtime = runtime
         self._key = lock_key(name)
         self._timeout = _wait(timeout)
@@ -85,7 +85,7 @@ def descriptors_of(lock: Lock) -> list[int]:
 
 
 def lock_transaction(
-    runtime: Runtime, connection: Any, name: LockName, timeout: Duration | None = 0
+    runtime: Runtime, connection: Any, name: LockName, timeout: Duration | None
 ) -> None:
     """Takes the lock until the transaction of `connection` ends. `Busy` leaves that usable."""
     key, wait = lock_key(name), _wait(timeout)

@@ -25,6 +25,7 @@ from tenure._features.locks.base import (
 )
 from tenure._features.locks.names import LockEntry, LockKey
 from tenure._model.ids import new_ids
+from tenure._util.batching import batched
 from tenure._util.text import digest
 from tenure._util.units import SECOND
 from tenure.errors import DatabaseUnavailable
@@ -140,8 +141,8 @@ def _rows(db: StoreConnection) -> tuple[list[Any], list[str]]:
     """The rows of live connections, and the ids of the others."""
     rows = db.rows(sa.select(locks, db.dialect.now.label("now")))
     live: set[str] = set()
-    for start in range(0, len(rows), 500):
-        live |= db.dialect.held(db, [row.id for row in rows[start : start + 500]])
+    for some in batched(rows, 500):
+        live |= db.dialect.held(db, [row.id for row in some])
     return [row for row in rows if row.id in live], [row.id for row in rows if row.id not in live]
 
 

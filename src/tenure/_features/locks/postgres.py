@@ -168,16 +168,16 @@ class _Advisory(HeldLock):
         connection.start.rollback()
 
     def commit(self) -> None:
-        if not self.db.connection.invalidated and self._aborted():
+        if (
+            not self.db.connection.invalidated
+            and self.db.driver.info.transaction_status == _IN_ERROR
+        ):
             self.check()
             raise Misuse(
                 "A statement on lock.connection failed, so nothing in the block was committed. "
                 "To go on after an error, use lock.connection.begin_nested()."
             )
         super().commit()
-
-    def _aborted(self) -> bool:
-        return bool(self.db.driver.info.transaction_status == _IN_ERROR)
 
 
 def _arguments(key: LockKey) -> str:

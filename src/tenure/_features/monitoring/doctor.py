@@ -83,14 +83,14 @@ def _work(db: StoreConnection, max_wait: float) -> list[Finding]:
         _split_cluster(db),
         (_not_evicted(row, fleet.now) for row in workers.failed_evictions(db)),
         (_lost(run.row) for run in held if run.health == Health.LOST),
-        (_in_review(db, run) for run in _runs_in_review(db, MOST)),
+        (_in_review(db, run) for run in _first(db, runs.c.status == "needs_review")),
         _failing_workers(db),
         _without_worker(db, fleet, oldest),
         _unwoken(db, fleet),
         _paused(fleet),
         (_slow(run.row, fleet.now) for run in held if run.health == Health.SLOW),
         _long_waits(db, fleet, overdue),
-        (_failed_hook(run) for run in _failed_hook_runs(db, MOST)),
+        (_failed_hook(run) for run in _failed_hook_runs(db)),
         *(_of_feature(db, fleet, kind) for kind in diagnoses.FAULT_FINDERS),
     )
     return [finding for kind in kinds for finding in islice(kind, MOST)]
@@ -238,18 +238,14 @@ def _held_runs(db: StoreConnection) -> list[reads.Record]:
     return reads.records(db, rows.fetch(db, db.dialect.by_index(query, runs, _BY_STATUS)))
 
 
-def _runs_in_review(db: StoreConnection, limit: int) -> Sequence[Any]:
-    return _first(db, limit, runs.c.status == "needs_review")
-
-
-def _failed_hook_runs(db: StoreConnection, limit: int) -> Sequence[Any]:
+def _failed_hook_runs(db: StoreConnection) -> Sequence[Any]:
     """Hidden runs that have failed, and that nobody has rerun."""
     reruns = sa.select(sa.func.count()).where(
         events.c.run_id == runs.c.id, events.c.kind == "rerun"
     )
     # A run that is itself a rerun begins with one such event.
     untouched = reruns.scalar_subquery() == sa.case((runs.c.rerun_of.is_(None), 0), else_=1)
-    return _first(db, limit, runs.c.status == "failed", HIDDEN_BY_NAME, untouched)
+    return _first(db, runs.c.status == "failed", HIDDEN_BY_NAME, untouched)
 
 
 def _oldest_of_job(db: StoreConnection, job: str) -> Any:
@@ -264,7 +260,7 @@ def _next_in_lane(db: StoreConnection, lane: int) -> Any:
     return db.row(db.dialect.by_index(query, runs, "tenure_runs_ready"))
 
 
-def _first(db: StoreConnection, limit: int, *conditions: Any) -> Sequence[Any]:
+def _first(db: StoreConnection, *conditions: Any) -> Sequence[Any]:
     query = sa.select(*_SHOWN, runs.c.purged).where(*conditions)
-    query = query.order_by(runs.c.job, runs.c.due_at).limit(limit)
+    query = query.order_by(runs.c.job, runs.c.due_at).limit(MOST)
     return db.rows(db.dialect.by_index(query, runs, _BY_STATUS))

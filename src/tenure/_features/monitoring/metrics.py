@@ -50,15 +50,12 @@ def recent(app: Handle, minutes: int) -> Recent:
 def all_time(app: Handle) -> tuple[list[Total], list[Total]]:
     """The totals of runs, and those of stages."""
     rows = runtime_of(app).database.read(metrics.between, metrics.ALL_TIME, metrics.ALL_TIME)
-    runs, stages = (
-        [
-            Total(row.job, row.label, row.bucket, row.n, row.total / SECOND)
-            for row in rows
-            if row.kind == kind
-        ]
-        for kind in ("run", "stage")
-    )
-    return runs, stages
+    runs = [_total(row) for row in rows if row.kind == "run"]
+    return runs, [_total(row) for row in rows if row.kind == "stage"]
+
+
+def _total(row: Any) -> Total:
+    return Total(row.job, row.label, row.bucket, row.n, row.total / SECOND)
 
 
 def _recent(db: StoreConnection, minutes: int) -> Recent:
@@ -70,15 +67,12 @@ def _recent(db: StoreConnection, minutes: int) -> Recent:
         began_at=instant(first * 60 * SECOND),
         ended=[(row.minute - first, row.label, row.n) for row in ended],
         backlog={row.minute - first: row.n for row in backlog},
-        runs=[Total(row.job, row.label, row.bucket, row.n, row.total / SECOND) for row in runs],
+        runs=[_total(row) for row in runs],
     )
 
 
 def _sums(db: StoreConnection, kind: str, since: int, *by: str) -> Sequence[Any]:
     """The `n` and `total` of the metrics from that minute on, grouped by these columns."""
     groups = [schema.metrics.c[name] for name in by]
-    chosen = (
-        schema.metrics.c.minute >= since,
-        schema.metrics.c.kind == kind,
-    )
+    chosen = (schema.metrics.c.minute >= since, schema.metrics.c.kind == kind)
     return db.rows(sa.select(*groups, *_SUMS).where(*chosen).group_by(*groups))

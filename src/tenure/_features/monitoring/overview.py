@@ -95,9 +95,8 @@ def running_on(app: Handle, worker_id: str) -> list[Any]:
 
 
 def count_live_workers(app: Handle) -> int:
-    return sum(
-        _state_of(worker) == "alive" for worker in runtime_of(app).database.read(workers.live)
-    )
+    live = runtime_of(app).database.read(workers.live)
+    return sum(_state_of(worker) == "alive" for worker in live)
 
 
 def paused_queues(app: Handle) -> list[str]:

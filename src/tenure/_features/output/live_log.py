@@ -11,6 +11,7 @@ from tenure._model.attempts import AttemptId
 from tenure._model.states import HELD
 from tenure._runs import rows
 from tenure._runs.ending import attempt_ends
+from tenure._util.batching import batched
 from tenure._util.logs import warn_sparingly
 from tenure._util.text import ascii_only
 
@@ -36,8 +37,7 @@ class LiveLogs:
         logs = self._running(every / 2)  # A short attempt's log is written only with its end.
         self._saved = {id: text for id, text in self._saved.items() if id in logs}
         changed = [(id, text) for id, text in logs.items() if text != self._saved.get(id)]
-        for start in range(0, len(changed), _BATCH):
-            some = changed[start : start + _BATCH]
+        for some in batched(changed, _BATCH):
             split_on_error(self._database, some, self._write, _REFUSALS, self._write_plainer)
         return every
 

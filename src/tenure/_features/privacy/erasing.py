@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, get_args
 
 import sqlalchemy as sa
@@ -25,6 +25,7 @@ from tenure._model.values.stored_json import compact
 from tenure._runs import parts, rows
 from tenure._runs.rows import RunRow
 from tenure._runs.runtime import Runtime
+from tenure._util.batching import batched
 from tenure._util.logs import log
 from tenure._util.text import digest
 from tenure._util.units import SECOND
@@ -83,7 +84,7 @@ def _ended_tree(db: StoreConnection, top: RunRow) -> list[RunRow]:
     # A run that resumes a parent takes over its children before their own rows say so.
     adopting = sa.select(children.c.parent).where(db.dialect.among(children.c.run_id, "ids"))
     above = {top.parent, top.root}
-    for ids in _batches([run.id for run in tree if run.parent]):
+    for ids in batched([run.id for run in tree if run.parent], _BATCH):
         above.update(parent for (parent,) in db.rows(adopting, ids=db.dialect.pack(ids)))
     related = rows.read_many(db, [*filter(None, above)])
     if active := next((run for run in related + tree if run.status not in FINAL), None):
@@ -96,7 +97,7 @@ def _ended_tree(db: StoreConnection, top: RunRow) -> list[RunRow]:
 
 def _runs_with(db: StoreConnection, column: sa.Column[str], values: Sequence[str]) -> list[RunRow]:
     query = sa.select(*rows.COLUMNS).where(db.dialect.among(column, "ids"))
-    found = (rows.fetch(db, query, ids=db.dialect.pack(ids)) for ids in _batches(values))
+    found = (rows.fetch(db, query, ids=db.dialect.pack(ids)) for ids in batched(values, _BATCH))
     return [run for batch in found for run in batch]
 
 
@@ -120,7 +121,7 @@ def _call_on_purge(runtime: Runtime, run: RunRow) -> None:
 def _expire(db: StoreConnection, tree: Sequence[RunRow]) -> None:
     seen = {run.id: (run.resumed_by, run.parent) for run in tree}
     expired = dict.fromkeys(_KEEPS, 0) | {"purge_at": db.now() + _PURGED_AFTER}
-    for ids in _batches(sorted(seen)):
+    for ids in batched(sorted(seen), _BATCH):
         for run in rows.lock_many(db, ids):
             if (run.resumed_by, run.parent) != seen[run.id]:
                 raise InvalidTransition(f"Run {run.id} was not erased: it has just been resumed.")
@@ -133,7 +134,7 @@ def _remove(runtime: Runtime, expired: Sequence[RunRow], by: str | None) -> None
         return
     database, erased = runtime.database, {run.id for run in expired}
     relatives = database.read(_relatives, expired)
-    for ids in _batches(sorted(run.id for run in relatives)):
+    for ids in batched(sorted(run.id for run in relatives), _BATCH):
         database.write(_forget_mentions, ids, erased)
     own_hooks = []
     since = min(run.created_at for run in expired)
@@ -145,7 +146,7 @@ def _remove(runtime: Runtime, expired: Sequence[RunRow], by: str | None) -> None
             kept = {name: value for name, value in record.items() if str(value) not in erased}
             args = _without(compact({"record": kept}), erased, _in_words)
             database.write(_change_arguments, hook_id, args)
-    for ids in _batches([*own_hooks, *(run.id for run in expired)]):
+    for ids in batched([*own_hooks, *(run.id for run in expired)], _BATCH):
         if failed := parts.remove_outside(runtime, ids):
             raise Busy(f"A file of run {min(failed)} could not be removed. Erase the run again.")
         database.write(_delete, ids)
@@ -220,7 +221,7 @@ def _hook_runs(
         of_job = of_job.where(runs.c.status.in_([status.value for status in Status]))
         arguments = sa.select(runs.c.id, sa.type_coerce(runs.c.args, TEXT).label("args"))
         arguments = arguments.where(db.dialect.among(runs.c.id, "ids"), runs.c.args.is_not(None))
-        for ids in _batches([run_id for (run_id,) in db.rows(of_job)]):
+        for ids in batched([run_id for (run_id,) in db.rows(of_job)], _BATCH):
             for run_id, stored in db.rows(arguments, ids=db.dialect.pack(ids)):
                 text = _opened(db, runs.c.args, stored)
                 if not erased.isdisjoint(_ID.findall(text)):
@@ -241,7 +242,3 @@ def _delete(db: StoreConnection, ids: Sequence[str]) -> None:
         db.change(forget.values(last_run=None), ids=packed)
     parts.delete(db, ids, *get_args(parts.Retention))
     parts.delete_runs(db, ids)
-
-
-def _batches(ids: Sequence[str]) -> Iterator[Sequence[str]]:
-    return (ids[first : first + _BATCH] for first in range(0, len(ids), _BATCH))

@@ -24,6 +24,7 @@ from tenure._features.limits import counters
 from tenure._model.states import HELD
 from tenure._runs import rows
 from tenure._runs.runtime import Runtime
+from tenure._util.batching import batched
 from tenure._util.logs import log
 from tenure._util.units import SECOND
 from tenure.errors import InvalidArguments, NotFound
@@ -65,7 +66,7 @@ def rekey(runtime: Runtime) -> Rekeyed:
     keyring.retire_others()
     retired_at = keyring.listed.retired_at
     # Until each process has looked at the keys again, it may still write with an older one.
-    waited = (database.read(lambda db: db.now()) - retired_at) / SECOND
+    waited = (database.read(StoreConnection.now) - retired_at) / SECOND
     if (wait := 1.2 * database.clock.intervals.encryption_keys - waited) > 0:
         log.warning("Waiting %.0f s, until every process has heard of the new key.", wait)
         time.sleep(wait)
@@ -108,7 +109,7 @@ class _Rewriter:
     def _key_partitions(self) -> int:
         """Replaces the plain digests of partitions. Returns how many it met."""
 
-        def replace(db: StoreConnection, ids: list[str]) -> None:
+        def replace(db: StoreConnection, ids: Sequence[str]) -> None:
             found = {run.id: run.partition_key for run in rows.lock_many(db, ids, wait=False)}
             new = {id: keyed(db.dialect.cipher, value) for id, value in found.items() if value}
             rows.change_each(db, {id: {"partition_key": value} for id, value in new.items()})
@@ -116,8 +117,8 @@ class _Rewriter:
         self._database.write(counters.key_values)
         found = self._pages(runs, runs.c.partition_key)
         plain = [run_id for run_id, value in found if value and not value.startswith(KEYED)]
-        for first in range(0, len(plain), _ROWS_AT_ONCE):
-            self._write(replace, plain[first : first + _ROWS_AT_ONCE])
+        for ids in batched(plain, _ROWS_AT_ONCE):
+            self._write(replace, ids)
         return len(plain)
 
     def _write(self, work: Callable[..., T], *args: Any) -> T:
@@ -181,6 +182,7 @@ class _Rewriter:
 
     def _rewrite_files(self) -> None:
         """Those outside the database. The others are payloads."""
+        head = self._key.head.encode()
         status = sa.select(runs.c.status).where(runs.c.id == files.c.run_id).scalar_subquery()
         shown = files.c.run_id, files.c.location, files.c.size, files.c.parts_id
         for file in self._pages(files, *shown, status.label("status")):
@@ -191,17 +193,13 @@ class _Rewriter:
                 continue
             for location, size in self._contents(file):
                 try:
-                    self.outcome.files += self._files.reseal(location, size, self._head)
+                    self.outcome.files += self._files.reseal(location, size, head)
                 except (OSError, NotFound, Damaged, MissingKey) as error:
                     if self._exists(file):
                         cause = type(error).__name__ if isinstance(error, OSError) else error
                         self.outcome.leave(f"A file of run {file.run_id}: {cause}")
             if not self._exists(file):  # It was purged while it was being copied.
                 self._files.remove(file.location, file.parts_id)
-
-    @property
-    def _head(self) -> bytes:
-        return self._key.head.encode()
 
     def _contents(self, file: Any) -> list[tuple[str, int]]:
         """The location and size of a closed file, or of each committed piece of one."""

@@ -11,13 +11,12 @@ import decimal
 import inspect
 import pathlib
 import re
-import string
 import types
 import typing
 import uuid
 from typing import Annotated, Any, Literal, cast
 
-from tenure._model.job_options import Declaration, JobOptions
+from tenure._model.job_options import Declaration, JobOptions, placeholders
 from tenure._model.reports import Keep
 from tenure._model.values import codec
 from tenure._runs.registry import Registry
@@ -48,7 +47,7 @@ _MOST_NESTED = 8
 def describe(registry: Registry, job: Declaration) -> dict[str, Any]:
     """Plain JSON. It holds a parameter's default only if the key is made from it."""
     templates = {name: getattr(job, name) for name in ("key", "partition") if getattr(job, name)}
-    fields = {name: _fields(template) for name, template in templates.items()}
+    fields = {name: None if callable(t) else placeholders(t) for name, t in templates.items()}
     in_templates = {field for each in fields.values() for field in each or ()}
     parameters = {
         name: _describe_parameter(job, name, with_default=name in in_templates)
@@ -71,13 +70,6 @@ def describe(registry: Registry, job: Declaration) -> dict[str, Any]:
         "needs_code": needs_code + ["on_start"] * bool(registry.on_start),
         "parameters": list(parameters.items()),
     }
-
-
-def _fields(template: object) -> list[str] | None:
-    """The template's placeholders, such as `shop` or `order.id`. `None` for a function."""
-    if not isinstance(template, str):
-        return None
-    return [part[1] for part in string.Formatter().parse(template) if part[1] is not None]
 
 
 def _describe_parameter(job: Declaration, name: str, *, with_default: bool) -> dict[str, Any]:
