@@ -2,7 +2,7 @@
 
 import pytest
 
-from tenure._features.remote import published
+from tenure._features import remote
 from tenure._web.api import metrics
 
 
@@ -21,7 +21,7 @@ def test_due_counts_what_a_new_worker_could_begin(sandbox):
 
     waits.start()
     sandbox.work()
-    published.publish(app._runtime, "gone")
+    remote.publish(app._runtime, "gone")
     ticking.schedule("yearly", cron="@yearly")
     plain.using(delay=3600).start()
     plain.using(queue="held").start()

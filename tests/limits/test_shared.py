@@ -13,10 +13,10 @@ from tenure._api.run_reads import why_waiting
 from tenure._db import bulk
 from tenure._db.database import QueryOptions
 from tenure._db.schema import limit_starts
+from tenure._features import remote
 from tenure._features.limits import counters, partitions
 from tenure._features.limits.throttling import _take
 from tenure._features.monitoring import doctor, limit_use
-from tenure._features.remote import published
 from tenure._model import limits
 from tenure._model.start_request import lane_of
 from tenure._runs import workers
@@ -367,7 +367,7 @@ def test_show_doctor_and_the_listing_name_the_limit(sandbox, monkeypatch):
 def test_a_start_by_name_counts_for_its_value(site):
     with closing(tenure.App(site.url)) as app, closing(tenure.App(site.url)) as bare:
         job = declare(app, "x", app.limit("account", rate="1/hour", per="{account}"))
-        published.publish(app._runtime, "gone")
+        remote.publish(app._runtime, "gone")
         start(job, a=1)
         start(bare.remote("x"), a=1, b=2)
         assert Claims(app).accounts() == {"a": 1, "b": 1}

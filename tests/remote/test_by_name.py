@@ -11,7 +11,7 @@ from decimal import Decimal
 import pytest
 
 import tenure
-from tenure._features.remote import published
+from tenure._features import remote
 from tenure._runs import workers
 from tenure.testing import Sandbox
 from tests.support import warm
@@ -20,7 +20,7 @@ from tests.support import warm
 @pytest.fixture
 def bare(site, monkeypatch):
     """An app with no jobs, on the site's database."""
-    monkeypatch.setattr(published, "_FRESH_FOR", -1)
+    monkeypatch.setattr(remote, "_FRESH_FOR", -1)
     with contextlib.closing(tenure.App(site.url)) as app:
         yield app
 
@@ -28,7 +28,7 @@ def bare(site, monkeypatch):
 @pytest.fixture
 def jobs(site):
     module = site.load("catalogue.py")
-    published.publish(site.app._runtime, "gone")
+    remote.publish(site.app._runtime, "gone")
     return module
 
 
@@ -78,7 +78,7 @@ def test_a_given_key_stands_in_for_a_key_function(jobs, bare):
 
 def test_a_start_that_would_skip_on_start_is_refused(jobs, bare):
     jobs.app.on_start(lambda start: start.tags.add("checked"))
-    published.publish(jobs.app._runtime, "gone")
+    remote.publish(jobs.app._runtime, "gone")
     with pytest.raises(tenure.InvalidArguments, match="`on_start` hook"):
         bare.remote("price").start(lines=[])
     bare.on_start(lambda start: start.tags.add("checked"))
@@ -92,7 +92,7 @@ def test_in_a_deploy_the_newest_code_that_a_live_worker_has_decides(site, bare):
             app.job(lambda ctx: None, name="sync", queue=queue)
             row = {"id": name, "host": "h", "pid": 1, "jobs": "{}", "queues": "[]"}
             app._runtime.database.write(workers.register, row | {"lease": 10**9, "draining": 0})
-            published.publish(app._runtime, name)
+            remote.publish(app._runtime, name)
 
     def stop_worker(name):
         bare._runtime.database.write(workers.remove, name)

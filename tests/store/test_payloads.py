@@ -11,8 +11,8 @@ from opentelemetry.sdk.trace import TracerProvider
 
 from tenure._db import payloads, schema
 from tenure._db.dialects.base import Dialect
+from tenure._features import remote
 from tenure._features.files.streams import CHUNK, SealedWriter, unsealed
-from tenure._features.remote import published
 from tests.support.scrambling import NotSealedForThisColumn, Scrambler
 
 MARKER = "ana-lives-at-12-elm-road"
@@ -92,7 +92,7 @@ def send_marker(sandbox, jobs, inspector):
     app, meta = jobs.app, {"address": MARKER}
     app._runtime.files_root = str(inspector.folder)
 
-    published.publish(app._runtime, "worker")
+    remote.publish(app._runtime, "worker")
 
     # Starts: alone, in bulk, in a caller's transaction, and behind a busy key
     whole = jobs.everything.using(meta=meta, request_id="once").start(MARKER)

@@ -38,7 +38,7 @@ if TYPE_CHECKING:
     from tenure._api.hosted_worker import HostedWorker, WorkerOptions
     from tenure._api.selection import Selection
     from tenure._features.locks.lock import Lock, LockName
-    from tenure._features.monitoring.stats import Stats
+    from tenure._features.monitoring.overview import Stats
     from tenure._features.resources import Resource
     from tenure._runs.reading.filters import FilterOptions
 
@@ -296,7 +296,7 @@ class App(Handle):
 
     def stats(self) -> dict[str, Stats]:
         """For each job, its backlog, its active runs and the workers that take it."""
-        return self._runtime.database.read(on_use.stats.gather, self._runtime.registry.job_names())
+        return on_use.overview.job_stats(self)
 
     def pause(self, queue: str) -> None:
         """Stops runs of this queue from beginning. Those that are running go on."""

@@ -192,9 +192,9 @@ class RemoteStarter(Starter):
         return self._current().start(*args, **kwargs)
 
     def _published(self) -> tuple[Declaration, list[str]]:
-        from tenure._features.remote import published
+        from tenure._features import remote
 
-        return published.find(self.runtime, self._name)
+        return remote.find(self.runtime, self._name)
 
     def _current(self) -> Starter:
         """The job as it is published now. Raises if a start here would leave something out."""

@@ -133,9 +133,9 @@ def all_jobs(app: App) -> list[Job[..., Any]]:
     runtime = runtime_of(app)
     if not runtime.uses_published_jobs:
         return list(app.jobs.values())
-    from tenure._features.remote import published
+    from tenure._features import remote
 
-    return [app.remote(name) for name in runtime.database.read(published.names)]
+    return [app.remote(name) for name in runtime.database.read(remote.names)]
 
 
 def parameters(job: Job[..., Any]) -> list[Parameter]:

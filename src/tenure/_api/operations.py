@@ -11,7 +11,7 @@ from tenure._features.files import files, storage
 from tenure._features.limits import counters
 from tenure._features.locks import lock
 from tenure._features.messages import inbox, sending
-from tenure._features.monitoring import run_records, stats
+from tenure._features.monitoring import overview, run_records
 from tenure._features.output import reading as output
 from tenure._features.privacy import erasing
 from tenure._features.schedules import editing

@@ -14,11 +14,11 @@ from typing import Any
 
 from tenure._db.connection import Wakeup
 from tenure._db.database import QueryOptions
+from tenure._features import remote
 from tenure._features.children import deadlocks
 from tenure._features.keys.settling import LineSettler
 from tenure._features.messages.forwarding import Forwarder
 from tenure._features.output.live_log import LiveLogs
-from tenure._features.remote import published
 from tenure._features.schedules.scheduler import Scheduler
 from tenure._features.waits import revisits
 from tenure._model import limits
@@ -144,7 +144,7 @@ class ServiceGroup:
 
     def _publish(self) -> float:
         if self._must_publish:
-            published.publish(self._runtime, self._worker)
+            remote.publish(self._runtime, self._worker)
             self._must_publish = False
         return math.inf
 

@@ -6,9 +6,8 @@ import os
 import re
 from dataclasses import replace
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
-from tenure._features.locks import locker
 from tenure._features.locks.names import LockEntry, LockKey, LockName, lock_key
 from tenure._util.units import Duration, invalid, seconds
 from tenure.errors import Busy, LockLost, Misuse
@@ -16,7 +15,8 @@ from tenure.errors import Busy, LockLost, Misuse
 if TYPE_CHECKING:
     from sqlalchemy import Connection
 
-    from tenure._features.locks.base import HeldLock
+    from tenure._db.database import Database
+    from tenure._features.locks.base import HeldLock, Locker
     from tenure._runs.runtime import Runtime
 
 __all__ = ["Lock", "LockEntry", "LockName", "listing", "lock_transaction"]
@@ -51,7 +51,7 @@ class Lock:
     def __enter__(self) -> Self:
         database = self._runtime.database
         with database.translating():
-            lock = locker(database).acquire(self._key, self._timeout)
+            lock = _locker(database).acquire(self._key, self._timeout)
         if lock is None:
             raise _busy(self._key, self._timeout)
         self._lock, self._pid = lock, os.getpid()
@@ -92,14 +92,14 @@ def lock_transaction(
     if (db := runtime.borrow(connection)) is None:
         raise invalid("connection", connection, "a SQLAlchemy Connection or Session")
     with runtime.database.translating():
-        if not locker(runtime.database).acquire_in(db, key, wait):
+        if not _locker(runtime.database).acquire_in(db, key, wait):
             raise _busy(key, wait)
 
 
 def listing(runtime: Runtime) -> list[LockEntry]:
     """By name, with each lock's holder before its waiters, and those by age."""
     with runtime.database.translating():
-        entries = locker(runtime.database).listing()
+        entries = _locker(runtime.database).listing()
     entries = _with_runs(runtime, entries)
     return sorted(entries, key=lambda e: (e.name, e.key, e.state, -(e.age or 0)))
 
@@ -118,6 +118,28 @@ def _with_runs(runtime: Runtime, entries: list[LockEntry]) -> list[LockEntry]:
         else entry
         for entry, m in zip(entries, matches, strict=True)
     ]
+
+
+def _locker(database: Database) -> Locker:
+    database.require_writable("takes a lock")
+    cache = database.dialect.statements
+    if _locker not in cache:
+        cache.setdefault(_locker, _locker_class(database.dialect.url.get_backend_name())(database))
+    return cast("Locker", cache[_locker])
+
+
+def _locker_class(backend: str) -> type[Locker]:
+    if backend == "postgresql":
+        from tenure._features.locks.postgres import AdvisoryLocker
+
+        return AdvisoryLocker
+    if backend == "mysql":
+        from tenure._features.locks.mysql import NamedLocker
+
+        return NamedLocker
+    from tenure._features.locks.sqlite import FileLocker
+
+    return FileLocker
 
 
 def _wait(timeout: Duration | None) -> float | None:

@@ -1,9 +1,9 @@
-"""How the jobs, workers and queues stand now. No query grows with the number of runs."""
+"""How the jobs, workers and queues stand now: what waits, for how long, and who is working."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -12,10 +12,9 @@ import sqlalchemy as sa
 
 from tenure._db.connection import StoreConnection
 from tenure._db.errors import Damaged, WrongSchema
-from tenure._db.schema import metrics, runs
-from tenure._features.monitoring import stats
+from tenure._db.schema import SCHEDULE_FIRES, metrics, revisits, runs, schedules
+from tenure._features import remote
 from tenure._features.monitoring.diagnoses import read_fleet
-from tenure._features.monitoring.stats import Stats
 from tenure._model.hidden_runs import is_hidden
 from tenure._model.states import HELD
 from tenure._runs import rows, workers
@@ -23,36 +22,122 @@ from tenure._runs.claiming import lanes
 from tenure._runs.reading import reads
 from tenure._runs.rows import VISIBLE
 from tenure._runs.runtime import Handle, Runtime, runtime_of
-from tenure._util.units import instant
+from tenure._util.units import SECOND, instant
 
 COUNT_CAP = 10_000
 """Where the counts on a page stop, so that the page takes a fixed time."""
 
 
-def _in_status(
-    db: StoreConnection, statuses: Collection[str], limit: int = COUNT_CAP
-) -> list[reads.Record]:
-    """Runs in these statuses. They come in the index's order, which needs no sorting."""
-    query = sa.select(*reads.COLUMNS).where(runs.c.status.in_(statuses), VISIBLE)
-    ordered = query.order_by(runs.c.status, runs.c.job, runs.c.due_at)
-    return reads.records(db, rows.fetch(db, ordered.limit(limit)))
+# Jobs
 
 
-def _due_by_queue(db: StoreConnection) -> Counter[str]:
-    """How many runs are due in each queue. Each job's count stops at the cap."""
-    found: Counter[str] = Counter()
-    for lane in lanes.ready_lanes(db):
-        if not is_hidden(lane.job):
-            waiting = sa.select(runs.c.lane).where(
-                runs.c.ready == sa.literal_column("1"), runs.c.lane == lane.lane
-            )
-            capped = waiting.order_by(runs.c.rank, runs.c.due_at).limit(COUNT_CAP).subquery()
-            count = db.value(sa.select(sa.func.count()).select_from(capped))
-            found[lane.queue] += int(count)
-    return found
+@dataclass(frozen=True)
+class Stats:
+    backlog: int
+    """Pending runs, those that are not due yet included."""
+    oldest_wait: float | None
+    """Seconds for which the oldest due run has been waiting."""
+    workers: int
+    """Live workers that take this job."""
+    running: int
+    needs_review: int
+    waiting: int = 0
+    """Runs that wait for children, a signal, a time or their key. They are no backlog."""
+    due: int = 0
+    """What a new worker could begin now: due runs, overdue waits and overdue ticks.
+
+    It leaves out paused queues and ignores limits. It is right with no worker alive.
+    """
 
 
 NO_RUNS = Stats(backlog=0, oldest_wait=None, workers=0, running=0, needs_review=0)
+
+
+def job_stats(app: Handle, cap: int | None = None) -> dict[str, Stats]:
+    """`app.stats()`, with counts that stop at `cap`."""
+    return runtime_of(app).database.read(gather, runtime_of(app).registry.job_names(), cap)
+
+
+def gather(
+    db: StoreConnection,
+    names: Mapping[str, str],
+    cap: int | None = None,
+    due_in_lane: Mapping[tuple[str, str], int] | None = None,
+) -> dict[str, Stats]:
+    """Each job's stats. `names` maps aliases to jobs.
+
+    With a `cap`, counting stops there and `due` is left out. `due_in_lane` is the result of `due`,
+    if the caller has it already.
+    """
+    seen = workers.statuses(db)
+    known = {name: job["name"] for worker in seen for name, job in worker.jobs.items()}
+    stored = [
+        job
+        for status in ("pending", "waiting", *HELD, "needs_review")
+        for job in reads.jobs_with(db, status)
+    ]
+    stored += [
+        job for (job,) in db.rows(sa.select(schedules.c.job).where(SCHEDULE_FIRES).distinct())
+    ]
+    groups: dict[str, list[str]] = {}
+    for name, job in ({name: name for name in stored} | known | dict(names)).items():
+        if not is_hidden(name):
+            groups.setdefault(job, []).append(name)
+    now = db.now()
+    if due_in_lane is None:
+        due_in_lane = due(db) if cap is None else {}
+    due_of_job: Counter[str] = Counter()
+    for (name, _), count in due_in_lane.items():
+        due_of_job[name] += count
+    found = {}
+    for job, group in sorted(groups.items()):
+        used = [name for name in group if name in stored]
+        dues = [at for name in used if (at := reads.oldest_due(db, name)) and at <= now]
+        backlog, running, needs_review, waiting = (
+            reads.count(db, statuses, used, cap) if used else 0
+            for statuses in (["pending"], HELD, ["needs_review"], ["waiting"])
+        )
+        oldest_wait = (now - min(dues)) / SECOND if dues else None
+        live = sum(worker.serves(job) for worker in seen)
+        due_now = sum(due_of_job[name] for name in group)
+        found[job] = Stats(backlog, oldest_wait, live, running, needs_review, waiting, due_now)
+    return found
+
+
+def due(db: StoreConnection) -> Counter[tuple[str, str]]:
+    """By job and queue, the work that waits only for a worker. Hooks and ticks' runs count too."""
+    now, lane = db.now(), (runs.c.job, runs.c.queue)
+    woken = sa.select(runs.c.id).where(runs.c.wake_at <= now).union(sa.select(revisits.c.run_id))
+    found: Counter[tuple[str, str]] = Counter()
+    # Not by `ready`, which only a worker sets when a delay is over.
+    for status, condition in ("pending", runs.c.due_at <= now), ("waiting", runs.c.id.in_(woken)):
+        query = sa.select(*lane, sa.func.count()).where(runs.c.status == status, condition)
+        found.update({(job, queue): n for job, queue, n in db.rows(query.group_by(*lane))})
+    lane = (schedules.c.job, schedules.c.queue)
+    ticks = sa.select(*lane, sa.func.count()).where(SCHEDULE_FIRES, schedules.c.next_tick <= now)
+    if overdue := db.rows(ticks.group_by(*lane)):
+        queues = remote.queues(db)
+        for job, queue, count in overdue:
+            found[job, queue or queues.get(job, "default")] += count
+    paused = lanes.paused(db)
+    return Counter({lane: count for lane, count in found.items() if lane[1] not in paused})
+
+
+def by_job_and_queue(
+    db: StoreConnection, names: Mapping[str, str]
+) -> tuple[dict[str, Stats], dict[str, int]]:
+    """Each job's stats, and how much is due in each queue.
+
+    A known queue with no work counts 0, since an autoscaler cannot read a missing value.
+    """
+    due_in_lane = due(db)
+    by_queue = dict.fromkeys([*remote.queues(db).values(), *lanes.paused(db)], 0)
+    for (_, queue), count in due_in_lane.items():
+        by_queue[queue] = by_queue.get(queue, 0) + count
+    return gather(db, names, None, due_in_lane), by_queue
+
+
+# Workers and queues
 
 
 @dataclass(frozen=True)
@@ -77,11 +162,6 @@ class QueueSummary:
     running: int
     workers: int
     paused_at: datetime | None
-
-
-def job_stats(app: Handle, cap: int | None = None) -> dict[str, Stats]:
-    """`app.stats()`, with counts that stop at `cap`."""
-    return runtime_of(app).database.read(stats.gather, runtime_of(app).registry.job_names(), cap)
 
 
 def running(app: Handle, limit: int = COUNT_CAP) -> list[Any]:
@@ -153,6 +233,32 @@ def _queues(db: StoreConnection, declared: set[str]) -> list[QueueSummary]:
         )
         for name in sorted(names)
     ]
+
+
+def _in_status(
+    db: StoreConnection, statuses: Collection[str], limit: int = COUNT_CAP
+) -> list[reads.Record]:
+    """Runs in these statuses. They come in the index's order, which needs no sorting."""
+    query = sa.select(*reads.COLUMNS).where(runs.c.status.in_(statuses), VISIBLE)
+    ordered = query.order_by(runs.c.status, runs.c.job, runs.c.due_at)
+    return reads.records(db, rows.fetch(db, ordered.limit(limit)))
+
+
+def _due_by_queue(db: StoreConnection) -> Counter[str]:
+    """How many runs are due in each queue. Each job's count stops at the cap."""
+    found: Counter[str] = Counter()
+    for lane in lanes.ready_lanes(db):
+        if not is_hidden(lane.job):
+            waiting = sa.select(runs.c.lane).where(
+                runs.c.ready == sa.literal_column("1"), runs.c.lane == lane.lane
+            )
+            capped = waiting.order_by(runs.c.rank, runs.c.due_at).limit(COUNT_CAP).subquery()
+            count = db.value(sa.select(sa.func.count()).select_from(capped))
+            found[lane.queue] += int(count)
+    return found
+
+
+# The database
 
 
 def probe(app: Handle) -> None:

@@ -19,7 +19,7 @@ from prometheus_client.registry import Collector
 from tenure._api.app import App
 from tenure._features.monitoring import metrics, overview
 from tenure._features.monitoring.metrics import Total
-from tenure._features.monitoring.stats import by_job_and_queue
+from tenure._features.monitoring.overview import by_job_and_queue
 from tenure._model.states import Health, endings
 from tenure._runs.runtime import runtime_of
 
