@@ -257,7 +257,7 @@ class App(Handle):
         return newest_runs(self._runtime, options, limit)
 
     def select(self, **filters: Unpack[FilterOptions]) -> Selection:
-        """The runs that pass the filters of `runs` and exist now, to count or to act on."""
+        """The existing runs that pass these filters (those of `runs`), to count or to act on."""
         from tenure._api.selection import Selection
 
         chosen = on_use.filters.parse_filters(self._runtime.registry, filters)
@@ -271,7 +271,7 @@ class App(Handle):
         limit: int = 100,
         after: Schedule | str | None = None,
     ) -> list[Schedule]:
-        """By id, those in code included. For the next page, pass the last one as `after`."""
+        """Stored and declared schedules, by id. For the next page, pass the last as `after`."""
         last = after.id if isinstance(after, Schedule) else after
         chosen = (
             on_use.filters.job_names(self._runtime.registry, job),
@@ -307,7 +307,7 @@ class App(Handle):
         self._runtime.database.write(on_use.lanes.unpause, checked(queue, "queue"))
 
     def lock(self, name: LockName, *, timeout: Duration | None = 0) -> Lock:
-        """For a `with` block. Raises `Busy` unless it is free within `timeout` (`None`: waits)."""
+        """A lock for a `with` block. Raises `Busy` after `timeout`; with `None`, it waits on."""
         return on_use.lock.Lock(self._runtime, name, timeout)
 
     def lock_transaction(
@@ -327,7 +327,7 @@ class App(Handle):
         return HostedWorker(self, options)
 
     def purge(self) -> int:
-        """Removes all that has expired, as workers do bit by bit. Returns the runs concerned."""
+        """Removes all that has expired, as workers do bit by bit. Returns a count of runs."""
         while on_use.counters.forget_values(self._runtime.database):
             pass
         return sum(iter(lambda: on_use.purging.purge_batch(self._runtime, call_hooks=True), 0))

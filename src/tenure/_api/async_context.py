@@ -316,7 +316,7 @@ class AsyncContext(BaseContext):
         raise AssertionError("A restart always raises.")
 
     def _joining(self, method: Callable[..., T]) -> Callable[..., T]:
-        """For a method that starts children and waits for them, which may be one side of a race."""
+        """Wraps a method that starts children and waits for them. Other tasks may race it."""
 
         def call(name: str, *details: Any) -> T:
             self._journal.replay.load()
@@ -327,20 +327,22 @@ class AsyncContext(BaseContext):
         return call
 
     def _as_iterable(self, source: Any) -> Any:
-        """For Tenure's synchronous code, which awaits each item of an async iterable."""
+        """Turns an async iterable into a plain one, which Tenure's synchronous code can read."""
         if not isinstance(source, AsyncIterable):
             return source
         items, end = aiter(source), object()
         return iter(lambda: self._attempt.call(anext, items, end), end)
 
     async def _recorded(self, method: Callable[..., Any], name: str, *details: Any) -> Any:
+        """Calls a synchronous method that makes a record under `name`, in a greenlet."""
         results: list[Any] = []
-        self._journal.caught.handling(sys.exception())  # The greenlet will not see it.
+        # Passed on, since inside the greenlet `sys.exception()` does not show the job's error.
+        self._journal.caught.handling(sys.exception())
         try:
             await self._attempt.spawn(lambda: results.append(method(name, *details)))
         except BaseException:
             if results:
-                # A cancellation took the result's place. Asking again must find the record.
+                # The task was cancelled before it got its result, so it may ask for it again.
                 self._journal.take_back(name)
             raise
         return results[0]
@@ -360,7 +362,7 @@ class AsyncContext(BaseContext):
         return await attempt.interruptibly(lambda: subprocesses.run(attempt, args, **options))
 
     def file(self, name: str) -> AsyncFile:
-        """For `async with`, or `await`."""
+        """A file for a large result. Open it with `async with`, or `await`."""
         from tenure._features.files.result_files import AsyncFile, ResultFile
 
         attempt = self._attempt
@@ -407,7 +409,7 @@ def plain_batch(batch: AsyncBatch[T]) -> batches.Batch[T]:
 
 
 class _Batches(AsyncIterator[AsyncBatch[T]]):
-    """Not an async generator, which `break` would leave open, and its stage with it."""
+    """The loop of `ctx.batches`. After `break`, an async generator would keep its stage open."""
 
     def __init__(self, attempt: AsyncAttempt, loop: Iterator[batches.Batch[T]]) -> None:
         self._attempt = attempt
@@ -421,6 +423,8 @@ class _Batches(AsyncIterator[AsyncBatch[T]]):
 
 
 class _Block(AbstractAsyncContextManager[Any]):
+    """Enters and leaves a synchronous `with` block in a greenlet, for `async with`."""
+
     def __init__(self, attempt: AsyncAttempt, block: AbstractContextManager[Any]) -> None:
         self._attempt = attempt
         self._block = block
@@ -439,7 +443,7 @@ class _Block(AbstractAsyncContextManager[Any]):
 
 
 class _Stage:
-    """For `async with`, or `with`."""
+    """What `ctx.stage` returns. It works in `async with`, and in a plain `with`."""
 
     def __init__(
         self, attempt: AsyncAttempt, replay: Replay | None, block: AbstractContextManager[Any]
@@ -463,7 +467,8 @@ class _Stage:
     async def __aenter__(self) -> None:
         await self._attempt.spawn(self._attempt.check)
         if self._replay is not None and not self._replay.loaded:
-            await self._attempt.spawn(self._replay.load)  # A plain `with` holds up the loop for it.
+            # Loaded here, since `__enter__` would block the event loop while it reads the records.
+            await self._attempt.spawn(self._replay.load)
         self.__enter__()
 
     async def __aexit__(self, *problem: Any) -> None:
@@ -471,7 +476,7 @@ class _Stage:
 
 
 class _Answer:
-    """A yes or no that has to be awaited. A bare coroutine would pass for a yes."""
+    """A yes or no that has to be awaited. A bare coroutine would count as true in an `if`."""
 
     def __init__(self, begin: Callable[[], Awaitable[bool]]) -> None:
         self._begin = begin

@@ -58,7 +58,7 @@ class First:
 
 
 class BaseContext(batches.AttemptHandle):
-    """The members that never wait, and so are the same for an async job."""
+    """What `Context` and `AsyncContext` share: the members that never wait, and helpers."""
 
     def __init__(self, attempt: Attempt) -> None:
         self._attempt = attempt
@@ -75,7 +75,7 @@ class BaseContext(batches.AttemptHandle):
 
     @cached_property
     def meta(self) -> dict[str, Any]:
-        """What the start put beside the arguments. Changing this copy stores nothing."""
+        """The `meta` that the run was started with. Changing this copy stores nothing."""
         return meta_of(self._attempt.claim.meta)
 
     @cached_property
@@ -132,7 +132,7 @@ class BaseContext(batches.AttemptHandle):
             limit = math.inf  # The undos may be called inside this stage, but are no part of it.
         name = cleaned(str(name), NAME_LIMIT)
         block = self._attempt.require_stages().stage(name, limit)
-        # Inside a step, the step's own record tells a replay how things went.
+        # A stage inside a step needs no record: a replay skips the whole step.
         return block if budget is None or inside.get() else self._journal.timed(name, block)
 
     @cached_property

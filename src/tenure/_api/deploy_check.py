@@ -65,6 +65,9 @@ def _claims(db: StoreConnection, run_ids: Sequence[str]) -> list[Claim]:
     return [Claim(*row) for row in rows if row.id not in ending]
 
 
+# Replaying them
+
+
 Kind = Literal["diverged", "other_wait", "arguments", "records", "job_gone", "cannot_tell"]
 
 _BUDGET = 60
@@ -93,7 +96,7 @@ class Group:
 class Report:
     checked: int
     groups: list[Group]
-    """Faults before "cannot tell", and larger groups first. A sound run is in none."""
+    """Faults before "cannot tell", and larger groups first. A run that passed is in no group."""
 
     @property
     def ok(self) -> bool:
@@ -163,12 +166,12 @@ class _DryReplay(Observer):
     def __init__(self, attempt: Attempt) -> None:
         self._attempt = attempt
         self._verdicts: list[Verdict | None] = []
-        """Only the first counts: a job's other tasks, and its cleanup, may meet more."""
+        """Only the first verdict counts. The job's other tasks, and its cleanup, may add more."""
         self._rolled_back = False
 
     def caught_up(self) -> NoReturn:
         attempt = self._attempt
-        # An async job's other tasks may have been held back with calls that are new, and stray.
+        # Let an async job's other tasks go on first: a call that was held back may still diverge.
         while (journal := Journal.find(attempt)) and journal.order.busy:
             attempt.pause(0.001)
             attempt.raise_if_due()
@@ -207,7 +210,7 @@ class _DryReplay(Observer):
             self.cannot_tell(f"The job would commit {label}.")
         run = attempt.read(reads.get, attempt.run_id)
         if run.row.status in HELD:
-            # Even one that is rolled back could hold up the worker's, or deadlock with it.
+            # Even if rolled back, this transaction could block the worker's, or deadlock with it.
             self.cannot_tell("The job opens a transaction, and a worker holds the run.")
         self._rolled_back = True
 

@@ -25,10 +25,10 @@ from tenure._util.units import Duration, address, invalid, seconds, whole
 from tenure.errors import DatabaseUnavailable, InvalidArguments, Misuse, TenureError
 
 DRAIN, KILL_RUNS = signal.SIGTERM, signal.SIGINT
-"""What the host sends to its worker."""
+"""The signals that the host sends to its worker."""
 
 START_ERRORS = (DatabaseUnavailable, InvalidArguments, TenureError)
-"""What keeps a worker from starting is raised in the host as the first of these that fits."""
+"""If the worker cannot start, the host raises the first of these that its error belongs to."""
 
 importing_app = False
 """True while a command or a runner imports the app. A worker started then would start another."""
@@ -63,8 +63,7 @@ class WorkerOptions(TypedDict, total=False):
 def _settings(options: WorkerOptions) -> dict[str, Any]:
     """The checked fields of the supervisor's `Settings`."""
     settings: dict[str, Any] = {}
-    given: dict[str, Any] = dict(options)
-    for name, value in given.items():
+    for name, value in dict[str, Any](options).items():
         if name not in WorkerOptions.__annotations__:
             known = ", ".join(WorkerOptions.__annotations__)
             raise InvalidArguments(f"A worker has no option {name!r}. It takes {known}.")
@@ -101,7 +100,7 @@ def _functions(app: Handle) -> dict[str, object]:
 
 
 def contents_of(app: Handle) -> list[str]:
-    """What the app that a worker imports must have, to be the same as its host's."""
+    """The app's database and functions. A worker checks that the app it imported has them all."""
     url = runtime_of(app).database.engine.url
     return [f"the database {url.set(query={})}", *_functions(app)]
 
@@ -124,7 +123,7 @@ def _target_of(app: Handle) -> str:
 
 
 def _source_of(name: str) -> str | None:
-    """A module's name or, if it is in no package, its file. A script has only that."""
+    """How to import a module: by its name, or by its file if it is a script or in no package."""
     module = sys.modules.get(name)
     spec, file = getattr(module, "__spec__", None), getattr(module, "__file__", None) or ""
     if file.endswith(".py") and not (spec and spec.parent):
@@ -153,8 +152,8 @@ class HostedWorker:
         if not self._stopped.is_set():
             raise Misuse("This worker is running. For a second one, call app.worker() again.")
         runtime_of(self._app).find_jobs()
-        order = {"target": _target_of(self._app), "contents": contents_of(self._app)}
-        self._order = json.dumps(order | {"settings": self._settings, "host": os.getpid()})
+        config = {"target": _target_of(self._app), "contents": contents_of(self._app)}
+        self._config = json.dumps(config | {"settings": self._settings, "host": os.getpid()})
         self._stopping.clear()
         self._start()
         self._stopped.clear()
@@ -204,7 +203,7 @@ class HostedWorker:
                     start_new_session=True,  # a terminal's Ctrl-C is for the host to act on
                 )
             try:
-                ours.send_bytes(self._order.encode())
+                ours.send_bytes(self._config.encode())
                 problem = json.loads(ours.recv_bytes())
             except (EOFError, ConnectionError):
                 problem = ["", "It ended. Its output says why."]

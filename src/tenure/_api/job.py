@@ -145,7 +145,7 @@ class Job(JobHandle, Generic[P, R]):
         return self._starter.options.get("connection")
 
 
-_WAYS_OUT = {
+_WHY_CODE_IS_NEEDED = {
     "key": "its `key` is a function, or is made from a value that only its code can convert. "
     "Give the key with `using(key=…)`, or import the job",
     "partition": "its `partition` is a function, or is made from a value that only its code can "
@@ -197,13 +197,13 @@ class RemoteStarter(Starter):
         return remote.find(self.runtime, self._name)
 
     def _current(self) -> Starter:
-        """The job as it is published now. Raises if a start here would leave something out."""
+        """A starter for the job as it is published now. Raises if a start needs the job's code."""
         job, needs_code = self._published()
         supplied = {"key": "key" in self.options, "on_start": self.runtime.registry.on_start}
         for option in needs_code:
             if not supplied.get(option):
                 raise InvalidArguments(
-                    f"Job {job.name} cannot be started by name: {_WAYS_OUT[option]}."
+                    f"Job {job.name} cannot be started by name: {_WHY_CODE_IS_NEEDED[option]}."
                 )
         latest = self._latest
         if latest is None or latest.declaration is not job:

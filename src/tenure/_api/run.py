@@ -110,7 +110,7 @@ class Run(Handle, Generic[R]):
     reason: str | None
     rerun_of: str | None
     rerun_as: str | None = field(default=None, compare=False)
-    """The id of its latest rerun. An ended run stays equal to itself when it gets one."""
+    """The id of its latest rerun. It is not compared, so that a rerun leaves snapshots equal."""
     tags: tuple[str, ...]
     parent: str | None = None
     created_at: datetime
@@ -123,7 +123,7 @@ class Run(Handle, Generic[R]):
         # Not fields, so that comparing, copying or printing a run never reaches them.
         _runtime: Runtime = field(init=False)
         _overdue: bool = field(init=False)
-        """Set for `on_purge`, which may read what has expired."""
+        """Lets an `on_purge` hook read what has expired, but has not been purged yet."""
         _result: str | None = field(init=False)
         """The stored result, if it was read together with the row, as a map does."""
 
@@ -162,7 +162,7 @@ class Run(Handle, Generic[R]):
     def output(self, *, after: int = 0, follow: bool = False) -> Iterator[OutputItem]:
         """What the job has emitted, in order. Raises `NoResult` once the result has expired.
 
-        With `follow`, it goes on until the run has ended or needs review. With that or `after`,
+        With `follow`, it goes on until the run has ended or needs review. With `follow` or `after`,
         an item's `withdraws` may list earlier items to drop.
         """
         reader = self._reader(after, follow)
@@ -208,7 +208,10 @@ class Run(Handle, Generic[R]):
         return dict(json.loads(codec.plain_json(text)))
 
     def meta(self) -> dict[str, Any]:
-        """As private as the arguments, and kept as long."""
+        """The `meta` that the run was started with.
+
+        It is as private as the arguments, and is kept as long as they are.
+        """
         try:
             return labels.meta_of(
                 self._runtime.database.read(on_use.reads.meta, self.id, self._overdue)
@@ -217,7 +220,7 @@ class Run(Handle, Generic[R]):
             raise NoResult(f"The meta of run {self.id} {error}.") from error
 
     def effects(self) -> list[Effect]:
-        """For operators."""
+        """The run's outside effects, and whether each was applied. For operators."""
         return self._runtime.database.read(on_use.records.effects, self.id)
 
     def records(self, *, limit: int = 100, after: RunRecord | str | None = None) -> list[RunRecord]:
@@ -254,7 +257,7 @@ class Run(Handle, Generic[R]):
     def recover(
         self, action: Action, *, by: str, note: str | None = None, force: bool = False
     ) -> Run[R]:
-        """Decides for a run that needs review or is lost, if it is still at this attempt."""
+        """Resumes, fails or cancels a lost run or one in review, if it is still at this attempt."""
         require_action(action)
         details = (self.id, self.attempt, action, checked(by, "by"), cleaned_note(note), force)
         on_use.actions.recover(self._runtime.database, *details)
@@ -283,7 +286,7 @@ class Run(Handle, Generic[R]):
         try:
             origin = database.read(on_use.reruns.origin, self.id, resume)
         except (InvalidTransition, NotFound):
-            # This very request may be what resumed it.
+            # An earlier call with this `request_id` may be why the run cannot be rerun now.
             if columns and (earlier := database.read(on_use.reruns.requested, columns)):
                 return read_run(self._runtime, earlier)
             raise
@@ -445,7 +448,7 @@ def read_run(runtime: Runtime, run_id: str) -> Run[Any]:
 
 
 def snapshot_of(runtime: Runtime, record: Record, overdue: bool, result: str | None) -> Run[Any]:
-    """What `Runtime.make_run` calls."""
+    """Builds a `Run` from what was read. Lower layers reach this through `Runtime.make_run`."""
     row, eta = record.row, None
     if record.health == Health.OK and row.eta_low is not None and row.eta_high is not None:
         eta = Eta(row.eta_low / SECOND, row.eta_high / SECOND)

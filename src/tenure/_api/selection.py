@@ -54,7 +54,7 @@ class Selection(Handle):
 
     @property
     def before(self) -> datetime | str:
-        """Only runs that are older are selected: the id or past time that was given, or now."""
+        """Only runs older than this are selected. It is the given id or past time, or else now."""
         return self._bulk.before
 
     def count(self) -> int:
@@ -102,8 +102,9 @@ def bulk_of(app: Handle, **filters: Unpack[FilterOptions]) -> Bulk:
 
 
 class Bulk:
-    """The actions on many runs, for a selection and for the web layer, which must ask for each run.
+    """The actions on many runs, for `Selection` and for the web layer.
 
+    The web layer takes the steps itself, because it checks the caller's permission for each run.
     An action's method checks its options, and returns a function to call with chunks of runs.
     """
 
@@ -115,7 +116,7 @@ class Bulk:
         present = runtime.database.read(StoreConnection.now) + 1
         if filters.before_time is None or filters.before_time > present:
             filters = replace(filters, before_time=present)
-            # SQLite's clock has only milliseconds, and no later run may share this one.
+            # SQLite's clock counts milliseconds, so wait until new runs get a later time.
             time.sleep(0.001)
         self.filters = filters
 
@@ -259,16 +260,16 @@ class Bulk:
         except (starts.KeyHeld, Duplicate, InvalidTransition, NotFound):
             if len(batch) == 1:
                 return []  # It is counted as skipped.
-        # One refusal has rolled them all back.
+        # One refused rerun has rolled back the whole batch, so try each by itself.
         return [id for request in batch for id in self._record_reruns([request], by, resume)]
 
 
 class Walk:
     """The order in which an action takes a selection's runs: the newest first.
 
-    So of several runs whose key refuses a second one, the latest is rerun. But reruns that queue
-    must keep their order. With `keep_order`, their runs are passed over on the way down, and are
-    taken on a second pass, oldest first.
+    If several runs share a key that refuses a second run, the latest is thus the one that is rerun.
+    But reruns that queue on a key must keep their order. With `keep_order`, the first pass skips
+    those runs, and a second pass takes them, oldest first.
     """
 
     def __init__(self, runtime: Runtime, filters: Filters, keep_order: bool) -> None:
@@ -280,6 +281,7 @@ class Walk:
         self.last_queueing: str | None = None
         """The id of the newest run that was passed over, at which the second pass ends."""
         self.upward = False
+        """Whether the second pass has begun."""
         self.finished = False
 
     def read(self, cursor: str | None, limit: int) -> list[Run[Any]]:
@@ -312,7 +314,7 @@ class Walk:
         return others + [run for run in oldest_first if run.id in queueing]
 
     def queueing(self, runs: Sequence[Run[Any]]) -> set[str]:
-        """The ids of those whose reruns would wait in line for a busy key."""
+        """The ids of the runs whose reruns would wait in line for a busy key."""
         keyed = [run.id for run in runs if run.key is not None and self._keep_order]
         found = set()
         for row in self._runtime.database.read(rows.read_many, keyed) if keyed else ():

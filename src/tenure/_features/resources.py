@@ -38,7 +38,7 @@ _needed_by: ContextVar[tuple[Resource[Any], ...]] = ContextVar("tenure_resources
 """The resources whose functions are under way here, outermost first."""
 _lock = threading.Lock()
 _instances: dict[tuple[Resource[Any], asyncio.AbstractEventLoop | None], _Instance] = {}
-"""Those that are opening or open. Open ones are in the order in which they became so."""
+"""The instances that are opening or open. The open ones are in the order of their opening."""
 _overrides: dict[Resource[Any], Any] = {}
 
 
@@ -135,11 +135,14 @@ class _Instance:
 
     @contextlib.contextmanager
     def awaited(self) -> Iterator[Callable[[], bool]]:
-        """Stops the caller's budgets. Gives a function that raises if the wait is in vain."""
+        """Pauses the caller's budgets during the block, and yields `keep_waiting`.
+
+        That function raises if the opening has failed or timed out, or if the attempt must stop.
+        """
         name, timeout = self._resource.name, self._resource.timeout
         message = f"The resource {name} did not open within {timeout:g} s."
         late = AttemptOutcome("timed_out", "resource_timeout", message)
-        # A resource that needs another is one wait for the run, under the first one's timeout.
+        # If one resource needs another, the run waits only once, under the outer one's timeout.
         attempt = None if _needed_by.get() else current_attempt()
 
         def keep_waiting() -> bool:
@@ -182,7 +185,7 @@ class _Instance:
                     self._forget()
 
     def _share(self, value: object) -> bool:
-        """False if it is too late, as those who waited have been told so."""
+        """Hands the value to the callers. Returns False if they have already timed out."""
         with _lock:
             if self.is_late or _instances.get(self._key) is not self:
                 return False
@@ -193,7 +196,7 @@ class _Instance:
 
     @contextlib.contextmanager
     def _reporting_errors(self) -> Iterator[None]:
-        """Hands an error to those who wait. Once nobody does, it is logged."""
+        """Hands an error to the waiting callers. If the resource had opened, it is logged."""
         name = self._resource.name
         try:
             yield
@@ -203,7 +206,8 @@ class _Instance:
                 log.error("The resource %s failed after it had opened.", name, exc_info=error)
             elif not self.is_late:
                 if isinstance(error, asyncio.CancelledError):
-                    error = RuntimeError("The task was cancelled.")  # and not the one that waits
+                    # Raised in a caller, that would look as if the caller had been cancelled.
+                    error = RuntimeError("The task was cancelled.")
                 error.add_note(f"This was raised while the resource {name} opened.")
                 self._error = error
                 self.settled.set_result(None)
@@ -245,7 +249,7 @@ def close_all() -> None:
 
 @contextlib.contextmanager
 def apart() -> Iterator[None]:
-    """For a sandbox: the block opens its own resources, which close with it, as overrides end."""
+    """For a sandbox: the block opens its own resources. They and its overrides end with it."""
     instances, overrides = dict(_instances), dict(_overrides)
     _instances.clear()
     try:

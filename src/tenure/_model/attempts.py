@@ -37,7 +37,7 @@ class Claim(NamedTuple):
     """Set if the attempt only calls the run's undos: the status that the run takes after them."""
     output_settled: int | None
     """`None` unless the run has output."""
-    # The rest serves only `ctx.run`, which is made of every field that is named after a column.
+    # The rest is only for `ctx.run`, which takes every field that has a column's name.
     key: str | None
     rerun_of: str | None
     tags: str | None

@@ -3,8 +3,8 @@
 That gives the work a run's retries and crash recovery. A run's `kind` says whether it is one.
 
 A hidden run also has a job name of its own, `tenure:KIND:JOB`. That gives it its own lane, and
-keeps it out of its job's limits and counts. Only this module spells or parses such a name, for code
-that has a name and no run.
+keeps it out of its job's limits and counts. Only this module builds or parses such a name. Code
+that has the run itself reads its `kind`.
 """
 
 from __future__ import annotations

@@ -14,7 +14,7 @@ _last_id_time = 0
 
 
 def new_ids(count: int) -> list[str]:
-    """Ids that sort by creation, so that inserts append to the index and lists need no other."""
+    """Ids that sort by creation, so that inserts append to the index and lists sort by it."""
     global _last_id_time
     with _id_lock:
         first = max(time.time_ns() // 1000, _last_id_time + 1)
@@ -34,7 +34,10 @@ def first_id_at(moment: int) -> str:
 
 
 def lineage_of(run_id: str, stored: str | None) -> str:
-    """What a run's effect keys are made from. Runs that resume it store this, so it holds no id."""
+    """What a run's effect keys are made from.
+
+    It is a digest, since a run that resumes this one stores it, and this one may be erased.
+    """
     return stored or digest(run_id)
 
 

@@ -99,23 +99,23 @@ class Declaration:
         self.queue = checked(options.get("queue", "default"), "queue")
         self.priority = checked_priority(options.get("priority", 0))
         self.key = options.get("key")
-        self.debounce = _given(options.get("debounce"), seconds, "debounce")
+        self.debounce = _unless_none(options.get("debounce"), seconds, "debounce")
         self.if_running = checked_if_running(options.get("if_running"), bool(self.debounce))
         self.partition = options.get("partition")
-        self.budget = _given(options.get("budget"), seconds, "budget", positive=True)
+        self.budget = _unless_none(options.get("budget"), seconds, "budget", positive=True)
         self.grace = seconds(options.get("grace", 10), "grace")
         self.retries = whole(options.get("retries", 0), "retries", 0)
         self.backoff = options.get("backoff", 1)
-        self.retry_on = _given(options.get("retry_on"), checked_retry_on)
+        self.retry_on = _unless_none(options.get("retry_on"), checked_retry_on)
         if self.retry_on is not None and "retries" not in options:
             raise self._error("has `retry_on`, which needs `retries`")
         self.on_interrupt = options.get("on_interrupt", "review")
         self.limits = self._limits(options)
-        self.memory = _given(options.get("memory"), units.size, "memory")
-        self.max_pending = _given(options.get("max_pending"), whole, "max_pending", 1)
+        self.memory = _unless_none(options.get("memory"), units.size, "memory")
+        self.max_pending = _unless_none(options.get("max_pending"), whole, "max_pending", 1)
         self.keep = options.get("keep", Keep())
         self.isolate = options.get("isolate", True)
-        self.schedule = _given(options.get("cron"), self._schedule, options)
+        self.schedule = _unless_none(options.get("cron"), self._schedule, options)
         self.published_hooks: int | None = None
         """For a job that is started by name, the hooks that its workers' app declares."""
         self._check()
@@ -184,13 +184,14 @@ class Declaration:
         """The key or the partition of a run with these arguments."""
         values = self.arguments.with_defaults(values)
         if "\t" in stored and not callable(template):
-            # An argument with no annotation is written as JSON has it, as in the keys on record.
+            # Format an argument that has no annotation from its plain JSON, so that the key equals
+            # those that are already stored. The tab means that some argument has a type note.
             with contextlib.suppress(LookupError, AttributeError, TypeError, ValueError):
                 text = template.format_map(values | self.arguments.untyped(stored))
                 return checked(text, f"The {option}", KEY_LIMIT)
         try:
             if callable(template):
-                text = template(**_wanted(template, values))
+                text = template(**_arguments_for(template, values))
             else:
                 text = template.format_map(values)
         except (LookupError, AttributeError, TypeError, ValueError) as error:
@@ -263,11 +264,11 @@ def _file_digest(path: str, changed_at: int) -> str:
         return hashlib.file_digest(file, "blake2b").hexdigest()
 
 
-def _given(value: Any, parse: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+def _unless_none(value: Any, parse: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     return None if value is None else parse(value, *args, **kwargs)
 
 
-def _wanted(function: Callable[..., str], values: dict[str, Any]) -> dict[str, Any]:
+def _arguments_for(function: Callable[..., str], values: dict[str, Any]) -> dict[str, Any]:
     """A key function may name only the arguments that it needs."""
     parameters = signature_of(function).parameters
     if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):

@@ -148,7 +148,7 @@ class Ended(NamedTuple):
     left_behind: str = ""
     """Such as "a subprocess running". The runner must be gone before the end is recorded."""
     exiting: bool = False
-    """For that, the runner exits by itself. Otherwise it waits to be killed."""
+    """Whether such a runner exits by itself. Otherwise it waits to be killed."""
 
 
 SupervisorMessage = Assign | RequestStop | RequestStack | RenewLease | Exit

@@ -92,7 +92,7 @@ class Decision:
         return json.loads(self.waits)[0]["kind"] if self.waits else "end"
 
     def wake_at(self, deadline_at: int | None) -> int | None:
-        """When a run that waits like this must be looked at, though nothing else has happened."""
+        """When the timer must look at the waiting run, if nothing wakes it sooner."""
         if stops_children(self.outcome):
             return None
         return earliest([deadline_at, *(wait["until"] for wait in json.loads(self.waits or "[]"))])
@@ -140,7 +140,7 @@ def decide(outcome: AttemptOutcome, facts: Facts) -> Decision:
     """No run takes a final status while a child of its own has not, or while it owes an undo."""
     if facts.undoing:
         return _while_undoing(outcome, facts)
-    # Of the ends that are already chosen, only a completion can be overtaken.
+    # An end that is already chosen stands, unless it is a completion.
     decision = facts.outcome if stops_children(facts.outcome) else _decide_alone(outcome, facts)
     if decision.waits:
         return replace(decision, child_under_way=facts.child_under_way)
@@ -156,7 +156,7 @@ def decide(outcome: AttemptOutcome, facts: Facts) -> Decision:
 def reconsider(facts: Facts, *, late: str | None, satisfied: bool) -> Decision | None:
     """What becomes of a waiting run, or `None` if it goes on waiting.
 
-    `late` is the reason, if its time is up. It is `satisfied` once anything it waits for is there.
+    `late` is the reason, if its time is up. It is `satisfied` once any of its waits is over.
     """
     if late and not stops_children(facts.outcome):
         return decide(timed_out(late), facts)
@@ -190,7 +190,7 @@ def ending(chosen: Decision) -> Decision:
 
 
 def naming_review(decision: Decision, descendant: str | None) -> Decision:
-    """Has a waiting run say which of its descendants needs review, if one does."""
+    """Adds to a waiting run's message which descendant needs review, if one does."""
     if descendant is None:
         return decision
     message = f"{decision.message} Its descendant {descendant} needs review."
@@ -233,10 +233,12 @@ def _while_undoing(outcome: AttemptOutcome, facts: Facts) -> Decision:
 
 
 def _decide_alone(outcome: AttemptOutcome, facts: Facts) -> Decision:
+    """The decision for the run itself, before its children and its undos are considered."""
     decision = _interrupted(outcome, facts) if outcome.kind == "interrupted" else _ended(outcome)
     if facts.cancel_asked and (decision.status in _GOING_ON or outcome.kind == "interrupted"):
         decision = _CANCELLED
-    # Such a run cannot go on whatever the truth is, so the attempt that undoes settles the doubt.
+    # A run that is cancelled or out of time ends whether its effect happened or not. If it owes
+    # undos, the attempt that calls them settles the doubt.
     settled_later = facts.owes_undos and decision.status in (Status.CANCELLED, Status.TIMED_OUT)
     if (
         facts.in_doubt

@@ -43,7 +43,7 @@ resumed the run all the same. Either lasts until a replay asks for it.
 UndoRole = Literal["has_undo", "is_undo"]
 
 UNDO_PREFIX = "tenure:undo:"
-"""Before the name of a call, it makes the name of the record of that call's undo."""
+"""The record of a call's undo is named with this prefix, and then the call's name."""
 EFFECT_NAME_LIMIT = len(UNDO_PREFIX) + KEY_LIMIT
 
 ACTIONS = frozenset({"once", "effect", "loop", "child", "map"})
@@ -57,7 +57,7 @@ STRIDE = 2**30
 """The gap between two positions. A record that is made before catching up goes into such a gap."""
 
 _MOST_PARTS = 6
-"""A longer name is compared only by its beginnings, since its selections of parts are too many."""
+"""A name with more parts is compared only by its prefixes, as its subsets would be too many."""
 
 
 class Place(NamedTuple):
@@ -98,7 +98,7 @@ def in_order(records: Iterable[Record]) -> list[Record]:
         if record.state == "raised":
             failed.add(record.name)
         elif record.name in failed:
-            continue  # The intent of an effect that then raised: its error stands for it.
+            continue  # This effect was begun and then raised, so the replay asks for the error.
         if not record.sealed and record.standing != "aside" and record.state != "not_applied":
             expected.append(record)
     # A plain start is never the latest, unless another task was waiting when it was made.
@@ -108,9 +108,9 @@ def in_order(records: Iterable[Record]) -> list[Record]:
 
 
 def may_stray(latest: Record, source: str | None) -> bool:
-    """Whether a difference from the records is suspect.
+    """Whether to check the replay against its records: after a wait, or a change of code.
 
-    After a mere crash it is not: a job may well skip what it can see that it has done.
+    After a mere crash there is no check, since a job may skip work that it can see is done.
     """
     return latest.kind in WAITS or source is None or latest.source != source
 
@@ -174,7 +174,10 @@ def _may_be_once(record: Record) -> bool:
 def _traits(name: str, shorter: str, itself: str) -> Iterator[object]:
     """A recorded name and a new one conflict if they share a trait.
 
-    The two sides swap the labels, so that a whole name meets only a selection of another's parts.
+    A name's parts are separated by colons. Two names share a trait if neither has a colon, if one
+    is the other with parts left out, or if they have digits and differ in one part that has none.
+    The recorded and the new name swap the two labels, so that a whole name matches a subset of the
+    other's parts, but two subsets never match.
     """
     parts = tuple(name.split(":"))
     if len(parts) == 1:

@@ -122,6 +122,8 @@ _SAMPLE_EVERY = 0.2
 
 
 class Pace:
+    """How fast a stage has advanced lately, for its `Eta` and for telling when it is slow."""
+
     def __init__(self, now: float, done: int) -> None:
         self._advanced_at = now
         self._gaps: deque[float] = deque(maxlen=100)

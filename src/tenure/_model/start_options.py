@@ -82,7 +82,7 @@ def _time_limit(value: datetime | Duration, name: str) -> TimeLimit:
 
 
 def _instant_of(limit: TimeLimit) -> int | None:
-    """A duration has no instant until the run is created. `durations` gives those."""
+    """`None` for a duration, which has no instant until the run is created. See `durations`."""
     return limit[1] if limit[0] == "at" else None
 
 

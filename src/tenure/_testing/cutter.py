@@ -16,6 +16,8 @@ WORKER_NAME = "inline"
 
 
 class Cutter(Observer):
+    """Ends the attempt at the first point for which `cut_at` is true."""
+
     def __init__(
         self, attempt: Attempt, cut_at: Callable[[str], bool], applied: dict[str, Any]
     ) -> None:
@@ -59,7 +61,7 @@ class Cutter(Observer):
         """As after a kill: no cleanup runs, and nothing more is written."""
         self._attempt.deferred.clear()
         # Effects on other tasks may finish first, so that we know whether they were applied.
-        # They get a number of turns, about a second's worth, which a stall cannot use up.
+        # Count turns and not seconds, so that a stalled machine does not cut the wait short.
         for _ in range(200):
             if not self._effects_under_way:
                 break
@@ -68,13 +70,13 @@ class Cutter(Observer):
 
 
 class PathProof:
-    """What has been seen of some runs, each of which is replayed at once whenever it would wait."""
+    """What `PathWatcher` remembers between attempts. Each run is replayed before it may wait."""
 
     def __init__(self) -> None:
         self.answered: dict[tuple[str, str], bool] = {}
         """For each function that a run has called, by its name: whether it returned a value."""
         self.due: dict[str, str] = {}
-        """The runs whose next attempt is such a replay, with a description of their wait."""
+        """The runs whose next attempt is that replay, with a description of their wait."""
 
 
 class PathWatcher(Cutter):
@@ -91,7 +93,7 @@ class PathWatcher(Cutter):
         if self._replaying:
             if answered.get(key, True):
                 self._fail(f"it called the function of the {kind} {name!r} again")
-            return None  # Last time it raised or was cancelled. This must not sway the job.
+            return None  # It raised or was cancelled last time, so do not call it again.
         answered[key] = False
         result = call()
         answered[key] = True

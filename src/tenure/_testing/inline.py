@@ -79,7 +79,7 @@ class InlineWorker:
         """While this is set, a run that would wait is first replayed, and watched."""
         self._waits: Counter[str] = Counter()
         self._last_received: Counter[str] = Counter()
-        """By run, the latest attempt that took a message. Such a run is not going in circles."""
+        """By run, the latest attempt that took a message. The limits on attempts count from it."""
         self.applied: dict[str, Any] = {}
         """The result of each effect that was called, by its key."""
 
@@ -110,7 +110,8 @@ class InlineWorker:
         """Acts on the times that have come, and revisits the runs and lines that are listed."""
         database = self._runtime.database
         tasks = LineSettler(database).attend, Forwarder(self._runtime).attend
-        # A task that asks for a pause has met a lock that the test holds.
+        # A task returns 0 if it has more to do. Any other pause means that it is done, or has met
+        # a lock that the test holds.
         while database.write(timer.fire) or (
             database.read(timer.read).revisits
             and 0 in (revisits.attend(database), *(attend() for attend in tasks))

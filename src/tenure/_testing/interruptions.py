@@ -79,7 +79,7 @@ def prove(
 
 
 def _prove_undos(trial: Trial, points: list[str], check: Check | None) -> None:
-    """Fails the job at each point. After the last, where it owes the most undos, cuts those."""
+    """Fails the job at each point. At the last, where it owes the most, also cuts each undo."""
     __tracebackhide__ = True
     for index, point in enumerate(points):
         where = f"Failure {index + 1} of {len(points)}, {point}"

@@ -62,7 +62,7 @@ class Sandbox:
         return inline.finish(self._worker, self._clock, job.start(*args, **kwargs))
 
     def work(self) -> list[Run[Any]]:
-        """Works all that is due, hooks and schedules included. Returns the runs concerned."""
+        """Works all that is due, hooks and schedules included. Returns the runs it worked."""
         Scheduler(runtime_of(self.app), ()).tick()
         worked = []
         while claim := self._worker.work_next() or self._after_a_sweep():

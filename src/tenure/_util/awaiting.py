@@ -36,7 +36,7 @@ def on_thread(function: Callable[..., T], /, *args: Any) -> asyncio.Future[T]:
 async def shield(work: Awaitable[T], *, at_once: bool = False) -> T:
     """Finishes `work` even if this task is cancelled.
 
-    The cancellation then arrives `at_once`, in place of the outcome, or else at the next `await`.
+    With `at_once`, the cancellation is then raised here. Otherwise it arrives at the next `await`.
     """
     future, cancelled = asyncio.ensure_future(work), False
     while not future.done():

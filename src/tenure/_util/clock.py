@@ -54,7 +54,7 @@ class Intervals(NamedTuple):
     recovery: float = 0.5
     """Between looks for lost workers. A worker that is alone waits twice as long."""
     strays: float = 10.0
-    """Between looks for runs whose holder has no row."""
+    """Between looks for held runs whose worker has no row."""
 
     # Finding work
     survey: float = 0.2

@@ -39,7 +39,7 @@ def tree(pid: int, *, alone: bool = False) -> list[psutil.Process]:
 
 
 def send(processes: Iterable[psutil.Process], number: signal.Signals) -> list[psutil.Process]:
-    """Returns those that the signal reached."""
+    """Returns the processes that the signal reached."""
     reached = []
     for process in processes:
         with contextlib.suppress(psutil.Error):
@@ -88,7 +88,7 @@ def end_tree(pid: int, *, notice: float = 0.0) -> None:
     give_up = time.monotonic() + notice
     while alive(warned) and time.monotonic() < give_up:
         time.sleep(0.01)
-    # A child whose parent obeyed has left the tree, and is known only from the earlier list.
+    # A child whose parent has exited is no longer in the tree, so take it from the earlier list.
     roots = {pid, *(process.pid for process in alive(warned))}
     dying = [process for root in roots for process in kill_tree(root)]
     while dying := alive(dying):
@@ -96,8 +96,9 @@ def end_tree(pid: int, *, notice: float = 0.0) -> None:
 
 
 def resident_bytes(pid: int, *, alone: bool = False, without: Iterable[int] = ()) -> int:
-    """With its descendants, unless `alone`: finding them means reading every process.
+    """The memory of a process and its descendants.
 
+    `alone` skips the descendants, since finding them means reading every process on the machine.
     The processes in `without`, and their descendants, are left out.
     """
     total = 0

@@ -53,7 +53,7 @@ def stamp(value: datetime, name: str) -> int:
 
 
 def showable_stamp(value: datetime, name: str) -> int:
-    """`stamp`, for a time that is read back. Its zone may put it past an end of the calendar."""
+    """`stamp`, for a time that is read back. Refuses one that `datetime` cannot hold in UTC."""
     if not _FIRST <= (stored := stamp(value, name)) <= _LAST:
         raise invalid(name, str(value), "a time within the years 1 to 9999 in UTC")
     return stored

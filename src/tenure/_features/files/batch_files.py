@@ -37,7 +37,7 @@ class _File:
     committed: int
     """Bytes, over all attempts."""
     recorded_for: set[str] = field(default_factory=set)
-    """The loops for which it is known to have a row."""
+    """The loops for which the file is known to have a row in `files`."""
 
     def row(self, loop: str) -> dict[str, str]:
         return {
@@ -58,7 +58,7 @@ class LoopFiles(Extension):
         self.unpublished: set[str] = set()
         """The loops that may have parts which are not visible yet."""
         self.open_pieces: set[IO[bytes]] = set()
-        attempt.close_at_end(self._give_up_pieces)
+        attempt.close_at_end(self._discard_open_pieces)
 
     def for_batch(self, loop: str) -> BatchFiles:
         return BatchFiles(self._attempt, loop)
@@ -104,7 +104,7 @@ class LoopFiles(Extension):
         for loop in sorted(self.unpublished) if error is None else ():
             self.publish(loop)
 
-    def _give_up_pieces(self) -> None:
+    def _discard_open_pieces(self) -> None:
         while self.open_pieces:
             self._attempt.blocking(self.open_pieces.pop().close)
 
@@ -131,7 +131,7 @@ class BatchFiles:
         return BatchFile(self, self._parts[name])
 
     def _record(self, file: _File) -> None:
-        """The row comes before the bytes, so that a purge finds them even if no batch commits."""
+        """Adds the file's row before any bytes, so a purge finds them even if no batch commits."""
         attempt = self._attempt
         if self._loop not in file.recorded_for and attempt.can_write:
             attempt.write(files.add, False, attempt.id, file.row(self._loop))
@@ -140,12 +140,13 @@ class BatchFiles:
     def require_writable(self, file: _File) -> None:
         attempt = self._attempt
         if self._committed and not attempt.over:
-            # A wrapper may flush as it is collected, where nobody would see an exception.
+            # Raising is not enough: a wrapper may flush as it is collected, which hides the error.
+            # So also fail the run, and mark the file as incomplete.
             error, row_id = _incomplete(file.name), file.row(self._loop)["id"]
             attempt.abort(AttemptOutcome("failed", "misuse", str(error)))
-            spoil = partial(attempt.database.write_one, files.change, attempt.id, row_id)
+            change = partial(attempt.database.write_one, files.change, attempt.id, row_id)
             attempt.close_at_end(
-                lambda: attempt.blocking(partial(spoil, incomplete=1, closed_at=None))
+                lambda: attempt.blocking(partial(change, incomplete=1, closed_at=None))
             )
             raise error
         if self._ended or attempt.over:
@@ -158,7 +159,7 @@ class BatchFiles:
 
     @contextlib.contextmanager
     def around_transaction(self) -> Iterator[None]:
-        """What is written in the block goes back with its rows, if it does not commit."""
+        """If the transaction does not commit, the bytes written during it are dropped too."""
         self.store()
         before = {name: len(part.pieces) for name, part in self._parts.items()}
         try:
@@ -246,7 +247,7 @@ class _Part:
 
     @contextlib.contextmanager
     def _writing(self) -> Iterator[None]:
-        """After a failed write the part has a gap, so it must not commit."""
+        """Once a write has failed, all later ones fail too: a part with a gap must not commit."""
         with self._lock:
             if self._failure is not None:
                 raise self._failure
@@ -273,11 +274,12 @@ class BatchFile(JobFile):
         return view.nbytes
 
     def seekable(self) -> bool:
-        # Only then does a text wrapper ask where it is, and write a byte order mark just once.
+        # A text wrapper calls `tell` only on a seekable file. It then writes a byte order mark
+        # only at the start of the whole file, and not in every batch.
         return True
 
     def tell(self) -> int:
-        """The position in the whole file, so a header belongs at 0."""
+        """The position in the whole file. At 0, a job knows that it must write its header."""
         return self._part.file.committed + self._part.size
 
     def seek(self, offset: int, whence: int = io.SEEK_SET, /) -> int:

@@ -1,4 +1,4 @@
-"""The rows of result files. One is made when a file is opened, so that purging finds strays.
+"""The rows of result files. A row is made as its file is opened, so that a purge can find it.
 
 Each row of `files` is one version of a name. A file of `batch.file` has a row for each loop that
 adds to it. These share a `parts_id`, under which `file_parts` lists the committed pieces in order.
@@ -25,7 +25,7 @@ from tenure._runs.rows import RunRow
 from tenure._util.text import digest
 
 IN_DATABASE = "database://"
-"""A location that begins so goes on with the file's id and, for a piece, a slash and its id."""
+"""A location in the database is `database://FILE`, or for a piece, `database://FILE/PIECE`."""
 
 _PARTS_REMOVED_AT_ONCE = 1000
 _CHUNKS_REMOVED_AT_ONCE = 32
@@ -78,14 +78,15 @@ def visible(db: StoreConnection, run_id: str, overdue: bool = False) -> dict[str
     run = reads.kept(db, run_id, "result", runs.c.resumed_by, overdue=overdue)
     query = sa.select(files).where(files.c.closed_at.is_not(None))
     if run.resumed_by:
-        # Its files have passed to a later run, among whose own they are those closed by our end.
+        # The run that resumed this one has taken over its files. Those that were closed by this
+        # run's end are the ones that it wrote.
         heirs = [run.resumed_by]
         while heir := db.value(sa.select(runs.c.resumed_by).where(runs.c.id == heirs[-1])):
             heirs.append(heir)
         query = query.where(files.c.run_id.in_(heirs), files.c.closed_at <= run.finished_at)
     else:
         query = query.where(files.c.run_id == run_id)
-    # SQLite's clock may give two loops one time. The later one leaves the longer file.
+    # On SQLite, two loops may close a file at the same time. The longer version is the later.
     order = (files.c.closed_at, sa.case((files.c.parts_id.is_(None), 0), else_=files.c.size))
     return {row.name: row for row in db.rows(query.order_by(*order, files.c.id))}
 
@@ -100,7 +101,7 @@ def of_runs(db: StoreConnection, run_ids: Sequence[str]) -> Sequence[Any]:
 def inherit(db: StoreConnection, resumes: Resumes) -> None:
     """A resumed rerun skips the steps that wrote the old run's files, so these become its own.
 
-    The old run still shows them. The new one ends later, so they are purged after both are done.
+    The old run still shows the files. They are purged with the new run, which ends later.
     """
     moving = sa.update(files).where(db.dialect.among(files.c.run_id, "ids"))
     old_ids = db.dialect.pack([old.id for old, _ in resumes])

@@ -1,7 +1,8 @@
 """A result file, which becomes visible only when its holder closes it whole.
 
-A replay opens the file again, but skips the batches and steps that are recorded. What those wrote
-would then be missing. So a version that was closed stays, and without one the run fails.
+A replay opens the file again, but skips the batches and steps that are recorded, so the new file
+would lack what they wrote. If an earlier attempt closed the file, that version is kept in place of
+the new one. If none did, the run fails.
 """
 
 from __future__ import annotations
@@ -49,8 +50,8 @@ class JobFile(io.BufferedIOBase):
     def __del__(self) -> None:
         """Does not close the file.
 
-        That would publish one that the job only dropped, and a wrapper that is collected with it
-        would skip its flush.
+        Closing would publish a file that the job has abandoned. It would also make a wrapper that
+        is collected at the same time skip its flush.
         """
 
 
@@ -62,7 +63,7 @@ class OpenFiles(Extension):
 
 
 def remove_replaced_versions(attempt: Attempt, name: str) -> None:
-    """Otherwise a run that restarts would keep every version of a name that it ever wrote."""
+    """Removes old versions of a file, which would pile up in a run that keeps restarting."""
     if attempt.claim.lineage is None:
         return
     versions = attempt.read(files.versions, attempt.run_id, name)
@@ -175,7 +176,7 @@ class ResultFile(JobFile):
     # Replays
 
     def _remove(self, file_id: str, location: str, *, keep_row: bool = False) -> None:
-        """Otherwise each attempt would leave another unused copy until the purge."""
+        """Removes an unused copy, since otherwise each attempt would leave one until the purge."""
         attempt = self._attempt
         attempt.persist(lambda: self._store.remove(location, None))
         if not keep_row:
@@ -193,6 +194,7 @@ class ResultFile(JobFile):
             raise self._half_written(f"the loop {self._skipped_loops[-1]!r:.200}")
 
     def _earlier_version_stays(self) -> bool:
+        """Whether to keep an earlier attempt's file, because this one may lack skipped work."""
         if self._skipped_loops:
             self._require_closed_after_loops()  # again, since a loop may have gone on
             return True
@@ -201,7 +203,7 @@ class ResultFile(JobFile):
             if not any(row.first_step in skipped for row in closed):
                 raise self._half_written(f"the step {skipped[0]!r:.200}")
             return True
-        # The run had got further than this, so an earlier attempt has been here with all its data.
+        # If the replay has not caught up, an earlier attempt got past here and wrote it all.
         journal, in_a_step = self._journal, bool(self._steps_around and inside.get())
         return bool(closed) and not in_a_step and not journal.caught_up and journal.only_repeating
 
@@ -214,7 +216,7 @@ class ResultFile(JobFile):
         return self._attempt.abort(AttemptOutcome("failed", "misuse", message))
 
     def _steps_that_wrote_earlier(self) -> list[str]:
-        """Those that are recorded, and that this attempt has yet to come to."""
+        """The recorded steps that wrote to this file, and that this attempt has yet to reach."""
         attempt = self._attempt
         names = {row.first_step for row in self._earlier if row.first_step is not None}
         ahead = (name for name in names if not self._journal.holds(name))

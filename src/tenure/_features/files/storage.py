@@ -37,7 +37,7 @@ DATABASE_LIMIT = 1_000_000_000
 
 
 _DRAFT = ".rekey"
-"""Ends the name of a copy that is to replace a file. A killed `rekey` leaves one behind."""
+"""The suffix of the copy that `rekey` writes to replace a file. If killed, it leaves the copy."""
 
 
 def in_database(location: str) -> bool:
@@ -68,12 +68,12 @@ def files_of(runtime: Runtime) -> Files:
 
 
 def remove_content(runtime: Runtime, file: Any) -> None:
-    """`file` is a row from `of_runs`."""
+    """Removes a file's bytes, given its row."""
     files_of(runtime).remove(file.location, file.parts_id)
 
 
 class Files:
-    """A file's location is made of ids alone, so that no name of a user's becomes a path."""
+    """A file's location is made of ids alone, so a user's file name never becomes a path."""
 
     def __init__(
         self,
@@ -134,7 +134,7 @@ class Files:
         try:
             target = system.open(location, "wb")
         except FileNotFoundError:
-            # Only now: on an object store, which has no folders, this would create the bucket.
+            # Only after a failure, since on an object store `makedirs` would create the bucket.
             system.makedirs(location.rpartition("/")[0], exist_ok=True)
             target = system.open(location, "wb")
         if cipher is not None:
@@ -218,5 +218,5 @@ class Files:
 def _file_system(url: str) -> tuple[Any, str]:
     import fsspec
 
-    # Not kept: a file system refuses to work after a fork, and fsspec keeps one per process.
+    # Not cached here: a file system fails after a fork, and fsspec caches one for each process.
     return cast(tuple[Any, str], fsspec.url_to_fs(url))

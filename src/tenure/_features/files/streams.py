@@ -43,7 +43,7 @@ class ChunkWriter(_Positioned):
     def __init__(
         self, save: Callable[[int, bytes, bool], object], load: Callable[[int], bytes]
     ) -> None:
-        """Both take the position of a chunk's start. `save` is also told whether it is new."""
+        """`save(start, data, is_new)` stores the chunk at `start`, and `load(start)` reads it."""
         self._save = save
         self._load = load
         self._start = 0
@@ -109,7 +109,7 @@ class SealedWriter(ChunkWriter):
         return self._target.seekable()
 
     def seek(self, offset: int, whence: int = io.SEEK_SET, /) -> int:
-        # `zipfile` tries it to find out. `tell` comes here too.
+        # `zipfile` tries a seek to learn whether it can. `tell` also calls this, and must work.
         if not self.seekable() and (offset, whence) != (0, io.SEEK_CUR):
             raise io.UnsupportedOperation("This file store cannot seek while it writes.")
         return super().seek(offset, whence)
@@ -176,7 +176,7 @@ def joined(
 
 
 def unsealed(cipher: Cipher, source: IO[bytes], size: int) -> IO[bytes]:
-    """Reads what a `SealedWriter` wrote. `size` is how many bytes that was given."""
+    """Reads what a `SealedWriter` wrote. `size` is the file's size before sealing."""
     if source.seek(0, io.SEEK_END) == size:  # It was written before there was a cipher.
         source.seek(0)
         return source
@@ -191,7 +191,7 @@ def unsealed(cipher: Cipher, source: IO[bytes], size: int) -> IO[bytes]:
 
 
 def sealed_with(cipher: Cipher, source: IO[bytes], size: int, head: bytes) -> bool:
-    """Whether each chunk of a file that was given `size` bytes begins with `head`."""
+    """Whether each chunk of a file, of `size` bytes before sealing, begins with `head`."""
     if (stored := source.seek(0, io.SEEK_END)) == size:
         return size == 0
     for position in range(0, stored, _sealed_chunk_size(cipher)):

@@ -57,7 +57,7 @@ class Locker(abc.ABC):
         return db
 
     def descriptors(self) -> list[int | None]:
-        """Everything open that holds a lock, or may be used for one later."""
+        """The open file descriptors that hold a lock, or may hold one later."""
         return [self.database.dialect.socket(driver) for driver in list(self._drivers)]
 
     def time_to_sweep(self) -> bool:
@@ -68,8 +68,11 @@ class Locker(abc.ABC):
 
 
 class HeldLock(abc.ABC):
-    """A lock that has been taken. On a server, the user's writes go through the connection that
-    holds it, so they cannot commit once it is lost."""
+    """A lock that has been taken.
+
+    On a server, the user's writes go through the connection that holds the lock, so they cannot
+    commit once the lock is lost.
+    """
 
     def __init__(self, locker: Locker, key: LockKey, db: StoreConnection | None) -> None:
         self.locker = locker
@@ -89,13 +92,13 @@ class HeldLock(abc.ABC):
         assert self.db is not None
         return self.db
 
-    def undo(self, connection: LockConnection) -> None:
+    def roll_back_statements(self, connection: LockConnection) -> None:
         """Takes back the user's statements, and keeps the lock."""
         sa.Connection.rollback(connection)
         self.begin()
 
-    def let_go(self, db: StoreConnection) -> None:  # noqa: B027
-        """Releases a lock that the end of the transaction does not."""
+    def unlock(self, db: StoreConnection) -> None:  # noqa: B027
+        """Releases the lock, on a database where ending the transaction does not."""
 
     def connection(self) -> LockConnection:
         if self.db is None or not self._used:
@@ -103,14 +106,14 @@ class HeldLock(abc.ABC):
                 self.db = self.begin()
                 connection = self._of(self.db)
                 # With a savepoint open, an ORM session's commits and rollbacks affect only that.
-                connection.start = connection.begin_nested()
-            connection.hold, self._used = self, True
+                connection.savepoint = connection.begin_nested()
+            connection.held_lock, self._used = self, True
         return self._of(self.db)
 
     def rollback(self, connection: LockConnection) -> None:
         with self._noticing_loss():
-            self.undo(connection)
-            connection.start = connection.begin_nested()
+            self.roll_back_statements(connection)
+            connection.savepoint = connection.begin_nested()
 
     def check(self) -> None:
         with self._noticing_loss():
@@ -131,19 +134,19 @@ class HeldLock(abc.ABC):
                 ) from None
 
     def release(self) -> None:
-        """Never raises: closing the connection releases whatever tidying it could not."""
+        """Never raises. If a statement fails, the connection is closed, which frees the lock."""
         if (db := self.db) is not None:
             connection = self._of(db)
-            connection.hold = None
+            connection.held_lock = None
             with discarding_on_error(db, suppress=True):
                 if not connection.invalidated:
                     if db.dialect.socket(db.driver) is not None:
-                        db.sql("ROLLBACK")  # unlike the driver's own, this wait is bounded
-                    self.let_go(db)
+                        db.sql("ROLLBACK")  # unlike the driver's rollback, this has a timeout
+                    self.unlock(db)
                 connection.close()
 
     def broke_with(self, error: BaseException) -> bool:
-        """Whether `error` is only how the user's statement met the lock's broken connection."""
+        """Whether the user's statement raised `error` because the lock's connection broke."""
         broken = self.db is not None and self.db.connection.invalidated
         return broken and (
             isinstance(error, PendingRollbackError)
@@ -173,13 +176,13 @@ class HeldLock(abc.ABC):
 
 
 class LockConnection(sa.Connection):
-    """While it is lent to a `with` block, nothing ends its transaction but the block's end."""
+    """`lock.connection`. Only the end of the lock's `with` block ends its transaction."""
 
-    hold: HeldLock | None = None
-    start: sa.NestedTransaction
+    held_lock: HeldLock | None = None
+    savepoint: sa.NestedTransaction
 
     def commit(self) -> None:
-        if self.hold is not None:
+        if self.held_lock is not None:
             raise Misuse(
                 "lock.connection commits when its `with` block ends. "
                 "Committing earlier would release the lock."
@@ -187,13 +190,13 @@ class LockConnection(sa.Connection):
         super().commit()
 
     def rollback(self) -> None:
-        if self.hold is None:
+        if self.held_lock is None:
             super().rollback()
         else:
-            self.hold.rollback(self)
+            self.held_lock.rollback(self)
 
     def close(self) -> None:
-        if self.hold is None:
+        if self.held_lock is None:
             super().close()
 
 
@@ -220,7 +223,7 @@ def this_process() -> str:
 _lockers: weakref.WeakSet[Locker] = weakref.WeakSet()
 
 
-def _disown() -> None:
+def _drop_inherited_locks() -> None:
     """Drops the locks' descriptors in a forked child, which would keep a dead holder's locks."""
     # They are replaced and not closed, because the objects that own them will close them later.
     inherited = [d for locker in _lockers for d in locker.descriptors() if d is not None and d >= 0]
@@ -231,4 +234,4 @@ def _disown() -> None:
         os.close(nothing)
 
 
-os.register_at_fork(after_in_child=_disown)
+os.register_at_fork(after_in_child=_drop_inherited_locks)

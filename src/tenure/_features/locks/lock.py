@@ -80,7 +80,7 @@ class Lock:
 
 
 def descriptors_of(lock: Lock) -> list[int]:
-    """If this process dies, the lock lasts until every copy of these is closed."""
+    """The lock's file descriptors. If this process dies, any copy of them keeps the lock held."""
     return lock._held().descriptors()  # noqa: SLF001
 
 
@@ -105,7 +105,7 @@ def listing(runtime: Runtime) -> list[LockEntry]:
 
 
 def _with_runs(runtime: Runtime, entries: list[LockEntry]) -> list[LockEntry]:
-    """Takes a job's run out of its `process`, and restores a host's name that was cut short."""
+    """Moves a run's id from `process` to `run_id`, and mends a host name that was cut short."""
     from tenure._runs import workers
 
     matches = [_IN_A_RUN.fullmatch(entry.process) for entry in entries]

@@ -39,8 +39,9 @@ _MARIADB_TIMEOUTS = ("idle_transaction", "idle_readonly_transaction", "idle_writ
 @dataclass(frozen=True)
 class _Session:
     id: str
-    """The key of its row, and the name of a lock that it holds for life. `number` can be reused."""
+    """The key of the connection's row, and the name of a lock that it holds while it lives."""
     number: int
+    """The server's id for the connection, which the server may later give to another."""
     schema: str
     mariadb: bool
 
@@ -78,7 +79,7 @@ class _Named(HeldLock):
     def is_held(self) -> bool:
         return bool(self.db.sql(f"SELECT IS_USED_LOCK({self._name}) = CONNECTION_ID()")[0][0])
 
-    def let_go(self, db: StoreConnection) -> None:
+    def unlock(self, db: StoreConnection) -> None:
         db.sql(f"DO RELEASE_LOCK({self._name})")
 
 

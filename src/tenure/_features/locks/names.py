@@ -15,7 +15,7 @@ LockName = str | int | tuple[str | int, str | int]
 @dataclass(frozen=True)
 class LockKey:
     numbers: tuple[int, ...]
-    """One of 64 bits or two of 32: PostgreSQL's two forms, which never meet."""
+    """One of 64 bits or two of 32: PostgreSQL's two forms, which never block each other."""
     name: str
 
     def __str__(self) -> str:

@@ -134,12 +134,12 @@ class AdvisoryLocker(Locker):
                 except DBAPIError as error:
                     if error.connection_invalidated:
                         raise
-                    db.connection.rollback()  # the server's system cannot do it
+                    db.connection.rollback()  # the server's operating system lacks this check
             self._settings = settings
         return self._settings
 
     def _record_name(self, key: LockKey) -> None:
-        """Stores the name for `tenure locks` first, since the lock's own writes stay unseen."""
+        """Commits the name for `tenure locks`, which cannot see into the lock's transaction."""
         if self.time_to_sweep():
             self._named = set()
             self.database.write_one(_sweep)
@@ -161,11 +161,11 @@ class _Advisory(HeldLock):
             # A user's failed statement aborts only the savepoint that was made after the lock.
             return self._used
 
-    def undo(self, connection: LockConnection) -> None:
-        while (inner := connection.get_nested_transaction()) not in (None, connection.start):
+    def roll_back_statements(self, connection: LockConnection) -> None:
+        while (inner := connection.get_nested_transaction()) not in (None, connection.savepoint):
             assert inner is not None
             inner.rollback()
-        connection.start.rollback()
+        connection.savepoint.rollback()
 
     def commit(self) -> None:
         if (

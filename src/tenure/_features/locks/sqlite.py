@@ -1,7 +1,7 @@
 """File locks, in the folder beside a SQLite database.
 
-Each holder and waiter also keeps a locked note of its own. The listing tests those, because
-testing the lock itself would make it look busy to whoever tried it at that moment.
+Each holder and waiter also locks a note: a file of its own that says who it is. The listing tests
+the notes, because testing the lock itself would make it look busy to anyone who tried it just then.
 """
 
 from __future__ import annotations
@@ -77,7 +77,7 @@ class FileLocker(Locker):
         give_up = None if timeout is None else time.monotonic() + timeout
         pid = os.getpid()
         while True:
-            # Locking needs no right to write, which another account's file may not give.
+            # A lock's file may belong to another account, and reading is enough to lock it.
             access = os.O_RDWR if path.name.startswith("note-") else os.O_RDONLY
             descriptor = os.open(path, access | os.O_CREAT, 0o666)
             self._open.add(descriptor)

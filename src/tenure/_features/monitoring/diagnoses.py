@@ -41,7 +41,7 @@ class Fleet:
 
 
 FAULT_FINDERS: dict[str, Callable[[StoreConnection, Fleet, int], Iterable[Diagnosis]]] = {}
-"""What features add to `doctor`, by kind of finding. The last argument is the most to return."""
+"""What features add to `doctor`, by kind of finding. The `int` is how many to return at most."""
 
 
 def read_fleet(db: StoreConnection) -> Fleet:
@@ -132,11 +132,11 @@ def known_limits(live: Iterable[WorkerStatus], declared: Iterable[Limit] = ()) -
 
 
 def at_limit(db: StoreConnection, fleet: Fleet, run_id: str, job: str) -> Diagnosis | None:
-    if not (its := [limit for limit in known_limits(fleet.live) if job in limit.jobs]):
+    if not (of_job := [limit for limit in known_limits(fleet.live) if job in limit.jobs]):
         return None
-    used, value = usage.Usage(db, its), usage.value_of(db, run_id)
-    used.load((limit, value) for limit in its)
-    causes = [_why_full(used, limit, value) for limit in its if not used.room([limit], value)]
+    used, value = usage.Usage(db, of_job), usage.value_of(db, run_id)
+    used.load((limit, value) for limit in of_job)
+    causes = [_why_full(used, limit, value) for limit in of_job if not used.room([limit], value)]
     remedy = "tenure limits  # raise the limit, or start fewer runs"
     return Diagnosis(" ".join(causes), remedy) if causes else None
 

@@ -51,17 +51,17 @@ def examine(
     """The faults, gravest first. An empty list means that all is well."""
     database = runtime_of(app).database
     # On a replica the workers' locks cannot be seen, so nothing else would be true.
-    if unusable := database.inspect(lambda db: list(_database(db))):
+    if unusable := database.inspect(lambda db: list(_unusable_database(db))):
         return unusable
     try:
         database.require_schema()
     except MissingKey as error:
         return [Finding("encryption", str(error), "export TENURE_ENCRYPTION_KEYS=...")]
     lock_findings = _long_locks(lock.listing(runtime_of(app)), max_wait, max_hold)
-    return [*database.read(_work, max_wait), *islice(lock_findings, MOST)]
+    return [*database.read(_runs_and_workers, max_wait), *islice(lock_findings, MOST)]
 
 
-def _database(db: StoreConnection) -> Iterator[Finding]:
+def _unusable_database(db: StoreConnection) -> Iterator[Finding]:
     found = migrate.stored_version(db)
     if db.dialect.read_only(db) and (found or not db.dialect.migrates_itself):
         problem = "The database is read-only, as a replica is. No run can start or finish on it."
@@ -74,7 +74,7 @@ def _database(db: StoreConnection) -> Iterator[Finding]:
         yield Finding("schema", f"The schema is behind: the database {state}.", "tenure migrate")
 
 
-def _work(db: StoreConnection, max_wait: float) -> list[Finding]:
+def _runs_and_workers(db: StoreConnection, max_wait: float) -> list[Finding]:
     held = _held_runs(db)
     fleet = diagnoses.read_fleet(db)
     oldest = _oldest_pending(db)
@@ -83,10 +83,10 @@ def _work(db: StoreConnection, max_wait: float) -> list[Finding]:
         _split_cluster(db),
         (_not_evicted(row, fleet.now) for row in workers.failed_evictions(db)),
         (_lost(run.row) for run in held if run.health == Health.LOST),
-        (_in_review(db, run) for run in _first(db, runs.c.status == "needs_review")),
+        (_in_review(db, run) for run in _runs_where(db, runs.c.status == "needs_review")),
         _failing_workers(db),
         _without_worker(db, fleet, oldest),
-        _unwoken(db, fleet),
+        _overdue_waits(db, fleet),
         _paused(fleet),
         (_slow(run.row, fleet.now) for run in held if run.health == Health.SLOW),
         _long_waits(db, fleet, overdue),
@@ -165,7 +165,7 @@ def _without_worker(db: StoreConnection, fleet: Fleet, oldest: list[Any]) -> Ite
             yield Finding("no_worker", problem, found.remedy, run.id)
 
 
-def _unwoken(db: StoreConnection, fleet: Fleet) -> Iterator[Finding]:
+def _overdue_waits(db: StoreConnection, fleet: Fleet) -> Iterator[Finding]:
     if not fleet.live and timer.waiting_run_is_due(db):
         problem = "A waiting run is due to go on. No worker is running."
         yield Finding("no_worker", problem, "tenure worker")
@@ -181,7 +181,7 @@ def _paused(fleet: Fleet) -> Iterator[Finding]:
 def _long_waits(db: StoreConnection, fleet: Fleet, overdue: list[Any]) -> Iterator[Finding]:
     for run in overdue:
         if run.queue in fleet.paused or diagnoses.no_worker(fleet, run.job, run.queue):
-            continue  # Each of these is a finding of its own.
+            continue  # A paused queue and a missing worker are reported separately.
         found = diagnoses.at_limit(db, fleet, run.id, run.job) or diagnoses.no_free_slot(run.id)
         problem = (
             f"{_backlog(db, run.job)}. The oldest in the queue {run.queue} has waited "
@@ -243,9 +243,9 @@ def _failed_hook_runs(db: StoreConnection) -> Sequence[Any]:
     reruns = sa.select(sa.func.count()).where(
         events.c.run_id == runs.c.id, events.c.kind == "rerun"
     )
-    # A run that is itself a rerun begins with one such event.
+    # A run that is itself a rerun has one `rerun` event from its creation.
     untouched = reruns.scalar_subquery() == sa.case((runs.c.rerun_of.is_(None), 0), else_=1)
-    return _first(db, runs.c.status == "failed", HIDDEN_BY_NAME, untouched)
+    return _runs_where(db, runs.c.status == "failed", HIDDEN_BY_NAME, untouched)
 
 
 def _oldest_of_job(db: StoreConnection, job: str) -> Any:
@@ -260,7 +260,7 @@ def _next_in_lane(db: StoreConnection, lane: int) -> Any:
     return db.row(db.dialect.by_index(query, runs, "tenure_runs_ready"))
 
 
-def _first(db: StoreConnection, *conditions: Any) -> Sequence[Any]:
+def _runs_where(db: StoreConnection, *conditions: Any) -> Sequence[Any]:
     query = sa.select(*_SHOWN, runs.c.purged).where(*conditions)
     query = query.order_by(runs.c.job, runs.c.due_at).limit(MOST)
     return db.rows(db.dialect.by_index(query, runs, _BY_STATUS))

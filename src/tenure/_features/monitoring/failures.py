@@ -29,7 +29,7 @@ from tenure._util.units import instant, invalid, stamp
 
 COUNT_CAP = 1_000
 MOST_VARIANTS = 20
-"""A job whose `Failure`s have more texts than this, as when each names an order, has one group."""
+"""With more texts than this, as when each names an order, a job's `Failure`s form one group."""
 
 _RAISED = ("error", "failure")
 

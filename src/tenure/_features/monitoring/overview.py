@@ -109,7 +109,7 @@ def due(db: StoreConnection) -> Counter[tuple[str, str]]:
     now, lane = db.now(), (runs.c.job, runs.c.queue)
     woken = sa.select(runs.c.id).where(runs.c.wake_at <= now).union(sa.select(revisits.c.run_id))
     found: Counter[tuple[str, str]] = Counter()
-    # Not by `ready`, which only a worker sets when a delay is over.
+    # By `due_at` and not `ready`: only a worker sets `ready`, and there may be none.
     for status, condition in ("pending", runs.c.due_at <= now), ("waiting", runs.c.id.in_(woken)):
         query = sa.select(*lane, sa.func.count()).where(runs.c.status == status, condition)
         found.update({(job, queue): n for job, queue, n in db.rows(query.group_by(*lane))})

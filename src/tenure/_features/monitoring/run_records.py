@@ -25,7 +25,7 @@ from tenure._util.text import cleaned, digest, masked
 from tenure._util.units import instant, invalid
 
 TOO_LONG: Any = object()
-"""The `value` of a record that was read with `longest`, and is longer."""
+"""Stands for a record's `value` that is longer than the `longest` that the caller asked for."""
 
 _INDEX = "tenure_records_order"
 _CURSOR = re.compile(r"(-?[0-9]{1,19})\.([0-9a-f]{32})")
@@ -53,7 +53,7 @@ def page(
         order = [position, table.c.name_hash]
         if edge is not None:
             at, hash = sa.literal(edge[0], sa.BigInteger), edge[1]
-            # The first condition of each is the one that an index can use.
+            # `<=` and `>=` come first, since an index can use them but not the OR.
             earlier = (position <= at) & ((position < at) | (table.c.name_hash < hash))
             later = (position >= at) & ((position > at) | (table.c.name_hash > hash))
             query = query.where(earlier if backwards else later)
@@ -113,7 +113,7 @@ def _select(run_id: str, position: Any, longest: int | None) -> sa.Select[Any]:
 def _described(db: StoreConnection, run_id: str, rows: Sequence[Any]) -> list[RunRecord]:
     lineage = reads.kept(db, run_id, "result", runs.c.lineage).lineage
     contents = [_content(row) for row in rows]
-    # A child's record does not follow the child, so its state is read from the child's own row.
+    # A child's record is not updated as the child goes on, so read the status from its own row.
     ids = [content["child"] for content in contents if content.get("child")]
     query = sa.select(runs.c.id, runs.c.status).where(db.dialect.among(runs.c.id, "ids"))
     statuses = {r.id: r.status for r in db.rows(query, ids=db.dialect.pack(ids))} if ids else {}
@@ -135,7 +135,7 @@ def _described(db: StoreConnection, run_id: str, rows: Sequence[Any]) -> list[Ru
 
 
 def _name(row: Any) -> str:
-    """Without what Tenure adds to make a name of its own unique."""
+    """The record's name, without the prefix and the number that Tenure adds to some kinds."""
     name: str = row.name
     if row.kind == "stage":
         return name.partition(":stage:")[2].rpartition(":")[0]

@@ -1,1 +1,1 @@
-"""What a job says while it runs, and the readers who follow it."""
+"""What a job emits and logs while it runs, and the readers who follow it."""

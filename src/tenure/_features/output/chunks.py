@@ -26,7 +26,7 @@ from tenure._runs.parts import Resumes
 
 KEPT_BYTES = 50_000_000
 ROW_BYTES = 200
-"""What a chunk counts for beside its items, so that the bound holds for tiny chunks too."""
+"""Added to each chunk's size, so that `KEPT_BYTES` also bounds the number of tiny chunks."""
 _STATEMENT_ROWS = 32
 _STATEMENT_BYTES = 1_000_000
 
@@ -74,13 +74,16 @@ def earlier(db: StoreConnection, run_id: str, settled: int) -> Earlier:
 
 
 def begin(db: StoreConnection, hold: AttemptId) -> bool:
-    """Notes in the run's row that it has output, so that only such runs' attempts look for any."""
+    """Notes in the run's row that it has output. Attempts of other runs then skip the query."""
     noted = sa.update(runs).where(fence.holds()).values(output_settled=0)
     return db.change(noted, **fence.params(hold)) > 0
 
 
 def save(db: StoreConnection, hold: AttemptId, chunks: Sequence[Chunk]) -> bool:
-    """Is a fence, and is safe to repeat. It opens no transaction for a freeze to hold."""
+    """Returns False if the run is no longer held. It is safe to repeat.
+
+    It uses single statements, so that a holder that freezes leaves no transaction open.
+    """
     while chunks:
         count = _STATEMENT_ROWS
         while count > len(chunks) or (count > 1 and _size(chunks[:count]) > _STATEMENT_BYTES):
@@ -149,7 +152,7 @@ def _of_work(work: str, reached: int) -> sa.ColumnElement[bool]:
 
 
 def settle(db: StoreConnection, run_id: str) -> None:
-    """For a locked run that forgets its records: nothing that it has said so far is withdrawn."""
+    """At a restart, makes the output so far final. The caller has locked the run."""
     last = sa.select(sa.func.max(output.c.last_seq)).where(output.c.run_id == run_id)
     db.change(sa.update(runs).where(runs.c.id == run_id).values(output_settled=db.value(last)))
 

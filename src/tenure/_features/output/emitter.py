@@ -50,7 +50,7 @@ class Emitter(Extension):
         self._last_seq = self._end_byte = self._written_byte = 0
         self._reached_before = -1
         self._works: dict[str, int] = {}
-        """The works that have items and may be done again, as in `chunks.Earlier`."""
+        """The steps and batches that have items and may be done again. See `chunks.Earlier`."""
         self._origin = _Origin(LOOSE, None, 0)
         self._draft: list[str] = []
         self._draft_bytes = 0
@@ -89,7 +89,7 @@ class Emitter(Extension):
             self._make_room()
 
     def _said_before(self) -> bool:
-        """Whether an item that belongs to no work is one that an earlier attempt has stored."""
+        """For an item outside any step or batch: whether an earlier attempt has stored it."""
         order, attempt = self._journal.order, self._attempt
         if attempt.claim.ending:
             return True  # A replay that only looks for the undos does nothing new.
@@ -139,7 +139,10 @@ class Emitter(Extension):
         self._works.pop(key, None)
 
     def _withdraw(self, work: str, reached: int) -> None:
-        """Readers are told first, so a crash half way can only make them hear it twice."""
+        """Withdraws the items that this work emitted before, since it is about to be done again.
+
+        The withdrawal is stored before the items are marked, so a crash can only repeat it.
+        """
         if (after := self._works.get(work)) is None:
             return
         attempt = self._attempt
@@ -171,13 +174,13 @@ class Emitter(Extension):
         self.before_record()
 
     def _close(self) -> None:
-        """Writes what a stopped job, a cleanup or a middleware has said."""
+        """Writes what a stopped job, a cleanup or a middleware has emitted."""
         with self._lock:
             self._closed.set()
             thread = self._thread
         if thread is not None:
             self._attempt.blocking(thread.join)
-        with contextlib.suppress(Stop):  # The attempt has lost the run, so its end counts no more.
+        with contextlib.suppress(Stop):  # The attempt has lost the run, and must write nothing.
             self.before_record()
 
     def _to_write(self) -> list[Chunk]:
@@ -199,7 +202,7 @@ class Emitter(Extension):
                 self._begun, self._allowance = True, _UNWRITTEN_BYTES
 
     def _try_to_write(self) -> Outage | Busy | None:
-        """Is no safe point, so any thread may call it. Returns what hindered the write."""
+        """Raises no `Stop`, so any thread may call it. Returns the error if the write failed."""
         attempt, database = self._attempt, self._attempt.database
         options = QueryOptions(attempt.lock_name if database.dialect.one_writer else None, 0.5)
         with self._writing, database.using_options(options):
@@ -215,25 +218,27 @@ class Emitter(Extension):
         return None
 
     def _make_room(self) -> None:
-        """Slows the job down to the database's pace, unless the job is what the write waits for."""
+        """Slows the job to the database's pace, unless the job's own lock may block the write."""
         attempt = self._attempt
         may_hold_lock = attempt.open_transaction is not None or running_loop() is not None
         while attempt.can_write:
-            hindrance = self._try_to_write()
+            error = self._try_to_write()
             attempt.raise_if_due(soft=False)
-            if hindrance is None:
+            if error is None:
                 return
-            if isinstance(hindrance, Busy) and may_hold_lock:
+            if isinstance(error, Busy) and may_hold_lock:
                 break
             self._closed.wait(0.1)
         self._allowance += _UNWRITTEN_BYTES
 
     def _start_thread(self) -> None:
         if self._thread is None:
-            self._thread = threading.Thread(target=self._work, name="tenure-output", daemon=True)
+            self._thread = threading.Thread(
+                target=self._keep_writing, name="tenure-output", daemon=True
+            )
             self._thread.start()
 
-    def _work(self) -> None:
+    def _keep_writing(self) -> None:
         attempt, idle = self._attempt, 0
         while not self._closed.wait(attempt.runtime.clock.intervals.output_write):
             with self._lock:

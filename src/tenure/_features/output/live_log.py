@@ -38,13 +38,13 @@ class LiveLogs:
         self._saved = {id: text for id, text in self._saved.items() if id in logs}
         changed = [(id, text) for id, text in logs.items() if text != self._saved.get(id)]
         for some in batched(changed, _BATCH):
-            split_on_error(self._database, some, self._write, _REFUSALS, self._write_plainer)
+            split_on_error(self._database, some, self._write, _REFUSALS, self._write_as_ascii)
         return every
 
     def _write(self, logs: Sequence[Log]) -> None:
         self._saved.update(self._database.write(_save, logs))
 
-    def _write_plainer(self, log: Log, error: Exception) -> None:
+    def _write_as_ascii(self, log: Log, error: Exception) -> None:
         """The database's encoding may lack some characters, as LATIN1 does."""
         id, text = log
         try:
@@ -55,7 +55,7 @@ class LiveLogs:
 
 
 def _save(db: StoreConnection, logs: Sequence[Log]) -> list[Log]:
-    """Returns those that it wrote. It skips a run that is locked, or that is no longer held."""
+    """Returns the logs that it wrote. It skips a run that is locked, or that is no longer held."""
     locked = rows.lock_many(db, [id[0] for id, _ in logs], wait=False)
     held = {(run.id, run.attempt) for run in locked if run.status in HELD}
     written = [log for log in logs if log[0] in held]

@@ -139,7 +139,7 @@ def items_in(
 ) -> Iterator[OutputItem]:
     """The items after this number, less those that are withdrawn.
 
-    With `as_of`, they are as they stood when that was the last number, and no withdrawal is shown.
+    With `as_of`, it gives the items as they stood at that number, and shows no withdrawals.
     """
     for chunk in chunks:
         if chunk.last_seq <= after:
@@ -185,7 +185,7 @@ class Reader:
         """Whether the last read met an outage."""
         self._runtime = runtime
         self._follow = follow
-        self._plain = not (follow or after)
+        self._hides_withdrawals = not (follow or after)
         self._overdue = overdue
         self._load = load
 
@@ -230,12 +230,13 @@ class Reader:
 
     def take(self, head: Head, chunks: Sequence[Any]) -> list[OutputItem]:
         """Moves past these chunks, and returns their items."""
-        as_of = head.last_seq if self._plain else None
+        as_of = head.last_seq if self._hides_withdrawals else None
         try:
             items = list(items_in(chunks, self.after, self._load, as_of))
         except codec.Unreadable as error:
             raise NoResult(f"An item in the output of run {self.run_id} {error}.") from error
-        if not chunks and self.after < head.last_seq:  # They have just made room for newer ones.
+        if not chunks and self.after < head.last_seq:
+            # The chunks were just deleted, to make room for newer ones.
             items = [OutputItem(head.last_seq, missed=head.last_seq - self.after)]
         last = chunks[-1] if chunks else head
         self.after, self.end_byte = max(self.after, last.last_seq), last.end_byte
@@ -248,20 +249,22 @@ News = tuple[Head | None, list[Any] | None]
 
 
 def news(db: StoreConnection, readers: Sequence[Reader]) -> dict[Reader, News]:
-    """Two statements serve all the readers that are within a page of their run's last item."""
+    """What is new for each reader. Two statements serve all that are less than a page behind."""
     found = heads(db, {reader.run_id for reader in readers})
-    told: dict[Reader, News] = {}
+    updates: dict[Reader, News] = {}
     spans: dict[str, tuple[int, int]] = {}
     near = []
     for reader in readers:
         head = found.get(reader.run_id)
         if head is None or reader.hindered or head.end_byte > reader.end_byte + _PAGE_BYTES:
-            told[reader] = None, None
+            updates[reader] = None, None
         elif head.last_seq > reader.after:
             after, _ = spans.get(reader.run_id, (reader.after, 0))
             spans[reader.run_id] = min(after, reader.after), head.last_seq
             near.append(reader)
         elif head.at_rest:
-            told[reader] = head, []
+            updates[reader] = head, []
     chunks = between(db, spans)
-    return told | {reader: (found[reader.run_id], chunks[reader.run_id] or None) for reader in near}
+    return updates | {
+        reader: (found[reader.run_id], chunks[reader.run_id] or None) for reader in near
+    }

@@ -48,7 +48,7 @@ def erase_one(runtime: Runtime, run_id: str, by: str | None) -> None:
 
 
 def erase_many(runtime: Runtime, ids: Sequence[str], by: str | None) -> list[str]:
-    """Returns the ids of those that are gone."""
+    """Returns the ids of the runs that are gone."""
     found = runtime.database.read(rows.read_many, ids)
     expired: list[RunRow] = []
     skipped = {run.id for run in found if run.status not in FINAL}
@@ -154,7 +154,7 @@ def _remove(runtime: Runtime, expired: Sequence[RunRow], by: str | None) -> None
 
 
 def _relatives(db: StoreConnection, erased: Sequence[RunRow]) -> list[RunRow]:
-    """The runs that stay, and that a line of parents and reruns joins to these."""
+    """The runs that are not erased, but are linked to these through parents and reruns."""
     seen, found, level = {run.id for run in erased}, [], erased
     while level:
         near = _runs_with(db, runs.c.rerun_of, [run.id for run in level])
@@ -189,7 +189,7 @@ def _without(text: str, erased: Collection[str], replace: Callable[[str], str]) 
 
 
 def _stand_in(run_id: str) -> str:
-    """An id that no run has. Code that follows it takes the run for one that was purged."""
+    """An id that no run has. Code that looks it up treats the run as purged."""
     return digest("erased", run_id)[: len(run_id)]
 
 
@@ -217,7 +217,7 @@ def _hook_runs(
     found = []
     for job in {job_name(kind, each) for each in jobs for kind in HOOK_KINDS}:
         of_job = sa.select(runs.c.id).where(runs.c.job == job, runs.c.created_at >= since)
-        # With every status named, the index on status and job serves.
+        # Listing every status lets the query use the index on status and job.
         of_job = of_job.where(runs.c.status.in_([status.value for status in Status]))
         arguments = sa.select(runs.c.id, sa.type_coerce(runs.c.args, TEXT).label("args"))
         arguments = arguments.where(db.dialect.among(runs.c.id, "ids"), runs.c.args.is_not(None))

@@ -48,14 +48,14 @@ class Rekeyed:
     problems: list[str] = field(default_factory=list)
     """The causes of the first few of those."""
 
-    def leave(self, problem: str) -> None:
+    def note_left(self, problem: str) -> None:
         self.left += 1
         if len(self.problems) < _MOST_PROBLEMS:
             self.problems.append(problem)
 
 
 def rekey(runtime: Runtime) -> Rekeyed:
-    """Once nothing is left, the other keys are no longer in use."""
+    """Rewrites all that it can. If nothing is left, it drops the older keys from the database."""
     database, keyring = runtime.database, runtime.database.keyring
     if not keyring.keys:
         raise InvalidArguments(
@@ -71,13 +71,16 @@ def rekey(runtime: Runtime) -> Rekeyed:
         log.warning("Waiting %.0f s, until every process has heard of the new key.", wait)
         time.sleep(wait)
     rewriter = _Rewriter(runtime, next(iter(keyring.keys.values())))
-    # A resume copies payloads, perhaps to a row that was passed. So the last pass must find none.
+    # A resume may copy a payload to a row that a pass has left behind. So repeat until a whole
+    # pass finds nothing to rewrite.
     for _ in range(_MOST_PASSES):
         if not rewriter.one_pass():
             break
         time.sleep(database.clock.intervals.retry)
     else:
-        rewriter.outcome.leave("Values under another key are locked, or are still being written.")
+        rewriter.outcome.note_left(
+            "Values under another key are locked, or are still being written."
+        )
     if not rewriter.outcome.left:
         keyring.drop_retired(retired_at)
     return rewriter.outcome
@@ -101,7 +104,7 @@ class _Rewriter:
                     self.outcome.values += done
                     met += len(keys) - len(problems)
                     for problem in problems:
-                        self.outcome.leave(problem)
+                        self.outcome.note_left(problem)
         if not met:
             self._rewrite_files()
         return met > 0
@@ -123,7 +126,7 @@ class _Rewriter:
 
     def _write(self, work: Callable[..., T], *args: Any) -> T:
         if self._database.dialect.one_writer:
-            time.sleep(0.01)  # SQLite does not queue its writers, so leave them a gap.
+            time.sleep(0.01)  # SQLite does not queue its writers, so note_left them a gap.
         return self._database.write(work, *args)
 
     def _pages(self, table: sa.Table, *columns: Any) -> Iterator[Any]:
@@ -158,7 +161,9 @@ class _Rewriter:
         table, name, dialect = column.table, str(column_of(column)), db.dialect
         binary = isinstance(column.type, PayloadBytes)
         locking = sa.select(*table.primary_key, _as_stored(column).label("stored"))
-        locking = locking.where(sa.or_(*(_is(table, key) for key in keys)), column.is_not(None))
+        locking = locking.where(
+            sa.or_(*(_has_key(table, key) for key in keys)), column.is_not(None)
+        )
         changes, problems = [], []
         for *key, stored in db.rows(locking.with_for_update(skip_locked=True)):
             try:
@@ -177,11 +182,11 @@ class _Rewriter:
             sa.bindparam(f"key_{number}") for number in range(len(table.primary_key))
         ]
         value = dialect.bytes_param("resealed") if binary else text_param("resealed")
-        db.each(sa.update(table).where(_is(table, names)).values({column: value}), changes)
+        db.each(sa.update(table).where(_has_key(table, names)).values({column: value}), changes)
         return len(changes), problems
 
     def _rewrite_files(self) -> None:
-        """Those outside the database. The others are payloads."""
+        """Rewrites the files outside the database. Those inside it are payloads, and are done."""
         head = self._key.head.encode()
         status = sa.select(runs.c.status).where(runs.c.id == files.c.run_id).scalar_subquery()
         shown = files.c.run_id, files.c.location, files.c.size, files.c.parts_id
@@ -189,7 +194,7 @@ class _Rewriter:
             if storage.in_database(file.location):
                 continue
             if file.size is None and file.status in HELD:
-                self.outcome.leave(f"Run {file.run_id} is still writing a file.")
+                self.outcome.note_left(f"Run {file.run_id} is still writing a file.")
                 continue
             for location, size in self._contents(file):
                 try:
@@ -197,7 +202,7 @@ class _Rewriter:
                 except (OSError, NotFound, Damaged, MissingKey) as error:
                     if self._exists(file):
                         cause = type(error).__name__ if isinstance(error, OSError) else error
-                        self.outcome.leave(f"A file of run {file.run_id}: {cause}")
+                        self.outcome.note_left(f"A file of run {file.run_id}: {cause}")
             if not self._exists(file):  # It was purged while it was being copied.
                 self._files.remove(file.location, file.parts_id)
 
@@ -215,16 +220,16 @@ class _Rewriter:
 
 
 def _as_stored(column: sa.Column[Any]) -> sa.ColumnElement[Any]:
-    """The column with a type that is no payload's, so that nothing opens it."""
+    """The column as plain text or bytes, so that reading it does not decrypt it."""
     binary = isinstance(column.type, PayloadBytes)
     return sa.type_coerce(column, sa.LargeBinary() if binary else schema.TEXT)
 
 
-def _is(table: sa.Table, key: Sequence[Any]) -> sa.ColumnElement[bool]:
+def _has_key(table: sa.Table, key: Sequence[Any]) -> sa.ColumnElement[bool]:
     return sa.and_(*(column == value for column, value in zip(table.primary_key, key, strict=True)))
 
 
 def _after(key: Sequence[sa.Column[Any]], row: Sequence[Any]) -> sa.ColumnElement[bool]:
-    """Spelt out, since MySQL uses no index to compare tuples."""
+    """`key > row`, column by column, since MySQL uses no index to compare tuples."""
     later: sa.ColumnElement[bool] = key[0] > row[0]
     return sa.and_(key[0] >= row[0], later | _after(key[1:], row[1:])) if key[1:] else later

@@ -90,12 +90,12 @@ class Arguments:
         except ValueError as error:
             raise self._error(codec.problems(error)) from None
         try:
-            sent = marshal.dumps(values, 2)  # As in `identical`; it takes only built-in types.
+            sent = marshal.dumps(values, 2)  # As `identical` does. Only built-in types pass.
             text, binary = form.write(values, ARGUMENTS_LIMIT)
             if not binary and marshal.dumps(rebuilt := form.read(text), 2) == sent:
                 return rebuilt, text
         except ValueError:
-            pass  # The long way copes, or names the parameter.
+            pass  # `_dump` can store more, and its errors name the parameter.
         text = self._dump(values)
         # Rebuilding them now means that an accepted run can always begin.
         return self.load(text), text
@@ -110,7 +110,8 @@ class Arguments:
             subject = "the set of arguments"
             text = bounded(f"{{{','.join(entries)}}}", ARGUMENTS_LIMIT)
             if not any(notes.values()):
-                # Read together, a dataclass refuses what it has no parameter for, as `init=False`.
+                # Leave out the notes only if the arguments can be read as one dict. There, a
+                # dataclass refuses a field that its `__init__` lacks, as with `init=False`.
                 with contextlib.suppress(ValueError):
                     self._form.read(text)
                     return text
@@ -142,7 +143,7 @@ class Arguments:
             return digest(text)
 
     def untyped(self, text: str) -> dict[str, Any]:
-        """As plain JSON, the arguments that only a note gives their type."""
+        """The plain JSON of each argument whose type comes from a note, and not an annotation."""
         plain, notes = codec.halves(text)
         return {
             name: value
@@ -262,7 +263,7 @@ class Results:
         return codec.dump(value, form=self._form)
 
     def load(self, stored: str) -> Any:
-        """Raises `Unreadable`. A result that no longer fits its annotation comes without it."""
+        """Raises `Unreadable`. If the result no longer fits its annotation, that is ignored."""
         try:
             return codec.rebuild(*codec.halves(stored), self._form)
         except Exception as error:

@@ -84,7 +84,7 @@ def halves(stored: str) -> tuple[str, dict[str, Any]]:
 
 
 def split(value: Any, form: JsonForm, limit: int, round_trip: bool) -> tuple[str, dict[str, Any]]:
-    """The two halves of a value's text."""
+    """The value's plain JSON, and its note, which is empty if the JSON is enough."""
     plain, binary = form.write(value, limit, round_trip)
     try:
         read, readable = form.read(plain, binary), True
@@ -103,7 +103,10 @@ def split(value: Any, form: JsonForm, limit: int, round_trip: bool) -> tuple[str
 
 
 def rebuild(plain: str, note: dict[str, Any], form: JsonForm) -> Any:
-    """Without the annotation that a note was made for, the value is its plain JSON."""
+    """The value, from its JSON and its note. A note made for an annotation needs that `form`.
+
+    With `PLAIN`, as when a reader lacks the job's code, this returns the plain JSON's value.
+    """
     try:
         read = (PLAIN if note.get("plain") else form).read(plain, note.get("urls", False))
     except ValueError as error:

@@ -18,7 +18,7 @@ _UNPACK = SchemaSerializer(core_schema.any_schema())
 def fingerprint(items: list[Any]) -> bytes:
     try:
         text = _as_json(items)
-        # Only a bracket that is not a row's own can be a set's, so flat rows go no further.
+        # A set is written as a list. If the only lists are the rows themselves, there is no set.
         brackets = text.count(b"[") - 1
         if brackets and brackets > sum(isinstance(item, list | tuple) for item in items):
             text = _as_json([_with_sorted_sets(item) for item in items])

@@ -75,7 +75,7 @@ class JsonForm:
         try:
             try:
                 text = self.serializer.to_json(value, **how).decode()
-            except ValueError:  # The long way copes, or names the cause.
+            except ValueError:  # The slower way can write any bytes, and names other causes.
                 textual = with_data_urls(value)
                 jsonable = self.serializer.to_python(textual, mode="json", fallback=refuse, **how)
                 return bounded(sized(jsonable, limit), limit), textual is not value

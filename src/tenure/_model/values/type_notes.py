@@ -59,7 +59,7 @@ class Notes:
             return {}
         note: Note = {}
         if not _alike(value, read):
-            note, read = self._anew(value, read)
+            note, read = self._note_class(value, read)
         if is_model(value):
             _require_nothing_left_out(value, read)
             if unset := read.model_fields_set - value.model_fields_set:
@@ -80,8 +80,8 @@ class Notes:
             note["parts"] = {label: each for label, each in labelled if each}
         return note
 
-    def _anew(self, value: Any, read: Any) -> tuple[Note, Any]:
-        """The note that builds the value's class, and what that gives before its parts' notes."""
+    def _note_class(self, value: Any, read: Any) -> tuple[Note, Any]:
+        """A note that turns `read` into the value's class, and the object that this note gives."""
         kind = type(value)
         if isinstance(value, Iterator):
             refuse(value)
@@ -111,6 +111,7 @@ class Notes:
         return note | {entry: data} | ({"binary": True} if binary else {}), built
 
     def _is_hidden(self, data: Any) -> bool:
+        """Whether `data` holds a text that the written JSON does not show."""
         if isinstance(data, str):
             return not any(compact(data)[1:-1] in text for text in reversed(self._written))
         return any(map(self._is_hidden, parts_of(data)))
@@ -208,7 +209,7 @@ def _written_by_class(value: Any) -> tuple[str, bool, Any]:
             text, binary = form.write(value, by_alias=by_alias)
             if _alike(value, built := _build(kind, text, binary)):
                 return text, binary, built
-    PLAIN.write(value)  # It may know the cause.
+    PLAIN.write(value)  # This may raise an error that names the cause.
     raise Unstorable(f"holds a {kind.__name__} that cannot be rebuilt from its JSON")
 
 
@@ -225,7 +226,7 @@ def _build(kind: Any, text: str, binary: bool) -> Any:
             return kind(data)
         if not dataclasses.is_dataclass(kind) or hasattr(kind, "__pydantic_validator__"):
             raise
-    # Nothing holds a dataclass's fields to their annotations. Their own notes will restore them.
+    # A plain dataclass's fields need not fit their annotations. Their own notes restore them.
     built = object.__new__(kind)  # type: ignore[arg-type]
     for field in dataclasses.fields(kind):
         known = field.name in data or field.default is dataclasses.MISSING
