@@ -144,13 +144,13 @@ def _no_undos():
 
 
 def _no_order_of_undos():
-    from tenure._features.undo import undos
+    from tenure._features import undos
 
     undos.sorted = lambda names, key: sorted(names, key=key, reverse=True)
 
 
 def _no_record_of_an_undo():
-    from tenure._features.undo.undos import Undos
+    from tenure._features.undos import Undos
 
     Undos._is_owed = lambda self, name: (
         (self._records[name].undo_role, self._records[name].state) == ("has_undo", "done")

@@ -3,7 +3,7 @@
 import pytest
 
 import tenure
-from tenure._features.children import child_starts
+from tenure._features.children import resumes
 from tests.support.round_trips import round_trips
 
 DAY = 86400
@@ -109,7 +109,7 @@ def test_starting_children_again_takes_no_more_statements_for_more_of_them(sandb
 
 
 def test_a_cancel_is_heeded_while_children_are_started_again(sandbox, write, monkeypatch):
-    monkeypatch.setattr(child_starts, "_RESUME_CHUNK", 2)
+    monkeypatch.setattr(resumes, "_RESUME_CHUNK", 2)
     old = mapping(sandbox, write.using(delay=60)).start(8)
     sandbox.work()
     new, causes = old.cancel().rerun(resume=True), []

@@ -20,7 +20,7 @@ from hypothesis.stateful import (
 
 import tenure
 from tenure._db import schema
-from tenure._features.children import families
+from tenure._features.children import child_starts
 from tenure._features.children.endings import ChildrenWait
 from tenure._features.waits import signals, waits
 from tenure._model.attempts import AttemptRecord
@@ -136,10 +136,10 @@ class Trees(RuleBasedStateMachine):
         run, attempt, holds = self.hold(index)
         request = self.job._starter.request([((), {})] * count, "child")
         request.shared["parent"] = run.id
-        checkpoint = families.Checkpoint(f"name {len(self.runs)}", "child", "[]")
-        with nullcontext() if holds else pytest.raises(families.FenceFailed):
+        checkpoint = child_starts.Checkpoint(f"name {len(self.runs)}", "child", "[]")
+        with nullcontext() if holds else pytest.raises(child_starts.FenceFailed):
             self.database.write(
-                lambda db: families.start(
+                lambda db: child_starts.insert(
                     (run.id, attempt), request, 0, (), [checkpoint], db, False
                 )
             )

@@ -38,7 +38,7 @@ if TYPE_CHECKING:
     from tenure._features.children.maps import MappedRuns
     from tenure._features.messages.receiving import Receiver
     from tenure._features.output.emitter import Emitter
-    from tenure._features.undo.undos import Undos
+    from tenure._features.undos import Undos
     from tenure._model.limits import Limit
 
 P = ParamSpec("P")
@@ -149,7 +149,7 @@ class BaseContext(batches.AttemptHandle):
 
     @cached_property
     def _undos(self) -> Undos:
-        from tenure._features.undo.undos import Undos
+        from tenure._features.undos import Undos
 
         return Undos.of(self._attempt)
 

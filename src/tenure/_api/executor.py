@@ -41,7 +41,7 @@ class Executor:
         details = (self._runtime, job, claim, began, self._host)
         attempt = self.event_loop.new_attempt(*details) if job.is_async else Attempt(*details)
         if claim.ending is not None:
-            from tenure._features.undo.undos import Undos
+            from tenure._features.undos import Undos
 
             Undos.of(attempt)  # It reads what is owed before the job begins.
         elif claim.lineage is not None:

@@ -9,8 +9,7 @@ from tenure._features.children.plain_starts import PlainStarts
 from tenure._features.files import files, storage
 from tenure._features.keys import busy_keys, lines
 from tenure._features.limits import admission
-from tenure._features.messages import findings as message_findings
-from tenure._features.messages import forwarding, inbox, receiving
+from tenure._features.messages import forwarding, inbox, receiving, restarting
 from tenure._features.monitoring import diagnoses, failures
 from tenure._features.output import chunks
 from tenure._features.schedules import findings, firing
@@ -61,8 +60,8 @@ purging.BEFORE_PURGE += [
 
 runtime.HIDDEN_JOBS += [hooks.hidden_jobs, firing.hidden_jobs]
 diagnoses.FAULT_FINDERS["schedule"] = findings.faults
-diagnoses.FAULT_FINDERS["unread_messages"] = message_findings.unread
-diagnoses.FAULT_FINDERS["slow_replay"] = message_findings.slow
+diagnoses.FAULT_FINDERS["unread_messages"] = inbox.diagnose_unread
+diagnoses.FAULT_FINDERS["slow_replay"] = restarting.diagnose_slow_replays
 claims.new_limiter = admission.Limiter
 starts.LIMITS.append(starts.StartLimit(admission.lock_backlog, admission.require_backlog_room))
 

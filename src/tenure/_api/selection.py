@@ -12,7 +12,7 @@ from typing import Any, Unpack
 from tenure._api.run import Run, checked_by, cleaned_note, flush_metrics, require_action
 from tenure._db.connection import StoreConnection
 from tenure._db.errors import Duplicate
-from tenure._features.actions import bulk_chunks, obstacles, reruns
+from tenure._features.actions import bulk_actions, reruns
 from tenure._features.privacy import erasing
 from tenure._model.ids import BEFORE_ALL_IDS
 from tenure._model.start_request import StartRequest
@@ -163,14 +163,16 @@ class Bulk:
         for page in batched(runs, PAGE):
             present = read(reads.many, [run.id for run in page])
             if name == "cancel":
-                found |= obstacles.to_cancel(present)
+                found |= bulk_actions.obstacles_to_cancel(present)
             elif name == "wake":
-                found |= read(obstacles.to_wake, present)
+                found |= read(bulk_actions.obstacles_to_wake, present)
             elif name == "recover":
-                found |= read(obstacles.to_recover, present, options["action"])
+                found |= read(bulk_actions.obstacles_to_recover, present, options["action"])
             else:
                 queueing = self.walk(keep_order=True).queueing(page)
-                found |= read(obstacles.to_rerun, present, children_too, queueing, taken)
+                found |= read(
+                    bulk_actions.obstacles_to_rerun, present, children_too, queueing, taken
+                )
         return found
 
     @functools.cached_property
@@ -179,7 +181,7 @@ class Bulk:
         filters = self.filters
         if filters.before_id is None:
             return filters.before_time or 0
-        return filters.done_since or self._database.read(bulk_chunks.created_at, filters.before_id)
+        return filters.done_since or self._database.read(bulk_actions.created_at, filters.before_id)
 
     def cancel(
         self, *, by: str | None = None, note: str | None = None, force: bool = False
@@ -188,7 +190,7 @@ class Bulk:
 
         def act(runs: Sequence[Run[Any]]) -> list[str]:
             ids = [run.id for run in runs if run.status not in AT_REST]
-            return self._database.write(bulk_chunks.cancel, ids, *options) if ids else []
+            return self._database.write(bulk_actions.cancel, ids, *options) if ids else []
 
         return act
 
@@ -197,7 +199,7 @@ class Bulk:
 
         def act(runs: Sequence[Run[Any]]) -> list[str]:
             ids = [run.id for run in runs if run.status in (Status.PENDING, Status.WAITING)]
-            return self._database.write(bulk_chunks.wake, ids, *options) if ids else []
+            return self._database.write(bulk_actions.wake, ids, *options) if ids else []
 
         return act
 
@@ -211,7 +213,7 @@ class Bulk:
         def act(runs: Sequence[Run[Any]]) -> list[str]:
             stuck = {run.id: run for run in runs if run.status in (Status.NEEDS_REVIEW, *HELD)}
             done = []
-            for id in self._database.read(bulk_chunks.without_event, [*stuck], "recovered", since):
+            for id in self._database.read(bulk_actions.without_event, [*stuck], "recovered", since):
                 # One by one, since taking a run from its holder needs more than one transaction.
                 try:
                     stuck[id].recover(action, by=by, note=note, force=force)
@@ -256,7 +258,7 @@ class Bulk:
         if not batch:
             return []
         try:
-            return self._database.write(bulk_chunks.rerun, batch, by, resume)
+            return self._database.write(bulk_actions.rerun, batch, by, resume)
         except (starts.KeyHeld, Duplicate, InvalidTransition, NotFound):
             if len(batch) == 1:
                 return []  # It is counted as skipped.

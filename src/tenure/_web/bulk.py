@@ -14,7 +14,7 @@ from tenure._api import run_reads
 from tenure._api.run import Run
 from tenure._api.run_json import format_before
 from tenure._api.selection import Bulk, Walk, bulk_of
-from tenure._features.actions.obstacles import REASONS
+from tenure._features.actions.bulk_actions import REASONS
 from tenure._model.ids import ID_PATTERN
 from tenure._runs.reading.filters import FilterOptions, position_after
 from tenure._web.request_context import RequestContext

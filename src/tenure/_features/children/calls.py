@@ -9,21 +9,32 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+import sqlalchemy as sa
+
 from tenure._attempt.attempt import Attempt, Extension
 from tenure._attempt.journal.journal import Journal
-from tenure._features.children import families
-from tenure._features.children.child_starts import ChildStarter
+from tenure._db.connection import StoreConnection, built_once, text_param
+from tenure._db.dialects.base import Dialect
+from tenure._db.schema import children as child_rows
+from tenure._db.schema import events, results, runs
+from tenure._db.schema import records as record_rows
+from tenure._features.children import children, resumes
+from tenure._features.children.child_starts import Checkpoint, ChildStarter
 from tenure._features.children.endings import ChildrenWait
-from tenure._features.children.families import Checkpoint, ChildOutcome
 from tenure._features.waits.waiter import IfUncaught, Waiter
 from tenure._features.waits.waits import Wait
+from tenure._model.attempts import AttemptId
 from tenure._model.messages import AwaitsChild
 from tenure._model.states import FINAL, Status
 from tenure._model.values import codec
 from tenure._model.values.stored_json import compact
+from tenure._runs import fence, history
+from tenure._runs import rows as run_rows
+from tenure._runs.parts import PURGED
 from tenure._runs.reading import reads
 from tenure._runs.starting.starter import JobHandle, Starter
-from tenure.errors import AlreadyRunning, ChildFailed, Misuse, NoResult, QueueFull
+from tenure._util.units import SECOND
+from tenure.errors import AlreadyRunning, ChildFailed, Misuse, NoResult, NotFound, QueueFull
 
 Run = Any
 """The `Run` of a child, whose class is in a layer above this one."""
@@ -35,6 +46,7 @@ _INLINE_RESULT = 1_000
 """A result up to this size is copied to its call's checkpoint, so that a replay needs no query."""
 _WATCHED = 64
 """The most children of a join that are looked at each time one of them ends."""
+_KEPT = "children_kept"
 
 
 class _Child(NamedTuple):
@@ -65,6 +77,14 @@ class _Child(NamedTuple):
         return cls(run, job, result="\t".join(filter(None, rest)) or None)
 
 
+class ChildOutcome(NamedTuple):
+    status: Status
+    result: str
+    """It means something only if the child has completed."""
+    seconds: float | None
+    """From the child's start to its end, if it has ended."""
+
+
 class Children(Extension):
     def __init__(self, attempt: Attempt) -> None:
         super().__init__(attempt)
@@ -82,7 +102,7 @@ class Children(Extension):
 
     def before_job(self) -> None:
         if self._attempt.claim.lineage is not None:
-            self.starter.restart_resumed()
+            resumes.restart_unfinished(self._attempt, self.starter)
 
     def before_end(self, error: Exception | None) -> None:
         if error is not None:
@@ -195,14 +215,14 @@ class Children(Extension):
         if not self._noted:
             self._noted = True
             note = f"{difference}. The run keeps the children that it has started."
-            self._attempt.write(families.note_kept, False, self._attempt.id, note)
+            self._attempt.write(_write_kept_note, False, self._attempt.id, note)
 
     def _if_no_result(self, error: BaseException) -> IfUncaught | None:
         """What to record if this error left the job, and came from a child's `result()`."""
         run_id = error.run_id if isinstance(error, NoResult) else None
         if run_id is None:
             return None
-        found = self.waiter.read(families.checkpoint_of, self._attempt.run_id, run_id)
+        found = self.waiter.read(_checkpoint_of, self._attempt.run_id, run_id)
         # A retry does no more work on a `fatal` map, so one that is not done stays as it is.
         if found and (found.kind == "child" or found.state == "done"):
             return IfUncaught(found.name, found.kind, "fatal", found.value)
@@ -211,7 +231,7 @@ class Children(Extension):
     def _mark_joined(self, unsuccessful: list[str]) -> None:
         """Notes that the job has seen these children fail, so the run's message need not say so."""
         if unsuccessful:
-            self._attempt.write(families.mark_joined, False, unsuccessful)
+            self._attempt.write(_write_joined, False, unsuccessful)
 
     def refusal(self, holder: str | None, message: str) -> AlreadyRunning:
         """The error that an earlier attempt caught."""
@@ -230,7 +250,7 @@ class Children(Extension):
         def look() -> Wait | None:
             nonlocal found, new
             if not new:
-                found = self.waiter.read(families.outcome, run_id)
+                found = self.waiter.read(_read_outcome, run_id)
             new = False
             ended = found is not None and found.status in FINAL
             return None if ended else ChildrenWait(name, children=[run_id])
@@ -266,7 +286,7 @@ class Children(Extension):
         give_up = attempt.now() + 3 * expected
         attempt.pause(expected / 2)
         while True:
-            found = self.waiter.read(families.outcome, run_id)
+            found = self.waiter.read(_read_outcome, run_id)
             if found.status in FINAL or attempt.now() >= give_up:
                 return found
             attempt.pause(expected / 8)
@@ -309,7 +329,7 @@ class Children(Extension):
         unknown = [id for id in ids if not self._journal.holds(self._names.get(id, ""))]
         if not unknown:
             return
-        sealed = self.waiter.read(families.sealed, self._attempt.run_id, unknown)
+        sealed = self.waiter.read(_read_sealed, self._attempt.run_id, unknown)
         for run_id in unknown:
             if run_id not in sealed:
                 raise Misuse(f"Run {run_id} is not a child of this run, so it cannot be joined.")
@@ -368,3 +388,69 @@ def renamed_if_unknown(attempt: Attempt, run: Run, job: str) -> Run:
     if run.job not in attempt.runtime.registry.declared:
         object.__setattr__(run, "job", job)
     return run
+
+
+# What a parent reads and writes about a child
+
+
+def _write_joined(db: StoreConnection, ids: Sequence[str]) -> bool:
+    """The job has been told how these children ended. That stays true whoever holds the run."""
+    children.change(db, ids, joined=1)
+    return True
+
+
+def _write_kept_note(db: StoreConnection, holder: AttemptId, note: str) -> bool:
+    """Tells the history, once in a run's life, that a replay asked for other children."""
+    noted = sa.select(events.c.seq).where(events.c.run_id == holder[0], events.c.kind == _KEPT)
+    if db.row(noted.limit(1)) is not None:
+        return True
+    held = run_rows.fetch(
+        db, sa.select(*run_rows.COLUMNS).where(fence.holds()), **fence.params(holder)
+    )
+    history.add(db, [history.row(run, db.now(), _KEPT, run.status, None, note) for run in held])
+    return bool(held)
+
+
+def _checkpoint_of(db: StoreConnection, parent: str, child: str) -> Checkpoint | None:
+    """The parent's checkpoint that started this run, if it is a child of that parent."""
+    query = sa.select(*(record_rows.c[name] for name in ("name", "kind", "value", "state"))).where(
+        child_rows.c.run_id == child,
+        child_rows.c.parent == parent,
+        record_rows.c.run_id == parent,
+        record_rows.c.name_hash == child_rows.c.name_hash,
+    )
+    row = db.row(query)
+    return None if row is None else Checkpoint(*row)
+
+
+def _read_outcome(db: StoreConnection, child: str) -> ChildOutcome:
+    row = db.row(_outcome(db.dialect), run=child)
+    if row is None or row.purged & PURGED["result"]:
+        raise NotFound(f"The child {child} has been purged.")
+    seconds = None if row.finished_at is None else (row.finished_at - row.created_at) / SECOND
+    return ChildOutcome(Status(row.status), row.value or "null", seconds)
+
+
+@built_once
+def _outcome(dialect: Dialect) -> sa.Executable:
+    query = sa.select(*runs.c["status", "purged", "created_at", "finished_at"], results.c.value)
+    query = query.outerjoin_from(runs, results, results.c.run_id == runs.c.id)
+    return query.where(runs.c.id == text_param("run"))
+
+
+def _read_sealed(db: StoreConnection, parent: str, ids: Sequence[str]) -> dict[str, bool]:
+    """For each of `ids` that is a child of `parent`: whether a committed batch started it."""
+    rows = db.rows(_sealed(db.dialect), ids=db.dialect.pack(ids))
+    return {row.run_id: bool(row.sealed) for row in rows if row.parent == parent}
+
+
+@built_once
+def _sealed(dialect: Dialect) -> sa.Executable:
+    found = sa.select(record_rows.c.sealed).where(
+        record_rows.c.run_id == child_rows.c.parent,
+        record_rows.c.name_hash == child_rows.c.name_hash,
+    )
+    query = sa.select(
+        child_rows.c.run_id, child_rows.c.parent, found.scalar_subquery().label("sealed")
+    )
+    return query.where(dialect.among(child_rows.c.run_id, "ids"))

@@ -5,24 +5,57 @@ from __future__ import annotations
 import contextlib
 import functools
 from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import sqlalchemy as sa
 
 from tenure._attempt.attempt import Attempt
 from tenure._attempt.journal.journal import Journal
 from tenure._attempt.stops import LOST
-from tenure._db.connection import StoreConnection
+from tenure._db.connection import StoreConnection, built_once, number_param, text_param
 from tenure._db.database import QueryOptions
+from tenure._db.dialects.base import Dialect
 from tenure._db.errors import Duplicate
-from tenure._features.children import families, resumes
-from tenure._features.children.families import Checkpoint, Family, FenceFailed
+from tenure._db.schema import children as child_rows
+from tenure._db.schema import runs
+from tenure._features.children import children
+from tenure._model import start_options
+from tenure._model.attempts import AttemptId
+from tenure._model.replay import Kind, Place, State
+from tenure._model.start_options import StartOptions
 from tenure._model.start_request import StartRequest
 from tenure._model.waits import CHILDREN_LIMIT, LEVELS_LIMIT
-from tenure._runs.starting import requests, starts
+from tenure._runs import fence, records
+from tenure._runs.starting import starts
 from tenure._runs.starting.requests import Call, Origin
 from tenure._runs.starting.starter import JobHandle, Starter, already_running, starter_of
 from tenure._util.units import invalid
 from tenure.errors import Misuse
 
-_RESUME_CHUNK = 500
+
+class FenceFailed(Exception):
+    """Rolls back the transaction of an attempt that no longer holds its run."""
+
+
+class Family(NamedTuple):
+    """What a run hands down to its children, and what limits them."""
+
+    root: str
+    level: int
+    """1 for a run that has no parent."""
+    keys: frozenset[str]
+    """The keys of the run and of its ancestors."""
+    children: int
+    options: StartOptions
+    tags: str | None
+
+
+class Checkpoint(NamedTuple):
+    name: str
+    kind: Kind
+    value: str
+    state: State = "open"
+    place: Place = Place()
 
 
 class ChildStarter:
@@ -49,7 +82,7 @@ class ChildStarter:
         """Refuses children past a limit."""
         attempt = self._attempt
         if self._family is None:
-            family = attempt.read(families.read, attempt.run_id)
+            family = attempt.read(_read_family, attempt.run_id)
             self._family = self._family or family
         if self._family.level >= LEVELS_LIMIT:
             raise Misuse(f"A tree of runs may be at most {LEVELS_LIMIT} levels deep.")
@@ -87,9 +120,9 @@ class ChildStarter:
         saved = [checkpoint] if self.unsaved is None else [self.unsaved, checkpoint]
         self.unsaved = None
         saved = [*map(self._placed, saved)]
-        work = functools.partial(families.start, attempt.id, request, first, items, saved)
+        work = functools.partial(insert, attempt.id, request, first, items, saved)
         try:
-            self._fenced(work, label)
+            self.write_fenced(work, label)
         except starts.KeyHeld as held:
             raise attempt.blocking(already_running, attempt.runtime, held) from None
         self._started += len(request.items)
@@ -99,28 +132,7 @@ class ChildStarter:
         place = journal.place(checkpoint.name, checkpoint.kind)
         return checkpoint._replace(name=journal.stored_name(checkpoint.name), place=place)
 
-    def restart_resumed(self) -> None:
-        """Starts again those children that a resumed rerun has taken over unfinished."""
-        attempt = self._attempt
-        while found := attempt.read(resumes.unstarted, attempt.run_id, _RESUME_CHUNK):
-            attempt.check()
-            work = functools.partial(resumes.restart, attempt.id, [*map(self._restart, found)])
-            self._fenced(work, "the restart of resumed children")
-
-    def _restart(self, old: resumes.Unstarted) -> resumes.Restart:
-        if old.args is None or old.row is None:
-            return resumes.Restart(old)
-        attempt = self._attempt
-        registry = attempt.runtime.registry
-        request = requests.for_rerun(registry, old.row, old.args, old.meta, resume=not old.undone)
-        request.shared |= {"parent": attempt.run_id, "root": self.require_room(0).root}
-        if request.column("key"):
-            # The job cannot catch a refusal here, so the child waits for a busy key.
-            request.if_running = request.shared["if_running"] = "queue"
-        record = old.record and old.record.replace(old.id, request.items[0]["id"])
-        return resumes.Restart(old, request, record)
-
-    def _fenced(self, work: Callable[[StoreConnection, bool], None], label: str) -> None:
+    def write_fenced(self, work: Callable[[StoreConnection, bool], None], label: str) -> None:
         """`work` is told whether an earlier try of it may have committed."""
         attempt, database, tries = self._attempt, self._attempt.database, 0
 
@@ -149,3 +161,59 @@ class ChildStarter:
                 yield
             finally:
                 self._attempt.transaction_lock.release()
+
+
+def _read_family(db: StoreConnection, run_id: str) -> Family:
+    line = [db.row(_member(db.dialect), run=run_id)]
+    while line[-1].parent and (parent := db.row(_member(db.dialect), run=line[-1].parent)):
+        line.append(parent)
+    run, keys = line[0], frozenset(row.key for row in line if row.key is not None)
+    handed_down = (start_options.for_child(run), run.tags)
+    return Family(line[-1].id, len(line), keys, run.children or 0, *handed_down)
+
+
+@built_once
+def _member(dialect: Dialect) -> sa.Executable:
+    names = ("id", "parent", "key", "children", "tags", *start_options.CHILD_COLUMNS)
+    return sa.select(*(runs.c[name] for name in names)).where(runs.c.id == text_param("run"))
+
+
+def insert(
+    holder: AttemptId,
+    request: StartRequest,
+    first: int,
+    items: Sequence[str],
+    saved: Sequence[Checkpoint],
+    db: StoreConnection,
+    again: bool,
+) -> None:
+    """Inserts children from the position `first` on, named by the last of the checkpoints."""
+    ids = request.column("id")
+    if again:
+        # Locking the run waits for an earlier commit whose reply was lost.
+        require_held(db, holder)
+        if db.row(_record(db.dialect), run=ids[0]) is not None:
+            return
+    starts.record(db, request)
+    children.add(db, holder[0], saved[-1].name, ids, first, items)
+    # The fence comes last, so that the parent's row is locked only for a moment.
+    for name, kind, value, state, place in saved:
+        if not records.save(db, holder, name, kind, state, value, place):
+            raise FenceFailed
+    db.change(_count_children(db.dialect), run=holder[0], more=len(ids))
+
+
+@built_once
+def _record(dialect: Dialect) -> sa.Executable:
+    return sa.select(child_rows.c.run_id).where(child_rows.c.run_id == text_param("run"))
+
+
+@built_once
+def _count_children(dialect: Dialect) -> sa.Executable:
+    count = sa.func.coalesce(runs.c.children, sa.literal_column("0")) + number_param("more")
+    return sa.update(runs).where(runs.c.id == text_param("run")).values(children=count)
+
+
+def require_held(db: StoreConnection, holder: AttemptId) -> None:
+    if not fence.check(db, holder):
+        raise FenceFailed

@@ -13,22 +13,30 @@ from functools import partial
 from itertools import islice
 from typing import Any, Generic, NamedTuple, TypeVar
 
+import sqlalchemy as sa
+
 from tenure._attempt.attempt import MAP_SOURCE, Attempt, inside
 from tenure._attempt.stops import Stage
-from tenure._db.connection import StoreConnection
-from tenure._features.children import families
+from tenure._db import payloads
+from tenure._db.connection import StoreConnection, built_once, number_param, text_param
+from tenure._db.dialects.base import Dialect
+from tenure._db.schema import children as child_rows
+from tenure._db.schema import results, runs
+from tenure._features.children import children
 from tenure._features.children.calls import Children, renamed_if_unknown
+from tenure._features.children.child_starts import Checkpoint
 from tenure._features.children.endings import MapWait, RoomWait
-from tenure._features.children.families import Checkpoint, MapCounts
 from tenure._features.waits.waiter import IfUncaught, Waiter
 from tenure._features.waits.waits import Wait
 from tenure._model.outcome import AttemptOutcome
+from tenure._model.states import Status
 from tenure._model.values.fingerprints import item_digest, json_digest
 from tenure._model.values.stored_json import compact
 from tenure._model.waits import CHILDREN_LIMIT
 from tenure._runs.reading import reads
+from tenure._runs.rows import Record
 from tenure._runs.starting.starter import JobHandle, Starter
-from tenure._util.text import NAME_LIMIT, cleaned
+from tenure._util.text import NAME_LIMIT, cleaned, digest
 from tenure._util.units import invalid, micros, whole
 from tenure.errors import AlreadyRunning, InvalidArguments, NotFound, QueueFull
 
@@ -46,6 +54,8 @@ _SOURCE_CHANGED = AttemptOutcome(
     "Restore the source and resume, or end this run and start another.",
 )
 _CHECK_EVERY = 500
+_SMALL_RESULT = 4_000
+"""A result up to this size is read together with its page of a map."""
 
 
 class Item(NamedTuple):
@@ -80,13 +90,13 @@ class MapItems:
         mismatch too. While the source keeps its order, no items or digests are held in memory.
         """
         passed_over: dict[str | None, list[int]] = {}
-        children, unmatched = enumerate(digests), started
+        unread, unmatched = enumerate(digests), started
         while unmatched:
             if len(self.positions) % _CHECK_EVERY == 0:
                 self._check()
             if (item := self._next(may_fail=allow_new)) is None:
                 return False
-            while item.digest not in passed_over and (child := next(children, None)):
+            while item.digest not in passed_over and (child := next(unread, None)):
                 passed_over.setdefault(child[1], []).append(child[0])
             if positions := passed_over.get(item.digest):
                 self.positions.append(positions.pop(0))
@@ -141,6 +151,18 @@ class _Progress:
 
     def dump(self) -> str:
         return compact(vars(self))
+
+
+class MapCounts(NamedTuple):
+    """The children of one map."""
+
+    unended: int = 0
+    completed: int = 0
+    unsuccessful: int = 0
+
+    @property
+    def ended(self) -> int:
+        return self.completed + self.unsuccessful
 
 
 class Mapper:
@@ -209,13 +231,13 @@ class Mapper:
         started, load = self._progress.started, self._job.declaration.arguments.load
         for first in range(0, started, _DIGESTS_AT_ONCE):
             positions = range(first, min(first + _DIGESTS_AT_ONCE, started))
-            found = self._waiter.read(families.items, self._attempt.run_id, self._name, positions)
+            found = self._waiter.read(_read_items, self._attempt.run_id, self._name, positions)
             for position in positions:
-                digest, args = found.get(position, (None, None))
+                stored, args = found.get(position, (None, None))
                 if args is not None:
                     with contextlib.suppress(InvalidArguments):
-                        digest = json_digest(load(args))
-                yield digest
+                        stored = json_digest(load(args))
+                yield stored
 
     def _work(self, arguments: Iterable[Mapping[str, Any]]) -> None:
         progress, journal = self._progress, self._waiter.journal
@@ -242,7 +264,7 @@ class Mapper:
             )
         if self._past_tolerance:
             run_id = self._attempt.run_id
-            progress.failed = self._waiter.read(families.first_failed, run_id, self._name)
+            progress.failed = self._waiter.read(_first_failed, run_id, self._name)
         self._attempt.observer.reached(f"before the record of the end of map {self._name!r}")
         journal.save(self._name, "map", "done", progress.dump())
 
@@ -314,7 +336,7 @@ class Mapper:
 
     def _look(self, stage: Stage) -> MapCounts:
         began = time.monotonic()
-        self._counts = self._waiter.read(families.map_counts, self._attempt.run_id, self._name)
+        self._counts = self._waiter.read(_read_counts, self._attempt.run_id, self._name)
         # Counting takes longer as the map grows, and must stay a small share of starting it.
         self._next_look = began + max(0.5, 50 * (time.monotonic() - began))
         self._attempt.require_stages().progress(self._counts.ended, None, stage)
@@ -375,9 +397,99 @@ class MappedRuns(Generic[R]):
 
     def _page(self, first: int) -> list[R]:
         attempt, positions = self._attempt, self._positions[first : first + CHUNK]
-        page = attempt.read(families.page, attempt.run_id, self._name, positions)
+        page = attempt.read(_read_page, attempt.run_id, self._name, positions)
         runs = []
         for record, result in page:
             run = attempt.runtime.make_run(record, result=result)
             runs.append(renamed_if_unknown(attempt, run, self._job.name))
         return runs
+
+
+# Reading a map's children
+
+_NAMED = (child_rows.c.parent == text_param("of"), child_rows.c.name_hash == text_param("hash"))
+
+
+def _read_counts(db: StoreConnection, parent: str, name: str) -> MapCounts:
+    # The unended come first: if there are none, the other two counts are final.
+    groups = (children.UNENDED, (Status.COMPLETED,), children.UNSUCCESSFUL)
+    return MapCounts(*(children.count(db, parent, name, states) for states in groups))
+
+
+def _first_failed(db: StoreConnection, parent: str, name: str) -> str:
+    """The first child of the map that did not complete, other than one that the map cancelled."""
+    query = sa.select(child_rows.c.run_id).where(
+        *_NAMED, child_rows.c.state.in_(children.UNSUCCESSFUL)
+    )
+    by_the_map = sa.and_(child_rows.c.cancel_level > 0, child_rows.c.state == Status.CANCELLED)
+    query = query.order_by(sa.case((by_the_map, 1), else_=0), child_rows.c.position).limit(1)
+    return str(db.value(query, of=parent, hash=digest(name)))
+
+
+def _read_items(
+    db: StoreConnection, parent: str, name: str, positions: range
+) -> dict[int, tuple[str | None, str | None]]:
+    """By position: each child's item's digest or, if format 0002 stored none, its arguments."""
+    rows = db.rows(
+        _items(db.dialect), of=parent, hash=digest(name), low=positions.start, high=positions.stop
+    )
+    return {position: (item, args) for position, item, args in rows}
+
+
+@built_once
+def _items(dialect: Dialect) -> sa.Executable:
+    args = sa.select(runs.c.args).where(runs.c.id == child_rows.c.run_id).scalar_subquery()
+    if_needed = sa.case((child_rows.c.item.is_(None), args))
+    return _at_positions(dialect, child_rows.c.position, child_rows.c.item, if_needed)
+
+
+def _read_page(
+    db: StoreConnection, parent: str, name: str, positions: Sequence[int]
+) -> list[tuple[Record, str | None]]:
+    """The map's children at these positions, each with its result if that is small."""
+    low, high = min(positions), max(positions) + 1
+    query: Any = _page(db.dialect)
+    if high - low > len(positions):
+        query = query.where(child_rows.c.position.in_(list(positions)))
+    rows = {
+        row.position: row
+        for row in db.rows(query, of=parent, hash=digest(name), low=low, high=high)
+    }
+    found = {each.row.id: each for each in reads.many(db, [row.run_id for row in rows.values()])}
+    if len(found) < len(positions):
+        raise NotFound(f"Children of the map {name!r:.200} have been purged.")
+    return [
+        (
+            found[run_id],
+            ("null" if is_none else small) if state == Status.COMPLETED else None,
+        )
+        for run_id, state, small, is_none, _ in (rows[position] for position in positions)
+    ]
+
+
+@built_once
+def _page(dialect: Dialect) -> sa.Executable:
+    of_child = results.c.run_id == child_rows.c.run_id
+    small = sa.select(payloads.if_short(results.c.value, _SMALL_RESULT)).where(of_child)
+    # A result of `None` has no row.
+    is_none = sa.select(results.c.run_id).where(of_child).scalar_subquery().is_(None)
+    return _at_positions(
+        dialect,
+        child_rows.c.run_id,
+        child_rows.c.state,
+        small.scalar_subquery(),
+        is_none,
+        child_rows.c.position,
+    )
+
+
+def _at_positions(dialect: Dialect, *columns: Any) -> sa.Executable:
+    query = sa.select(*columns).where(
+        *_NAMED,
+        child_rows.c.position >= number_param("low"),
+        child_rows.c.position < number_param("high"),
+    )
+    found: sa.Executable = dialect.by_index(
+        query.order_by(child_rows.c.position), child_rows, "tenure_children_position"
+    )
+    return found

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from tenure._attempt.attempt import Attempt
 from tenure._db.connection import StoreConnection, built_once, text_param
 from tenure._db.dialects.base import Dialect
-from tenure._db.schema import children as records
+from tenure._db.schema import children as child_rows
 from tenure._db.schema import records as record_rows
 from tenure._db.schema import runs
 from tenure._features.actions import reruns
-from tenure._features.children import children, families
+from tenure._features.children import children
+from tenure._features.children.child_starts import ChildStarter, require_held
 from tenure._model.attempts import AttemptId
 from tenure._model.start_request import StartRequest
 from tenure._model.states import Status
@@ -22,7 +25,10 @@ from tenure._runs.parts import PURGED, Resumes
 from tenure._runs.reading import reads
 from tenure._runs.records import ENDED_THE_RUN, undone
 from tenure._runs.rows import RunRow
+from tenure._runs.starting import requests
 from tenure._util.logs import log
+
+_RESUME_CHUNK = 500
 
 
 def inherit(db: StoreConnection, resumes: Resumes) -> None:
@@ -39,24 +45,24 @@ def _hand_over_children(db: StoreConnection, old: RunRow, new: str) -> None:
     """
     names = sa.select(record_rows.c.name_hash).where(record_rows.c.run_id == old.id, ENDED_THE_RUN)
     fatal = [name_hash for (name_hash,) in db.rows(names)]
-    of_old, state = records.c.parent == old.id, records.c.state
-    again: list[sa.ColumnElement[bool]] = [records.c.name_hash.in_(fatal)]
-    again.append((state == Status.CANCELLED) & (records.c.cancel_level >= children.BY_END))
+    of_old, state = child_rows.c.parent == old.id, child_rows.c.state
+    again: list[sa.ColumnElement[bool]] = [child_rows.c.name_hash.in_(fatal)]
+    again.append((state == Status.CANCELLED) & (child_rows.c.cancel_level >= children.BY_END))
     if old.deadline_at is not None:
         # A child with its parent's deadline runs out of time before the parent can cancel it.
         # The parent's own reason may be another, if an ancestor's cancel reached it first.
         deadline = sa.select(runs.c.deadline_at).where(
-            runs.c.id == records.c.run_id, runs.c.reason == "deadline"
+            runs.c.id == child_rows.c.run_id, runs.c.reason == "deadline"
         )
         again.append((state == Status.TIMED_OUT) & (deadline.scalar_subquery() == old.deadline_at))
-    marking = sa.update(records).where(of_old, state.in_(children.UNSUCCESSFUL), sa.or_(*again))
+    marking = sa.update(child_rows).where(of_old, state.in_(children.UNSUCCESSFUL), sa.or_(*again))
     db.change(marking.values(state=children.RESUME, cancel_level=0))
-    own_state = sa.select(state).where(records.c.run_id == runs.c.id).scalar_subquery()
+    own_state = sa.select(state).where(child_rows.c.run_id == runs.c.id).scalar_subquery()
     root = db.value(sa.select(runs.c.root).where(runs.c.id == new)) or new
     kept = sa.update(runs).where(runs.c.parent == old.id, own_state != children.RESUME)
     db.change(kept.values(parent=new, root=root))
     _set_root_below_children(db, new, root)
-    db.change(sa.update(records).where(of_old).values(parent=new))
+    db.change(sa.update(child_rows).where(of_old).values(parent=new))
     db.change(sa.update(runs).where(runs.c.id == new).values(children=old.children))
 
 
@@ -88,16 +94,38 @@ class Restart(NamedTuple):
     """The parent's record as it must be from now on."""
 
 
-def unstarted(db: StoreConnection, parent: str, most: int) -> list[Unstarted]:
+def restart_unfinished(attempt: Attempt, starter: ChildStarter) -> None:
+    """Starts again those children that a resumed rerun has taken over unfinished."""
+    while found := attempt.read(_unstarted, attempt.run_id, _RESUME_CHUNK):
+        attempt.check()
+        planned = [_plan(attempt, starter, old) for old in found]
+        work = functools.partial(_restart, attempt.id, planned)
+        starter.write_fenced(work, "the restart of resumed children")
+
+
+def _plan(attempt: Attempt, starter: ChildStarter, old: Unstarted) -> Restart:
+    if old.args is None or old.row is None:
+        return Restart(old)
+    registry = attempt.runtime.registry
+    request = requests.for_rerun(registry, old.row, old.args, old.meta, resume=not old.undone)
+    request.shared |= {"parent": attempt.run_id, "root": starter.require_room(0).root}
+    if request.column("key"):
+        # The job cannot catch a refusal here, so the child waits for a busy key.
+        request.if_running = request.shared["if_running"] = "queue"
+    record = old.record and old.record.replace(old.id, request.items[0]["id"])
+    return Restart(old, request, record)
+
+
+def _unstarted(db: StoreConnection, parent: str, most: int) -> list[Unstarted]:
     record = sa.select(record_rows.c.value).where(
-        record_rows.c.run_id == records.c.parent,
-        record_rows.c.name_hash == records.c.name_hash,
+        record_rows.c.run_id == child_rows.c.parent,
+        record_rows.c.name_hash == child_rows.c.name_hash,
         record_rows.c.kind == "child",
     )
-    query = sa.select(records.c.run_id, records.c.name_hash, record.scalar_subquery())
-    query = query.where(records.c.parent == parent, records.c.state == children.RESUME)
-    query = query.order_by(records.c.name_hash, records.c.position).limit(most)
-    if not (found := db.rows(db.dialect.by_index(query, records, children.BY_STATE))):
+    query = sa.select(child_rows.c.run_id, child_rows.c.name_hash, record.scalar_subquery())
+    query = query.where(child_rows.c.parent == parent, child_rows.c.state == children.RESUME)
+    query = query.order_by(child_rows.c.name_hash, child_rows.c.position).limit(most)
+    if not (found := db.rows(db.dialect.by_index(query, child_rows, children.BY_STATE))):
         return []
     ids = [row.run_id for row in found]
     rows = {run.id: run for run in run_rows.read_many(db, ids)}
@@ -111,12 +139,12 @@ def unstarted(db: StoreConnection, parent: str, most: int) -> list[Unstarted]:
     ]
 
 
-def restart(
+def _restart(
     holder: AttemptId, planned: Sequence[Restart], db: StoreConnection, again: bool
 ) -> None:
     """Each new run takes the old one's place. A child without a request keeps its outcome."""
     parent = holder[0]
-    families.require_held(db, holder)
+    require_held(db, holder)
     if again and not children.unended_among(db, [planned[0].old.id]):
         return
     locked = {run.id: run for run in run_rows.lock_many(db, [each.old.id for each in planned])}
@@ -171,7 +199,7 @@ def _adopt(db: StoreConnection, parent: str, old: Unstarted, rerun: RunRow) -> N
         _set_root_below_children(db, parent, root)
     again = rerun.status in children.UNSUCCESSFUL
     state = children.RESUME if again else children.LIVE
-    replacing = sa.update(records).where(records.c.run_id == old.id)
+    replacing = sa.update(child_rows).where(child_rows.c.run_id == old.id)
     db.change(replacing.values(run_id=rerun.id, state=state, joined=None))
     children.catch_up(db, [parent], [rerun.id])
     if old.record is not None:

@@ -9,14 +9,13 @@ from typing import Any
 import sqlalchemy as sa
 
 from tenure._db.connection import StoreConnection
-from tenure._db.schema import children as records
+from tenure._db.schema import children as child_rows
 from tenure._db.schema import runs
 from tenure._features.children import children
 from tenure._features.waits import waits
 from tenure._features.waits.waits import Wait
 from tenure._model.states import ACTIVE, Status
-from tenure._runs import records as run_records
-from tenure._runs import rows
+from tenure._runs import records, rows
 from tenure._runs.reading import reads
 from tenure._runs.rows import RunRow
 from tenure._runs.runtime import runtime_of
@@ -39,11 +38,11 @@ def active(db: StoreConnection, root: str) -> list[RunRow]:
 
 def counts(db: StoreConnection, parent: str) -> dict[Status, int]:
     """The run's children by status. Only those that have not ended are looked up."""
-    of_parent, unended = records.c.parent == parent, records.c.state.in_(children.UNENDED)
-    ended = sa.select(records.c.state.label("status")).where(of_parent, ~unended)
-    status = sa.select(runs.c.status).where(runs.c.id == records.c.run_id).scalar_subquery()
+    of_parent, unended = child_rows.c.parent == parent, child_rows.c.state.in_(children.UNENDED)
+    ended = sa.select(child_rows.c.state.label("status")).where(of_parent, ~unended)
+    status = sa.select(runs.c.status).where(runs.c.id == child_rows.c.run_id).scalar_subquery()
     live = sa.select(status.label("status")).where(
-        of_parent, records.c.state.in_((children.LIVE, children.REVIEW))
+        of_parent, child_rows.c.state.in_((children.LIVE, children.REVIEW))
     )
     every = sa.union_all(ended, live).subquery()
     found = Counter(dict(map(tuple, db.rows(sa.select(every, sa.func.count()).group_by(*every.c)))))
@@ -52,7 +51,7 @@ def counts(db: StoreConnection, parent: str) -> dict[Status, int]:
 
 def is_map(db: StoreConnection, parent: str, name: str) -> bool:
     """Whether the run has a map of this name."""
-    record = run_records.find(db, parent, name)
+    record = records.find(db, parent, name)
     return record is not None and record.kind == "map"
 
 
@@ -60,10 +59,10 @@ def notable(db: StoreConnection, parent: str, most: int) -> list[RunRow]:
     """Up to `most` children, oldest first. If there are more, trouble is chosen before success."""
     ids: list[str] = []
     for state in _BY_INTEREST:
-        query = sa.select(records.c.run_id).where(
-            records.c.parent == parent, records.c.state == state
+        query = sa.select(child_rows.c.run_id).where(
+            child_rows.c.parent == parent, child_rows.c.state == state
         )
-        query = query.order_by(records.c.name_hash, records.c.position).limit(most - len(ids))
+        query = query.order_by(child_rows.c.name_hash, child_rows.c.position).limit(most - len(ids))
         ids += [run_id for (run_id,) in db.rows(query)] if len(ids) < most else []
     return sorted(rows.read_many(db, ids), key=lambda run: run.id)
 

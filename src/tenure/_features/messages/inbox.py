@@ -7,7 +7,7 @@ rows would wait for that transaction.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -18,6 +18,8 @@ from tenure._db.connection import StoreConnection, built_once, number_param, tex
 from tenure._db.database import Database, split_on_error
 from tenure._db.dialects.base import Dialect
 from tenure._db.schema import messages, runs
+from tenure._features.monitoring.diagnoses import Diagnosis, Fleet
+from tenure._features.monitoring.wording import counted
 from tenure._features.waits.waits import Wait
 from tenure._model.attempts import AttemptId, Claim
 from tenure._runs import fence, rows
@@ -220,3 +222,21 @@ def give_to_reruns(db: StoreConnection, reruns: Resumes) -> None:
 def inherit(db: StoreConnection, resumes: Resumes) -> None:
     """A resumed rerun has asked for messages if the run whose records it replays had."""
     rows.change_each(db, {new: {"receives": 1} for old, new in resumes if old.receives})
+
+
+def diagnose_unread(db: StoreConnection, fleet: Fleet, most: int) -> Iterator[Diagnosis]:
+    """For `doctor`: the ended runs with messages that nobody will receive."""
+    each = runs.c.id, runs.c.job, runs.c.status
+    query = sa.select(*each, sa.func.count().label("unread")).group_by(*each)
+    query = query.join_from(messages, runs, runs.c.id == messages.c.run_id)
+    # Not by the status, whose index would have the database read every ended run.
+    query = query.where(runs.c.finished_at.is_not(None), ~LEFT_OVER)
+    # Without this, SQLite reads every run in the order of the ids.
+    query = query.where(runs.c.id.in_(sa.select(messages.c.run_id).correlate(None)))
+    for run in db.rows(query.order_by(runs.c.id).limit(most)):
+        left = counted(run.unread, "unread message")
+        yield Diagnosis(
+            f"Run {run.id} of {run.job} is {run.status}, and has {left}.",
+            f"tenure rerun {run.id}  # the new run takes them; else they expire with the result",
+            run_id=run.id,
+        )

@@ -18,7 +18,7 @@ from tenure._api import run_reads
 from tenure._api.run import Run
 from tenure._api.run_json import format_before, parse_time
 from tenure._api.selection import bulk_of
-from tenure._features.actions.obstacles import REASONS
+from tenure._features.actions.bulk_actions import REASONS
 from tenure._features.monitoring import overview
 from tenure._model.ids import ID_PATTERN
 from tenure._model.states import FINAL, Status
