@@ -179,7 +179,7 @@ class BaseContext(batches.AttemptHandle):
     def _map(self, name: str, job: Job[..., Any], arguments: Any, tolerate: int | None) -> Any:
         from tenure._features.children.maps import Mapper
 
-        return Mapper(self._children.waiter, self._children, name, job, tolerate).run(arguments)
+        return Mapper(self._children, name, job, tolerate).run(arguments)
 
     def _join(self, runs: Sequence[Run[T]]) -> list[Run[T]]:
         ids = [run.id for run in checked_runs(runs)]

@@ -31,9 +31,8 @@ from tenure._runs.runtime import Runtime
 from tenure._util.logs import log, warn_sparingly
 from tenure._util.units import SECOND
 
-HAS_ON_FINISH = runs.c.hooks.bitwise_and(sa.literal_column(str(ON_FINISH))) != sa.literal_column(
-    "0"
-)
+_ON_FINISH_BIT = sa.literal_column(str(ON_FINISH))
+HAS_ON_FINISH = runs.c.hooks.bitwise_and(_ON_FINISH_BIT) != sa.literal_column("0")
 
 # The columns that a hook's `Run` does not show. Copying them would only make each write larger.
 _NOT_SHOWN = """
@@ -119,7 +118,7 @@ def _record(run: RunRow, called: Mapping[str, list[str]] | None) -> dict[str, An
     return record | {"called": called[run.id]} if called and run.id in called else record
 
 
-def drop_pending(db: StoreConnection, hook: int, job: str) -> None:
+def _drop_pending(db: StoreConnection, hook: int, job: str) -> None:
     """Deletes the queued runs of a hook that no longer exists, unless they have begun."""
     unbegun = (runs.c.status == Status.PENDING, runs.c.attempt == 0)
     db.change(sa.delete(runs).where(runs.c.job == hook_job(hook, job), *unbegun))
@@ -195,9 +194,6 @@ def _call_each(ctx: Any, owed: list[tuple[str, Hook]], run: Any) -> None:
 # Before a run's result is purged
 
 
-_QUEUED_AGAIN_AFTER = 86400 * SECOND
-
-
 def owed_on_purge(runtime: Runtime, expired: Sequence[RunRow]) -> list[RunRow]:
     """The runs for which `on_purge` must be called, even if the hook was added after their end."""
     hooked = _jobs_with_the_hook(runtime)
@@ -229,7 +225,7 @@ def _unless_hook_was_deleted(runtime: Runtime, due: Sequence[RunRow]) -> list[Ru
     deleted = {job for job in in_doubt & known if hook_job(ON_PURGE, job) not in known}
     for job in deleted:
         warn_sparingly("Job %s no longer has an on_purge hook. Purging its runs without one.", job)
-        runtime.database.write(drop_pending, ON_PURGE, job)
+        runtime.database.write(_drop_pending, ON_PURGE, job)
     return [run for run in due if run.job not in deleted]
 
 
@@ -256,4 +252,4 @@ def _queue_on_purge(
 ) -> None:
     now = db.now()
     queue(db, ON_PURGE, due, now, called)
-    purging.postpone(db, [run.id for run in due], now + _QUEUED_AGAIN_AFTER)
+    purging.postpone(db, [run.id for run in due], now + _DAY)

@@ -20,6 +20,7 @@ from tenure._attempt.journal.journal import Journal
 from tenure._attempt.journal.steps import Outside, Steps
 from tenure._attempt.outcomes import backoff_delay, trace_of
 from tenure._db.connection import StoreConnection
+from tenure._features.waits.waiter import enclosing
 from tenure._model.outcome import IN_DOUBT, UNDONE, AttemptOutcome
 from tenure._model.replay import STRIDE, UNDO_PREFIX, Kind, Place, Record, State
 from tenure._model.values import codec, stored_errors, stored_json
@@ -103,8 +104,7 @@ class Undos(Extension):
                 f'The undo of {name!r:.200} needs on_interrupt="resume": to call it, Tenure '
                 "replays the job from its first line."
             )
-        within = "a batch loop" if self._journal.in_batch else inside.get()
-        if within := within or ("a deferred function" if attempt.cleaning else None):
+        if within := "a batch loop" if self._journal.in_batch else enclosing(attempt):
             raise Misuse(
                 f"{name!r:.200} cannot have an undo inside {within}, which a replay does not pass "
                 "through again. Move it before or after, or into a child."

@@ -88,9 +88,9 @@ class ChildOutcome(NamedTuple):
 class Children(Extension):
     def __init__(self, attempt: Attempt) -> None:
         super().__init__(attempt)
-        waiter = self.waiter = Waiter(attempt, Journal.of(attempt))
-        self._journal = waiter.journal
-        self.starter = ChildStarter(waiter.attempt)
+        self._journal = Journal.of(attempt)
+        self.waiter = Waiter(attempt)
+        self.starter = ChildStarter(attempt)
         self._names: dict[str, str] = {}
         """The names of the children that `start` has returned, by id."""
         self._earlier: list[str] | None = None
@@ -222,7 +222,7 @@ class Children(Extension):
         run_id = error.run_id if isinstance(error, NoResult) else None
         if run_id is None:
             return None
-        found = self.waiter.read(_checkpoint_of, self._attempt.run_id, run_id)
+        found = self._attempt.read(_record_of, self._attempt.run_id, run_id)
         # A retry does no more work on a `fatal` map, so one that is not done stays as it is.
         if found and (found.kind == "child" or found.state == "done"):
             return IfUncaught(found.name, found.kind, "fatal", found.value)
@@ -235,7 +235,7 @@ class Children(Extension):
 
     def refusal(self, holder: str | None, message: str) -> AlreadyRunning:
         """The error that an earlier attempt caught."""
-        found = self._read([holder]) if holder else {}
+        found = read_runs(self._attempt, [holder]) if holder else {}
         return AlreadyRunning(message, found.get(holder or ""))
 
     def _wait(self, name: str, job: Starter, child: _Child, *, new: bool) -> _Child | Exception:
@@ -250,7 +250,7 @@ class Children(Extension):
         def look() -> Wait | None:
             nonlocal found, new
             if not new:
-                found = self.waiter.read(_read_outcome, run_id)
+                found = self._attempt.read(_read_outcome, run_id)
             new = False
             ended = found is not None and found.status in FINAL
             return None if ended else ChildrenWait(name, children=[run_id])
@@ -261,7 +261,9 @@ class Children(Extension):
         self._last_took = math.inf if took is None else took
         if status != Status.COMPLETED:
             self._mark_joined([run_id])
-            error = self.failure(f"Its child {name!r:.200}", self._read([run_id])[run_id])
+            error = self.failure(
+                f"Its child {name!r:.200}", read_runs(self._attempt, [run_id])[run_id]
+            )
             return self.waiter.blamed(error, IfUncaught(name, "child", "fatal", child.dump()))
         child = child._replace(result=text)
         if len(text) <= _INLINE_RESULT:
@@ -286,7 +288,7 @@ class Children(Extension):
         give_up = attempt.now() + 3 * expected
         attempt.pause(expected / 2)
         while True:
-            found = self.waiter.read(_read_outcome, run_id)
+            found = self._attempt.read(_read_outcome, run_id)
             if found.status in FINAL or attempt.now() >= give_up:
                 return found
             attempt.pause(expected / 8)
@@ -307,7 +309,7 @@ class Children(Extension):
 
         def look() -> Wait | None:
             left = [run_id for run_id in dict.fromkeys(ids) if run_id not in ended]
-            found = self._read(left)
+            found = read_runs(self._attempt, left)
             for run_id in left:
                 if run_id not in found:
                     raise reads.no_such_run(run_id)
@@ -329,7 +331,7 @@ class Children(Extension):
         unknown = [id for id in ids if not self._journal.holds(self._names.get(id, ""))]
         if not unknown:
             return
-        sealed = self.waiter.read(_read_sealed, self._attempt.run_id, unknown)
+        sealed = self._attempt.read(_read_sealed, self._attempt.run_id, unknown)
         for run_id in unknown:
             if run_id not in sealed:
                 raise Misuse(f"Run {run_id} is not a child of this run, so it cannot be joined.")
@@ -350,21 +352,22 @@ class Children(Extension):
                 filter(None, (_Child.load(value, "open").run for value in values))
             )
         after = bisect.bisect_right(self._earlier, run_id)
-        found, now = self._read([run_id, *self._earlier[after : after + _PAGE]]), time.monotonic()
+        found = read_runs(self._attempt, [run_id, *self._earlier[after : after + _PAGE]])
+        now = time.monotonic()
         if run_id not in found:
             raise reads.no_such_run(run_id)
         run = found.pop(run_id)
         self._ahead = {id: (other, now) for id, other in found.items()}
         return run
 
-    def _read(self, ids: list[str]) -> dict[str, Run]:
-        runtime = self._attempt.runtime
-        pages = (ids[first : first + 2 * _PAGE] for first in range(0, len(ids), 2 * _PAGE))
-        return {
-            record.row.id: runtime.make_run(record)
-            for page in pages
-            for record in self.waiter.read(reads.many, page)
-        }
+
+def read_runs(attempt: Attempt, ids: list[str]) -> dict[str, Run]:
+    """By id. A run that has been purged is left out."""
+    return {
+        record.row.id: attempt.runtime.make_run(record)
+        for first in range(0, len(ids), 2 * _PAGE)
+        for record in attempt.read(reads.many, ids[first : first + 2 * _PAGE])
+    }
 
 
 def _watched(ids: list[str]) -> list[str]:
@@ -411,16 +414,15 @@ def _write_kept_note(db: StoreConnection, holder: AttemptId, note: str) -> bool:
     return bool(held)
 
 
-def _checkpoint_of(db: StoreConnection, parent: str, child: str) -> Checkpoint | None:
-    """The parent's checkpoint that started this run, if it is a child of that parent."""
-    query = sa.select(*(record_rows.c[name] for name in ("name", "kind", "value", "state"))).where(
+def _record_of(db: StoreConnection, parent: str, child: str) -> Any:
+    """The parent's record that started this run, or `None` if it is not that parent's child."""
+    query = sa.select(*record_rows.c["name", "kind", "value", "state"]).where(
         child_rows.c.run_id == child,
         child_rows.c.parent == parent,
         record_rows.c.run_id == parent,
         record_rows.c.name_hash == child_rows.c.name_hash,
     )
-    row = db.row(query)
-    return None if row is None else Checkpoint(*row)
+    return db.row(query)
 
 
 def _read_outcome(db: StoreConnection, child: str) -> ChildOutcome:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -145,22 +145,16 @@ class ChildStarter:
                     with contextlib.suppress(Duplicate):  # The next try sees who took the key.
                         return database.write(work, tries > 1)
 
-        with self._turn():
-            attempt.observer.reached(f"before {label}")
+        with attempt.in_order():
+            attempt.lock_transactions()
             try:
+                attempt.observer.reached(f"before {label}")
                 attempt.persist(write)
             except FenceFailed:
                 raise attempt.abort(LOST) from None
-        attempt.observer.reached(f"after {label}")
-
-    @contextlib.contextmanager
-    def _turn(self) -> Iterator[None]:
-        with self._attempt.in_order():
-            self._attempt.lock_transactions()
-            try:
-                yield
             finally:
-                self._attempt.transaction_lock.release()
+                attempt.transaction_lock.release()
+        attempt.observer.reached(f"after {label}")
 
 
 def _read_family(db: StoreConnection, run_id: str) -> Family:

@@ -39,9 +39,13 @@ BY_MAP, BY_END, BY_FORCE = 1, 2, 3
 """Values of `cancel_level`: why the child was asked to cancel. A higher level asks it again."""
 
 
-def literals(words: Collection[str]) -> list[Any]:
-    """Words as SQL literals, since a planner cannot match a partial index to a parameter."""
-    return [sa.literal_column(f"'{word}'") for word in words]
+def _literal(word: str) -> Any:
+    """A word as an SQL literal, since a planner cannot match a partial index to a parameter."""
+    return sa.literal_column(f"'{word}'")
+
+
+def _literals(words: Collection[str]) -> list[Any]:
+    return [_literal(word) for word in words]
 
 
 _OF_PARENT = children.c.parent == text_param("of")
@@ -52,10 +56,10 @@ _LOOK_AGAIN = 60 * SECOND
 BY_STATE = "tenure_children_state"
 
 _TRUE_STATE = sa.case(
-    (runs.c.status.in_(literals(FINAL)), runs.c.status),
-    (runs.c.status.in_(literals([Status.NEEDS_REVIEW])), literals([REVIEW])[0]),
-    (runs.c.reason.in_(literals([CHILD_NEEDS_REVIEW])), literals([REVIEW])[0]),
-    else_=literals([LIVE])[0],
+    (runs.c.status.in_(_literals(FINAL)), runs.c.status),
+    (runs.c.status.in_(_literals([Status.NEEDS_REVIEW])), _literal(REVIEW)),
+    (runs.c.reason.in_(_literals([CHILD_NEEDS_REVIEW])), _literal(REVIEW)),
+    else_=_literal(LIVE),
 )
 """What a child's state should be, from its own row."""
 
@@ -105,15 +109,11 @@ def change(db: StoreConnection, ids: Sequence[str], **columns: Any) -> None:
         db.change(_change(db.dialect), ids=db.dialect.pack(ids), **columns)
 
 
-def remove(db: StoreConnection, ids: Sequence[str]) -> None:
-    bulk.delete(db, children, ids)
-
-
 def obstacle_to_restart(db: StoreConnection, parent: str) -> str | None:
     # The child's own row is asked, since the parent may not have been revisited since its end.
     status = sa.select(runs.c.status).where(runs.c.id == children.c.run_id).scalar_subquery()
     query = sa.select(children.c.run_id).where(
-        _OF_PARENT, children.c.state.in_(literals(UNENDED)), status.not_in(literals(FINAL))
+        _OF_PARENT, children.c.state.in_(_literals(UNENDED)), status.not_in(_literals(FINAL))
     )
     live = db.value(query.limit(1), of=parent)
     return (
@@ -226,7 +226,7 @@ def in_review_below(db: StoreConnection, parent: str) -> str | None:
 def _states(dialect: Dialect) -> sa.Executable:
     found = sa.select(_TRUE_STATE).where(runs.c.id == children.c.run_id).scalar_subquery()
     # A child whose row is gone counts as failed.
-    true_state = sa.func.coalesce(found, *literals([Status.FAILED]))
+    true_state = sa.func.coalesce(found, _literal(Status.FAILED))
     query = sa.select(children, true_state.label("true_state"))
     return query.where(dialect.among(children.c.run_id, "ids"))
 
@@ -244,7 +244,7 @@ def _unended_among(dialect: Dialect) -> sa.Executable:
 
 def _in_state(dialect: Dialect, state: str, columns: Any, where: Any, order: Any) -> sa.Subquery:
     """Up to `:most` of the parent's children. Asked for several states, a planner reads all."""
-    query = sa.select(*columns).where(_OF_PARENT, children.c.state == literals([state])[0], *where)
+    query = sa.select(*columns).where(_OF_PARENT, children.c.state == _literal(state), *where)
     # The order is that of the index, which a planner without statistics would pass over.
     query = query.order_by(order(children.c.name_hash), order(children.c.position)).limit(_MOST)
     found: sa.Subquery = dialect.by_index(query, children, BY_STATE).subquery()
@@ -276,10 +276,10 @@ def _unjoined(dialect: Dialect) -> sa.Executable:
     )
     query = sa.select(children.c.parent, sa.func.count(), sa.func.min(children.c.run_id)).where(
         dialect.among(children.c.parent, "ids"),
-        children.c.state.in_(literals(UNSUCCESSFUL)),
+        children.c.state.in_(_literals(UNSUCCESSFUL)),
         children.c.position == sa.literal_column("0"),
         children.c.joined.is_(None),
-        kind.scalar_subquery() == sa.literal_column("'child'"),
+        kind.scalar_subquery() == _literal("child"),
     )
     return query.group_by(children.c.parent)
 

@@ -208,17 +208,12 @@ def _with_children(db: StoreConnection, waiting: list[WaitingRun]) -> list[Waiti
     """Fills in what is known of the children of each run that is not about to be woken."""
     parents = [each.run.id for each in waiting if each.run.children and not each.satisfied]
     states = children.unended_states(db, parents)
-    return [
-        each._replace(
-            live_children=True,
-            in_review=children.in_review_below(db, each.run.id)
-            if children.REVIEW in found
-            else None,
-        )
-        if (found := states.get(each.run.id))
-        else each
-        for each in waiting
-    ]
+    filled = []
+    for each in waiting:
+        found = states.get(each.run.id, [])
+        in_review = children.in_review_below(db, each.run.id) if children.REVIEW in found else None
+        filled.append(each._replace(live_children=bool(found), in_review=in_review))
+    return filled
 
 
 def _has_stopped(run: RunRow) -> bool:

@@ -26,7 +26,7 @@ from tenure._features.children import children
 from tenure._features.children.calls import Children, renamed_if_unknown
 from tenure._features.children.child_starts import Checkpoint
 from tenure._features.children.endings import MapWait, RoomWait
-from tenure._features.waits.waiter import IfUncaught, Waiter
+from tenure._features.waits.waiter import IfUncaught
 from tenure._features.waits.waits import Wait
 from tenure._model.outcome import AttemptOutcome
 from tenure._model.states import Status
@@ -168,19 +168,12 @@ class MapCounts(NamedTuple):
 class Mapper:
     """One call of `ctx.map`."""
 
-    def __init__(
-        self,
-        waiter: Waiter,
-        children: Children,
-        name: str,
-        job: JobHandle,
-        tolerate: int | None,
-    ) -> None:
-        self._waiter = waiter
-        self._attempt = waiter.attempt
-        self._children = children
+    def __init__(self, parent: Children, name: str, job: JobHandle, tolerate: int | None) -> None:
+        self._children = parent
+        self._waiter = parent.waiter
+        self._attempt = parent.waiter.attempt
         self._name = name
-        self._job = children.starter.require_job(job)
+        self._job = parent.starter.require_job(job)
         self._tolerate = None if tolerate is None else whole(tolerate, "tolerate", 0, 2**31 - 2)
         self._progress = _Progress(self._job.name)
         self._counts = MapCounts()
@@ -231,7 +224,7 @@ class Mapper:
         started, load = self._progress.started, self._job.declaration.arguments.load
         for first in range(0, started, _DIGESTS_AT_ONCE):
             positions = range(first, min(first + _DIGESTS_AT_ONCE, started))
-            found = self._waiter.read(_read_items, self._attempt.run_id, self._name, positions)
+            found = self._attempt.read(_read_items, self._attempt.run_id, self._name, positions)
             for position in positions:
                 stored, args = found.get(position, (None, None))
                 if args is not None:
@@ -264,7 +257,7 @@ class Mapper:
             )
         if self._past_tolerance:
             run_id = self._attempt.run_id
-            progress.failed = self._waiter.read(_first_failed, run_id, self._name)
+            progress.failed = self._attempt.read(_first_failed, run_id, self._name)
         self._attempt.observer.reached(f"before the record of the end of map {self._name!r}")
         journal.save(self._name, "map", "done", progress.dump())
 
@@ -311,7 +304,9 @@ class Mapper:
         job = self._job.declaration
         if job.max_pending is None:
             return CHUNK
-        backlog = self._waiter.read(reads.backlog, job.names, job.max_pending, self._attempt.run_id)
+        backlog = self._attempt.read(
+            reads.backlog, job.names, job.max_pending, self._attempt.run_id
+        )
         return max(1, min(CHUNK, job.max_pending - backlog))
 
     def _try_to_start(self, commit: Callable[[], None], stage: Stage) -> Wait | None:
@@ -329,14 +324,14 @@ class Mapper:
         pause = min(2 ** min(progress.stalls, _LONGEST_STALL), _LONGEST_STALL)
         progress.stalls += 1
         self._waiter.journal.save(self._name, "map", "open", progress.dump())
-        until = self._waiter.read(StoreConnection.now) + micros(pause)
+        until = self._waiter.now() + micros(pause)
         return (
             MapWait(self._name, until, self._tolerate) if unended else RoomWait(self._name, until)
         )
 
     def _look(self, stage: Stage) -> MapCounts:
         began = time.monotonic()
-        self._counts = self._waiter.read(_read_counts, self._attempt.run_id, self._name)
+        self._counts = self._attempt.read(_read_counts, self._attempt.run_id, self._name)
         # Counting takes longer as the map grows, and must stay a small share of starting it.
         self._next_look = began + max(0.5, 50 * (time.monotonic() - began))
         self._attempt.require_stages().progress(self._counts.ended, None, stage)
@@ -350,16 +345,12 @@ class Mapper:
         progress, name = self._progress, self._name
         if progress.refusal is not None:
             error: Exception = self._children.refusal(*progress.refusal)
-            return self._children.waiter.blamed(
-                error, IfUncaught(name, "map", "open", progress.dump())
-            )
+            return self._waiter.blamed(error, IfUncaught(name, "map", "open", progress.dump()))
         if progress.failed is None:
             return None
         run = self._children.present(progress.failed)
         error = self._children.failure(f"A child of its map {name!r:.200}", run)
-        return self._children.waiter.blamed(
-            error, IfUncaught(name, "map", "fatal", progress.dump())
-        )
+        return self._waiter.blamed(error, IfUncaught(name, "map", "fatal", progress.dump()))
 
 
 @contextlib.contextmanager
@@ -398,11 +389,8 @@ class MappedRuns(Generic[R]):
     def _page(self, first: int) -> list[R]:
         attempt, positions = self._attempt, self._positions[first : first + CHUNK]
         page = attempt.read(_read_page, attempt.run_id, self._name, positions)
-        runs = []
-        for record, result in page:
-            run = attempt.runtime.make_run(record, result=result)
-            runs.append(renamed_if_unknown(attempt, run, self._job.name))
-        return runs
+        found = (attempt.runtime.make_run(record, result=result) for record, result in page)
+        return [renamed_if_unknown(attempt, run, self._job.name) for run in found]
 
 
 # Reading a map's children
@@ -459,10 +447,7 @@ def _read_page(
     if len(found) < len(positions):
         raise NotFound(f"Children of the map {name!r:.200} have been purged.")
     return [
-        (
-            found[run_id],
-            ("null" if is_none else small) if state == Status.COMPLETED else None,
-        )
+        (found[run_id], ("null" if is_none else small) if state == Status.COMPLETED else None)
         for run_id, state, small, is_none, _ in (rows[position] for position in positions)
     ]
 
@@ -473,14 +458,8 @@ def _page(dialect: Dialect) -> sa.Executable:
     small = sa.select(payloads.if_short(results.c.value, _SMALL_RESULT)).where(of_child)
     # A result of `None` has no row.
     is_none = sa.select(results.c.run_id).where(of_child).scalar_subquery().is_(None)
-    return _at_positions(
-        dialect,
-        child_rows.c.run_id,
-        child_rows.c.state,
-        small.scalar_subquery(),
-        is_none,
-        child_rows.c.position,
-    )
+    columns = child_rows.c.run_id, child_rows.c.state, small.scalar_subquery(), is_none
+    return _at_positions(dialect, *columns, child_rows.c.position)
 
 
 def _at_positions(dialect: Dialect, *columns: Any) -> sa.Executable:

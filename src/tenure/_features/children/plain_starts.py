@@ -17,8 +17,8 @@ from typing import Any
 
 from tenure._attempt.attempt import MAP_SOURCE, Attempt, Extension, inside
 from tenure._attempt.journal.journal import Journal
+from tenure._features.children.calls import read_runs
 from tenure._model.values.stored_json import compact
-from tenure._runs.reading import reads
 from tenure._runs.starting.requests import Call, checked_call
 from tenure._runs.starting.starter import Starter
 from tenure._util.text import digest
@@ -26,7 +26,6 @@ from tenure.errors import AlreadyRunning, InvalidTransition, QueueFull
 
 _IDENTIFYING = ("key", "owner", "queue", "request_id", "tags")
 """The options that tell two starts apart. Others, such as times, often differ on each replay."""
-_PAGE = 1_000
 
 Start = Callable[[list[Call]], list[Any]]
 Purged = Callable[[str], Any]
@@ -75,9 +74,9 @@ class PlainStarts(Extension):
         self, targets: Sequence[str], values: str, send: Callable[[], Any], purged: Purged
     ) -> Any:
         """The same for a message. `targets` are a run's id, or the names of a job."""
-        return (
-            self._once(targets, values, lambda: [send()], purged)[0] if self._applies() else send()
-        )
+        if not self._applies():
+            return send()
+        return self._once(targets, values, lambda: [send()], purged)[0]
 
     def _once(
         self, names: Sequence[str], values: str, call: Callable[[], list[Any]], purged: Purged
@@ -143,14 +142,10 @@ class PlainStarts(Extension):
             raise QueueFull(answer["full"])
         if "ended" in answer:
             raise InvalidTransition(answer["ended"])
-        runtime, ids, found = self._attempt.runtime, answer["runs"], {}
-        for first in range(0, len(ids), _PAGE):
-            page = ids[first : first + _PAGE]
-            for record in self._attempt.read(reads.many, page):
-                found[record.row.id] = runtime.make_run(record)
+        found = read_runs(self._attempt, answer["runs"])
         if "busy" in answer:
             raise AlreadyRunning(answer["busy"], next(iter(found.values()), None))
-        return [found.get(id) or purged(id) for id in ids]
+        return [found.get(id) or purged(id) for id in answer["runs"]]
 
 
 def _name(key: str, occurrence: int) -> str:

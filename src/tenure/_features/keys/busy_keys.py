@@ -102,11 +102,8 @@ def _merge(
         latest[item["key_hash"]] = merged[item["id"]] = item
         answers.append(item["id"])
     new = [item for run_id, item in merged.items() if run_id in request.signatures]
-    return (
-        answers,
-        new,
-        [item for run_id, item in merged.items() if run_id not in request.signatures],
-    )
+    absorbed = [item for run_id, item in merged.items() if run_id not in request.signatures]
+    return answers, new, absorbed
 
 
 def _absorb(request: StartRequest, follower: Item, item: Item) -> Item:

@@ -250,14 +250,10 @@ def _first_active(db: StoreConnection, keys: Sequence[str]) -> dict[str, RunRow]
     return found
 
 
-def _select_holders(dialect: Dialect) -> sa.Select[str, str]:
+@built_once
+def _holders(dialect: Dialect) -> sa.Select[str, str]:
     held = sa.and_(runs.c.active_key.is_not(None), dialect.among(runs.c.active_key, "keys"))
     return sa.select(runs.c.active_key, runs.c.id).where(held)
-
-
-@built_once
-def _holders(dialect: Dialect) -> sa.Executable:
-    return _select_holders(dialect)
 
 
 @built_once
@@ -265,4 +261,4 @@ def _holders_or_a_line(dialect: Dialect) -> sa.Executable:
     """The holders, and one more row, with no id, if any of the keys has a line."""
     any_entry = sa.select(lines.c.key_hash).where(dialect.among(lines.c.key_hash, "keys"))
     one = any_entry.order_by(lines.c.key_hash).limit(sa.literal_column("1")).subquery()
-    return sa.union_all(_select_holders(dialect), sa.select(one.c.key_hash, sa.null()))
+    return sa.union_all(_holders(dialect), sa.select(one.c.key_hash, sa.null()))

@@ -21,7 +21,6 @@ from tenure._db.dialects.base import Dialect
 from tenure._db.errors import Duplicate
 from tenure._db.schema import revisits as listed
 from tenure._features.keys import lines
-from tenure._features.keys import lines as holders
 from tenure._features.keys.lines import Entry
 from tenure._features.waits import revisits
 from tenure._model import labels
@@ -72,7 +71,7 @@ def lock_holders(
     """
     held: dict[str, RunRow] = {}
     while keys:
-        ids = holders.holder_ids(db, keys)
+        ids = lines.holder_ids(db, keys)
         # By id, not by key: an end locks the row before the key's index entry, and so must we.
         locked = rows.lock_many(db, list(ids.values()), wait=wait)
         held |= {run.active_key: run for run in locked if run.active_key}

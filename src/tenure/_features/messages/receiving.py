@@ -165,7 +165,7 @@ class Receiver(Extension):
             if record is not None:
                 race = replace(race, until=json.loads(record.value))
             elif limit is not None:
-                race = replace(race, until=waiter.read(StoreConnection.now) + limit)
+                race = replace(race, until=waiter.now() + limit)
             return self._race(kind, race, cancel_rest, is_open=record is not None)
 
     def _race(self, kind: Kind, race: FirstWait, cancel_rest: bool, *, is_open: bool) -> str | None:
@@ -177,7 +177,7 @@ class Receiver(Extension):
         def look() -> Wait | None:
             nonlocal is_open
             with self._turn():
-                winner, is_over, seen = self._waiter.read(self._look, race)
+                winner, is_over, seen = attempt.read(self._look, race)
                 if is_over:
                     values.append(self._record(kind, race, winner, cancel_rest))
                     return None

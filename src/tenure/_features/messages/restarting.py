@@ -10,12 +10,13 @@ from typing import Any, NoReturn
 
 import sqlalchemy as sa
 
-from tenure._attempt.attempt import Attempt, inside
+from tenure._attempt.attempt import Attempt
 from tenure._attempt.journal.steps import Steps
 from tenure._db.connection import StoreConnection
 from tenure._db.schema import runs, slow_replays
 from tenure._features.monitoring.diagnoses import Diagnosis, Fleet
 from tenure._features.monitoring.wording import span
+from tenure._features.waits.waiter import enclosing
 from tenure._model.outcome import AttemptOutcome
 from tenure._model.states import HELD
 from tenure._runs.ending import restarts
@@ -24,8 +25,7 @@ from tenure.errors import Misuse
 
 
 def restart(attempt: Attempt, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> NoReturn:
-    within = "a transaction" if attempt.in_transaction else inside.get()
-    if within := within or ("a deferred function" if attempt.cleaning else None):
+    if within := enclosing(attempt):
         raise Misuse(f"ctx.restart cannot be used inside {within}. Move it after.")
     _, arguments = attempt.job.arguments.check(args, kwargs)
     attempt.check()

@@ -88,9 +88,10 @@ class _ToRun:
         return True
 
 
-class _ToKey(_ToRun):
+class _ToKey:
+    """Whichever run has the key that a message is for. Its methods mirror those of `_ToRun`."""
+
     def __init__(self, job: Starter, key: str) -> None:
-        super().__init__("")
         self._job, self._key_hash = job, digest(key)
         self.request: StartRequest | None = None
 
@@ -112,6 +113,9 @@ class _ToKey(_ToRun):
         ):
             raise starts.KeyHeld(run.key or "", run)
         return True
+
+
+_Target = _ToRun | _ToKey
 
 
 def to_run(
@@ -192,7 +196,7 @@ def _remembered(
     return PlainStarts.of(attempt).send(targets, digest("send", *identity), send, purged)
 
 
-def _send(runtime: Runtime, connection: object, letter: _Letter, target: _ToRun) -> RunRow:
+def _send(runtime: Runtime, connection: object, letter: _Letter, target: _Target) -> RunRow:
     database, borrowed = runtime.database, runtime.borrow(connection)
     if borrowed is not None:
         database.require_schema(borrowed)
@@ -208,7 +212,7 @@ def _send(runtime: Runtime, connection: object, letter: _Letter, target: _ToRun)
     raise Busy("The key keeps being taken and freed. Try again.")
 
 
-def _in_own(database: Database, letter: _Letter, target: _ToRun) -> RunRow | None:
+def _in_own(database: Database, letter: _Letter, target: _Target) -> RunRow | None:
     answers: list[str] = [""]
 
     def write(db: StoreConnection) -> RunRow | None:
@@ -241,7 +245,7 @@ def _in_own(database: Database, letter: _Letter, target: _ToRun) -> RunRow | Non
 
 
 def _in_callers(
-    database: Database, db: StoreConnection, letter: _Letter, target: _ToRun
+    database: Database, db: StoreConnection, letter: _Letter, target: _Target
 ) -> RunRow | None:
     # The caller's snapshot may be old, so a connection of our own looks first. But only the
     # caller's shows a run or a request that this very transaction has written.
@@ -290,7 +294,7 @@ def _request(dialect: Dialect) -> sa.Executable:
     return sa.select(requests).where(requests.c.request_key == text_param("key"))
 
 
-def _store(db: StoreConnection, run: RunRow, letter: _Letter, target: _ToRun) -> None:
+def _store(db: StoreConnection, run: RunRow, letter: _Letter, target: _Target) -> None:
     if inbox.count(db, run.id) >= UNREAD_LIMIT:
         raise QueueFull(f"Run {run.id} is at the limit of {UNREAD_LIMIT:,} unread messages.")
     db.require_room(letter.text)

@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from datetime import datetime
-from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from tenure._attempt.attempt import Attempt, inside
@@ -24,9 +24,6 @@ from tenure._util.clock import monotonic
 from tenure._util.text import digest
 from tenure._util.units import Duration, invalid, micros, seconds, stamp
 from tenure.errors import ChildFailed, Misuse, WaitTimeout
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 _SETTLE = 0.02
 """How long a job's other tasks get to make their next call, once none has a call under way."""
@@ -54,10 +51,17 @@ def checked_note(note: str | None) -> str | None:
     return note
 
 
+def enclosing(attempt: Attempt) -> str | None:
+    """Describes the block or function that the caller is in, if the job cannot stop there."""
+    if attempt.in_transaction:
+        return "a transaction"
+    return inside.get() or ("a deferred function" if attempt.cleaning else None)
+
+
 class Waiter:
-    def __init__(self, attempt: Attempt, journal: Journal) -> None:
+    def __init__(self, attempt: Attempt) -> None:
         self.attempt = attempt
-        self.journal = journal
+        self.journal = Journal.of(attempt)
         self._lock = threading.Lock()
         self._calls = 0
         """Starts and waits that are under way, and have not found that they must wait."""
@@ -67,14 +71,12 @@ class Waiter:
         """Whether a task or thread other than the job's own has begun a start or a wait."""
 
     def require_allowed(self, what: str) -> None:
-        attempt = self.attempt
-        if attempt.job.on_interrupt != "resume":
+        if self.attempt.job.on_interrupt != "resume":
             raise Misuse(
                 f'ctx.{what} needs on_interrupt="resume": a run that has waited is called again '
                 "from its first line."
             )
-        within = "a transaction" if attempt.in_transaction else inside.get()
-        if within := within or ("a deferred function" if attempt.cleaning else None):
+        if within := enclosing(self.attempt):
             raise Misuse(
                 f"ctx.{what} cannot be used inside {within}, which a wait would break off. "
                 "Move it before or after."
@@ -128,10 +130,9 @@ class Waiter:
             _on_block.reset(token)
         record_the_end()
 
-    def read(
-        self, work: Callable[Concatenate[StoreConnection, P], T], /, *args: P.args, **kw: P.kwargs
-    ) -> T:
-        return self.attempt.persist(lambda: self.attempt.database.read(work, *args, **kw))
+    def now(self) -> int:
+        """The time by the database's clock."""
+        return self.attempt.read(StoreConnection.now)
 
     def until(self, look: Callable[[], Wait | None]) -> None:
         """Returns once `look` finds nothing to wait for, and otherwise ends the attempt."""
@@ -193,7 +194,7 @@ class Waiter:
             return self.journal.value(name, record.value, annotation)
         with self.calling("wait_for"), self.journal.using(name, "signal") as record:
             if record is None:
-                until = None if limit is None else self.read(StoreConnection.now) + limit
+                until = None if limit is None else self.now() + limit
                 self.save(name, "signal", "open", compact(until))
                 value = self._receive(name, until, note)
             elif record.state == "open":
@@ -207,29 +208,30 @@ class Waiter:
 
     def _receive(self, name: str, until: int | None, note: str | None) -> str | None:
         """The signal's stored value, or `None` for a timeout."""
-        attempt, found = self.attempt, []
+        attempt = self.attempt
+        value: str | None = None
         stored = self.journal.stored_name(name)
         # Senders may be deployed before the job or after it, so each of the signal's names serves.
         others = {name, *replay.former_names(name, attempt.job.renamed)} - {stored}
 
         def look() -> Wait | None:
-            seen = self.read(signals.count, attempt.run_id)
-            row = self.read(signals.find, attempt.run_id, stored)
+            nonlocal value
+            seen = attempt.read(signals.count, attempt.run_id)
+            row = attempt.read(signals.find, attempt.run_id, stored)
             for other in sorted(others) if seen else ():
-                sent = self.read(signals.find, attempt.run_id, other) if row is None else None
+                sent = attempt.read(signals.find, attempt.run_id, other) if row is None else None
                 if sent is not None and sent.value is not None:
                     row = sent
                     attempt.write(signals.note_received, False, attempt.id, digest(other))
-            if row is None and until is not None and is_late(until, self.read(StoreConnection.now)):
+            if row is None and until is not None and is_late(until, self.now()):
                 attempt.write(signals.close, False, attempt.id, stored)
-                row = self.read(signals.find, attempt.run_id, stored)
+                row = attempt.read(signals.find, attempt.run_id, stored)
             if row is None:
                 return signals.SignalWait(name, until, note=note, signals_seen=seen)
-            found.append(row.value)
+            value = row.value
             return None
 
         self.until(look)
-        value: str | None = found[0]
         self.save(name, "signal", "timed_out" if value is None else "done", value)
         return value
 
@@ -245,12 +247,12 @@ class Waiter:
             if record is not None and record.state == "done":
                 return
             if record is None:
-                until = self.read(StoreConnection.now) + delay if at is None else at
+                until = self.now() + delay if at is None else at
                 self.save(name, "time", "open", compact(until))
             else:
                 until = json.loads(record.value)
             wait = TimeWait(self.journal.stored_name(name), until, note=note)
-            self.until(lambda: None if is_late(until, self.read(StoreConnection.now)) else wait)
+            self.until(lambda: None if is_late(until, self.now()) else wait)
             self.save(name, "time", "done", None)
 
     def save(self, name: str, kind: Kind, state: State, value: str | None) -> None:
