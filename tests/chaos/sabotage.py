@@ -183,8 +183,8 @@ def _no_order_of_messages():
 def _no_request_id():
     from tenure._features.messages import sending
 
-    letter = sending._letter
-    sending._letter = lambda *about: letter(*about)._replace(request_key=None)
+    new = sending._new_message
+    sending._new_message = lambda *about: new(*about)._replace(request_key=None)
 
 
 def _no_joining_the_sender():

@@ -136,11 +136,11 @@ class Trees(RuleBasedStateMachine):
         run, attempt, holds = self.hold(index)
         request = self.job._starter.request([((), {})] * count, "child")
         request.shared["parent"] = run.id
-        checkpoint = child_starts.Checkpoint(f"name {len(self.runs)}", "child", "[]")
+        record = child_starts.ParentRecord(f"name {len(self.runs)}", "child", "[]")
         with nullcontext() if holds else pytest.raises(child_starts.FenceFailed):
             self.database.write(
                 lambda db: child_starts.insert(
-                    (run.id, attempt), request, 0, (), [checkpoint], db, False
+                    (run.id, attempt), request, 0, (), [record], db, False
                 )
             )
             run.children += map(Model, request.column("id"))

@@ -31,7 +31,7 @@ from tenure._runs.runtime import Runtime
 from tenure._util.logs import log, warn_sparingly
 from tenure._util.units import SECOND
 
-_ON_FINISH_BIT = sa.literal_column(str(ON_FINISH))
+_ON_FINISH_BIT: sa.ColumnElement[int] = sa.literal_column(str(ON_FINISH))
 HAS_ON_FINISH = runs.c.hooks.bitwise_and(_ON_FINISH_BIT) != sa.literal_column("0")
 
 # The columns that a hook's `Run` does not show. Copying them would only make each write larger.
@@ -82,9 +82,9 @@ def queue(
 
 
 def _keeps(hook: int, subject: RunRow, now: int) -> dict[str, int]:
-    """A hook's run holds a copy of its subject's status, and so is kept no longer than that is.
+    """How long a hook's run is kept: no longer than its subject's status, of which it has a copy.
 
-    One that succeeds goes after `keep_shortest`. One that fails stays, so that it can be rerun.
+    If it succeeds, it is purged after `keep_shortest`. If it fails, it stays, to be rerun.
     """
     left = max(0, (subject.finished_at or now) + subject.keep_status - now)
     # While an on_purge hook fails, its subject is kept, and it is queued again each day.
@@ -99,7 +99,7 @@ def _keeps(hook: int, subject: RunRow, now: int) -> dict[str, int]:
 
 
 def with_final_keeps(run: RunRow) -> RunRow:
-    """For a purge: a hidden run with the keeps that its outcome calls for. Others are unchanged."""
+    """For a purge: sets how long a hidden run is kept, by its outcome. Other runs are unchanged."""
     if run.kind == "job":
         return run
     if run.status != Status.FAILED:
@@ -107,7 +107,7 @@ def with_final_keeps(run: RunRow) -> RunRow:
         return run._replace(keep_status=least, keep_result=least, keep_diagnostics=least)
     if run.kind == "on_purge":
         return run
-    # Its bare row holds nothing of the subject's, and lets `doctor` report it after a weekend.
+    # The row alone holds none of the subject's data. It stays so that `doctor` can report it.
     return run._replace(keep_status=max(run.keep_status, _FAILURE_REPORTED_FOR))
 
 
@@ -217,12 +217,12 @@ def _jobs_with_the_hook(runtime: Runtime) -> set[str]:
 
 
 def _unless_hook_was_deleted(runtime: Runtime, due: Sequence[RunRow]) -> list[RunRow]:
-    if not (in_doubt := {run.job for run in due} - _jobs_with_the_hook(runtime)):
+    if not (without_hook := {run.job for run in due} - _jobs_with_the_hook(runtime)):
         return list(due)
     # During a deploy that adds the hook, some other worker has it.
     live = runtime.database.read(workers.live)
     known = {*runtime.registry.declared, *(job for worker in live for job in worker.jobs)}
-    deleted = {job for job in in_doubt & known if hook_job(ON_PURGE, job) not in known}
+    deleted = {job for job in without_hook & known if hook_job(ON_PURGE, job) not in known}
     for job in deleted:
         warn_sparingly("Job %s no longer has an on_purge hook. Purging its runs without one.", job)
         runtime.database.write(_drop_pending, ON_PURGE, job)

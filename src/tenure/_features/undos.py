@@ -50,7 +50,10 @@ class Call(NamedTuple):
 
 
 class Undos(Extension):
-    """Stands in front of `Steps`. Names in it are as stored."""
+    """Notes the undo of each `once` and effect, and passes the call to `Steps`.
+
+    The names that it keeps are the stored ones, which may be from before a rename.
+    """
 
     def __init__(self, attempt: Attempt) -> None:
         super().__init__(attempt)
@@ -142,7 +145,7 @@ class Undos(Extension):
     def _reach(self, name: str, call: Call) -> None:
         record, errors = self._records[name], self._errors[name]
         if errors:
-            # This try raised. It is the one that counts only if no later try wrote the record.
+            # This try raised. Its undo is used only if no later try wrote the record.
             error = errors.pop(0)
             if errors or (record.position > error.position and record.standing != "aside"):
                 return
@@ -166,8 +169,10 @@ class Undos(Extension):
             )
         # An async job's call is held back until its other tasks can go no further.
         self._journal.order.hold(is_wait=False)
-        patient = running_loop() is None if attempt.job.is_async else not attempt.on_own_task()
-        give_up = monotonic() + _THREAD_PATIENCE * patient
+        waits_for_others = (
+            running_loop() is None if attempt.job.is_async else not attempt.on_own_task()
+        )
+        give_up = monotonic() + _THREAD_PATIENCE * waits_for_others
         while self._calling or monotonic() < give_up:
             attempt.pause(0.01)
             attempt.raise_if_due()
@@ -285,7 +290,7 @@ class Undos(Extension):
             text = _stored(attempt.call(function, connection))
 
     def _try_again(self, name: str, tries: int, error: Exception) -> AttemptOutcome:
-        """A run that a person has resumed gets as many tries again."""
+        """Asks for review after every `TRIES` failures, so a resumed run gets as many again."""
         if tries % TRIES == 0:
             return self._review(f"The undo of {name!r:.200} has failed {tries} times.", error)
         asked = error.retry_after if isinstance(error, NotApplied) else None
@@ -304,7 +309,7 @@ class Undos(Extension):
         return attempt.observer.call_effect(key, functools.partial(attempt.call, function, key))
 
     def _next_place(self) -> Place:
-        """After every other record. No replay asks for an undo's record."""
+        """A position after every other record, since no replay asks for an undo's record."""
         self._last_position += STRIDE
         return Place(self._last_position, self._attempt.job.source, "aside", 0, "is_undo")
 

@@ -1,4 +1,4 @@
-"""What people do to a run: cancel, recover and resolve. Each goes on the record."""
+"""What people do to a run: cancel, recover and resolve. Each goes in the run's history."""
 
 from __future__ import annotations
 
@@ -61,7 +61,7 @@ def recover(
 def _recover_at_once(
     database: Database, record: reads.Record, action: Action, by: str, note: str | None
 ) -> bool:
-    """False if a lock is in the way, which the holder's own transaction may have."""
+    """Returns false if the run is locked, as it may be by its holder's own transaction."""
     try:
         with database.using_options(QueryOptions(lock_wait=1)):
             database.write(_recover, record, action, by, note)
@@ -97,10 +97,11 @@ def _recover(
     facts = transitions.facts(db, run)
     if action == "resume":
         _require_no_doubt(db, run.id)
-        if about_to_begin(run.message or ""):  # Nobody can accept what they were not shown.
+        # A resume accepts a difference in the replay only if the run's message showed it.
+        if about_to_begin(run.message or ""):
             records.accept_difference(db, run.id)
     elif seen.row.status == Status.NEEDS_REVIEW or run.status == Status.NEEDS_REVIEW:
-        # The doubt was on show, so ending the run in spite of it is this person's decision.
+        # The person could see the effect in doubt, and has decided to end the run anyway.
         facts = replace(facts, in_doubt=False)
     decision = replace(recovered(action, facts, run.reason), event="recovered", detail=action)
     transitions.move(db, run, decision, by=by, note=note or action, deaths=0)

@@ -66,13 +66,13 @@ def rerun(
 
 
 def created_at(db: StoreConnection, run_id: str) -> int:
-    """If that run is gone, the time of the one before it, and 0 if there is none."""
+    """When the run was created. If it is gone, the run before it stands in, or else 0."""
     query = sa.select(runs.c.created_at).where(runs.c.id <= run_id).order_by(runs.c.id.desc())
     return int(db.value(query.limit(1)) or 0)
 
 
 def without_event(db: StoreConnection, ids: list[str], kind: str, since: int) -> list[str]:
-    """Leaves out the runs to which this has been done since then, as by an earlier try."""
+    """Leaves out the runs with an event of this kind since then, such as from an earlier try."""
     if not ids:
         return ids
     query = sa.select(events.c.run_id).where(
@@ -154,7 +154,7 @@ def obstacles_to_rerun(
     queueing: Collection[str],
     taken: set[str],
 ) -> Obstacles:
-    """`taken` has the keys that newer runs' reruns would take, and gets those of these runs."""
+    """`taken` has the keys that the reruns of newer runs would take. These runs' keys are added."""
     obstacles, now = {}, db.now()
     taken |= lines.busy(db, {each.row.key_hash for each in found if each.row.key_hash}).keys()
     for each in sorted(found, key=lambda each: each.row.id, reverse=True):

@@ -1,4 +1,4 @@
-"""Recording a new run in the image of one that has ended."""
+"""Reruns: recording a new run with the job and arguments of one that has ended."""
 
 from __future__ import annotations
 
@@ -55,7 +55,7 @@ def origins(db: StoreConnection, ids: Sequence[str], resume: bool) -> list[Origi
 
 
 def request_columns(run_id: str, request_id: str, resume: bool) -> dict[str, str]:
-    """What lets `requested` recognise a rerun that is asked for again."""
+    """The columns by which `requested` recognises a rerun that is asked for again."""
     return {"request_key": digest("rerun", run_id, request_id), "request_args": digest(str(resume))}
 
 
@@ -110,7 +110,7 @@ def record_many(
 def insert(
     db: StoreConnection, pairs: Sequence[tuple[RunRow, StartRequest]], by: str | None, resume: bool
 ) -> None:
-    """`record_many`, for runs of which the caller knows that they can be rerun."""
+    """Like `record_many`, but the caller has already checked that the runs can be rerun."""
     for request in _merged([request for _, request in pairs]):
         starts.record(db, request)
     new_ids = {old.id: request.items[0]["id"] for old, request in pairs}
@@ -128,7 +128,7 @@ def insert(
 
 
 def _merged(requests: Sequence[StartRequest]) -> list[StartRequest]:
-    """Reruns that differ only in their arguments and their keys go in together."""
+    """Merges the requests that differ only in arguments and key, so that they share an insert."""
     keyed: list[StartRequest] = []
     keyless: dict[object, StartRequest] = {}
     last_kind = None

@@ -19,7 +19,7 @@ from tenure._db.schema import children as child_rows
 from tenure._db.schema import events, results, runs
 from tenure._db.schema import records as record_rows
 from tenure._features.children import children, resumes
-from tenure._features.children.child_starts import Checkpoint, ChildStarter
+from tenure._features.children.child_starts import ChildStarter, ParentRecord
 from tenure._features.children.endings import ChildrenWait
 from tenure._features.waits.waiter import IfUncaught, Waiter
 from tenure._features.waits.waits import Wait
@@ -43,7 +43,7 @@ _PAGE = 500
 _FRESH = 0.5
 """Seconds for which a child's snapshot that was read ahead still counts as current."""
 _INLINE_RESULT = 1_000
-"""A result up to this size is copied to its call's checkpoint, so that a replay needs no query."""
+"""A result up to this size is copied to its call's record, so that a replay needs no query."""
 _WATCHED = 64
 """The most children of a join that are looked at each time one of them ends."""
 _KEPT = "children_kept"
@@ -56,7 +56,7 @@ class _Child(NamedTuple):
     """The child's id or, if the start was refused, that of the run that held its key."""
     job: str
     arguments: str | None = None
-    """Their digest."""
+    """The digest of the arguments."""
     result: str | None = None
     refusal: str | None = None
     """The text of the error, if the start was refused."""
@@ -80,7 +80,7 @@ class _Child(NamedTuple):
 class ChildOutcome(NamedTuple):
     status: Status
     result: str
-    """It means something only if the child has completed."""
+    """The stored result, which is valid only if the child has completed."""
     seconds: float | None
     """From the child's start to its end, if it has ended."""
 
@@ -96,7 +96,8 @@ class Children(Extension):
         self._earlier: list[str] | None = None
         """The ids of the children that earlier attempts started, in order."""
         self._ahead: dict[str, tuple[Run, float]] = {}
-        self._noted = False
+        """The snapshots that were read ahead, each with the time at which it was read."""
+        self._noted_difference = False
         self._last_took = math.inf
         """Seconds from the start to the end of the last child that `call` waited for."""
 
@@ -114,7 +115,7 @@ class Children(Extension):
         job = self.starter.require_job(given)
         with self.waiter.calling("start"), self._journal.using(name, "child") as record:
             child = self._child(name, job, args, kwargs, record)
-            run = child if isinstance(child, Exception) else self.present(child.run or "")
+            run = child if isinstance(child, Exception) else self.snapshot(child.run or "")
         if isinstance(run, Exception):
             raise run
         if len(self._names) > 2 * self._journal.names_held + _PAGE:
@@ -163,7 +164,7 @@ class Children(Extension):
         kwargs: Mapping[str, Any],
         record: Any,
     ) -> _Child | Exception:
-        """This name's child, which it starts if need be; or why it was refused."""
+        """Finds or starts the child of this name. Returns the error if its start was refused."""
         if record is not None and record.state != "not_applied":
             child = self._recorded(name, job, args, kwargs, record)
             if child.refusal is None:
@@ -175,9 +176,9 @@ class Children(Extension):
             request = self.starter.request(job, [(args, kwargs)])
             (new,) = request.items
             child = _Child(new["id"], job.name, job.declaration.arguments.digest(new["args"]))
-            checkpoint = Checkpoint(name, "child", child.dump())
+            started = ParentRecord(name, "child", child.dump())
             try:
-                self.starter.commit(request, checkpoint, f"the start of child {name!r}")
+                self.starter.commit(request, started, f"the start of child {name!r}")
             except AlreadyRunning as error:
                 refusal, child = error, _Child(error.run.id if error.run else None, job.name)
             except QueueFull as error:
@@ -198,7 +199,7 @@ class Children(Extension):
     ) -> _Child:
         """The child that was recorded. It is kept even if the replay would start another."""
         child = _Child.load(record.value, record.state)
-        if self._noted or child.refusal is not None:
+        if self._noted_difference or child.refusal is not None:
             return child
         if self.is_another_job(child.job, job):
             self.note_kept(f"The child {name!r:.200} now names another job")
@@ -207,13 +208,14 @@ class Children(Extension):
         return child
 
     def is_another_job(self, recorded: str, job: Starter) -> bool:
-        """A name that this code does not know is the same job's, before or after a rename."""
+        """A recorded name that this code does not know counts as the same job, renamed."""
         declared = self._attempt.runtime.registry.declared.get(recorded)
         return declared is not None and declared.name != job.name
 
     def note_kept(self, difference: str) -> None:
-        if not self._noted:
-            self._noted = True
+        """Notes in the run's history that a replay asked for other children than it started."""
+        if not self._noted_difference:
+            self._noted_difference = True
             note = f"{difference}. The run keeps the children that it has started."
             self._attempt.write(_write_kept_note, False, self._attempt.id, note)
 
@@ -234,18 +236,18 @@ class Children(Extension):
             self._attempt.write(_write_joined, False, unsuccessful)
 
     def refusal(self, holder: str | None, message: str) -> AlreadyRunning:
-        """The error that an earlier attempt caught."""
+        """Rebuilds the error that an earlier attempt got when the child's key was busy."""
         found = read_runs(self._attempt, [holder]) if holder else {}
         return AlreadyRunning(message, found.get(holder or ""))
 
     def _wait(self, name: str, job: Starter, child: _Child, *, new: bool) -> _Child | Exception:
         """Waits for the child's end.
 
-        A `new` child is not read first. If it has ended already, the revisit of its parent sees
-        that.
+        A `new` child is not read before the wait. If it has already ended, the parent is woken
+        as soon as it begins to wait.
         """
         run_id = child.run or ""
-        found = self._stay_for(run_id, job) if new else None
+        found = self._wait_briefly(run_id, job) if new else None
 
         def look() -> Wait | None:
             nonlocal found, new
@@ -267,14 +269,14 @@ class Children(Extension):
             return self.waiter.blamed(error, IfUncaught(name, "child", "fatal", child.dump()))
         child = child._replace(result=text)
         if len(text) <= _INLINE_RESULT:
-            done = Checkpoint(name, "child", child.dump(), "done")
+            done = ParentRecord(name, "child", child.dump(), "done")
             earlier, self.starter.unsaved = self.starter.unsaved, done
             if earlier is not None:
                 self._journal.save(earlier.name, earlier.kind, earlier.state, earlier.value)
         return child
 
-    def _stay_for(self, run_id: str, job: Starter) -> ChildOutcome | None:
-        """Gives a new child a moment to end, if the last one was quick.
+    def _wait_briefly(self, run_id: str, job: Starter) -> ChildOutcome | None:
+        """Polls a new child for a moment, without ending the attempt, if the last child was quick.
 
         A wait costs two more commits and a replay, which is more than all of such a child's work.
         """
@@ -283,7 +285,7 @@ class Children(Extension):
             return None
         stage_ends = math.inf if attempt.stages is None else attempt.stages.deadline
         if attempt.claim.budget is not None or stage_ends < math.inf:
-            return None  # Many short stays would use up a budget, which a wait does not.
+            return None  # Polling counts against a budget, while a real wait does not.
         attempt.host.send(AwaitsChild(attempt.id, job.name, job.shared["queue"]))
         give_up = attempt.now() + 3 * expected
         attempt.pause(expected / 2)
@@ -295,7 +297,7 @@ class Children(Extension):
             attempt.raise_if_due()
 
     def failure(self, subject: str, run: Run) -> ChildFailed:
-        # A run's message is for its own owner.
+        # A run's message is shown only to that run's owner.
         detail = run.message if run.owner == self._attempt.claim.owner else None
         state = "failed" if run.status == Status.FAILED else f"is {run.status}"
         return ChildFailed(f"{subject}, run {run.id}, {state}. {detail or ''}".strip(), run)
@@ -341,7 +343,7 @@ class Children(Extension):
                     "skips that batch, and could not join it. Join it sooner, or use ctx.map."
                 )
 
-    def present(self, run_id: str) -> Run:
+    def snapshot(self, run_id: str) -> Run:
         """The child's snapshot. A replay asks for them in order, so it reads a page ahead."""
         run, read_at = self._ahead.pop(run_id, (None, 0.0))
         if run is not None and (run.status in FINAL or time.monotonic() - read_at < _FRESH):
@@ -397,13 +399,13 @@ def renamed_if_unknown(attempt: Attempt, run: Run, job: str) -> Run:
 
 
 def _write_joined(db: StoreConnection, ids: Sequence[str]) -> bool:
-    """The job has been told how these children ended. That stays true whoever holds the run."""
+    """Needs no fence: the job has seen these children's ends, whoever holds the run now."""
     children.change(db, ids, joined=1)
     return True
 
 
 def _write_kept_note(db: StoreConnection, holder: AttemptId, note: str) -> bool:
-    """Tells the history, once in a run's life, that a replay asked for other children."""
+    """Adds the note to the history, unless an earlier attempt has added one."""
     noted = sa.select(events.c.seq).where(events.c.run_id == holder[0], events.c.kind == _KEPT)
     if db.row(noted.limit(1)) is not None:
         return True

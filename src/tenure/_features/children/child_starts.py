@@ -50,7 +50,9 @@ class Family(NamedTuple):
     tags: str | None
 
 
-class Checkpoint(NamedTuple):
+class ParentRecord(NamedTuple):
+    """The record that a parent keeps under the name of a child or a map."""
+
     name: str
     kind: Kind
     value: str
@@ -63,7 +65,7 @@ class ChildStarter:
         self._attempt = attempt
         self._family: Family | None = None
         self._started = 0
-        self.unsaved: Checkpoint | None = None
+        self.unsaved: ParentRecord | None = None
         """A record that only saves later attempts a query, so it is written with the next start."""
 
     def require_job(self, given: object) -> Starter:
@@ -79,7 +81,7 @@ class ChildStarter:
         return job
 
     def require_room(self, more: int) -> Family:
-        """Refuses children past a limit."""
+        """Raises if `more` children would make the tree too deep, or the family too large."""
         attempt = self._attempt
         if self._family is None:
             family = attempt.read(_read_family, attempt.run_id)
@@ -106,7 +108,7 @@ class ChildStarter:
     def commit(
         self,
         request: StartRequest,
-        checkpoint: Checkpoint,
+        record: ParentRecord,
         label: str,
         first: int = 0,
         items: Sequence[str] = (),
@@ -116,8 +118,8 @@ class ChildStarter:
         A map gives the position of the `first` child, and the digests of the `items`.
         """
         attempt = self._attempt
-        Journal.of(attempt).before_new(checkpoint.kind, checkpoint.name)
-        saved = [checkpoint] if self.unsaved is None else [self.unsaved, checkpoint]
+        Journal.of(attempt).before_new(record.kind, record.name)
+        saved = [record] if self.unsaved is None else [self.unsaved, record]
         self.unsaved = None
         saved = [*map(self._placed, saved)]
         work = functools.partial(insert, attempt.id, request, first, items, saved)
@@ -127,13 +129,13 @@ class ChildStarter:
             raise attempt.blocking(already_running, attempt.runtime, held) from None
         self._started += len(request.items)
 
-    def _placed(self, checkpoint: Checkpoint) -> Checkpoint:
+    def _placed(self, record: ParentRecord) -> ParentRecord:
         journal = Journal.of(self._attempt)
-        place = journal.place(checkpoint.name, checkpoint.kind)
-        return checkpoint._replace(name=journal.stored_name(checkpoint.name), place=place)
+        place = journal.place(record.name, record.kind)
+        return record._replace(name=journal.stored_name(record.name), place=place)
 
     def write_fenced(self, work: Callable[[StoreConnection, bool], None], label: str) -> None:
-        """`work` is told whether an earlier try of it may have committed."""
+        """Commits `work`, whose second argument says whether an earlier try may have committed."""
         attempt, database, tries = self._attempt, self._attempt.database, 0
 
         def write() -> None:
@@ -158,16 +160,16 @@ class ChildStarter:
 
 
 def _read_family(db: StoreConnection, run_id: str) -> Family:
-    line = [db.row(_member(db.dialect), run=run_id)]
-    while line[-1].parent and (parent := db.row(_member(db.dialect), run=line[-1].parent)):
-        line.append(parent)
-    run, keys = line[0], frozenset(row.key for row in line if row.key is not None)
+    chain = [db.row(_family_member(db.dialect), run=run_id)]
+    while chain[-1].parent and (parent := db.row(_family_member(db.dialect), run=chain[-1].parent)):
+        chain.append(parent)
+    run, keys = chain[0], frozenset(row.key for row in chain if row.key is not None)
     handed_down = (start_options.for_child(run), run.tags)
-    return Family(line[-1].id, len(line), keys, run.children or 0, *handed_down)
+    return Family(chain[-1].id, len(chain), keys, run.children or 0, *handed_down)
 
 
 @built_once
-def _member(dialect: Dialect) -> sa.Executable:
+def _family_member(dialect: Dialect) -> sa.Executable:
     names = ("id", "parent", "key", "children", "tags", *start_options.CHILD_COLUMNS)
     return sa.select(*(runs.c[name] for name in names)).where(runs.c.id == text_param("run"))
 
@@ -177,16 +179,16 @@ def insert(
     request: StartRequest,
     first: int,
     items: Sequence[str],
-    saved: Sequence[Checkpoint],
+    saved: Sequence[ParentRecord],
     db: StoreConnection,
     again: bool,
 ) -> None:
-    """Inserts children from the position `first` on, named by the last of the checkpoints."""
+    """Inserts children from the position `first` on. The last record in `saved` names them."""
     ids = request.column("id")
     if again:
         # Locking the run waits for an earlier commit whose reply was lost.
         require_held(db, holder)
-        if db.row(_record(db.dialect), run=ids[0]) is not None:
+        if db.row(_child_row(db.dialect), run=ids[0]) is not None:
             return
     starts.record(db, request)
     children.add(db, holder[0], saved[-1].name, ids, first, items)
@@ -198,7 +200,7 @@ def insert(
 
 
 @built_once
-def _record(dialect: Dialect) -> sa.Executable:
+def _child_row(dialect: Dialect) -> sa.Executable:
     return sa.select(child_rows.c.run_id).where(child_rows.c.run_id == text_param("run"))
 
 

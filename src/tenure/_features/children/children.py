@@ -51,7 +51,7 @@ def _literals(words: Collection[str]) -> list[Any]:
 _OF_PARENT = children.c.parent == text_param("of")
 _NAMED = children.c.name_hash == text_param("hash")
 _MOST = sa.bindparam("most", type_=sa.Integer)
-_LOOK_AGAIN = 60 * SECOND
+_SHORTEST_KEEP = 60 * SECOND
 """The shortest time for which the children of a run that has not ended are kept."""
 BY_STATE = "tenure_children_state"
 
@@ -78,7 +78,7 @@ def add(
     first: int,
     items: Sequence[str],
 ) -> None:
-    """New children, from the position `first` on. Those of a map have their items' digests."""
+    """Adds children from the position `first` on. For a map, `items` are their items' digests."""
     rows: list[dict[str, Any]] = [
         {"run_id": id, "position": at} for at, id in enumerate(ids, first)
     ]
@@ -110,7 +110,7 @@ def change(db: StoreConnection, ids: Sequence[str], **columns: Any) -> None:
 
 
 def obstacle_to_restart(db: StoreConnection, parent: str) -> str | None:
-    # The child's own row is asked, since the parent may not have been revisited since its end.
+    # The status comes from the child's own row, since its parent may not know of its end yet.
     status = sa.select(runs.c.status).where(runs.c.id == children.c.run_id).scalar_subquery()
     query = sa.select(children.c.run_id).where(
         _OF_PARENT, children.c.state.in_(_literals(UNENDED)), status.not_in(_literals(FINAL))
@@ -194,7 +194,7 @@ def to_cancel(
 
 
 def mention_unjoined(db: StoreConnection, moves: Sequence[Move]) -> Sequence[Move]:
-    """Gives a run that completes a message, if a child that its job never joined went wrong."""
+    """Adds a message to each run that completes with an unsuccessful child that it never joined."""
     ids = [run.id for run, to, *_ in moves if run.children and to.status == Status.COMPLETED]
     found = db.rows(_unjoined(db.dialect), ids=db.dialect.pack(ids)) if ids else ()
     messages = {
@@ -243,7 +243,7 @@ def _unended_among(dialect: Dialect) -> sa.Executable:
 
 
 def _in_state(dialect: Dialect, state: str, columns: Any, where: Any, order: Any) -> sa.Subquery:
-    """Up to `:most` of the parent's children. Asked for several states, a planner reads all."""
+    """Up to `:most` children in one state. Given several states, a planner would read every row."""
     query = sa.select(*columns).where(_OF_PARENT, children.c.state == _literal(state), *where)
     # The order is that of the index, which a planner without statistics would pass over.
     query = query.order_by(order(children.c.name_hash), order(children.c.position)).limit(_MOST)
@@ -313,7 +313,7 @@ def needed_until(db: StoreConnection, ids: Collection[str], now: int) -> dict[st
             seen.add(row.id)
             left += _above(row)
             if row.finished_at is None:
-                latest = max(latest, now + max(row.keep_result, _LOOK_AGAIN))
+                latest = max(latest, now + max(row.keep_result, _SHORTEST_KEEP))
             else:
                 latest = max(latest, row.finished_at + row.keep_result)
         return latest
@@ -322,6 +322,7 @@ def needed_until(db: StoreConnection, ids: Collection[str], now: int) -> dict[st
 
 
 def _above(row: Any) -> list[str]:
+    """The ids of the runs that may still need this run: its parent, and reruns that resumed."""
     if not (row.taken_over_by or row.resumed_by):
         return []  # It has no parent, or its parent has restarted and forgotten it.
     # `taken_over_by` still leads to the resumed run once the old parent has been purged.

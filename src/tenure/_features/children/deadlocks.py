@@ -36,7 +36,10 @@ class Queued(NamedTuple):
 
 
 def victims(queued: Iterable[Queued]) -> set[str]:
-    """The newest queued child of each cycle. A run ends only after all of its descendants."""
+    """The newest queued child of each cycle.
+
+    A run ends only after all its descendants, so each ancestor waits for the child's key too.
+    """
     waits_for: dict[str, dict[str, str]] = {}
     for child in sorted(queued, key=lambda child: child.id):
         for ancestor in child.ancestors:
@@ -55,7 +58,7 @@ def victims(queued: Iterable[Queued]) -> set[str]:
             return chosen
 
 
-_REST = 100
+_PAUSE_FACTOR = 100
 """The search reads every line, so the pause after it is this many times as long as it took."""
 
 
@@ -73,7 +76,7 @@ def sweep(database: Database) -> float:
     began = time.monotonic()
     if break_cycles(database):
         return 0.0
-    return max(database.clock.intervals.deadlocks, _REST * (time.monotonic() - began))
+    return max(database.clock.intervals.deadlocks, _PAUSE_FACTOR * (time.monotonic() - began))
 
 
 def _queued(db: StoreConnection) -> list[Queued]:

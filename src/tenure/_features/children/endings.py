@@ -1,8 +1,8 @@
 """What follows a child's end for its parent, and a parent's end for its children.
 
-A child that ends, or comes to need review, has its parent revisited. That look copies the child's
-state into the parent's record of it, and then wakes the parent, ends it, or leaves it waiting. The
-look at a parent that is to end in any way but `completed` cancels its children.
+A child that ends, or comes to need review, has its parent revisited. The revisit copies the child's
+state into the parent's record of it, and then wakes the parent, ends it, or leaves it waiting. If
+the parent is to end in any way but `completed`, the revisit cancels its children.
 """
 
 from __future__ import annotations
@@ -119,7 +119,7 @@ class TreeRevisits(WaitRevisits):
     def __init__(self, by_worker: bool) -> None:
         super().__init__(by_worker)
         self._began_to_wait: set[str] = set()
-        self._room = CASCADE_CHUNK
+        self._cancels_left = CASCADE_CHUNK
         """How many more descendants this transaction may cancel."""
 
     def before(self, db: StoreConnection, moves: Sequence[Move]) -> Sequence[Move]:
@@ -175,23 +175,23 @@ class TreeRevisits(WaitRevisits):
     def _cancel_children(
         self, db: StoreConnection, cascade: _Cascade, moving: set[str], now: int
     ) -> list[Move]:
-        """Cancels a chunk of the children, and has the parent looked at again for the rest.
+        """Cancels a chunk of the children, and has the parent revisited for the rest.
 
         Runs in `moving` have a move outstanding, which their rows do not show. They are left for
-        that next look.
+        that next revisit.
         """
         parent, level, by, name = cascade
-        found = children.to_cancel(db, parent, name, level, self._room or 1)
+        found = children.to_cancel(db, parent, name, level, self._cancels_left or 1)
         if not found:
             return []
         unstarted = [row.run_id for row in found if row.state == children.RESUME]
         started = [row.run_id for row in found if row.state != children.RESUME]
         free = [run_id for run_id in started if run_id not in moving]
-        reached = rows.lock_many(db, free, wait=False) if self._room else []
-        if not self._room or not (reached or unstarted or len(free) < len(started)):
-            self.put_off(db, {parent: set()}, blocked=self._room > 0)
+        reached = rows.lock_many(db, free, wait=False) if self._cancels_left else []
+        if not self._cancels_left or not (reached or unstarted or len(free) < len(started)):
+            self.put_off(db, {parent: set()}, blocked=self._cancels_left > 0)
             return []
-        self._room -= len(reached) + len(unstarted)
+        self._cancels_left -= len(reached) + len(unstarted)
         self.add(parent, [run.id for run in reached if run.status in FINAL])
         children.change(db, unstarted, state=Status.CANCELLED, cancel_level=max(level, BY_END))
         unended = [run.id for run in reached if run.status not in FINAL]

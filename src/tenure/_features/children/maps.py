@@ -24,7 +24,7 @@ from tenure._db.schema import children as child_rows
 from tenure._db.schema import results, runs
 from tenure._features.children import children
 from tenure._features.children.calls import Children, renamed_if_unknown
-from tenure._features.children.child_starts import Checkpoint
+from tenure._features.children.child_starts import ParentRecord
 from tenure._features.children.endings import MapWait, RoomWait
 from tenure._features.waits.waiter import IfUncaught
 from tenure._features.waits.waits import Wait
@@ -81,10 +81,10 @@ class MapItems:
         self._items = (_item(arguments, digest_of) for arguments in source)
         self._check = check
         self._unstarted: deque[Item] = deque()
-        """Items without a child that were read on the way to those with one."""
+        """Items that have no child yet, and were read while `match` looked for the others."""
 
     def match(self, started: int, digests: Iterator[str | None], *, allow_new: bool) -> bool:
-        """Reads until each started child has its item. Returns false if one has none.
+        """Reads the source until each started child has its item. False if a child has none.
 
         `digests` are the children's, by position. Without `allow_new`, any further item is a
         mismatch too. While the source keeps its order, no items or digests are held in memory.
@@ -135,7 +135,7 @@ def _item(arguments: object, digest_of: Callable[[Mapping[str, Any]], str]) -> I
 
 @dataclasses.dataclass
 class _Progress:
-    """A map's checkpoint."""
+    """The value of a map's record."""
 
     job: str
     started: int = 0
@@ -143,7 +143,7 @@ class _Progress:
     """Set only if the map began under format 0002, which stored no digests of items."""
     exhausted: bool = False
     failed: str | None = None
-    """The child to blame, once more have failed than the map tolerates."""
+    """The child that the map's error names, once more have failed than the map tolerates."""
     refusal: tuple[str | None, str] | None = None
     """The holder of a busy key, and the error's text."""
     stalls: int = 0
@@ -177,7 +177,7 @@ class Mapper:
         self._tolerate = None if tolerate is None else whole(tolerate, "tolerate", 0, 2**31 - 2)
         self._progress = _Progress(self._job.name)
         self._counts = MapCounts()
-        self._next_look = 0.0
+        self._next_count = 0.0
         self._items: MapItems | None = None
 
     def run(self, arguments: Iterable[Mapping[str, Any]]) -> MappedRuns[Any]:
@@ -216,7 +216,7 @@ class Mapper:
     def _digest_of(self, item: Mapping[str, Any]) -> str:
         if self._progress.place is None:
             return item_digest(item)
-        # All that is left of the earlier items is the children's arguments, as they were stored.
+        # Format 0002 stored no digests of items, so the children's arguments are compared instead.
         return json_digest(self._job.declaration.arguments.check((), item)[0])
 
     def _digests(self) -> Iterator[str | None]:
@@ -249,7 +249,7 @@ class Mapper:
             if progress.exhausted:
                 stages.progress(0, progress.started, stage)
             wait = MapWait(self._name, tolerate=self._tolerate)
-            self._waiter.until(lambda: wait if self._look(stage).unended else None)
+            self._waiter.until(lambda: wait if self._count(stage).unended else None)
         if (missing := progress.started - self._counts.ended) > 0:
             raise NotFound(
                 f"{missing:,} of the {progress.started:,} children of the map {self._name!r:.200} "
@@ -265,8 +265,8 @@ class Mapper:
         progress, starter = self._progress, self._children.starter
         while not progress.exhausted:
             self._attempt.check()
-            if progress.started and time.monotonic() >= self._next_look:
-                self._look(stage)
+            if progress.started and time.monotonic() >= self._next_count:
+                self._count(stage)
             if self._past_tolerance:
                 return
             size = self._chunk_size()
@@ -284,11 +284,9 @@ class Mapper:
             if items:
                 request = starter.request(self._job, [((), item.arguments) for item in items])
                 label = f"the chunk of map {self._name!r} that ends at child {after.started}"
-                checkpoint = Checkpoint(self._name, "map", after.dump())
+                record = ParentRecord(self._name, "map", after.dump())
                 digests = [item.digest for item in items]
-                commit = partial(
-                    starter.commit, request, checkpoint, label, progress.started, digests
-                )
+                commit = partial(starter.commit, request, record, label, progress.started, digests)
                 self._waiter.until(partial(self._try_to_start, commit, stage))
                 if self._past_tolerance:
                     return
@@ -310,11 +308,11 @@ class Mapper:
         return max(1, min(CHUNK, job.max_pending - backlog))
 
     def _try_to_start(self, commit: Callable[[], None], stage: Stage) -> Wait | None:
-        """What to wait for, if the backlog is full and the map must go on."""
+        """Starts a chunk. If the backlog is full and the map must go on, returns the wait."""
         try:
             commit()
         except QueueFull:
-            unended = self._look(stage).unended
+            unended = self._count(stage).unended
         else:
             return None
         if self._past_tolerance:
@@ -329,11 +327,11 @@ class Mapper:
             MapWait(self._name, until, self._tolerate) if unended else RoomWait(self._name, until)
         )
 
-    def _look(self, stage: Stage) -> MapCounts:
+    def _count(self, stage: Stage) -> MapCounts:
         began = time.monotonic()
         self._counts = self._attempt.read(_read_counts, self._attempt.run_id, self._name)
         # Counting takes longer as the map grows, and must stay a small share of starting it.
-        self._next_look = began + max(0.5, 50 * (time.monotonic() - began))
+        self._next_count = began + max(0.5, 50 * (time.monotonic() - began))
         self._attempt.require_stages().progress(self._counts.ended, None, stage)
         return self._counts
 
@@ -348,7 +346,7 @@ class Mapper:
             return self._waiter.blamed(error, IfUncaught(name, "map", "open", progress.dump()))
         if progress.failed is None:
             return None
-        run = self._children.present(progress.failed)
+        run = self._children.snapshot(progress.failed)
         error = self._children.failure(f"A child of its map {name!r:.200}", run)
         return self._waiter.blamed(error, IfUncaught(name, "map", "fatal", progress.dump()))
 
@@ -417,7 +415,7 @@ def _first_failed(db: StoreConnection, parent: str, name: str) -> str:
 def _read_items(
     db: StoreConnection, parent: str, name: str, positions: range
 ) -> dict[int, tuple[str | None, str | None]]:
-    """By position: each child's item's digest or, if format 0002 stored none, its arguments."""
+    """By position: the digest of the child's item, and its arguments if it has no digest."""
     rows = db.rows(
         _items(db.dialect), of=parent, hash=digest(name), low=positions.start, high=positions.stop
     )

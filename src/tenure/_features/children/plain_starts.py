@@ -1,8 +1,9 @@
 """Remembering a job's plain starts and sends, so that a replay does not repeat them.
 
-A plain start has no name. It is known by its job, its values, and how many such starts came before.
-Only a replay that has not caught up is given the earlier answer. So the answer is kept in memory
-until the job's next record or wait, and a job that has neither writes nothing.
+A plain start is a `job.start(...)` inside a job. Unlike a child it has no name, so it is identified
+by its job, its values, and how many such starts came before. A replay gets the earlier answer only
+on its way to a later record. So the answer stays in memory until the job's next record or wait,
+and a job that has neither writes nothing.
 """
 
 from __future__ import annotations
@@ -29,7 +30,7 @@ _IDENTIFYING = ("key", "owner", "queue", "request_id", "tags")
 
 Start = Callable[[list[Call]], list[Any]]
 Purged = Callable[[str], Any]
-"""Gives the `Run` of an id of which nothing is left."""
+"""Makes a stand-in `Run` for the id of a run that has been purged."""
 
 
 class PlainStarts(Extension):
@@ -42,7 +43,7 @@ class PlainStarts(Extension):
 
     @contextlib.contextmanager
     def under_way(self) -> Iterator[None]:
-        """Another task's wait does not end the attempt before the block's answer is known."""
+        """Keeps another task's wait from ending the attempt until the block has its answer."""
         token = f"tenure:start:{next(self._tokens)}"
         self._journal.under_way.add(token)
         try:
@@ -91,7 +92,8 @@ class PlainStarts(Extension):
             self._journal.before_new("start", names[0])
             self._attempt.observer.began("start", names[0])
             if any(each.state == "raised" for each in self._journal.caught.unwritten()):
-                self._journal.caught.write()  # The job has gone on from them, and acts on that.
+                # The job has caught these errors, and this start may follow from them.
+                self._journal.caught.write()
             try:
                 runs = call()
             except AlreadyRunning as error:
@@ -106,7 +108,10 @@ class PlainStarts(Extension):
             return runs
 
     def _applies(self) -> bool:
-        """A step, an effect or a batch has its own record, and a cleanup runs in every attempt."""
+        """Whether a start here must be remembered.
+
+        A step, an effect or a batch has its own record, and a cleanup runs in every attempt.
+        """
         attempt = self._attempt
         enclosed = attempt.in_transaction or inside.get() not in (None, MAP_SOURCE)
         if attempt.over or attempt.cleaning or enclosed or self._journal.in_batch:
@@ -117,7 +122,7 @@ class PlainStarts(Extension):
         return attempt.first_stop is None
 
     def _recall(self, keys: list[str]) -> dict[str, Any] | None:
-        """`keys` has one for each name that the job has had, the present one first."""
+        """The earlier answer, if any. `keys` has one for each job name, the present one first."""
         # A map's source is read again after the map's record has been given.
         if self._journal.caught_up and inside.get() != MAP_SOURCE:
             return None
@@ -137,7 +142,7 @@ class PlainStarts(Extension):
         self._journal.save_later(name, "start", compact(answer))
 
     def _again(self, answer: dict[str, Any], purged: Purged) -> list[Any]:
-        """The same runs, as they are now. One that has been purged is as its start returned it."""
+        """Repeats an answer: raises its error, or returns its runs as they are now."""
         if "full" in answer:
             raise QueueFull(answer["full"])
         if "ended" in answer:

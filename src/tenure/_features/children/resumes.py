@@ -38,9 +38,9 @@ def inherit(db: StoreConnection, resumes: Resumes) -> None:
 
 
 def _hand_over_children(db: StoreConnection, old: RunRow, new: str) -> None:
-    """The children that must go on are only marked.
+    """Gives the children to the new run, and marks those that must be started again.
 
-    The new run starts them again as it begins, since that calls the application's hooks, and may
+    The new run starts them as it begins, since starting calls the application's hooks, and may
     be more work than one transaction should do.
     """
     names = sa.select(record_rows.c.name_hash).where(record_rows.c.run_id == old.id, ENDED_THE_RUN)
@@ -84,7 +84,7 @@ class Unstarted(NamedTuple):
     record: str | None
     """The value of the parent's record that names this child, unless it is one of a map."""
     undone: bool
-    """If so, it starts afresh, and takes over nothing."""
+    """Whether the child has undone some of its work. If so, it starts afresh."""
 
 
 class Restart(NamedTuple):
@@ -191,7 +191,7 @@ def _reruns_by_hand(db: StoreConnection, ids: Sequence[str]) -> dict[str, RunRow
 def _adopt(db: StoreConnection, parent: str, old: Unstarted, rerun: RunRow) -> None:
     """Puts a child's rerun in its place, so that the child's work is not done a second time.
 
-    A rerun that did not complete either is marked, and so is the next to be resumed.
+    If the rerun did not complete either, it is marked to be resumed in its turn.
     """
     root = db.value(sa.select(runs.c.root).where(runs.c.id == parent)) or parent
     run_rows.change_each(db, {rerun.id: {"parent": parent, "root": root}})

@@ -55,8 +55,8 @@ def is_map(db: StoreConnection, parent: str, name: str) -> bool:
     return record is not None and record.kind == "map"
 
 
-def notable(db: StoreConnection, parent: str, most: int) -> list[RunRow]:
-    """Up to `most` children, oldest first. If there are more, trouble is chosen before success."""
+def _notable(db: StoreConnection, parent: str, most: int) -> list[RunRow]:
+    """Up to `most` children, oldest first. If there are more, those in trouble are preferred."""
     ids: list[str] = []
     for state in _BY_INTEREST:
         query = sa.select(child_rows.c.run_id).where(
@@ -88,7 +88,7 @@ def tree(run: Run) -> Branch:
     for branch in queue:
         if not branch.counts or not room:
             continue
-        rows = database.read(notable, branch.run.id, min(room, _CHILDREN_SHOWN))
+        rows = database.read(_notable, branch.run.id, min(room, _CHILDREN_SHOWN))
         room -= len(rows)
         for record in database.read(reads.records, rows):
             child = runtime_of(run).make_run(record)

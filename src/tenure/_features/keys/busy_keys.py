@@ -51,7 +51,7 @@ def line_up_without_locks(db: StoreConnection, request: StartRequest) -> list[st
 
 
 def line_up(db: StoreConnection, request: StartRequest) -> list[str]:
-    """In a READ COMMITTED transaction that may lock runs, and is tried again after a clash."""
+    """Needs a READ COMMITTED transaction that may lock runs, and is retried after a conflict."""
     keys = set(request.column("key_hash"))
     held = settling.settle(db, keys)
     present = {}
@@ -63,7 +63,7 @@ def line_up(db: StoreConnection, request: StartRequest) -> list[str]:
                 present[each.entry.key_hash] = each
     answers, new, absorbed = _merge(request, present)
     if absorbed:
-        _start_again(db, request, [(present[each["key_hash"]], each) for each in absorbed], held)
+        _apply_absorbed(db, request, [(present[each["key_hash"]], each) for each in absorbed], held)
     first: dict[str, Item] = {}
     for item in new:
         if item["key_hash"] not in held:
@@ -116,13 +116,16 @@ def _absorb(request: StartRequest, follower: Item, item: Item) -> Item:
     return item | {"id": follower["id"]} | own_tags
 
 
-def _start_again(
+def _apply_absorbed(
     db: StoreConnection,
     request: StartRequest,
     absorbed: list[tuple[settling.Follower, Item]],
     held: Mapping[str, RunRow],
 ) -> None:
-    """A start that adds no run still sets the meta, tags and limits, debounces, and replaces."""
+    """Applies the starts that followers have absorbed.
+
+    Such a start adds no run, but still sets the meta, tags and limits, debounces, and replaces.
+    """
     now, merged = db.now(), [follower for follower, _ in absorbed]
     settling.require(request, "read", [each.run for each in merged])
     limits: dict[str, Any] = request.limits(now)

@@ -75,11 +75,12 @@ def remove(db: StoreConnection, entries: Sequence[Entry]) -> None:
 
 
 def followers(db: StoreConnection, keys: Collection[str]) -> list[Entry]:
-    """For each key, a holder that was its follower, and the present follower."""
+    """Up to two entries for each key: its present follower, and a holder that began as one."""
     return _entries(db, "follower", keys, 2 * len(keys) + BATCH)
 
 
 def challengers(db: StoreConnection, keys: Collection[str]) -> list[Entry]:
+    """A batch of the new followers that have not been settled yet."""
     return _entries(db, "challenger", keys, BATCH)
 
 

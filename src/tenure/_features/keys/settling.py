@@ -1,4 +1,4 @@
-"""Bringing a key's line to order under its holder's lock: one holder, and at most one follower.
+"""Settling a key's line under its holder's lock, so that it has a holder and at most one follower.
 
 A start in a transaction of Tenure's own does this itself. A worker does it after a start in a
 caller's transaction, which locks no run.
@@ -52,7 +52,7 @@ def settle(
 ) -> dict[str, RunRow]:
     """Settles all of these keys' entries. Returns the holders, locked, by the hash of the key.
 
-    `request` has just added entries, and must be allowed whatever those do to other runs.
+    `request` has just added entries. Its caller needs permission for any run that they cancel.
     """
     held, more = lock_holders(db, keys), True
     while more and (entries := lines.challengers(db, held)):
@@ -64,7 +64,7 @@ def settle(
 def lock_holders(
     db: StoreConnection, keys: Collection[str], *, wait: bool = True
 ) -> dict[str, RunRow]:
-    """A key that has a line and no holder gets one first.
+    """Locks the keys' holders. A key with a line and no holder first goes to the head of its line.
 
     With no holder there is no lock, so two transactions may both hand out the key. The unique index
     then refuses one of them. Without `wait`, a holder that someone has locked is left out.
@@ -90,7 +90,7 @@ def mark(db: StoreConnection, held: dict[str, RunRow], keys: Collection[str]) ->
 
 
 def lock_followers(db: StoreConnection, entries: Sequence[Entry]) -> list[Follower]:
-    """Those of these entries whose runs have not begun, and now cannot until we commit."""
+    """Locks the entries' runs, and returns those that have not begun."""
     locked = {run.id: run for run in rows.lock_many(db, [entry.run_id for entry in entries])}
     return [
         Follower(entry, run)
@@ -107,7 +107,7 @@ def settle_entries(
     entries: Sequence[Entry],
     request: StartRequest | None = None,
 ) -> None:
-    """`entries` are challengers, and their keys' holders are locked."""
+    """Leaves each key one follower. `entries` are challengers, and the holders are locked."""
     now = db.now()
     mark(db, held, {entry.key_hash for entry in entries})
     earlier = lines.followers(db, {entry.key_hash for entry in entries})
@@ -117,11 +117,11 @@ def settle_entries(
         if not (follower.entry.challenger and is_late(follower.run.expires_at, now)):
             rivals[follower.entry.key_hash].append(follower)
     contested = {each.run.id for group in rivals.values() for each in group}
-    rewrites = [(p, p._replace(challenger=None)) for p in entries if p.run_id not in contested]
+    rewrites = [(e, e._replace(challenger=None)) for e in entries if e.run_id not in contested]
     removed, moves, replaced = [], [], []
     ours = set(request.column("id")) if request else set()
     for key, group in rivals.items():
-        # The latest start wins, and stands where the first of them stood.
+        # The latest start wins, and takes the first rival's position in the line.
         *losers, winner = group
         rewrites.append((group[0].entry, _take_over(db, group, now)))
         removed += [each.entry for each in group[1:]]
@@ -145,6 +145,7 @@ def replace(db: StoreConnection, locked: Sequence[RunRow], now: int) -> list[Mov
 
 
 def require(request: StartRequest, action: str, concerned: Sequence[RunRow]) -> None:
+    """Refuses the start, as for a busy key, unless its caller may do this to each of the runs."""
     for run in concerned:
         if request.may is not None and not request.may(action, run.id, run.owner):
             raise starts.KeyHeld(run.key or "", run)
@@ -159,7 +160,10 @@ def set_due(db: StoreConnection, run: RunRow, due_at: int, now: int) -> None:
 
 
 def _take_over(db: StoreConnection, group: Sequence[Follower], now: int) -> Entry:
-    """The settled entry of the last follower. However many come, none puts the run off for ever."""
+    """Makes the last of the group its key's follower, and returns its new entry.
+
+    It inherits the due times of the others, so that a stream of starts cannot delay it for ever.
+    """
     entry, run = group[-1]
     # Outside a caller's transaction, the first of these would have absorbed the others.
     alike = list(takewhile(lambda each: each.entry.signature == entry.signature, reversed(group)))
@@ -181,7 +185,7 @@ def _take_over(db: StoreConnection, group: Sequence[Follower], now: int) -> Entr
 PAGE = 500
 _KEYS_AT_ONCE = 100
 _IMPATIENT = QueryOptions(lock_wait=1)
-_REST = 3.0
+_SKIP_FOR = 3.0
 
 Listed = dict[str, list[int]]
 """For each key's hash, the `seq` of its rows in `revisits`."""
@@ -194,8 +198,8 @@ class LineSettler:
         self._database = database
         self._after = ""
         """The last key that was read. Going on from it keeps locked keys from hiding later ones."""
-        self._resting: dict[str, float] = {}
-        """Keys that met a lock, and until when they are passed over."""
+        self._skip_until: dict[str, float] = {}
+        """Keys whose settling met a lock, each with the time until which it is skipped."""
 
     def attend(self) -> float:
         """Settles a page of the lines. Returns the seconds until it should go on."""
@@ -208,11 +212,13 @@ class LineSettler:
         for seq, key in rows:
             page[key].append(seq)
         now = time.monotonic()
-        free = [key for key in page if key not in self._resting]
+        free = [key for key in page if key not in self._skip_until]
         batches = [free[at : at + _KEYS_AT_ONCE] for at in range(0, len(free), _KEYS_AT_ONCE)]
         # A key that met a lock goes by itself, since it may well meet it again.
-        batches += [[key] for key in page if self._resting.get(key, math.inf) <= now]
-        self._resting = {key: until for key, until in self._resting.items() if until > now - _REST}
+        batches += [[key] for key in page if self._skip_until.get(key, math.inf) <= now]
+        self._skip_until = {
+            key: until for key, until in self._skip_until.items() if until > now - _SKIP_FOR
+        }
         settled = sum(self._settle(page, batch) for batch in batches)
         return 0.0 if settled or not rows else revisits.WHEN_LOCKED
 
@@ -228,11 +234,11 @@ class LineSettler:
                 return False  # A start took one of the keys just now. They all stay listed.
 
         # A caller's open transaction may have taken a key, which must not hold up the others.
-        return any(split_on_error(database, keys, write, Busy, self._rest, one_by_one=True))
+        return any(split_on_error(database, keys, write, Busy, self._skip, one_by_one=True))
 
-    def _rest(self, key: str, _: Exception) -> bool:
+    def _skip(self, key: str, _: Exception) -> bool:
         warn_sparingly("A key's line has to wait for a transaction that is still open.")
-        self._resting[key] = time.monotonic() + _REST
+        self._skip_until[key] = time.monotonic() + _SKIP_FOR
         return False
 
 
@@ -245,7 +251,7 @@ def _page(dialect: Dialect) -> sa.Executable:
 
 
 def _settle_listed(db: StoreConnection, batch: Listed) -> bool:
-    """Returns whether it got anywhere.
+    """Returns whether it settled anything.
 
     It removes only rows of `revisits` that were read before it began. Each of those committed with
     its entry in the line, so that entry is seen here.

@@ -23,8 +23,8 @@ from tenure._util.units import SECOND
 from tenure.errors import Busy, QueueFull
 
 _SKIP_HELD_LOCKS_FOR = 10.0
-_SHORTEST_REST = 0.02
-"""Between claims for room that a rate has regained. Many values regain it at many moments."""
+_SHORTEST_PAUSE = 0.02
+"""The least seconds between claims that a rate prompts, since each value frees up separately."""
 
 
 class _Candidate(NamedTuple):
@@ -145,7 +145,7 @@ class Limiter:
 
     def _expect_room(self, used: Usage, read_at: float) -> None:
         if used.next_room is not None:
-            soonest = self._now() + max(_SHORTEST_REST, self._now() - read_at)
+            soonest = self._now() + max(_SHORTEST_PAUSE, self._now() - read_at)
             expected = read_at + (used.next_room - used.now) / SECOND
             self.room_at = min(self.room_at, max(expected, soonest))
 

@@ -26,16 +26,17 @@ _SPARE = 60 * SECOND
 """How long a value's counter outlives its last use, for the time that the transaction takes."""
 _FORGET_AT_ONCE = 500
 _DROP_EVERY = 16
-"""A counter's expired entries are deleted each time that it has given this many more."""
+"""A counter's expired entries are deleted each time that its total grows by this much."""
 
 
 class Count(NamedTuple):
     taken: int = 0
-    """Within the rate's period, or booked for later."""
+    """How much was taken within the rate's period, or is booked for later."""
     first_at: int = 0
-    """When the oldest of that was taken."""
+    """When the oldest part of `taken` was taken."""
     paused_until: int = 0
     total: int = 0
+    """How much has ever been taken."""
 
 
 def period_of(limit: Limit) -> int:
@@ -90,7 +91,7 @@ def read_values(
 
 
 def time_of(db: StoreConnection, counter: str, nth: int) -> int:
-    """When the `nth` of all that the counter has given was taken, or 0 if that is long past."""
+    """When the counter's total reached `nth`, or 0 if that entry has been deleted."""
     return int(db.value(_time_of(db.dialect), of=counter, nth=nth) or 0)
 
 
@@ -178,7 +179,7 @@ def pause(db: StoreConnection, limit: Limit, value: str | None, duration: int) -
 
 
 def key_values(db: StoreConnection) -> None:
-    """Renames the counters from before the database had a key, so that they go on counting."""
+    """Gives the counters from before encryption their keyed names, so that they go on counting."""
     of_values = sa.select(limit_locks.c.name).where(limit_locks.c.expires_at.is_not(None))
     names, renames = {name for (name,) in db.rows(of_values)}, []
     for name in sorted(names):
@@ -191,7 +192,7 @@ def key_values(db: StoreConnection) -> None:
 
 
 def forget_values(database: Database) -> bool:
-    """Deletes some of the values' counters that hold nothing back. Returns whether it found any."""
+    """Deletes a batch of the values' expired counters. Returns whether it found any."""
     if not database.read(lambda db: db.rows(_expired(db.dialect, False))):
         return False
     return database.write(_forget_values)

@@ -119,7 +119,7 @@ class Search:
         return self.steps_from(_START) + (self.steps_from(latest) if latest else [])
 
     def steps_from(self, position: Position) -> list[tuple[Position, int]]:
-        """Where to read on, and how many rows: here, and behind the long partitions that follow."""
+        """The next probes, with their sizes: here, and after each long or full partition ahead."""
         rank, key = position
         keys = [] if position == _START else sorted((self.turns.long | self.full) - {key})
         split = bisect.bisect(keys, key)
@@ -168,7 +168,11 @@ class Search:
     def _ring(
         self, before: Position, rank: int, dealt: Counter[str | None]
     ) -> tuple[list[Position], Position, Position | None]:
-        """The rank's partitions with room, in turn, its last position, and the first unread one."""
+        """Walks the ring of one rank, from where the last claim stopped.
+
+        Returns the partitions that have room, in turn; the rank's last position; and the position
+        after which more must be read, if the walk got that far.
+        """
         last = self.turns.last.get(rank)
         stopped_at = before if last is None else (rank, last)
         ring: list[Position] = []
@@ -261,12 +265,13 @@ class Search:
     def _sweep(self, db: StoreConnection) -> None:
         """Reads the next page of partitions, and none of their backlogs.
 
-        Every full partition uses a limit, so a step behind each value that does finds the others.
+        Every full partition is a value that uses a limit. So probing just after each such value
+        finds the other partitions.
         """
         turns, began = self.turns, time.monotonic()
         rank, key = turns.swept
         *keys, last = key, *self._used.values_after(self.limits, key, _SHORTCUTS_AT_ONCE)
-        # A partition with room need not use a limit, and would hide the one behind it.
+        # A partition with room may use no limit. Probe after it too, or it would hide the next one.
         keys += [each for at, each in turns.open if at == rank and key < each < last]
         probes = [Probe(1, self.lane, rank, f"{each}0") for each in {*keys}]
         found = _probe(db, [*probes, Probe(_SHORTCUTS_AT_ONCE, self.lane, rank, f"{last}0")])
@@ -331,7 +336,7 @@ def _probe(db: StoreConnection, probes: Sequence[Probe]) -> list[list[Any]]:
 
 
 def _check_rooms(searches: Sequence[Search], used: Usage) -> None:
-    """Only partitions that a search meets are looked up, so the number of others is no matter."""
+    """Looks up only the partitions that the searches have met, however many others there are."""
     used.load((limit, key) for each in searches for limit in each.limits for key in each.unchecked)
     for search in searches:
         search.note_rooms()

@@ -17,7 +17,7 @@ from tenure.errors import Misuse
 T = TypeVar("T")
 
 # A job that must wait books the time at which its cost will fit, so that small costs cannot keep
-# passing a large one. A job that is stopped meanwhile wastes its booking, so none is far ahead.
+# passing a large one. A job that is stopped wastes its booking, so bookings are not far ahead.
 _BOOK_AHEAD = 60 * SECOND
 _BOOK_BEHIND_OTHERS = 5 * SECOND
 
@@ -65,7 +65,7 @@ def _require_usable(attempt: Attempt, limit: Limit, what: str) -> None:
 
 
 def _only_replaying(attempt: Attempt) -> bool:
-    """Whether an earlier attempt has been here, and what follows will only be given its records."""
+    """Whether the job is only replaying, so that the work after this call is not really done."""
     if attempt.observer.dry_run:
         return True
     return not (inside.get() or attempt.cleaning or Journal.of(attempt).caught_up)
@@ -80,7 +80,7 @@ def _may_repeat_an_effect(attempt: Attempt) -> bool:
 
 
 def _write(attempt: Attempt, work: Callable[[StoreConnection], T]) -> T:
-    """There is no fence, since the other side counts a stale holder's calls too."""
+    """There is no fence, since the limited service counts a stale holder's calls too."""
     results = []
 
     def keep_the_result(db: StoreConnection) -> bool:

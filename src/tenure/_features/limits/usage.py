@@ -28,7 +28,7 @@ _LISTED = sa.bindparam("listed", expanding=True, type_=sa.String)
 
 
 class Usage:
-    """What is read here stays true only while the limits' locks are held."""
+    """A reading of some limits' use. It stays true only while their locks are held."""
 
     def __init__(
         self,
@@ -40,7 +40,7 @@ class Usage:
         self._db = db
         self.now = db.now() if any(map(_has_counter, limits)) else 0
         self.next_room: int | None = None
-        """The earliest time at which a rate or a pause that was found in the way gives way."""
+        """The earliest time at which a rate or a pause that held a run back has room again."""
         self._counts: dict[str, Count] = {}
         self._running: dict[str, Counter[str | None]] = defaultdict(Counter)
         """By lock, and then by value. Only limits with `concurrency` are counted."""
@@ -76,7 +76,10 @@ class Usage:
         return self._values(limit, "", 2**31 - 1) if limit.per else {None}
 
     def values_after(self, limits: Limits, after: str, most: int) -> list[str]:
-        """In order, the next values that use any of these limits, if they sort with `after`."""
+        """In order, the values after `after` that use any of these limits.
+
+        There are none after a plain digest once digests are keyed, since the two sort differently.
+        """
         if not after or keyed(self._db.dialect.cipher, after) != after:
             return []
         found = {value for limit in limits for value in self._values(limit, after, most)}
@@ -114,7 +117,7 @@ class Usage:
         return max(room, 0)
 
     def room_at(self, limits: Iterable[Limit], value: str | None) -> int:
-        """When the pauses and rates that hold this value back may give way, or 0 if none does."""
+        """When the pauses and rates that hold this value back may have room, or 0 if none does."""
         at = 0
         for limit in limits:
             count = self.count(limit, value)
@@ -147,7 +150,7 @@ class Usage:
 
 
 def _has_counter(limit: Limit) -> bool:
-    """A limit that jobs share has one even without a rate, since it can be paused."""
+    """A limit that jobs share has a counter even without a rate, since it can be paused."""
     return limit.rate is not None or not limit.own
 
 

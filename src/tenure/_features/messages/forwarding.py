@@ -39,7 +39,7 @@ from tenure.errors import Busy
 RECEIVES = runs.c.receives.is_not(None)
 
 _PAGE = 500
-_REST = 3.0
+_SKIP_FOR = 3.0
 
 
 def after_end(db: StoreConnection, ended: Sequence[RunRow], now: int) -> Sequence[Move]:
@@ -98,8 +98,8 @@ class Forwarder:
 
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
-        self._resting: dict[str, float] = {}
-        """Runs that met a lock, and until when they are passed over."""
+        self._skip_until: dict[str, float] = {}
+        """Runs whose forwarding met a lock, each with the time until which it is skipped."""
 
     def attend(self) -> float:
         """Returns the seconds until it should go on."""
@@ -107,8 +107,10 @@ class Forwarder:
         for seq, run_id in self._runtime.database.read(lambda db: db.rows(_page(db.dialect))):
             entries[run_id].append(seq)
         now = time.monotonic()
-        self._resting = {run_id: until for run_id, until in self._resting.items() if until > now}
-        done = [self._try(id, seqs) for id, seqs in entries.items() if id not in self._resting]
+        self._skip_until = {
+            run_id: until for run_id, until in self._skip_until.items() if until > now
+        }
+        done = [self._try(id, seqs) for id, seqs in entries.items() if id not in self._skip_until]
         return 0.0 if any(done) else revisits.WHEN_LOCKED if entries else math.inf
 
     def _try(self, run_id: str, seqs: list[int]) -> bool:
@@ -123,12 +125,12 @@ class Forwarder:
         except Busy:
             # A caller's open transaction may have taken the key, and must not hold up other runs.
             warn_sparingly("Unread messages have to wait for a transaction that is still open.")
-            self._resting[run_id] = time.monotonic() + _REST
+            self._skip_until[run_id] = time.monotonic() + _SKIP_FOR
             return False
         return True
 
     def _forward(self, db: StoreConnection, run_id: str, seqs: list[int]) -> None:
-        """Each entry in `seqs` committed with its messages, or after them, so they are seen."""
+        """The entries in `seqs` committed with or after their messages, so it misses no message."""
         run = next(iter(rows.lock_many(db, [run_id])), None)
         revisits.remove(db, seqs)
         unread = inbox.listed(db, [run_id], left_over=run is not None)
@@ -141,7 +143,7 @@ class Forwarder:
         key, declared = run.key_hash or "", self._runtime.registry.declared.get(run.job)
         holder = settling.lock_holders(db, [key]).get(key)
         if not (left := inbox.listed(db, [run.id], left_over=True)):
-            return True  # A later run of the key has just received them from here.
+            return True  # A later run of the key has just taken them: see `inbox.oldest`.
         names = declared.names if declared else (run.job,)
         if holder is not None and holder.job in names and holder.owner == run.owner:
             _hand_over(db, run, left, holder.id, stopping=holder.stopping)

@@ -99,8 +99,8 @@ def unread(
 def oldest(db: StoreConnection, claim: Claim, names: Sequence[str]) -> Any:
     """The next message for this attempt, whose job has these `names`, or `None`.
 
-    It may still lie with an earlier run of the key, if no worker has passed it on yet. Taking it
-    from there keeps it ahead of what its sender has sent to this run since.
+    The message may still belong to an earlier run of the key, if no worker has passed it on yet.
+    Taking it from that run keeps it ahead of the later messages that went straight to this run.
     """
     if claim.key is None:
         return db.row(_oldest_own(db.dialect), run=claim.id)
@@ -169,7 +169,7 @@ def _lock_at_once(dialect: Dialect) -> sa.Executable:
 
 
 def note_receiver(db: StoreConnection, hold: AttemptId) -> bool:
-    """Notes that the run has asked for messages. It is a fence."""
+    """Notes that the run has asked for messages. The write is fenced."""
     return db.change(_note_receiver(db.dialect), **fence.params(hold)) > 0
 
 
@@ -220,7 +220,7 @@ def give_to_reruns(db: StoreConnection, reruns: Resumes) -> None:
 
 
 def inherit(db: StoreConnection, resumes: Resumes) -> None:
-    """A resumed rerun has asked for messages if the run whose records it replays had."""
+    """A resumed rerun counts as having asked for messages if the run that it resumes had asked."""
     rows.change_each(db, {new: {"receives": 1} for old, new in resumes if old.receives})
 
 

@@ -92,7 +92,7 @@ class Receiver(Extension):
         self._children = Children.of(attempt)
         self._waiter = self._children.waiter
         self._journal = self._waiter.journal
-        self._looking = threading.Lock()
+        self._inbox_lock = threading.Lock()
         self._has_asked = False
         self.has_received = False
         """Whether this attempt has taken a message from the inbox."""
@@ -142,11 +142,11 @@ class Receiver(Extension):
         return signal, None, self._journal.value(name, won["value"])
 
     def _ended_child(self, won: dict[str, str], runs: Sequence[Run]) -> Run:
-        """Found by name too, since a resumed rerun may have started the winner again."""
+        """The winner, matched by id or by name, since a resumed rerun may have started it again."""
         for run in runs:
             if run.id == won["child"] or self._children.name_of(run.id) == won["name"]:
                 return self._children.join([run])[0]
-        return self._children.present(won["child"])
+        return self._children.snapshot(won["child"])
 
     def _wait(
         self, kind: Kind, race: FirstWait, timeout: Duration | None, cancel_rest: bool
@@ -193,19 +193,19 @@ class Receiver(Extension):
 
     @contextlib.contextmanager
     def _turn(self) -> Iterator[None]:
-        """Two of a job's tasks must not find the same message."""
-        while not self._looking.acquire(blocking=False):
+        """Lets one task look at a time, so that two tasks cannot take the same message."""
+        while not self._inbox_lock.acquire(blocking=False):
             self._attempt.pause(0.002)
             self._attempt.raise_if_due()
         try:
             yield
         finally:
-            self._looking.release()
+            self._inbox_lock.release()
 
     def _look(self, db: StoreConnection, race: FirstWait) -> tuple[_Candidate | None, bool, int]:
         """The winner, whether the wait is over, and how many signals the run had."""
         attempt, found = self._attempt, []
-        # The clock is read first, so that all that had come by the timeout is seen below.
+        # The clock is read first, so the queries below see everything that came before the timeout.
         is_over = race.until is not None and is_late(race.until, db.now())
         seen = signals.count(db, attempt.run_id) if race.signals else 0
         if seen:

@@ -41,7 +41,7 @@ from tenure.errors import Busy, InvalidArguments, InvalidTransition, QueueFull, 
 _TRIES = 20
 
 
-class _Letter(NamedTuple):
+class _Message(NamedTuple):
     """A message that has not been accepted yet."""
 
     text: str
@@ -50,13 +50,15 @@ class _Letter(NamedTuple):
     request_key: str | None
 
 
-def _letter(value: object, by: str | None, request_id: str | None, *scope: str | None) -> _Letter:
+def _new_message(
+    value: object, by: str | None, request_id: str | None, *scope: str | None
+) -> _Message:
     try:
         text = codec.dump(value, MESSAGE_SIZE_LIMIT)
     except stored_json.Unstorable as error:
         raise InvalidArguments(f"The message {error}.") from None
     request_key = None if request_id is None else digest("message", *scope, request_id)
-    return _Letter(text, codec.digest(value), by, request_key)
+    return _Message(text, codec.digest(value), by, request_key)
 
 
 class _MustStart(Exception):
@@ -80,7 +82,7 @@ class _ToRun:
         """Called if `find` found no run."""
         raise rows.no_such_run(self.run_id)
 
-    def require_willing(self, run: RunRow) -> bool:
+    def can_take(self, run: RunRow) -> bool:
         """Raises if the run cannot take the message. False means that `find` must look again."""
         if run.status in FINAL or run.ending:
             state = "is ending" if run.ending else f"has ended: it is {run.status}"
@@ -104,7 +106,7 @@ class _ToKey:
         starts.insert_for_free_key(db, self.request, lock=lock)
         return rows.read_many(db, self.request.column("id"))[0]
 
-    def require_willing(self, run: RunRow) -> bool:
+    def can_take(self, run: RunRow) -> bool:
         if run.status in FINAL:
             return False
         may = self._job.options.get("may")
@@ -127,13 +129,13 @@ def to_run(
     connection: object,
 ) -> Any:
     """Returns the `Run`, or `None` if a replay finds it purged."""
-    letter = _letter(value, by, request_id, run_id)
+    message = _new_message(value, by, request_id, run_id)
 
     def send() -> Any:
-        return stored_runs(runtime, [_send(runtime, connection, letter, _ToRun(run_id))])[0]
+        return stored_runs(runtime, [_send(runtime, connection, message, _ToRun(run_id))])[0]
 
     return _remembered(
-        runtime, connection, [run_id], (letter.digest, request_id), send, lambda _: None
+        runtime, connection, [run_id], (message.digest, request_id), send, lambda _: None
     )
 
 
@@ -149,20 +151,20 @@ def to_key(job: Starter, value: object, call: Call, connection: object) -> Any:
             )
         key = declaration.render("key", declaration.key, values, args)
     owner, request_id = options.get("owner"), options.get("request_id")
-    letter, target = _letter(value, owner, request_id, key, owner), _ToKey(job, key)
+    message, target = _new_message(value, owner, request_id, key, owner), _ToKey(job, key)
 
     def send() -> Any:
         try:
             try:
-                run = _send(runtime, connection, letter, target)
+                run = _send(runtime, connection, message, target)
             except _MustStart:
                 target.request = _start_request(job, args)
-                run = _send(runtime, connection, letter, target)
+                run = _send(runtime, connection, message, target)
         except starts.KeyHeld as held:
             raise already_running(runtime, held) from None
         return stored_runs(runtime, [run])[0]
 
-    identity = (letter.digest, request_id, key, owner)
+    identity = (message.digest, request_id, key, owner)
     return _remembered(runtime, connection, declaration.names, identity, send, job.purged_run)
 
 
@@ -174,7 +176,11 @@ async def lending(runtime: Runtime, connection: object, send: Callable[[Any], An
 
 
 def _start_request(job: Starter, args: str) -> StartRequest:
-    """The request id belongs to the message. The job's `if_running` is for starts that it meets."""
+    """The request for a run to take the message.
+
+    It has no request id, which belongs to the message. It refuses a busy key whatever the job's
+    `if_running` says, since the message then goes to the key's holder.
+    """
     options = job.options.copy()
     options.pop("request_id", None)
     request = Starter(job.runtime, job.declaration, options).request([args], "start")
@@ -190,13 +196,13 @@ def _remembered(
     send: Callable[[], Any],
     purged: Callable[[str], Any],
 ) -> Any:
-    """A replay does not send again. But a send in a caller's transaction may yet be rolled back."""
+    """Keeps a replay from sending again, except in a caller's transaction, which may roll back."""
     if (attempt := current_attempt.get()) is None or runtime.borrow(connection):
         return send()
     return PlainStarts.of(attempt).send(targets, digest("send", *identity), send, purged)
 
 
-def _send(runtime: Runtime, connection: object, letter: _Letter, target: _Target) -> RunRow:
+def _send(runtime: Runtime, connection: object, message: _Message, target: _Target) -> RunRow:
     database, borrowed = runtime.database, runtime.borrow(connection)
     if borrowed is not None:
         database.require_schema(borrowed)
@@ -204,28 +210,28 @@ def _send(runtime: Runtime, connection: object, letter: _Letter, target: _Target
         # After a `Duplicate`, the next try sees the run or the request that was in the way.
         with contextlib.suppress(Duplicate, _EndedMeanwhile):
             if borrowed is not None:
-                run = _in_callers(database, borrowed, letter, target)
+                run = _in_callers(database, borrowed, message, target)
             else:
-                run = _in_own(database, letter, target)
+                run = _in_own(database, message, target)
             if run is not None:
                 return run
     raise Busy("The key keeps being taken and freed. Try again.")
 
 
-def _in_own(database: Database, letter: _Letter, target: _Target) -> RunRow | None:
+def _in_own(database: Database, message: _Message, target: _Target) -> RunRow | None:
     answers: list[str] = [""]
 
     def write(db: StoreConnection) -> RunRow | None:
         if (run := target.find(db)) is not None:
             run = next(iter(rows.lock_many(db, [run.id])), None)
         # After the lock, so that a repeat sees the first sending even if the run has just ended.
-        if earlier := _earlier(db, letter):
+        if earlier := _earlier(db, message):
             return earlier
         if run is None:
             run = target.start(db, lock=True)
-        elif not target.require_willing(run):
+        elif not target.can_take(run):
             return None
-        _store(db, run, letter, target)
+        _store(db, run, message, target)
         if run.status == Status.WAITING:
             transitions.revisit(db, [run.id])
             (run,) = rows.read_many(db, [run.id])
@@ -235,7 +241,7 @@ def _in_own(database: Database, letter: _Letter, target: _Target) -> RunRow | No
     try:
         return database.write(write)
     except CommitInDoubt:
-        if letter.request_key is not None:
+        if message.request_key is not None:
             return None
         raise Unconfirmed(
             f"The connection broke during the commit, so run {answers[0]} may or may not have the "
@@ -245,18 +251,18 @@ def _in_own(database: Database, letter: _Letter, target: _Target) -> RunRow | No
 
 
 def _in_callers(
-    database: Database, db: StoreConnection, letter: _Letter, target: _Target
+    database: Database, db: StoreConnection, message: _Message, target: _Target
 ) -> RunRow | None:
     # The caller's snapshot may be old, so a connection of our own looks first. But only the
     # caller's shows a run or a request that this very transaction has written.
     earlier = run = None
     if not db.dialect.one_writer:
-        run, earlier = database.read(lambda ours: (target.find(ours), _earlier(ours, letter)))
+        run, earlier = database.read(lambda ours: (target.find(ours), _earlier(ours, message)))
     if earlier is not None:
         return earlier
     seen_by_others = run is not None
     with callers.joining(database, db):
-        if earlier := _earlier(db, letter):
+        if earlier := _earlier(db, message):
             return earlier
         if run is None and (run := target.find(db)) and not db.dialect.one_writer:
             # If others can see this run too, it has just been started, or else has ended.
@@ -265,10 +271,10 @@ def _in_callers(
             run = None if run.status in FINAL else run
         if run is None:
             run, seen_by_others = target.start(db, lock=False), False
-        elif not target.require_willing(run):
+        elif not target.can_take(run):
             return None
         inbox.announce_sender(db, run.id)
-        _store(db, run, letter, target)
+        _store(db, run, message, target)
         if seen_by_others:
             # A purge looks for open senders only after the run's end, so it cannot miss one that
             # finds the run still active here.
@@ -279,12 +285,12 @@ def _in_callers(
         return run
 
 
-def _earlier(db: StoreConnection, letter: _Letter) -> RunRow | None:
+def _earlier(db: StoreConnection, message: _Message) -> RunRow | None:
     """The run that took this same request before."""
-    found = letter.request_key and db.row(_request(db.dialect), key=letter.request_key)
+    found = message.request_key and db.row(_request(db.dialect), key=message.request_key)
     if not found:
         return None
-    if found.request_args != letter.digest:
+    if found.request_args != message.digest:
         raise InvalidArguments("This request_id was used for a message with another value.")
     return next(iter(rows.read_many(db, [found.run_id])), None)
 
@@ -294,15 +300,19 @@ def _request(dialect: Dialect) -> sa.Executable:
     return sa.select(requests).where(requests.c.request_key == text_param("key"))
 
 
-def _store(db: StoreConnection, run: RunRow, letter: _Letter, target: _Target) -> None:
+def _store(db: StoreConnection, run: RunRow, message: _Message, target: _Target) -> None:
     if inbox.count(db, run.id) >= UNREAD_LIMIT:
         raise QueueFull(f"Run {run.id} is at the limit of {UNREAD_LIMIT:,} unread messages.")
-    db.require_room(letter.text)
+    db.require_room(message.text)
     now = db.now()
-    if letter.request_key is not None:
-        request = {"request_key": letter.request_key, "request_args": letter.digest, "sent_at": now}
+    if message.request_key is not None:
+        request = {
+            "request_key": message.request_key,
+            "request_args": message.digest,
+            "sent_at": now,
+        }
         bulk.insert(db, requests, [request], run_id=run.id)
-    message = {"key_hash": run.key_hash, "value": letter.text, "actor": letter.by, "at": now}
-    message["for_next_run"] = 1 if run.stopping and isinstance(target, _ToKey) else None
-    bulk.insert(db, messages, [message], run_id=run.id)
-    history.add(db, [history.row(run, now, "message_sent", run.status, letter.by, None)])
+    row = {"key_hash": run.key_hash, "value": message.text, "actor": message.by, "at": now}
+    row["for_next_run"] = 1 if run.stopping and isinstance(target, _ToKey) else None
+    bulk.insert(db, messages, [row], run_id=run.id)
+    history.add(db, [history.row(run, now, "message_sent", run.status, message.by, None)])

@@ -64,7 +64,7 @@ def save(
     by: str | None = None,
     if_revision: str | None = None,
 ) -> ScheduleRow:
-    """Creates or replaces a stored schedule. A replaced one keeps its record, and its pause.
+    """Creates or replaces a stored schedule. Replacing keeps its past ticks and its pause.
 
     With `if_revision`, it raises `ScheduleChanged` unless the schedule still has that revision, or
     is already as this save would leave it.
@@ -100,8 +100,8 @@ def save(
     row, database = runtime.read_in(connection, unchanged), runtime.database
     # The caller's snapshot may hide a later edit, so a connection of our own looks too. On SQLite
     # the caller's transaction may hold the only copy of the tables, and the write looks instead.
-    in_doubt = row is not None and runtime.borrow(connection) is not None
-    if in_doubt and (database.dialect.one_writer or not database.read(unchanged)):
+    may_be_stale = row is not None and runtime.borrow(connection) is not None
+    if may_be_stale and (database.dialect.one_writer or not database.read(unchanged)):
         row = None
     return row or runtime.write_in(connection, lambda db: _write(db, new, if_revision))
 
@@ -135,7 +135,7 @@ def _write(db: StoreConnection, new: ScheduleRow, if_revision: str | None) -> Sc
 
 
 def _tell_schedulers(db: StoreConnection) -> None:
-    """A scheduler that gets notifications looks at the table only now and then."""
+    """Notifies the schedulers, since one that listens for notifications rarely polls."""
     db.wakeups.update([(hidden_runs.job_name("tick", ""), "", True)])
 
 
@@ -188,7 +188,7 @@ def page(
 
 
 def _in_code(db: StoreConnection, registry: Registry) -> dict[str, ScheduleRow]:
-    """Those that workers have recorded, and those of this app that no worker has seen yet."""
+    """The schedules in code that workers have recorded, and this app's that none has seen yet."""
     recorded = {row.id: row for row in table.select(db, table.IS_IN_CODE)}
     found = {id: row for id, row in recorded.items() if row.in_force and row.job == id}
     for job in registry.declared.values():
@@ -284,7 +284,7 @@ def what_to_start(
 def note_start(
     runtime: Runtime, seen: ScheduleRow, run_id: str, by: str | None, connection: object = None
 ) -> None:
-    """Signs a run that was started by hand with `by`, and makes it the schedule's last run."""
+    """Records who started the run by hand, and makes it the schedule's last run."""
     if by is not None:
         # The run's owner is the schedule's, so only its history can say who started it.
         note = f"From the schedule {seen.id}"

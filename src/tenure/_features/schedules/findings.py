@@ -57,7 +57,7 @@ def _broken(db: StoreConnection, most: int) -> Iterator[Diagnosis]:
 
 
 def _has_run_since_the_skip(row: ScheduleRow) -> bool:
-    """A key function that hangs is given up only after later ticks have come, and maybe run."""
+    """A skip can be noted after later ticks have run, if its key function hung for that long."""
     if row.last_skipped is None or row.last_skipped >= (row.last_tick or 0):
         return False
     return (row.last_run or "") >= first_id_at(row.last_skipped)

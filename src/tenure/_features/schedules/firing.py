@@ -2,7 +2,7 @@
 
 The supervisor does it in the transaction that locks the schedule's row. But it never calls the
 app's code, which could hang it. So where a tick needs an `on_start` hook or a key function, the
-supervisor leaves it to a hidden run, which a runner works.
+supervisor leaves it to a hidden run, which a runner executes.
 """
 
 from __future__ import annotations
@@ -118,6 +118,8 @@ def _fault(schedule_id: str, error: Exception) -> _Skip:
 
 
 def _marking_refusals(hook: StartHook) -> StartHook:
+    """Wraps the hook so that its errors become `_Refused`."""
+
     def call(start: Start) -> None:
         try:
             hook(start)
@@ -280,12 +282,12 @@ def _record_late(
     row = table.lock_one(db, "code" if stored_id is None else "stored", ids)
     if row is None or row.paused:
         return
-    if isinstance(request, _Skip) or not _met_last_run(db, hidden_id, row, tick, request):
+    if isinstance(request, _Skip) or not _overlapped_last_run(db, hidden_id, row, tick, request):
         _record(db, row, tick, request)
     table.write_one(db, row, ids)
 
 
-def _met_last_run(
+def _overlapped_last_run(
     db: StoreConnection, hidden_id: str, row: ScheduleRow, tick: int, request: StartRequest
 ) -> bool:
     """Whether the last run would have refused or absorbed this tick, had it been fired on time.

@@ -98,11 +98,11 @@ class Scheduler:
         return wait
 
     def _fire_due(self) -> float:
-        """When nothing is due, this sends one query."""
+        """Returns the seconds until the next tick or poll. With nothing due, it sends one query."""
         intervals = self._database.clock.intervals
         poll = intervals.schedules_when_listening if self._notified() else intervals.schedules
         while True:
-            now, earliest = self._database.read(self._look, poll)
+            now, earliest = self._database.read(self._earliest, poll)
             fired = self._fire_in_code(now)
             due, ticks = [], [] if earliest is None else [earliest]
             if earliest is not None and earliest <= now:
@@ -118,7 +118,7 @@ class Scheduler:
                 waits = [(tick - now) / SECOND if tick > now else _LOCKED_WAIT for tick in ticks]
                 return min([poll, *waits])
 
-    def _look(self, db: StoreConnection, ahead: float) -> tuple[int, int | None]:
+    def _earliest(self, db: StoreConnection, ahead: float) -> tuple[int, int | None]:
         """The time, and the earliest tick of a stored schedule, if it is at most `ahead` away."""
         now, next_tick = db.dialect.now, schedules.c.next_tick
         query = sa.select(now, sa.func.min(next_tick))
@@ -224,7 +224,7 @@ class Scheduler:
                 row.note_skip(first, f"its run could not be made: {error}", broken=True)
                 row.next_tick = now + _UNREADABLE_WAIT
                 continue
-            # After such a wait, the row's next tick is not one of the expression's.
+            # After `_UNREADABLE_WAIT`, `next_tick` is not a real tick, so it is rounded up to one.
             first = first if first <= row.since else tick_after(cron, first - 1)
             for tick in _owed(cron, first, now, row.since, awake=True):
                 firing.fire(db, self._registry, jobs[row.job], row, tick)
@@ -233,7 +233,7 @@ class Scheduler:
         return len(due)
 
     def _fire_stranded(self) -> None:
-        """Fires ticks that wait in a hidden run which no worker takes since a deploy."""
+        """Fires the ticks whose hidden runs no worker takes any more, because of a deploy."""
         registry, database = self._registry, self._database
         if time.monotonic() < self._next_search:
             return
@@ -250,7 +250,7 @@ class Scheduler:
 def _owed(cron: CronExpression, first: int, now: int, since: int, *, awake: bool) -> list[int]:
     """The ticks to fire, given the first that is not yet fired. After downtime, only the latest.
 
-    The expression holds for ticks after `since`. An earlier `first` is left from the one before.
+    `cron` applies to the ticks after `since`. An earlier `first` is from the previous expression.
     """
     if first > now:
         return []

@@ -99,7 +99,7 @@ class WaitRevisits:
 
 
 def _surely_unsatisfied(decision: Decision) -> bool:
-    """Whether every wait needs a child that was seen, under this same lock, not to have ended."""
+    """Whether every wait needs a child that is known, under this same lock, to be unfinished."""
     if (child := decision.child_under_way) is None:
         return False
     return all(wait.needs_end_of(child) for wait in waits.load(decision.waits))
@@ -135,8 +135,8 @@ def reconsider(db: StoreConnection, waiting: Sequence[WaitingRun], now: int) -> 
     return moves
 
 
-# The table. An entry with a `key_hash` asks for a look at that key's line, which `keys` gives it.
-# One that `has_messages` is for `messages`.
+# The table. `attend`, below, handles the plain entries. `keys/settling.py` handles those with a
+# `key_hash`, and `messages/forwarding.py` those with `has_messages`.
 
 
 def leave(db: StoreConnection, news: Mapping[str, Collection[str]], *, notify: bool = True) -> None:
@@ -162,7 +162,7 @@ def leave_messages(db: StoreConnection, run_ids: Collection[str], *, notify: boo
 
 
 _CALL_A_WORKER = ("", "", False)
-"""A worker that hears of a run which is not due yet reads its timer, and so finds the entries."""
+"""Announces a run that is not due yet. A worker then runs its timer, which finds the entries."""
 
 
 def remove(db: StoreConnection, seqs: Iterable[int]) -> None:
@@ -184,7 +184,7 @@ def attend(database: Database) -> float:
 
 
 def _attend(db: StoreConnection) -> bool:
-    """Returns false if locks were in the way, so that going on at once would be in vain."""
+    """Returns false if it did nothing or met locks, so that the worker should pause."""
     due, taken, children = transitions.new_revisits(True), [], 0
     for seq, run_id, changed in db.rows(_oldest(db.dialect, True)):
         ids = changed.split(",") if changed else []

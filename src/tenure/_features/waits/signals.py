@@ -63,7 +63,7 @@ class SignalWait(Wait):
 
 
 def find(db: StoreConnection, run_id: str, name: str) -> Any:
-    """The row, whose `value` is JSON text, or `None` if the wait timed out."""
+    """The signal's row, if any. Its `value` is JSON text, or `None` if the wait timed out."""
     return db.row(_find(db.dialect), run=run_id, hash=digest(name))
 
 
@@ -83,7 +83,7 @@ def sent(db: StoreConnection, run_id: str, names: Sequence[str]) -> dict[str, An
 
 
 def note_received(db: StoreConnection, hold: AttemptId, name_hash: str) -> bool:
-    """For a signal that was given to a wait of another name, whose record does not show that."""
+    """Marks a signal as received by a wait of another name, whose record would not show that."""
     noting = sa.update(signals).where(*_ONE, fence.still_held()).values(received=1)
     return db.change(noting, **fence.params(hold), hash=name_hash) > 0
 
@@ -137,7 +137,7 @@ def count(db: StoreConnection, run_id: str) -> int:
 def close(db: StoreConnection, hold: AttemptId, name: str) -> bool:
     """Records a timeout, unless a signal has come. It waits for one that is being committed.
 
-    It is a fence, since a run that has restarted may be waiting for the same name afresh.
+    The write is fenced, since a run that has restarted may be waiting for the same name afresh.
     """
     source = sa.select(runs.c.id.label("run_id"), text_param("hash").label("name_hash"))
     held = source.where(fence.holds()).with_for_update()
@@ -161,7 +161,7 @@ def send(database: Database, run_id: str, name: str, value: str, by: str | None)
     try:
         database.write(_send, run_id, name, value, by)
     except Duplicate:
-        # Another signal or the timeout came first, just now. This time it is seen.
+        # Another signal or the timeout came first, just now. The second try sees it.
         database.write(_send, run_id, name, value, by)
 
 
@@ -182,11 +182,11 @@ def send_in(
 
     # The caller's snapshot may be old, so a connection of our own looks first. But only the
     # caller's shows a run or a signal that this very transaction has written.
-    def in_theirs() -> RunRow | None:
+    def in_callers() -> RunRow | None:
         with callers.joining(database, db):
             return _unsent(db, run_id, name, value)
 
-    looks: list[Callable[[], RunRow | None]] = [in_theirs]
+    looks: list[Callable[[], RunRow | None]] = [in_callers]
     if not db.dialect.one_writer:
         looks.insert(0, lambda: database.read(_unsent, run_id, name, value))
     run = None
@@ -202,7 +202,7 @@ def send_in(
             _store(db, run, name, value, by)
             revisits.leave(db, {run_id: ()})
     except Duplicate:
-        # Another signal or the timeout came first, just now. Unless it is this signal, this raises.
+        # Another signal or the timeout came first, just now. Only this same signal is no error.
         if looks[0]() is not None:
             raise InvalidTransition(f"Run {run_id} already has the signal {name!r:.200}.") from None
 

@@ -37,7 +37,7 @@ _on_block: ContextVar[Callable[[], None] | None] = ContextVar("tenure_on_block",
 
 
 class IfUncaught(NamedTuple):
-    """The checkpoint to write if the error that carries this leaves the job."""
+    """The record to write if the job does not catch a certain error."""
 
     name: str
     kind: Kind
@@ -84,7 +84,7 @@ class Waiter:
 
     @contextlib.contextmanager
     def calling(self, what: str) -> Iterator[None]:
-        """The attempt does not end for another task's wait during the block."""
+        """Keeps another task's wait from ending the attempt during the block."""
         self.require_allowed(what)
         self.note_the_caller()
         with self._lock:
@@ -100,9 +100,10 @@ class Waiter:
 
     @contextlib.contextmanager
     def joining(self, children: Sequence[str], *, has_own_record: bool) -> Iterator[None]:
-        """Around a wait for children. Records its end wherever a replay could tell the difference.
+        """Wraps a wait for children, and records its end if a replay needs that record.
 
-        That is in a race, and after a wait that no other record stands for.
+        A replay needs it if the job's tasks race, or if the run waited and has no other record of
+        that wait.
         """
         self.note_the_caller()
         journal, blocked = self.journal, False
@@ -152,7 +153,10 @@ class Waiter:
                     self._calls += 1
 
     def _stop_when_idle(self, ticket: object) -> None:
-        """Returns if other tasks keep the attempt busy for so long that another look is due."""
+        """Ends the attempt once the job's other tasks are idle.
+
+        If they stay busy for long, it returns instead, so that the caller checks its wait again.
+        """
         attempt, journal = self.attempt, self.journal
         began = active_at = monotonic()
         settle, asked = 0.0 if attempt.on_own_task() else _SETTLE, journal.names_asked
@@ -178,7 +182,7 @@ class Waiter:
                 raise attempt.abort(waits.as_outcome(every))
             if busy and now - began >= _SETTLE_AT_MOST * (2 + blocked / 100):
                 return
-            if first:  # One task watches closely for all of them.
+            if first:  # Only the first blocked task polls often.
                 attempt.pause(0 if overdue and not busy else 0.002)
             else:
                 attempt.pause(0.05 + blocked / 5000)
@@ -211,7 +215,7 @@ class Waiter:
         attempt = self.attempt
         value: str | None = None
         stored = self.journal.stored_name(name)
-        # Senders may be deployed before the job or after it, so each of the signal's names serves.
+        # Senders may be deployed before or after the job, so the signal's former names count too.
         others = {name, *replay.former_names(name, attempt.job.renamed)} - {stored}
 
         def look() -> Wait | None:
@@ -269,7 +273,7 @@ class Waiter:
     def note_uncaught(
         self, error: BaseException, otherwise: Callable[[BaseException], IfUncaught | None]
     ) -> None:
-        """Records which name's error left the job, so that it is not given again for ever.
+        """Records which wait or child raised the job's error, so that it is not replayed for ever.
 
         `otherwise` is asked about each error that was not passed to `blamed`.
         """

@@ -44,7 +44,7 @@ class Wait:
     until: int | None = None
     """The time at which the run is woken, if nothing has woken it sooner."""
     note: str | None = field(default=None, kw_only=True)
-    """The job's own text for the run's message. It is the user's, so it is stored apart."""
+    """The job's own text for the run's message. It is a payload, so it has its own column."""
 
     @property
     def signal_names(self) -> Sequence[str]:
