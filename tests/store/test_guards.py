@@ -4,7 +4,7 @@ import pytest
 import sqlalchemy as sa
 
 import tenure
-from tenure._attempt.transactions.engine_adapter import EngineAdapter
+from tenure._attempt.transactions.adapters import EngineAdapter
 
 
 @pytest.fixture(params=["own", "borrowed"])

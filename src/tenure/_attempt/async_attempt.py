@@ -16,8 +16,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
 from tenure._attempt.attempt import Attempt, Gate, current
 from tenure._attempt.journal.async_order import AsyncOrder
 from tenure._attempt.stops import AttemptStopped, Interrupt, Stage, StageStop
-from tenure._attempt.transactions.adapter import TransactionAdapter
-from tenure._attempt.transactions.engine_adapter import EngineAdapter
+from tenure._attempt.transactions.adapters import EngineAdapter, TransactionAdapter
 from tenure._db.dialects.base import CONNECT_WAIT
 from tenure._model.messages import CleanupBegan
 from tenure._model.outcome import AttemptOutcome

@@ -19,7 +19,6 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, Self, T
 from tenure._attempt.order import Order
 from tenure._attempt.stages import Stages
 from tenure._attempt.stops import LOST, Stage, Stopping
-from tenure._attempt.transactions.adapter import TransactionAdapter
 from tenure._db.errors import Damaged, MissingKey, Outage
 from tenure._model.attempts import Claim, attempt_lock, current_attempt
 from tenure._model.job_options import Declaration
@@ -33,6 +32,7 @@ from tenure._util.text import masked, secrets_in
 from tenure.errors import Busy, Misuse
 
 if TYPE_CHECKING:
+    from tenure._attempt.transactions.adapters import TransactionAdapter
     from tenure._db.connection import StoreConnection
     from tenure._db.database import Database
 
@@ -432,7 +432,7 @@ class Attempt(Stopping):
     # Overridden for async jobs
 
     def _engine_adapter(self) -> TransactionAdapter:
-        from tenure._attempt.transactions.engine_adapter import EngineAdapter
+        from tenure._attempt.transactions.adapters import EngineAdapter
 
         return EngineAdapter(self.database, self.lock_name, self.check)
 

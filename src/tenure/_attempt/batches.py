@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from tenure._attempt.attempt import Attempt
     from tenure._attempt.journal.journal import BatchNames, Journal
     from tenure._attempt.stops import Stage
-    from tenure._attempt.transactions.adapter import TransactionAdapter
+    from tenure._attempt.transactions.adapters import TransactionAdapter
     from tenure._db.connection import StoreConnection
 
 

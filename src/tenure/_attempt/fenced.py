@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from tenure._attempt.attempt import QUIET_WAIT, Attempt, current_transaction
 from tenure._attempt.stops import CONNECTION_LOST, LOST
-from tenure._attempt.transactions.adapter import ALREADY_ENDED, TransactionAdapter
+from tenure._attempt.transactions.adapters import ALREADY_ENDED, TransactionAdapter
 from tenure._db.errors import Outage
 from tenure._util.logs import warn_sparingly
 from tenure.errors import Busy, DatabaseUnavailable, Misuse, TenureError

@@ -8,7 +8,7 @@ from typing import Any
 
 from django.db import connections, transaction
 
-from tenure._attempt.transactions.adapter import answers, warn_untidy
+from tenure._attempt.transactions.adapters import answers, warn_untidy
 from tenure._db.connection import StoreConnection
 from tenure._db.guards import SessionSettings, refuse_if_it_commits
 from tenure.django._connections import discard

@@ -41,7 +41,7 @@ _STACKS_WITHIN = 0.5
 _PRELOAD = (
     "pydantic.config",
     "pydantic.type_adapter",
-    "tenure._attempt.transactions.engine_adapter",
+    "tenure._attempt.transactions.adapters",
     "tenure._attempt.journal.journal",
     "tenure._attempt.batches",
     "tenure._db.database",

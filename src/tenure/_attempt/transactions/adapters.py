@@ -1,4 +1,4 @@
-"""A fenced transaction on a SQLAlchemy connection."""
+"""What a fenced transaction needs from its connection, and how SQLAlchemy's provides it."""
 
 from __future__ import annotations
 
@@ -8,16 +8,66 @@ import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, wait
-from typing import Any
+from typing import Any, Protocol
 
 import sqlalchemy as sa
 
-from tenure._attempt.transactions.adapter import ALREADY_ENDED, answers, warn_untidy
 from tenure._db import guards
 from tenure._db.connection import OWN_SQL, DirectConnection, StoreConnection
 from tenure._db.database import Database
 from tenure._db.guards import SessionSettings, refuse_if_it_commits
+from tenure._util.logs import warn_sparingly
 from tenure.errors import Busy, Misuse
+
+ALREADY_ENDED = (
+    "The transaction had already ended: the job rolled it back, or caught a database error that "
+    "did. Let that error leave the block, or use a savepoint."
+)
+
+
+class TransactionAdapter(Protocol):
+    """One transaction on one kind of connection."""
+
+    db: StoreConnection
+    after_commit: list[Callable[[], None]]
+    """The application's listeners, to call once the transaction has committed and been closed."""
+
+    def open(self) -> Any:
+        """Begins, and returns what the job is given. `Busy` or `DatabaseUnavailable` is retried."""
+
+    def interrupt(self) -> None:
+        """Ends the running statement, from another thread."""
+
+    def intact(self) -> bool:
+        """False if the transaction was rolled back or committed without Tenure's knowledge."""
+
+    def commit(self) -> None: ...
+
+    def caused(self, error: Exception) -> bool:
+        """Whether a database's error came from this connection, and not from another database."""
+
+    def broken(self) -> bool:
+        """Whether the connection was lost."""
+
+    def abandon(self) -> None:
+        """Drops every pooled connection, since the server takes no more writes."""
+
+    def close(self) -> None:
+        """Rolls back what was not committed. Never raises, and may follow a failed `open`."""
+
+
+def warn_untidy(error: Exception) -> None:
+    warn_sparingly("Tidying a job's connection failed (%s), so it is closed.", type(error).__name__)
+
+
+def answers(db: StoreConnection) -> bool:
+    """Finds a failure in a statement that the job ran straight on the driver."""
+    try:
+        db.sql("SELECT 1")
+    except Exception:
+        return False
+    return True
+
 
 _taking_idle = threading.Lock()
 """Held between seeing room in a pool and taking it, so that no other job takes it first."""
