@@ -33,7 +33,9 @@ class Worker:
         self.changed, self.claimed = threading.Event(), threading.Event()
         self.running, self.ended = [], []
         pools = dict.fromkeys(self.jobs, Pool(SLOTS, True, lambda job: 0))
-        heartbeat = SimpleNamespace(identity={"id": "worker"}, strays=False, listening=True)
+        heartbeat = SimpleNamespace(
+            identity={"id": "worker"}, holds_unknown_runs=False, listening=True
+        )
         limits = app._runtime.registry.limits_by_job()
         self.dispatch = Dispatch(
             app._runtime.database, self, heartbeat, pools, Settings(), limits, lambda: None

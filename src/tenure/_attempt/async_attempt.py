@@ -7,6 +7,7 @@ import contextlib
 import inspect
 import math
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
 from contextvars import Context, ContextVar, copy_context
 from typing import Any, TypeVar
 
@@ -95,14 +96,14 @@ class AsyncAttempt(Attempt):
     _calls = 0
     """How many of the user's functions are under way. Only they are ever cancelled."""
     _cancelled_for: Stop | None = None
-    _order: asyncio.Lock | None = None
+    _order_lock: asyncio.Lock | None = None
     _cleanup_context: Context | None = None
 
     def __init__(self, *details: Any, loop: asyncio.AbstractEventLoop, engine: AsyncEngine) -> None:
         super().__init__(*details)
         self._loop = loop
         self._engine = engine
-        self.on_threads: set[object] = set()
+        self._on_threads: set[object] = set()
         self._delivered: set[object] = set()
         self._stage_tasks: dict[Stage, asyncio.Task[Any] | None] = {}
 
@@ -117,9 +118,9 @@ class AsyncAttempt(Attempt):
         """Each stop cancels once, so that the job's `finally` blocks can await."""
         context = Context() if self._cleanup_context is None else self._cleanup_context.copy()
         stop = context.run(self.due_stop, soft=self.open_transaction is None)
-        return None if stop is None or self._identity(stop) in self._delivered else stop
+        return None if stop is None or self._key_of(stop) in self._delivered else stop
 
-    def _identity(self, stop: Stop) -> object:
+    def _key_of(self, stop: Stop) -> object:
         if isinstance(stop, StageStop):
             return stop.stage
         return (str(stop), self.stop_request == "force", self._cleanup_context is None)
@@ -129,7 +130,7 @@ class AsyncAttempt(Attempt):
 
     def _cancel(self) -> None:
         if self._calls and (stop := self._new_stop()) and (task := self._target(stop)):
-            self._delivered.add(self._identity(stop))
+            self._delivered.add(self._key_of(stop))
             self._cancelled_for = super().deliver(stop)
             task.cancel()
 
@@ -139,7 +140,7 @@ class AsyncAttempt(Attempt):
         if running_loop() is not loop:
             loop.call_soon_threadsafe(self._cancel)
         elif asyncio.current_task() is self._target(stop):
-            self._delivered.add(self._identity(stop))
+            self._delivered.add(self._key_of(stop))
         else:
             self._cancel()
         return super().deliver(stop)
@@ -183,13 +184,22 @@ class AsyncAttempt(Attempt):
     def wait_for_unfinished_work(self, outcome: AttemptOutcome) -> None:
         if self.first_stop is None and outcome.kind != "timed_out":
             return
-        if self._working() and self.first_stop is None and self._cleanup_context is None:
+        if (
+            self._has_thread_or_transaction()
+            and self.first_stop is None
+            and self._cleanup_context is None
+        ):
             self.host.send(CleanupBegan(self.id, outcome))  # has it killed after its grace
-        while self._working():
+        while self._has_thread_or_transaction():
             await_only(shield(asyncio.sleep(0.01)))
 
-    def _working(self) -> bool:
-        return bool(self.on_threads or self.open_transaction)
+    def track_thread(self, future: Future[Any] | asyncio.Future[Any]) -> None:
+        """Counts a call on another thread as unfinished work, until its `future` is done."""
+        self._on_threads.add(future)
+        future.add_done_callback(self._on_threads.discard)
+
+    def _has_thread_or_transaction(self) -> bool:
+        return bool(self._on_threads or self.open_transaction)
 
     # For the context
 
@@ -210,8 +220,7 @@ class AsyncAttempt(Attempt):
             return function()
 
         future = on_thread(call)
-        self.on_threads.add(future)
-        future.add_done_callback(self.on_threads.discard)
+        self.track_thread(future)
 
         async def break_off() -> None:
             while not future.done():
@@ -278,12 +287,12 @@ class AsyncAttempt(Attempt):
 
     @contextlib.contextmanager
     def in_order(self) -> Iterator[None]:
-        self._order = self._order or asyncio.Lock()
-        await_only(self._order.acquire())
+        self._order_lock = self._order_lock or asyncio.Lock()
+        await_only(self._order_lock.acquire())
         try:
             yield
         finally:
-            self._order.release()
+            self._order_lock.release()
 
     def uninterrupted(self, function: Callable[[], T]) -> T:
         return await_only(shield(greenlet_spawn(function))) if in_greenlet() else function()
@@ -305,4 +314,4 @@ class AsyncAttempt(Attempt):
         return AsyncAdapter(self, self._engine, self._loop)
 
     def has_unfinished_work(self) -> bool:
-        return bool(self.on_threads or passing_tasks(self._loop))
+        return bool(self._on_threads or passing_tasks(self._loop))

@@ -11,6 +11,7 @@ import json
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from functools import cached_property
 from types import CoroutineType, MappingProxyType
@@ -213,7 +214,6 @@ class Attempt(Stopping):
         self.runtime = runtime
         super().__init__(claim, began, self.runtime.clock.monotonic)
         self.job = job
-        self.claim = claim
         self.host = host
         self.deferred: list[Callable[[], object]] = []
         self.log: list[str] = []
@@ -333,22 +333,28 @@ class Attempt(Stopping):
                 "Move it before or after the block."
             )
 
+    def using_query_options(self, *, take_lock: bool = True) -> AbstractContextManager[None]:
+        """In the block, this thread's statements wait only briefly for other transactions.
+
+        With `take_lock`, its transactions hold the lock that is named after this attempt. If this
+        process freezes, another worker finds their connections by that lock, and ends them.
+        """
+        from tenure._db.database import QueryOptions
+
+        lock_name = self.lock_name if take_lock else None
+        return self.database.using_options(QueryOptions(lock_name, lock_wait=0.5))
+
     def persist(self, call: Callable[[], T], *, must_persist: bool = False) -> T:
         """Repeats a database call through outages and lock waits, until the attempt must stop.
 
         With `must_persist`, it gives up only when the worker has lost the run.
         """
-        from tenure._db.database import QueryOptions
-
         self.observer.before_query()
-        database = self.database
         # On a server these are single statements, which a frozen holder cannot leave open.
-        query_options = QueryOptions(
-            self.lock_name if database.dialect.one_writer else None, lock_wait=0.5
-        )
+        take_lock = self.database.dialect.one_writer
 
         def with_options() -> T:
-            with database.using_options(query_options):
+            with self.using_query_options(take_lock=take_lock):
                 return call()
 
         complain_at = time.monotonic() + QUIET_WAIT
@@ -405,14 +411,11 @@ class Attempt(Stopping):
         **kwargs: P.kwargs,
     ) -> None:
         """Fenced statements, in one transaction that may safely be repeated."""
-        from tenure._db.database import QueryOptions
-
         if self.observer.dry_run:
             return
 
         def write() -> bool:
-            # Under the attempt's name, so that a successor can end it if this process freezes.
-            with self.database.using_options(QueryOptions(self.lock_name, lock_wait=0.5)):
+            with self.using_query_options():
                 return self.database.write(work, *args, **kwargs)
 
         with self.in_order():
@@ -461,7 +464,7 @@ class Attempt(Stopping):
         """False on a task or a thread that the job has started."""
         return current.get() is self
 
-    def in_order(self) -> contextlib.AbstractContextManager[object]:
+    def in_order(self) -> AbstractContextManager[object]:
         """Lets any number of tasks enter one at a time, at no cost to those that wait."""
         return contextlib.nullcontext()
 

@@ -17,6 +17,11 @@ from tenure._model.outcome import AttemptOutcome, Facts, decide
 from tenure._model.states import Status
 from tenure._util.text import masked
 
+JOB_LOGGER = "tenure.job"
+
+sole_attempt: Attempt | None = None
+"""In an isolated runner, its one attempt. Threads without its context belong to it too."""
+
 
 class _ToSentry(logging.Handler):
     """Reports failed attempts to Sentry, whose SDK by default ignores the log since version 3."""
@@ -28,19 +33,7 @@ class _ToSentry(logging.Handler):
             import_module("sentry_sdk.integrations.logging").EventHandler().handle(record)
 
 
-_HANDLER = _ToSentry(logging.ERROR)
-
-
-def connect(logger: logging.Logger) -> None:
-    """Does nothing unless the application has imported the SDK."""
-    if hasattr(sys.modules.get("sentry_sdk"), "get_client"):
-        logger.addHandler(_HANDLER)
-
-
-JOB_LOGGER = "tenure.job"
-
-sole_attempt: Attempt | None = None
-"""In an isolated runner, its one attempt. Threads without its context belong to it too."""
+_TO_SENTRY = _ToSentry(logging.ERROR)
 
 
 def current_attempt() -> Attempt | None:
@@ -111,7 +104,8 @@ def log_end(
     record = logger.makeRecord(JOB_LOGGER, level, __file__, 0, template, (number, run_id), exc_info)
     record.exc_text = outcome.trace.rstrip() or (error and masked(_format(error))) or None
     _label(record, run_id, job, number)
-    connect(logger)
+    if hasattr(sys.modules.get("sentry_sdk"), "get_client"):  # The application has imported it.
+        logger.addHandler(_TO_SENTRY)
     logger.handle(record)
 
 

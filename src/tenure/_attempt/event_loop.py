@@ -132,6 +132,5 @@ class _JobThreads(ThreadPoolExecutor):
     def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
         future = super().submit(fn, *args, **kwargs)
         if isinstance(attempt := current.get(), AsyncAttempt):
-            attempt.on_threads.add(future)
-            future.add_done_callback(attempt.on_threads.discard)
+            attempt.track_thread(future)
         return future

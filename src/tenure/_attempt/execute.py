@@ -25,9 +25,11 @@ from tenure._util.units import SECOND
 from tenure.errors import Failure, InvalidArguments, Later, Misuse
 
 _TRACING = Middleware(tracing.around_attempt, built_in=True)
+_COMPLETED = AttemptOutcome("completed")
+_WAIT_FOR_NEWER_WORKER = 15 * 60.0
 
 
-def middleware_for(attempt: Attempt) -> list[Middleware]:
+def _middleware_for(attempt: Attempt) -> list[Middleware]:
     """Outermost first."""
     found = [_TRACING] if tracing.is_on() else []
     for each in attempt.runtime.registry.middleware:
@@ -43,6 +45,7 @@ class Layer:
     def __init__(self, attempt: Attempt, context: object, middleware: Middleware) -> None:
         self.middleware = middleware
         self._attempt = attempt
+        self._is_async = middleware.is_async
         self._generator: Any = middleware.function(context)
         if not self._resume(None):
             raise Misuse(
@@ -73,10 +76,6 @@ class Layer:
             if error is not None:
                 error.__traceback__ = frames
 
-    @property
-    def _is_async(self) -> bool:
-        return self.middleware.is_async
-
     def _resume(self, error: BaseException | None) -> bool:
         """Returns whether the middleware came to a `yield`."""
         generator = self._generator
@@ -96,10 +95,7 @@ class Layer:
             function(*args)
 
 
-_GIVE_UP_AFTER = 15 * 60.0
-
-
-def leave_for_newer_worker(attempt: Attempt) -> AttemptOutcome | None:
+def _leave_for_newer_worker(attempt: Attempt) -> AttemptOutcome | None:
     """Puts back a run with an argument that this code lacks: in a deploy, newer workers have it.
 
     Returns `None` if all the arguments are known, or if no worker has known them for 15 minutes.
@@ -108,7 +104,7 @@ def leave_for_newer_worker(attempt: Attempt) -> AttemptOutcome | None:
     if not unknown:
         return None
     waited = attempt.read(_waited, attempt.run_id)
-    if waited >= _GIVE_UP_AFTER:
+    if waited >= _WAIT_FOR_NEWER_WORKER:
         return None
     names = ", ".join(f"`{name}`" for name in unknown)
     message = cleaned(f"Left for a worker whose code has the argument {names}.")
@@ -129,9 +125,6 @@ def _waited(db: StoreConnection, run_id: str) -> float:
     return (now - since) / SECOND
 
 
-_COMPLETED = AttemptOutcome("completed")
-
-
 def execute(attempt: Attempt, context: object, sync_context: type) -> AttemptOutcome:
     """Runs the attempt to its end. For an async job, it is called in a greenlet that can await.
 
@@ -141,7 +134,7 @@ def execute(attempt: Attempt, context: object, sync_context: type) -> AttemptOut
     layers: list[Layer] = []
     try:
         try:
-            for middleware in middleware_for(attempt):
+            for middleware in _middleware_for(attempt):
                 layers.append(Layer(attempt, context, middleware))
             outcome = _call(attempt, context, sync_context)
         except BaseException as error:
@@ -162,7 +155,7 @@ def _call(attempt: Attempt, context: object, sync_context: type) -> AttemptOutco
     try:
         attempt.arguments = job.arguments.load(attempt.claim.args or "{}")
     except InvalidArguments as error:
-        if left := leave_for_newer_worker(attempt):
+        if left := _leave_for_newer_worker(attempt):
             attempt.error = Later(left.delay or 0)
             return left
         attempt.error = error

@@ -6,23 +6,22 @@ import contextlib
 import functools
 import time
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tenure._attempt.attempt import QUIET_WAIT, Attempt, current_transaction
 from tenure._attempt.stops import CONNECTION_LOST, LOST
 from tenure._attempt.transactions.adapters import ALREADY_ENDED, TransactionAdapter
+from tenure._db.connection import StoreConnection
+from tenure._db.database import Database
 from tenure._db.errors import Outage
+from tenure._runs import fence
 from tenure._util.logs import warn_sparingly
 from tenure.errors import Busy, DatabaseUnavailable, Misuse, TenureError
-
-if TYPE_CHECKING:
-    from tenure._db.connection import StoreConnection
-    from tenure._db.database import Database
 
 _REFUSALS_LIMIT = 10
 """How often in a row an async driver may fail to connect while the synchronous one can."""
 
-Seal = Callable[["StoreConnection"], bool]
+Seal = Callable[[StoreConnection], bool]
 """Writes a transaction's checkpoint. Returns False if the attempt no longer holds the run."""
 
 
@@ -103,8 +102,6 @@ def _reachable(database: Database) -> bool:
 
 
 def _commit(attempt: Attempt, adapter: TransactionAdapter, seal: Seal | None, label: str) -> None:
-    from tenure._runs import fence
-
     if not adapter.intact():
         raise Misuse(ALREADY_ENDED)
     extensions = attempt.extensions.values()

@@ -36,8 +36,7 @@ def prepare_request(attempt: Attempt, request: httpx.Request) -> None:
     attempt.raise_if_due(soft=False)
     timeouts = dict(request.extensions.get("timeout", {}))
     for phase in ("connect", "pool"):
-        left = min(timeouts.get(phase) or TIMEOUT, attempt.remaining + 0.01)
-        timeouts[phase] = left
+        timeouts[phase] = min(timeouts.get(phase) or TIMEOUT, attempt.remaining + 0.01)
     request.extensions["timeout"] = timeouts
 
 

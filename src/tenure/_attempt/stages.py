@@ -17,7 +17,7 @@ from tenure.errors import StageTimeout
 _REPORT_EVERY = 0.2
 _TIMED_STAGES = 200
 """How many of an attempt's stages are timed. A job may open one for each row."""
-_REAL_WORK = 1.0
+_ALWAYS_TIMED_FROM = 1.0
 """Seconds from which a stage is timed even though a replay only passed through it."""
 
 
@@ -74,8 +74,8 @@ class Stages:
             rest = [other for other in self.open if other is not stage]
             if cleanly and len(rest) > 1:
                 self._shown = rest[-1]
-            passed = self._only_repeating() and attempt.now() - stage.began < _REAL_WORK
-            if not passed and self._timed < _TIMED_STAGES:
+            replayed = self._only_repeating() and attempt.now() - stage.began < _ALWAYS_TIMED_FROM
+            if not replayed and self._timed < _TIMED_STAGES:
                 self._timed += 1
                 self._send_message(
                     StageEnded(attempt.id, stage.name or "", stage.began, attempt.now())
@@ -113,7 +113,7 @@ class Stages:
 
     def tick(self) -> None:
         with self._lock:
-            self._observe(self._shown)
+            self._measure_pace(self._shown)
             if self._state() != self._sent and self._attempt.now() - self._sent_at > _REPORT_EVERY:
                 self._send()
 
@@ -122,7 +122,7 @@ class Stages:
         with self._lock:
             stage = stage or self._shown
             done = max(stage.done, done or 0)
-            self._observe(stage, done)
+            self._measure_pace(stage, done)
             total = None if stage.total is None else max(stage.total, done)
             pace = stage.pace if stage in self.open else None
             eta = pace.eta(total - done) if pace and total else None
@@ -136,7 +136,7 @@ class Stages:
             self.progress(done, None, stage)
             self._sent = self._state()
 
-    def _observe(self, stage: Stage, done: int = 0) -> None:
+    def _measure_pace(self, stage: Stage, done: int = 0) -> None:
         done = max(done, stage.done)
         if done > stage.paced:
             # The first figure is only a starting point: a resumed run begins part way.

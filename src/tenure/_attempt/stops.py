@@ -21,7 +21,7 @@ from tenure._util.logs import warn_sparingly
 from tenure._util.units import micros
 from tenure.errors import Misuse, Stop
 
-_AGAIN_AFTER = 0.25
+_INTERRUPT_EVERY = 0.25
 
 
 class Interrupt:
@@ -39,7 +39,7 @@ class Interrupt:
     def fire(self) -> None:
         """May be called again and again: a server ignores a cancel between two statements."""
         if time.monotonic() >= self._next and not self._busy.locked():
-            self._next = time.monotonic() + _AGAIN_AFTER
+            self._next = time.monotonic() + _INTERRUPT_EVERY
             threading.Thread(target=self._run, name="tenure-interrupt", daemon=True).start()
 
     def _run(self) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 from tenure._attempt.attempt import Attempt
 from tenure._util.processes import end_tree
 
-_LONGEST_NOTICE = 5.0
+_LONGEST_WAIT_AFTER_SIGTERM = 5.0
 
 
 def run(
@@ -28,7 +28,7 @@ def run(
     if capture_output:
         options["stdout"] = options["stderr"] = subprocess.PIPE
     # SIGTERM comes first, with time left over for the job's own cleanup.
-    notice = min(attempt.job.grace / 3, _LONGEST_NOTICE)
+    notice = min(attempt.job.grace / 3, _LONGEST_WAIT_AFTER_SIGTERM)
     stopped = False
 
     def stop() -> None:

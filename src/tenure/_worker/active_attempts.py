@@ -24,7 +24,7 @@ from tenure._worker.active_attempt import SHUT_DOWN, ActiveAttempt
 from tenure._worker.processes import runner_manager
 from tenure._worker.processes.fork_server import ForkServer
 from tenure._worker.processes.pools import Pool, RunnerProcess
-from tenure._worker.processes.runner_manager import EXIT_WITHIN, RunnerManager
+from tenure._worker.processes.runner_manager import RunnerManager
 
 _CHECK_TIME_EVERY = 0.05
 _CHECK_MEMORY_EVERY = 0.1
@@ -63,7 +63,7 @@ class ActiveAttempts:
         self._memory_limits = {name: job.memory for name, job in jobs.items() if job.memory}
         self._leftover_limit = math.inf
         """How much memory earlier runs may leave in a runner before it is replaced."""
-        self._heed_memory_of(expected)
+        self._lower_leftover_limit(expected)
         self._runners = RunnerManager(fork_server, clock, self._on_message, self._on_exit)
 
     # Claiming
@@ -106,8 +106,7 @@ class ActiveAttempts:
                 runner.attempts |= begun
                 self._unrecorded.update(begun)
             # The runner for these died, or the drain began, while they were being claimed.
-            self._unrecorded.update(map(_ID, claims))
-            self._ended += [AttemptRecord(*claim[:3], _RELEASED, 0.0) for claim in claims]
+            self._release(claims)
             wake = pool.runners_needed(now) > 0 or any(r.channel.backlog for r in pool.runners)
         if wake:
             self._runners.wake()
@@ -115,9 +114,7 @@ class ActiveAttempts:
     def release_unknown(self, rows: Sequence[Any]) -> None:
         """Puts back those of the database's `rows` that were never assigned here."""
         with self._lock:
-            unknown = [row for row in rows if (row.id, row.attempt) not in self._unrecorded]
-            self._unrecorded.update((row.id, row.attempt) for row in unknown)
-            self._ended += [AttemptRecord(r.id, r.attempt, r.job, _RELEASED, 0.0) for r in unknown]
+            self._release([row for row in rows if (row.id, row.attempt) not in self._unrecorded])
 
     # Recording
 
@@ -290,7 +287,7 @@ class ActiveAttempts:
             self._draining = True
             for runner in self._runners.all():
                 self._runners.retire(runner, self._now())
-        give_up = time.monotonic() + EXIT_WITHIN + 1
+        give_up = time.monotonic() + runner_manager.EXIT_WITHIN + 1
         while any(runner.pid for runner in self._runners.all()) and time.monotonic() < give_up:
             self.step()
         self._runners.close()
@@ -299,6 +296,12 @@ class ActiveAttempts:
 
     def _running(self) -> dict[AttemptId, ActiveAttempt]:
         return {id: a for runner in self._runners.all() for id, a in runner.attempts.items()}
+
+    def _release(self, runs: Iterable[Any]) -> None:
+        """Ends attempts that never reached a runner, so that their runs go back to the queue."""
+        for run in runs:
+            self._unrecorded.add((run.id, run.attempt))
+            self._ended.append(AttemptRecord(run.id, run.attempt, run.job, _RELEASED, 0.0))
 
     def _on_message(
         self, runner: RunnerProcess, message: messages.RunnerMessage, now: float
@@ -385,7 +388,7 @@ class ActiveAttempts:
             self._runners.retire(runner, now)
         runner.idle_since = now
         if self._memory_limits and not (runner.pool.shared or runner.closing):
-            self._heed_memory_of(record.job for record in records)
+            self._lower_leftover_limit(record.job for record in records)
             runner.measure_leftover()
             if runner.leftover > self._leftover_limit:
                 warn_sparingly(
@@ -397,6 +400,6 @@ class ActiveAttempts:
         if not self.changed.is_set():
             self.changed.set()
 
-    def _heed_memory_of(self, jobs: Iterable[str]) -> None:
+    def _lower_leftover_limit(self, jobs: Iterable[str]) -> None:
         for job in self._memory_limits.keys() & jobs:
             self._leftover_limit = min(self._leftover_limit, self._memory_limits[job] // 4)

@@ -27,6 +27,12 @@ from tenure._worker.service_group import ServiceGroup
 from tenure._worker.workload import Settings
 from tenure.errors import Busy, InvalidArguments
 
+__all__ = ["Settings", "Supervisor"]
+
+_STUCK_AFTER = 10.0
+_COLLECT_EVERY = 30.0
+_IMPORT_HINT = ". Each of a worker's processes imports the app, so it must not open a port then."
+
 Check = Callable[[], str | None]
 """Returns what is wrong, in words that anyone who can reach the port may read."""
 
@@ -81,13 +87,6 @@ def _serving_probes(address: tuple[str, int], checks: Mapping[str, Check]) -> It
             server.shutdown()
 
 
-__all__ = ["Settings", "Supervisor"]
-
-_STUCK_AFTER = 10.0
-_COLLECT_EVERY = 30.0
-_IMPORT_HINT = ". Each of a worker's processes imports the app, so it must not open a port then."
-
-
 class Supervisor:
     def __init__(
         self, app: App, target: str, settings: Settings, fork_server: ForkServer | None = None
@@ -95,12 +94,13 @@ class Supervisor:
         """`fork_server` is one that was forked before the app was imported."""
         self._early_fork_server = fork_server
         self._app = app
+        self._runtime = runtime_of(app)
         self._target = target
         self._settings = settings
         self._id = f"worker-{secrets.token_hex(6)}"
-        self._now = runtime_of(app).clock.monotonic
+        self._now = self._runtime.clock.monotonic
         self._kill_at = math.inf
-        self._turned_at: float | None = None
+        self._stepped_at: float | None = None
         self._collected_at = time.monotonic()
         self._stall: str | None = None
 
@@ -109,15 +109,15 @@ class Supervisor:
         self._kill_at = min(self._kill_at, self._now() + (0 if now else self._settings.drain))
 
     def run(self, on_ready: Callable[[], None] = lambda: None) -> None:
-        app = self._app
-        jobs = workload.runnable(self._jobs(), runtime_of(app).database.dialect.async_driver)
-        pools = workload.pools_for(jobs, runtime_of(app).registry, self._settings)
+        runtime = self._runtime
+        jobs = workload.runnable(self._jobs(), runtime.database.dialect.async_driver)
+        pools = workload.pools_for(jobs, runtime.registry, self._settings)
         active = ActiveAttempts(
             jobs,
             workload.expected(jobs, self._settings),
             list(dict.fromkeys(pools.values())),
             lambda: self._fork_server(jobs),
-            runtime_of(app).clock,
+            runtime.clock,
         )
         # As a container's first process, the supervisor inherits every orphan in the container.
         self._reaper = OrphanReaper(runs_jobs=False)
@@ -129,7 +129,7 @@ class Supervisor:
                 }
                 stack.enter_context(_serving_probes(self._settings.health, checks))
             active.step()  # runners warm up while we reach the database
-            services = ServiceGroup(runtime_of(app), self._id, active, pools, self._settings)
+            services = ServiceGroup(runtime, self._id, active, pools, self._settings)
             try:
                 self._prepare(active)
                 services.start()
@@ -137,7 +137,7 @@ class Supervisor:
                 # A batch's rows hold no cycles, and would otherwise be searched many times over.
                 gc.set_threshold(50_000)
                 if self._kill_at == math.inf:
-                    names = ", ".join(name for name in app.jobs if name in jobs) or "no jobs"
+                    names = ", ".join(name for name in self._app.jobs if name in jobs) or "no jobs"
                     log.info("%s (pid %s) is ready: %s.", self._id, os.getpid(), names)
                 on_ready()
                 self._supervise(active, services)
@@ -147,7 +147,7 @@ class Supervisor:
 
     def _fork_server(self, jobs: Mapping[str, Declaration]) -> ForkServer:
         server, self._early_fork_server = self._early_fork_server or ForkServer(), None
-        database = runtime_of(self._app).database
+        database = self._runtime.database
         modules = [type(database.dialect).__module__, database.engine.dialect.loaded_dbapi.__name__]
         if any(job.is_async for job in jobs.values()):
             modules.append("sqlalchemy.ext.asyncio")  # Or each runner would have its own copy.
@@ -156,7 +156,7 @@ class Supervisor:
         return server.set_up(self._target, modules, self._settings.quiet)
 
     def _why_not_live(self) -> str | None:
-        stuck = self._turned_at is not None and time.monotonic() - self._turned_at > _STUCK_AFTER
+        stuck = self._stepped_at is not None and time.monotonic() - self._stepped_at > _STUCK_AFTER
         return "The supervisor is stuck." if stuck else None
 
     def _why_not_ready(self, active: ActiveAttempts) -> str | None:
@@ -164,21 +164,21 @@ class Supervisor:
             return "The worker is shutting down."
         if active.runner_fault():
             return "Runners cannot start. The worker's log says why."
-        if runtime_of(self._app).database.keyring.problem:
+        if self._runtime.database.keyring.problem:
             return "The worker lacks an encryption key. Its log says which."
         if self._stall:
             return "Runs cannot be claimed or ended. The worker's log says why."
-        if self._turned_at is None:
+        if self._stepped_at is None:
             return "The worker is starting."
         return self._why_not_live() if active.may_claim else "The database cannot be reached."
 
     def _jobs(self) -> dict[str, Declaration]:
-        jobs = runtime_of(self._app).workable()
+        jobs = self._runtime.workable()
         if (only := self._settings.only) is not None:
             name = self._app.get(only).job
             # Only a job that can resume may start children, and they may be of any job.
             has_tree = name in jobs and jobs[name].on_interrupt == "resume"
-            names = [*runtime_of(self._app).registry.declared] if has_tree else [name]
+            names = [*self._runtime.registry.declared] if has_tree else [name]
             names += [hook_job(ON_FINISH, job) for job in names]
             return {job: jobs[job] for job in names if job in jobs}
         return jobs
@@ -187,7 +187,7 @@ class Supervisor:
         """Waits for the database and a first runner: without them, it must not look alive."""
         while self._kill_at == math.inf:
             try:
-                runtime_of(self._app).database.require_schema()
+                self._runtime.database.require_schema()
                 break
             except Busy:
                 warn_sparingly("The worker waits for a lock on Tenure's tables.")
@@ -200,7 +200,7 @@ class Supervisor:
         until_idle = self._settings.until_idle or self._settings.only is not None
         fault = None
         while self._kill_at == math.inf and not (until_idle and services.nothing_left()):
-            self._turn(active)
+            self._step(active)
             if (found := active.runner_fault()) != fault:
                 fault = found
                 if fault is None:
@@ -221,16 +221,16 @@ class Supervisor:
         while active.running_count:
             if self._now() >= self._kill_at:
                 active.kill_all()
-            self._turn(active)
-        at_least = runtime_of(self._app).clock.intervals.last_ends
+            self._step(active)
+        at_least = self._runtime.clock.intervals.last_ends
         give_up = max(min(self._kill_at, self._now() + 60), self._now() + at_least)
         while not active.all_recorded and self._now() < give_up:
-            self._turn(active)
+            self._step(active)
 
-    def _turn(self, active: ActiveAttempts) -> None:
+    def _step(self, active: ActiveAttempts) -> None:
         active.step()
         self._reaper.reap()
-        now = self._turned_at = time.monotonic()
+        now = self._stepped_at = time.monotonic()
         if now - self._collected_at > _COLLECT_EVERY:
             # Under its high threshold, the collector would let garbage pile up for an hour.
             gc.collect()

@@ -45,12 +45,12 @@ class AsyncOrder(Order):
         self._holding = True
         self._waiting = 0
         self._blocked: set[object] = set()
-        self._elsewhere: set[object] = set()
+        self._given_up_on: set[object] = set()
         """Tasks that have used up the replay's patience, and are not waited for again."""
         self._last_task: object = None
         self._turns_left = 0
         self._timer: asyncio.Handle | None = None
-        self._moved_at = 0.0
+        self._progress_at = 0.0
         self._seemed_stuck = False
 
     def expect(self, positions: Sequence[int], top: int) -> None:
@@ -120,7 +120,7 @@ class AsyncOrder(Order):
 
     def _wait(self, turn: Turn) -> None:
         if not self._waiting:
-            self._moved_at = monotonic()
+            self._progress_at = monotonic()
         self._waiting += 1
         self._wake()
         try:
@@ -165,9 +165,9 @@ class AsyncOrder(Order):
         if not self._asked and not self._held:
             return False
         if working := self._working_tasks():
-            if monotonic() - self._moved_at < PATIENCE and not self._attempt.over:
+            if monotonic() - self._progress_at < PATIENCE and not self._attempt.over:
                 return False
-            self._elsewhere.update(working)
+            self._given_up_on.update(working)
             self._holding = self._holding and bool(self._asked)
         elif not self._seemed_stuck:
             # A task that has just ended may not have woken the one that awaits it yet.
@@ -182,7 +182,7 @@ class AsyncOrder(Order):
         return self._let_go(others or list(self._held))
 
     def _let_go(self, turns: list[Turn]) -> bool:
-        self._moved_at, self._seemed_stuck = monotonic(), False
+        self._progress_at, self._seemed_stuck = monotonic(), False
         for turn in turns:
             if not turn.done():
                 turn.set_result(None)
@@ -192,7 +192,7 @@ class AsyncOrder(Order):
         """The job's tasks that may yet ask for a record without any help from Tenure."""
         return [
             task
-            for task in asyncio.all_tasks(self._loop) - self._blocked - self._elsewhere
+            for task in asyncio.all_tasks(self._loop) - self._blocked - self._given_up_on
             if self._is_the_jobs(task) and not awaits_other_tasks(task)
         ]
 

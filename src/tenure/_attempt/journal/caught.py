@@ -72,7 +72,7 @@ def keep_recognisable(error: BaseException) -> None:
         raise _TimeoutStandIn(*error.args) from error
 
 
-class _Held:
+class _BuiltInErrorRef:
     """Acts like a weak reference to a built-in exception, which allows no real one."""
 
     def __init__(self, error: BaseException) -> None:
@@ -82,21 +82,21 @@ class _Held:
         return sys.getrefcount(self._error)
 
     def __call__(self) -> BaseException | None:
-        return self._error if self.references() > _ONLY_HELD else None
+        return self._error if self.references() > _UNUSED_REFERENCES else None
 
 
-_ONLY_HELD = _Held(Exception()).references()
+_UNUSED_REFERENCES = _BuiltInErrorRef(Exception()).references()
 
 
-class _ByError(Generic[T]):
+class _WeakErrorMap(Generic[T]):
     """A value for each error that the job still has.
 
     The error itself is left untouched, since other runs may be raising the same object. Nor is it
     kept alive, since its traceback holds the variables of the function that failed.
     """
 
-    def __init__(self, spent: Callable[[T], bool] = lambda _: False) -> None:
-        self._spent = spent
+    def __init__(self, is_obsolete: Callable[[T], bool] = lambda _: False) -> None:
+        self._is_obsolete = is_obsolete
         self._entries: dict[int, tuple[Callable[[], BaseException | None], T]] = {}
         self._next_sweep = 0
 
@@ -109,7 +109,7 @@ class _ByError(Generic[T]):
         try:
             self._entries[id(error)] = weakref.ref(error), value
         except TypeError:
-            self._entries[id(error)] = _Held(error), value
+            self._entries[id(error)] = _BuiltInErrorRef(error), value
 
     def sweep(self) -> None:
         if not self._entries or _FEW < len(self._entries) < self._next_sweep:
@@ -117,8 +117,10 @@ class _ByError(Generic[T]):
         for age, (key, entry) in enumerate(reversed(self._entries.copy().items())):
             error, value = entry
             # A built-in error in a reference cycle always looks used, and must not pile up.
-            is_spent = age > _FEW and isinstance(error, _Held) and self._spent(value)
-            if (is_spent or error() is None) and self._entries.get(key) is entry:
+            obsolete = (
+                age > _FEW and isinstance(error, _BuiltInErrorRef) and self._is_obsolete(value)
+            )
+            if (obsolete or error() is None) and self._entries.get(key) is entry:
                 self._entries.pop(key, None)
         self._next_sweep = 2 * len(self._entries)
 
@@ -130,8 +132,8 @@ class Caught:
         self._unwritten: dict[str, Unwritten] = {}
         self._tries: dict[str, list[Try]] = {}
         """The errors that this attempt has met, by name, until a batch's commit seals them."""
-        self._marks = _ByError(spent=self._is_sealed)
-        self._rebuilt: _ByError[bool] = _ByError()
+        self._marks = _WeakErrorMap(is_obsolete=self._is_sealed)
+        self._rebuilt: _WeakErrorMap[bool] = _WeakErrorMap()
 
     def note(self, name: str, kind: Kind, error: Exception, place: Place, since: int) -> None:
         """`since` is the count of names when the failed call began."""

@@ -126,7 +126,7 @@ class Journal(Extension):
 
         Each batch counts for itself, since a replay skips those that have committed.
         """
-        around = [names for names in _batches_here.get() if names.current]
+        around = _current_batches()
         counts = around[-1].occurrences if around else self._occurrences
         counts[name] += 1
         return ":".join(("tenure", *(names.label for names in around), name, str(counts[name])))
@@ -415,7 +415,7 @@ class Journal(Extension):
 
     @property
     def in_batch(self) -> bool:
-        return any(names.current for names in _batches_here.get())
+        return bool(_current_batches())
 
     def _add_to_batch(self, stored: str, *, finished: bool = True) -> None:
         if not self._open_batches:
@@ -428,7 +428,7 @@ class Journal(Extension):
     def begin_batch(self, loop: str, first: int) -> BatchNames:
         names = BatchNames(loop, first)
         self._open_batches.append(names)
-        _batches_here.set((*(each for each in _batches_here.get() if each.current), names))
+        _batches_here.set((*_current_batches(), names))
         return names
 
     def end_batch(self, names: BatchNames) -> None:
@@ -529,6 +529,11 @@ class Journal(Extension):
                 return
             # The next attempt may not meet the error, and then does not enter its handler.
             self.replay.mark([*map(digest, in_handler), *self.caught.forget(error)], "aside")
+
+
+def _current_batches() -> list[BatchNames]:
+    """The batches around the caller whose loops have not moved on, outermost first."""
+    return [names for names in _batches_here.get() if names.current]
 
 
 def _reused(name: str) -> Misuse:

@@ -10,7 +10,7 @@ from tenure._attempt.attempt import Attempt
 from tenure._model import replay
 from tenure._model.outcome import AttemptOutcome
 from tenure._model.replay import Kind, Record, Standing
-from tenure._runs import records as checkpoints
+from tenure._runs import records
 from tenure._util.text import digest
 from tenure._util.units import micros
 
@@ -47,31 +47,29 @@ class Replay:
             attempt.pause(0.005)
         try:
             if not self.loaded:
-                records, self.all_in_memory = attempt.persist(
-                    lambda: attempt.database.read(checkpoints.load, attempt.run_id)
-                )
-                self._index(records)
+                loaded, self.all_in_memory = attempt.read(records.load, attempt.run_id)
+                self._index(loaded)
                 self.loaded = True
         finally:
             self._loading.release()
 
-    def _index(self, records: list[Record]) -> None:
+    def _index(self, loaded: list[Record]) -> None:
         renames = self._attempt.job.renamed
-        for record in records:
+        for record in loaded:
             if record.state != "raised":
                 self.records[record.name] = record
             elif not record.sealed:
                 self._errors.setdefault(record.name, deque()).append(record)
         if renames:
-            names = dict.fromkeys(record.name for record in records)
+            names = dict.fromkeys(record.name for record in loaded)
             pairs = ((replay.renamed(old, renames), old) for old in names)
             self._old_names = {new: old for new, old in pairs if new not in names}
-        expected = replay.in_order(records)
+        expected = replay.in_order(loaded)
         self._expected = {record.hash: record.position for record in expected}
         self._positions = list(self._expected.values())
         self.latest = expected[-1] if expected else None
         self.unasked = replay.Unasked(expected, renames)
-        self.order.expect(self._positions, records[-1].position if records else 0)
+        self.order.expect(self._positions, loaded[-1].position if loaded else 0)
 
     def stored_name(self, name: str) -> str:
         return self._old_names.get(name, name)
@@ -106,10 +104,7 @@ class Replay:
         return record._replace(value=found.value, whole=True) if found else record
 
     def _read(self, hash: str) -> Record | None:
-        attempt = self._attempt
-        return attempt.persist(
-            lambda: attempt.database.read(checkpoints.read, attempt.run_id, hash)
-        )
+        return self._attempt.read(records.read, self._attempt.run_id, hash)
 
     def give(self, record: Record) -> None:
         """Returns when it is the record's turn."""
@@ -122,7 +117,7 @@ class Replay:
         """A run that waits pays for its replay at every wake-up."""
         attempt = self._attempt
         if (took := attempt.now() - attempt.began) > _SLOW:
-            attempt.write(checkpoints.note_slow_replay, False, attempt.id, micros(took))
+            attempt.write(records.note_slow_replay, False, attempt.id, micros(took))
 
     def is_next(self, record: Record) -> bool:
         """Whether the job has been given all that came before this record."""
@@ -166,4 +161,4 @@ class Replay:
 
     def mark(self, hashes: list[str], standing: Standing | None) -> None:
         if hashes:
-            self._attempt.write_together(checkpoints.mark, self._attempt.id, hashes, standing)
+            self._attempt.write_together(records.mark, self._attempt.id, hashes, standing)

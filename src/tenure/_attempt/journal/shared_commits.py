@@ -15,7 +15,6 @@ import threading
 from weakref import WeakKeyDictionary
 
 from tenure._attempt.attempt import Attempt, Gate
-from tenure._db.database import QueryOptions
 from tenure._runs import records
 from tenure._runs.records import NewRecord
 from tenure._util.logs import log
@@ -103,8 +102,7 @@ def _write(leader: Attempt, batch: list[NewRecord]) -> list[bool]:
     try:
         if not database.dialect.one_writer:
             return database.write_one(records.save_many, batch)
-        # Under an attempt's name, so that a successor can end it if this process freezes.
-        with database.using_options(QueryOptions(leader.lock_name, lock_wait=0.5)):
+        with leader.using_query_options():
             return database.write(records.save_many, batch)
     except Exception as error:
         log.debug("A shared commit failed (%s), so each job writes alone.", type(error).__name__)

@@ -142,7 +142,7 @@ class Steps(Extension):
         wanted = {name for name in self._unverified if returned or last or caught.hashes(name)}
         if not wanted or attempt.first_stop is not None:
             return
-        doubts = attempt.persist(lambda: attempt.database.read(records.doubts, attempt.run_id))
+        doubts = attempt.read(records.doubts, attempt.run_id)
         for name in filter(wanted.__contains__, doubts):
             attempt.raise_if_due(soft=False)
             try:

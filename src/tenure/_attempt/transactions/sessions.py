@@ -86,17 +86,17 @@ def in_session(transaction: AbstractContextManager[Any], maker: Any) -> Iterator
     with contextlib.ExitStack() as stack, transaction as connection:
         given = _new_session(getattr(maker, "session_factory", maker), connection)
         session: Session = getattr(given, "sync_session", given)
-        watch = _Watch(session, getattr(connection, "sync_connection", connection))
+        session_guard = _SessionGuard(session, getattr(connection, "sync_connection", connection))
         if hasattr(maker, "registry"):
             stack.enter_context(_as_current(maker.registry, given))
         try:
             yield given
-            watch.require_nothing_dropped()
+            session_guard.require_nothing_dropped()
             session.dispatch.before_commit(session)
             session.flush()
             session.dispatch.after_commit(session)  # `Deferred` holds it back
         finally:
-            watch.close()
+            session_guard.close()
 
 
 def _new_session(maker: Any, connection: Any) -> Any:
@@ -126,7 +126,7 @@ def _as_current(registry: Any, session: object) -> Iterator[None]:
             registry.set(before)
 
 
-class _Watch:
+class _SessionGuard:
     """Keeps a session on the fenced connection, and notices when it discards changes."""
 
     def __init__(self, session: Session, connection: sa.Connection) -> None:

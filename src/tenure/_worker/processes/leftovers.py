@@ -80,7 +80,7 @@ def _children() -> set[psutil.Process]:
 
 def _has_children() -> bool:
     if not hasattr(os, "waitid"):
-        return bool(psutil.Process().children())
+        return bool(_children())
     try:
         os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
     except ChildProcessError:
@@ -97,30 +97,30 @@ class OrphanReaper:
 
     def __init__(self, *, runs_jobs: bool) -> None:
         """A supervisor runs no jobs, so nearly all its zombies are orphans, and it reaps sooner."""
-        self._awaited = {p.pid for p in psutil.Process().children()} if _has_children() else set()
+        self._left_for_app = {p.pid for p in _children()} if _has_children() else set()
         self._seen: set[int] = set()
         self._has_forked = False
         self._search_from = _MANY_ZOMBIES if runs_jobs else 1
         self._next_at = 0.0
         if runs_jobs:
             os.register_at_fork(before=lambda: setattr(self, "_has_forked", True))
-        elif len(self._awaited) > 1:
+        elif len(self._left_for_app) > 1:
             # Besides the fork server, there may be children of a container's entry script.
-            self._awaited &= _pids_of_process_objects()
+            self._left_for_app &= _pids_of_process_objects()
 
     def reap(self) -> None:
         """Does nothing if it has been called a moment ago."""
         if time.monotonic() < self._next_at:
             return
         self._next_at = time.monotonic() + _REAP_EVERY
-        zombies = _zombies() - self._awaited
+        zombies = _zombies() - self._left_for_app
         # A child of ours is in our session, or leads its own.
         orphans = {pid for pid in zombies if _session(pid) not in (pid, os.getsid(0))}
         lasting, self._seen = (zombies - orphans) & self._seen, zombies
         # The child of a bare `os.fork` has no `Popen` object, so it would pass for an orphan.
         if len(lasting) >= self._search_from and not self._has_forked:
-            self._awaited |= lasting & _pids_of_process_objects()
-            orphans |= lasting - self._awaited
+            self._left_for_app |= lasting & _pids_of_process_objects()
+            orphans |= lasting - self._left_for_app
         for pid in orphans:
             with contextlib.suppress(ChildProcessError):
                 os.waitpid(pid, os.WNOHANG)
@@ -131,7 +131,7 @@ def _zombies() -> set[int]:
     with contextlib.suppress(ChildProcessError):
         # Only Linux has orphans to adopt. The peek is far cheaper than a list of children.
         if sys.platform == "linux" and os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT):
-            for child in psutil.Process().children():
+            for child in _children():
                 with contextlib.suppress(psutil.Error):
                     if child.status() == psutil.STATUS_ZOMBIE:
                         found.add(child.pid)

@@ -12,7 +12,7 @@ from tenure._util import processes
 from tenure._worker.active_attempt import ActiveAttempt
 from tenure._worker.processes.channel import Channel
 
-_SPARE_FOR = 60.0
+_KEEP_IDLE_FOR = 60.0
 _READY_WITHIN = 120.0
 _NO_RESOURCES = ResourceMemory(False, 0, ())
 
@@ -120,4 +120,4 @@ class Pool:
         if self.claiming or self.backlog:
             return []
         idle = [runner for runner in self.runners if runner.room and not runner.attempts]
-        return [runner for runner in idle[1:] if now - runner.idle_since > _SPARE_FOR]
+        return [runner for runner in idle[1:] if now - runner.idle_since > _KEEP_IDLE_FOR]

@@ -17,8 +17,7 @@ import time
 import traceback
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
-from typing import Generic, NoReturn, TypeVar
+from typing import NoReturn, TypeVar
 
 from tenure._api.app import App
 from tenure._api.executor import Executor
@@ -42,28 +41,32 @@ from tenure._worker.processes.process_state import ProcessState
 
 T = TypeVar("T")
 
+_TICK = 0.05
+_LOG_WITHIN = 1.0
+_STOPPED = ("cancelled", "timed_out", "yielded", "interrupted", "review", "waiting", "restarted")
+_UNKNOWN_JOB = AttemptOutcome(
+    "later", None, "The worker's code no longer has this job.", delay=10.0
+)
 
-class Threads(Generic[T]):
+
+class Threads:
     """Threads for shared runs. A run that blocks gets its own, and quick runs share one.
 
     While work is queued, exactly one more thread is being started or woken for it.
     """
 
-    def __init__(
-        self, work: Callable[[T], None], guard: Callable[[], AbstractContextManager[None]]
-    ) -> None:
+    def __init__(self, work: Callable[[Attempt], None]) -> None:
         self._work = work
-        self._guard = guard
-        self._queue: deque[T] = deque()
+        self._queue: deque[Attempt] = deque()
         self._lock = threading.Lock()
         self._idle: list[threading.Lock] = []
         self._starting = False
 
-    def submit(self, items: list[T]) -> None:
-        self._queue.extend(items)
-        self.recruit()
+    def submit(self, attempts: list[Attempt]) -> None:
+        self._queue.extend(attempts)
+        self.add_thread()
 
-    def recruit(self) -> None:
+    def add_thread(self) -> None:
         with self._lock:
             if self._starting or not self._queue:
                 return
@@ -82,7 +85,7 @@ class Threads(Generic[T]):
         wakeup.acquire()
         while True:
             self._starting = False
-            with self._guard():
+            with _fatal_on_error():
                 self._drain()
             with self._lock:
                 self._idle.append(wakeup)
@@ -92,18 +95,12 @@ class Threads(Generic[T]):
     def _drain(self) -> None:
         while True:
             try:
-                item = self._queue.popleft()
+                attempt = self._queue.popleft()
             except IndexError:
                 return
             if not self._starting and self._queue:
-                self.recruit()
-            self._work(item)
-
-
-_TICK = 0.05
-_LOG_WITHIN = 1.0
-_STOPPED = ("cancelled", "timed_out", "yielded", "interrupted", "review", "waiting", "restarted")
-_UNKNOWN = AttemptOutcome("later", None, "The worker's code no longer has this job.", delay=10.0)
+                self.add_thread()
+            self._work(attempt)
 
 
 def serve(link: socket.socket, target: str, shared: bool) -> None:
@@ -185,7 +182,7 @@ class Runner:
         job = self.jobs.get(claim.job)
         if job is None:
             warn_sparingly("The code on disk no longer has the job %s.", claim.job)
-            self.send(Ended(claim[:2], _UNKNOWN))
+            self.send(Ended(claim[:2], _UNKNOWN_JOB))
             return None
         try:
             attempt = self.executor.new_attempt(job, claim, began)
@@ -324,7 +321,7 @@ class Shared(Runner):
 
     def __init__(self, app: App, channel: Channel) -> None:
         super().__init__(app, channel)
-        self._threads = Threads(self._work, _fatal_on_error)
+        self._threads = Threads(self._work)
         self._on_thread: dict[int, AttemptId] = {}
         self._outbox: deque[RunnerMessage] = deque()
         self._successes: deque[Success] = deque()
@@ -340,7 +337,7 @@ class Shared(Runner):
         return {id: thread for thread, id in self._on_thread.copy().items()}.get(attempt.id)
 
     def tick(self) -> None:
-        self._threads.recruit()
+        self._threads.add_thread()
         super().tick()
 
     def _work(self, attempt: Attempt) -> None:

@@ -29,6 +29,8 @@ from tenure._worker.processes.fork_server import FORK_FAILED, STARTED, ForkServe
 from tenure._worker.processes.pools import Pool, RunnerProcess
 
 _SPAWN_AGAIN_AFTER = 2.0
+_STACK_BEFORE_KILL = 3.0
+"""For how much of its grace an attempt is asked where it is."""
 EXIT_WITHIN = 3.0
 """For a runner's `atexit` handlers. Error trackers take up to two seconds to send what is left."""
 
@@ -66,10 +68,8 @@ class RunnerManager:
 
     def wake(self) -> None:
         """Ends `wait`, from any thread."""
-        try:
+        with contextlib.suppress(OSError):  # a wakeup is pending already, or the worker has ended
             self._wakeup_writer.send(b".")
-        except OSError:
-            return  # a wakeup is pending already, or the worker has ended
 
     def wait(self, longest: float) -> list[Callable[[], object]]:
         """Waits for input, and returns the functions that read it."""
@@ -223,10 +223,6 @@ def _try_later(pool: Pool, fault: str, now: float, trace: str = "") -> None:
         log.error("%s", fault)
     pool.fault, pool.fault_is_permanent = fault, False
     pool.spawn_after = now + _SPAWN_AGAIN_AFTER
-
-
-_STACK_BEFORE_KILL = 3.0
-"""For how much of its grace an attempt is asked where it is."""
 
 
 def runners_to_kill(runners: Iterable[RunnerProcess], now: float) -> list[RunnerProcess]:

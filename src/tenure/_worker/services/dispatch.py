@@ -25,7 +25,10 @@ from tenure._worker.services.recorder import Recorder
 from tenure._worker.services.service import Trouble
 from tenure._worker.workload import Settings
 
-_FRESH = 0.02
+_LEAST_SURVEY_GAP = 0.02
+_CLAIM_AT_MOST = 500
+_OVERLAP_FROM = 100
+"""Writing this many ends takes long enough that claiming at the same time pays off."""
 
 
 class LiveLanes:
@@ -67,14 +70,14 @@ class LiveLanes:
         """Surveys if one is due, and takes in the news. Returns the time of the next survey."""
         age = self._now() - self._surveyed
         # Without notifications, only a survey tells whether something more urgent has come.
-        stale = after_ends and not listening and age > max(_FRESH, 5 * self._survey_cost)
-        if stale or age >= self._poll(listening):
+        stale = after_ends and not listening and age > max(_LEAST_SURVEY_GAP, 5 * self._survey_cost)
+        if stale or age >= self._survey_interval(listening):
             self.survey()
         for job, queue in {self._news.popleft() for _ in range(len(self._news))}:
             lane = self._lane(job, queue)
             # News of a paused queue is a start or its unpausing, and the next survey tells which.
             self._may_be_unpaused |= lane is not None and not self._add(lane)
-        return self._surveyed + self._poll(listening)
+        return self._surveyed + self._survey_interval(listening)
 
     def survey(self) -> None:
         """Reads which lanes have a due run, in place of all that was known."""
@@ -101,7 +104,7 @@ class LiveLanes:
                 if lane := self._lane(job, queue):
                     self._add(lane)
 
-    def _poll(self, listening: bool) -> float:
+    def _survey_interval(self, listening: bool) -> float:
         all_is_heard = listening and not self._held_back and not self._may_be_unpaused
         return self._intervals.survey_when_listening if all_is_heard else self._intervals.survey
 
@@ -120,11 +123,6 @@ class LiveLanes:
             return False
         self.by_pool[self._pools[lane.job]][lane.number] = lane
         return True
-
-
-_CLAIM_AT_MOST = 500
-_OVERLAP_FROM = 100
-"""Writing this many ends takes long enough that claiming at the same time pays off."""
 
 
 class Dispatch:
@@ -152,7 +150,7 @@ class Dispatch:
         self._recorder = Recorder(database, active, heartbeat.identity["id"])
         self._lanes = LiveLanes(database, pools, self._lane)
         self._limits = limits
-        self._limited = {
+        self._makes_room_for = {
             job: {other for each in its if each.concurrency for other in each.jobs}
             for job, its in limits.items()
             if any(each.concurrency for each in its)
@@ -177,9 +175,9 @@ class Dispatch:
 
     def cycle(self) -> float:
         active = self._active
-        if self._heartbeat.strays:
-            self._heartbeat.strays = False
-            self._recorder.release_strays()
+        if self._heartbeat.holds_unknown_runs:
+            self._heartbeat.holds_unknown_runs = False
+            self._recorder.release_unknown_runs()
         if records := self._record():
             self._recorded()
         if not active.may_claim:
@@ -188,8 +186,8 @@ class Dispatch:
             warn_sparingly("This worker cannot work. %s", problem)
             self.idle = self.may_idle and active.all_recorded
             return 0.5
-        for job in self._limited.keys() & {record.job for record in records}:
-            self._lanes.revive(self._limited[job])
+        for job in self._makes_room_for.keys() & {record.job for record in records}:
+            self._lanes.revive(self._makes_room_for[job])
         if self._claimer.room_is_due():
             self._lanes.revive(set(self._limits))
         after_ends = bool(records) or self._recorder.writing
@@ -223,7 +221,9 @@ class Dispatch:
         if self._database.dialect.one_writer or not self._active.may_claim:
             return False
         # A limit would count them as running, and their slots would go to less urgent jobs.
-        return not self._limited or self._limited.keys().isdisjoint(end.job for end in ends)
+        return not self._makes_room_for or self._makes_room_for.keys().isdisjoint(
+            end.job for end in ends
+        )
 
     def _lane(self, job: str, queue: str) -> Lane | None:
         served, pool = self._settings.queues, self._pools.get(job)

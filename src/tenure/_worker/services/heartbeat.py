@@ -27,7 +27,7 @@ class Heartbeat:
         self.identity = identity
         self.fault: str | None = None
         """Why this worker cannot work. Each beat publishes it."""
-        self.strays = False
+        self.holds_unknown_runs = False
         """The database may say that we hold a run which we never received."""
         self._database = database
         self._now = database.clock.monotonic
@@ -38,7 +38,7 @@ class Heartbeat:
         self._presence: Presence | None = None
         self._last_beat: float | None = None
         self._failed = False
-        self._troubled_at = -math.inf
+        self._last_outage_at = -math.inf
 
     @property
     def listening(self) -> bool:
@@ -49,11 +49,11 @@ class Heartbeat:
     def healthy_for(self) -> float | None:
         """Seconds since this worker last saw the database in trouble, or `None` while it does."""
         now = self._now()
-        if self._presence is None or self._failed or self._gap(now):
+        if self._presence is None or self._failed or self._beats_paused(now):
             return None
-        return now - self._troubled_at
+        return now - self._last_outage_at
 
-    def _gap(self, now: float) -> bool:
+    def _beats_paused(self, now: float) -> bool:
         """Whether our beats paused. The database may have been the cause, for all workers."""
         return self._last_beat is not None and now - self._last_beat > 0.75 * self._lease
 
@@ -80,12 +80,12 @@ class Heartbeat:
             active.renew_lease(0.0)
             raise
         now = self._now()
-        if self._failed or self._gap(now):
-            self._troubled_at = now
+        if self._failed or self._beats_paused(now):
+            self._last_outage_at = now
         self._last_beat, self._failed = now, False
         active.renew_lease(began + self._lease)
         if unknown:
-            self.strays = True
+            self.holds_unknown_runs = True
             active.changed.set()
         wait = self._intervals.busy_beat if rows else self._intervals.idle_beat
         return min(self._lease / 4, wait)
@@ -98,7 +98,7 @@ class Heartbeat:
     def stay_present(self) -> float:
         if (presence := self._presence) is None:
             self.take_presence_lock()
-            self._troubled_at = self._now()
+            self._last_outage_at = self._now()
             self._on_notifications([])
             return 0.0
         try:

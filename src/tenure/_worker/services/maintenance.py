@@ -19,7 +19,8 @@ from tenure._util.logs import warn_sparingly
 from tenure._worker.active_attempts import ActiveAttempts
 from tenure.errors import Busy
 
-BACKLOG_CAP = 100_000
+_PROGRESS_BATCH = 500
+_BACKLOG_CAP = 100_000
 """The most that a sample of one job's backlog counts."""
 
 
@@ -96,10 +97,7 @@ class Maintenance:
 
 
 def _backlog(db: StoreConnection) -> int:
-    return reads.count(db, ["pending"], reads.jobs_with(db, "pending"), cap=BACKLOG_CAP)
-
-
-_BATCH = 500
+    return reads.count(db, ["pending"], reads.jobs_with(db, "pending"), cap=_BACKLOG_CAP)
 
 
 class ProgressSaver:
@@ -124,8 +122,8 @@ class ProgressSaver:
         apart = {id: reports.pop(id) for id in self._refused & reports.keys()}
         self._refused -= apart.keys()
         updates = [Update(id, reports.get(id), spent.get(id)) for id in reports.keys() | spent]
-        for start in range(0, len(updates), _BATCH):
-            self._write(updates[start : start + _BATCH])
+        for start in range(0, len(updates), _PROGRESS_BATCH):
+            self._write(updates[start : start + _PROGRESS_BATCH])
         for id, report in apart.items():
             self._write([Update(id, report, None)])
         return max(self._intervals.progress - (self._now() - began), self._intervals.progress / 2)

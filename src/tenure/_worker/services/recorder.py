@@ -22,12 +22,14 @@ from tenure._worker.logs import log_death
 from tenure._worker.services.service import Trouble
 from tenure.errors import Busy
 
+_BATCH = 1000
+_BATCH_BYTES = 2_000_000
 _REFUSALS = (Rejected, UnicodeEncodeError, OverflowError)
 _REFUSED = AttemptOutcome("failed", "invalid_result", "The database refused the run's result.")
-_LOST = "The database refused this attempt's trace or log.\n"
+_TRACE_REFUSED = "The database refused this attempt's trace or log.\n"
 
 
-def plainer(record: AttemptRecord) -> AttemptRecord | None:
+def _simplified(record: AttemptRecord) -> AttemptRecord | None:
     """A simpler form of an end that the database refused. Only the last form fails the run."""
     outcome, report = record.outcome, record.report
     # The database's encoding may lack some characters, as LATIN1 does.
@@ -44,20 +46,17 @@ def plainer(record: AttemptRecord) -> AttemptRecord | None:
         return escaped
     if report is not None:
         return record._replace(report=None)
-    if record.log or outcome.trace not in ("", _LOST):
-        return record._replace(outcome=outcome._replace(trace=_LOST, cause=None), log="")
+    if record.log or outcome.trace not in ("", _TRACE_REFUSED):
+        return record._replace(outcome=outcome._replace(trace=_TRACE_REFUSED, cause=None), log="")
     if outcome != _REFUSED:
         return record._replace(outcome=_REFUSED, unlogged=True)
     return None
 
 
-_BATCH = 1000
-_BATCH_BYTES = 2_000_000
-
-
 class Recorder:
     def __init__(self, database: Database, active: ActiveAttempts, worker: str) -> None:
         self._database = database
+        self._now = database.clock.monotonic
         self._active = active
         self._worker = worker
         self._blocked: list[AttemptRecord] = []
@@ -77,7 +76,7 @@ class Recorder:
     def record(self) -> list[AttemptRecord]:
         records = self._active.take_ended()
         self._write_all(records)
-        if self._blocked and self._database.clock.monotonic() >= self._retry_at:
+        if self._blocked and self._now() >= self._retry_at:
             self._retry_blocked()
         self._report_blocked()
         return records
@@ -89,9 +88,7 @@ class Recorder:
         (run_id, _), since = next(iter(self._blocked_since.items()))
         cause = f"The end of run {run_id} waits for a lock that another transaction holds."
         self.trouble = Trouble(since, cause)
-        if (
-            waited := self._database.clock.monotonic() - since
-        ) >= self._database.clock.intervals.quiet_wait:
+        if (waited := self._now() - since) >= self._database.clock.intervals.quiet_wait:
             warn_sparingly("%s It has waited %d s.", cause, waited)
 
     @property
@@ -124,7 +121,7 @@ class Recorder:
         background, self._background = self._background, None
         return background.result() if background else []
 
-    def release_strays(self) -> None:
+    def release_unknown_runs(self) -> None:
         """Puts back runs whose claim was committed but whose reply never reached us.
 
         Only the thread that claims may call this, so that no claim is under way.
@@ -141,7 +138,9 @@ class Recorder:
             raise
 
     def _write(self, batch: list[AttemptRecord]) -> None:
-        split_on_error(self._database, batch, self._write_together, _REFUSALS, self._write_plainer)
+        split_on_error(
+            self._database, batch, self._write_together, _REFUSALS, self._write_simplified
+        )
 
     def _write_together(self, batch: Sequence[AttemptRecord]) -> None:
         try:
@@ -151,14 +150,14 @@ class Recorder:
                 raise  # The whole database is locked, so the service tries all of it again.
             self._blocked += batch
             for record in batch:
-                self._blocked_since.setdefault(record[:2], self._database.clock.monotonic())
+                self._blocked_since.setdefault(record[:2], self._now())
         else:
             self._active.mark_recorded(batch)
             for record in batch if self._blocked_since else ():
                 self._blocked_since.pop(record[:2], None)
 
-    def _write_plainer(self, record: AttemptRecord, error: Exception) -> None:
-        if (simpler := plainer(record)) is None:
+    def _write_simplified(self, record: AttemptRecord, error: Exception) -> None:
+        if (simpler := _simplified(record)) is None:
             raise error
         warn_sparingly("The end of run %s cannot be stored as it is. %s", record.id, error)
         self._write([simpler])
@@ -166,7 +165,7 @@ class Recorder:
     def _retry_blocked(self) -> None:
         """Writes the blocked ends that are free now. It stops at a lock, so that claims go on."""
         database, blocked = self._database, self._blocked
-        self._retry_at = database.clock.monotonic() + 0.1
+        self._retry_at = self._now() + 0.1
         self._evict(blocked)
         locked = database.read(attempt_ends.locked_elsewhere, [record.id for record in blocked])
         while batch := [r for r in self._blocked if r.id not in locked][: self._retry_size]:

@@ -25,7 +25,7 @@ class Recovery:
         self._intervals = database.clock.intervals
         self._heartbeat = heartbeat
         self._first_seen: dict[tuple[str, int], float] = {}
-        self._strays_at = 0.0
+        self._read_holders_at = 0.0
         self._blocked_since: dict[str, float] = {}
         """For each lost worker, since when a lock has kept its runs from being taken back."""
 
@@ -34,7 +34,7 @@ class Recovery:
             return self._intervals.retry
         database, now, me = self._database, self._now(), self._heartbeat.identity["id"]
         holders: set[str] = set()
-        if now >= self._strays_at:
+        if now >= self._read_holders_at:
             # Read the holders before the workers. A worker has its row before it claims, so a
             # holder without a row is truly gone.
             holders = database.read(workers.holders)
@@ -58,8 +58,8 @@ class Recovery:
                 database.write(workers.dismiss, seen)
         for worker in holders - {me, *(seen.id for seen in others)}:
             self._recover(worker, None)
-        if now >= self._strays_at:
-            self._strays_at = now + self._intervals.strays
+        if now >= self._read_holders_at:
+            self._read_holders_at = now + self._intervals.strays
         pace = 0.4 if any(seen.lost for seen in others) else 1 if others else 2
         return pace * self._intervals.recovery
 
@@ -82,14 +82,13 @@ class Recovery:
         ended = [self._end(batch, worker) for batch in batches]
         if all(ended):
             self._blocked_since.pop(worker, None)
-        elif (
-            self._now() - self._blocked_since.setdefault(worker, self._now())
-            >= self._intervals.quiet_wait
-        ):
+            return True
+        since = self._blocked_since.setdefault(worker, self._now())
+        if self._now() - since >= self._intervals.quiet_wait:
             warn_sparingly(
                 "Runs of the lost %s wait for a lock that another transaction holds.", worker
             )
-        return all(ended)
+        return False
 
     def _end(self, records: list[AttemptRecord], worker: str) -> bool:
         """Returns whether all were ended. A run whose row is locked does not hold up the rest."""
