@@ -48,7 +48,7 @@ class AsyncAdapter(EngineAdapter):
         return connection
 
     def broken(self) -> bool:
-        """The job's own timeout on a statement drops the connection, but leaves no doubt."""
+        """False if the job's own timeout dropped the connection: nothing was committed then."""
         return super().broken() and not self._cancelled
 
     def open(self) -> Any:
@@ -115,7 +115,10 @@ class AsyncAttempt(Attempt):
             self._loop.call_soon_threadsafe(self._cancel)
 
     def _new_stop(self) -> Stop | None:
-        """Each stop cancels once, so that the job's `finally` blocks can await."""
+        """The due stop, unless it has been delivered already.
+
+        Each stop cancels the task only once, so that the job's `finally` blocks can await.
+        """
         context = Context() if self._cleanup_context is None else self._cleanup_context.copy()
         stop = context.run(self.due_stop, soft=self.open_transaction is None)
         return None if stop is None or self._key_of(stop) in self._delivered else stop
@@ -169,7 +172,8 @@ class AsyncAttempt(Attempt):
             yield
         finally:
             _stages_here.set(outer)
-            # Tasks created in the stage outlive it. They stay bound only by a budget that ran out.
+            # Tasks created in the stage may outlive it. Unless its budget has already run out, the
+            # stage must not stop them later.
             if self.now() < stage.deadline:
                 stage.deadline = math.inf
             task = self._stage_tasks.pop(stage)
@@ -189,7 +193,8 @@ class AsyncAttempt(Attempt):
             and self.first_stop is None
             and self._cleanup_context is None
         ):
-            self.host.send(CleanupBegan(self.id, outcome))  # has it killed after its grace
+            # This makes the supervisor kill the runner if the work outlasts the grace.
+            self.host.send(CleanupBegan(self.id, outcome))
         while self._has_thread_or_transaction():
             await_only(shield(asyncio.sleep(0.01)))
 
@@ -270,7 +275,8 @@ class AsyncAttempt(Attempt):
             super().pause(duration)
 
     def check(self) -> None:
-        self.pause(0)  # a loop that never waits must still let other runs, and a stop, in
+        # Even a job that never awaits must give a turn to other runs, and to a cancellation.
+        self.pause(0)
         super().check()
 
     def new_order(self) -> AsyncOrder:

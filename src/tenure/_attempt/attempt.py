@@ -1,4 +1,4 @@
-"""An attempt: one holder's time with a run, and the state that its context's members share.
+"""One attempt at a run, with the state that all the methods of the job's context share.
 
 A feature adds state and behaviour to an attempt by subclassing `Extension`.
 """
@@ -43,7 +43,7 @@ current: ContextVar[Attempt | None] = current_attempt
 current_transaction: ContextVar[object] = ContextVar("tenure_transaction", default=None)
 """The transaction that the caller entered last, or that its task was created in."""
 inside: ContextVar[str | None] = ContextVar("tenure_inside", default=None)
-"""Describes the user's function that is running, such as "a step", if a wait is forbidden there."""
+"""Set while a user's function runs in which waits are forbidden. It is a phrase like "a step"."""
 MAP_SOURCE = "the arguments of a map"
 
 
@@ -75,7 +75,7 @@ class Observer:
         """Called before the job uses a member of its context that leaves no record."""
 
     def before_transaction(self, label: str, has_record: bool) -> None:
-        """Called before a transaction opens. That of a batch or a `once` `has_record`."""
+        """Called before a transaction opens. `has_record` is true for a batch or a `once`."""
 
     def call_function(self, kind: str, name: str, call: Callable[[], Any]) -> Any:
         """Calls the function of a step, a `once` or an effect."""
@@ -86,7 +86,7 @@ class Observer:
         return call()
 
     def raised(self, error: BaseException) -> None:
-        """Called with what left the job, or one of its deferred functions."""
+        """Called with the exception that the job, or one of its deferred functions, raised."""
 
 
 P = ParamSpec("P")
@@ -100,15 +100,15 @@ class Host(Protocol):
     """A runner or a sandbox. It calls the `tick` of each of its attempts several times a second."""
 
     lease_until: float
-    """On the monotonic clock: until when nobody else may take this worker's runs."""
+    """Until this time on the monotonic clock, no other worker may take this worker's runs."""
     is_shared: bool
-    """Whether other runs go on beside an attempt, so that its slot is cheap."""
+    """Whether many attempts share the process, so that keeping a slot costs little."""
 
     def send(self, message: AttemptMessage) -> None: ...
 
 
 class Gate:
-    """Lets one caller wait until another opens it. Nothing breaks the wait off."""
+    """Blocks one caller until another calls `open`. A stop does not interrupt the wait."""
 
     blocks_thread = True
 
@@ -168,7 +168,7 @@ class Extension:
         """
 
     def in_commit(self, db: StoreConnection) -> bool:
-        """The same for a job's transaction: writes through `db`, just before the fence and commit.
+        """Like `before_record`, but just before a job's transaction commits. Write through `db`.
 
         Returns false if a fenced write found that the attempt has lost the run.
         """
@@ -180,7 +180,7 @@ class Extension:
     def before_end(self, error: Exception | None) -> None:
         """Called when the job's function has returned, or has raised `error`.
 
-        A stop skips this. What must happen in every case goes to `attempt.close_at_end`.
+        It is not called after a stop. Use `attempt.close_at_end` for what must always happen.
         """
 
 
@@ -257,7 +257,8 @@ class Attempt(Stopping):
     def extend(self, kind: type[E]) -> E:
         with self._lock:
             if kind not in self.extensions:
-                added = kind(self)  # It may add others that it needs.
+                # The constructor may add other extensions, so read `extensions` only after it.
+                added = kind(self)
                 self.extensions = {**self.extensions, kind: added}
         return cast(E, self.extensions[kind])
 
@@ -283,7 +284,8 @@ class Attempt(Stopping):
         return dict(json.loads(self.claim.counts or "{}"))
 
     def before_record(self) -> None:
-        # The journal is last, since its caught errors are records too.
+        # In reverse, so that the journal comes last: it writes caught errors, which are records
+        # too.
         for extension in reversed([*self.extensions.values()]):
             extension.before_record()
 
@@ -321,7 +323,7 @@ class Attempt(Stopping):
         )
 
     def lock_transactions(self) -> None:
-        """Acquires `transaction_lock`, and heeds stops while it waits."""
+        """Acquires `transaction_lock`. Raises a stop that falls due during the wait."""
         while not self.transaction_lock.acquire(blocking=False):
             self.pause(0.002)
             self.check()
@@ -350,7 +352,8 @@ class Attempt(Stopping):
         With `must_persist`, it gives up only when the worker has lost the run.
         """
         self.observer.before_query()
-        # On a server these are single statements, which a frozen holder cannot leave open.
+        # On a server, these calls are single statements, so a frozen holder cannot leave a
+        # transaction open. On SQLite, it could keep the write lock.
         take_lock = self.database.dialect.one_writer
 
         def with_options() -> T:
@@ -371,7 +374,11 @@ class Attempt(Stopping):
             self.blocking(time.sleep, 0.1)
 
     def undecryptable(self, error: MissingKey | Damaged) -> AttemptOutcome:
-        """A run that can resume is left for a worker with the key. Any other needs review."""
+        """The outcome when a stored value cannot be decrypted.
+
+        If only the key is missing, a run that can resume is left for a worker that has the key. Any
+        other run needs review.
+        """
         if isinstance(error, MissingKey) and self.job.on_interrupt == "resume":
             return AttemptOutcome("later", None, str(error), delay=MISSING_KEY_DELAY)
         return AttemptOutcome("review", "unreadable_value", str(error))
@@ -394,7 +401,10 @@ class Attempt(Stopping):
         *args: P.args,
         **kwargs: P.kwargs,
     ) -> None:
-        """One fenced statement that may safely be repeated."""
+        """Runs one fenced statement, which must be safe to repeat.
+
+        `work` returns false if the attempt has lost the run, and then a stop is raised.
+        """
         if self.observer.dry_run:
             return
         database = self.database
@@ -410,7 +420,7 @@ class Attempt(Stopping):
         *args: P.args,
         **kwargs: P.kwargs,
     ) -> None:
-        """Fenced statements, in one transaction that may safely be repeated."""
+        """Like `write`, for several statements in one transaction."""
         if self.observer.dry_run:
             return
 
@@ -454,7 +464,7 @@ class Attempt(Stopping):
         return Order()
 
     def peers(self) -> object:
-        """The same for all callers that may open each other's gates, and have one database."""
+        """A key for the callers that can share a commit, and so must open each other's gates."""
         return self.database
 
     def new_gate(self) -> Gate:
@@ -465,7 +475,7 @@ class Attempt(Stopping):
         return current.get() is self
 
     def in_order(self) -> AbstractContextManager[object]:
-        """Lets any number of tasks enter one at a time, at no cost to those that wait."""
+        """Admits the job's tasks one at a time. They wait without polling, so many can wait."""
         return contextlib.nullcontext()
 
     def uninterrupted(self, function: Callable[[], T]) -> T:

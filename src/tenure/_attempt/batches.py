@@ -52,7 +52,7 @@ class LoopOutput(Protocol):
 
 
 class AttemptHandle:
-    """What a job holds: its context, or a batch."""
+    """The base of the objects that a job is given: its context, and a batch."""
 
     _attempt: Attempt
 
@@ -159,7 +159,8 @@ class Batch(AttemptHandle, Generic[T]):
     def _seal(self, db: StoreConnection) -> bool:
         from tenure._runs import fence, records
 
-        self._require_open()  # its loop may have been left, and begun again, on another task
+        # Check again, since another task may have left the batch's loop and begun it anew.
+        self._require_open()
         attempt = self._attempt
         report = attempt.require_stages().report(self._stage, self._end)
         counts = compact(self._totals())
@@ -227,7 +228,8 @@ def _batches(
 ) -> Generator[Batch[Any], None, None]:
     stages = attempt.require_stages()
     if not attempt.in_transaction:
-        # A batch from an earlier try at this loop may be committing just now.
+        # Wait for any open transaction: a batch from an earlier try at this loop may be committing
+        # just now.
         attempt.lock_transactions()
         attempt.transaction_lock.release()
     with journal.using(name, "loop") as record:

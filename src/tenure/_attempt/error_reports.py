@@ -1,4 +1,4 @@
-"""What an attempt adds to the application's logging: whose record it is, and its failure."""
+"""Labelling log records with the attempt that made them, and logging an attempt's failure."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ def label_records() -> None:
         if record.exc_info and record.exc_info[1] and (attempt or record.name == "tenure"):
             text = _format(record.exc_info[1])
             safe = attempt.mask_secrets(text) if attempt else masked(text)
-            # Otherwise the application's formatter stays free to write it in its own way.
+            # If nothing was masked, leave the traceback to the application's formatter.
             if safe != text:
                 record.exc_text = safe
         return record

@@ -1,4 +1,4 @@
-"""A runner's event loop. It outlasts its runs, so that an application's clients can too."""
+"""A runner's event loop. It outlasts each run, so that the application can keep async clients."""
 
 from __future__ import annotations
 
@@ -121,7 +121,7 @@ class EventLoop:
 
 
 def _report_unless_a_stop(loop: asyncio.AbstractEventLoop, problem: dict[str, Any]) -> None:
-    """The losers of a race end with a stop that nobody reads, each time their run waits."""
+    """Ignores unread stops: when a run waits, its tasks that lost a race each end with one."""
     if not isinstance(problem.get("exception"), Stop):
         loop.default_exception_handler(problem)
 

@@ -115,7 +115,7 @@ def _leave_for_newer_worker(attempt: Attempt) -> AttemptOutcome | None:
 
 
 def _waited(db: StoreConnection, run_id: str) -> float:
-    """Seconds since the run was first left, with nothing else happening to it since."""
+    """Seconds for which workers have done nothing with the run but put it back for newer code."""
     since = now = db.now()
     for event in reversed(history.details(db, run_id)):
         if event.kind not in ("started", "released"):
@@ -233,7 +233,10 @@ def _failed(attempt: Attempt, error: BaseException) -> AttemptOutcome:
 
 
 def _leave(attempt: Attempt, layer: Layer, outcome: AttemptOutcome) -> AttemptOutcome:
-    """Lets one middleware finish. What it raises takes the place of the job's outcome."""
+    """Lets one middleware finish. An error that it raises replaces the outcome, unless stopped.
+
+    After a stop, or from one of Tenure's own middleware, the error is only added to the trace.
+    """
     stopped = outcome.kind != "completed" and stop_outcome(attempt) is not None
     try:
         # A deploy or a cancel must not undo a job that has already returned.
@@ -248,7 +251,10 @@ def _leave(attempt: Attempt, layer: Layer, outcome: AttemptOutcome) -> AttemptOu
 
 
 def _conclude(attempt: Attempt, outcome: AttemptOutcome) -> AttemptOutcome:
-    """Runs after the job and after each middleware, so that the next can read `attempt.outcome`."""
+    """Calls the deferred functions, and sets `attempt.outcome` for the next middleware to read.
+
+    It is called after the job, and again after each middleware.
+    """
     if attempt.error is not None and attempt.variables_at_error is None:
         attempt.variables_at_error = contextvars.copy_context()
     attempt.outcome = _clean_up(attempt, outcome) if attempt.deferred else outcome

@@ -65,7 +65,7 @@ def fenced(
 def _open(
     attempt: Attempt, new_adapter: Callable[[], TransactionAdapter]
 ) -> tuple[TransactionAdapter, Any]:
-    """Waits through an outage: nothing has been written yet, so nothing is in doubt."""
+    """Opens a transaction. Retrying through an outage is safe, since nothing is written yet."""
     complain_at, refusals = time.monotonic() + QUIET_WAIT, 0
     while True:
         adapter = new_adapter()
@@ -117,7 +117,7 @@ def _commit(attempt: Attempt, adapter: TransactionAdapter, seal: Seal | None, la
 
 @contextlib.contextmanager
 def _explaining_errors(attempt: Attempt, adapter: TransactionAdapter) -> Iterator[None]:
-    """An error that a stop or a lost connection caused is reported as that."""
+    """Turns an error that a stop or a lost connection caused into that stop."""
     try:
         yield
     except Exception as error:
@@ -129,7 +129,8 @@ def _explaining_errors(attempt: Attempt, adapter: TransactionAdapter) -> Iterato
         if going_away:
             attempt.uninterrupted(adapter.abandon)
         if going_away or adapter.broken():
-            # Whether the commit arrived is unknown. Only a new attempt, reading afresh, can tell.
+            # The commit may or may not have arrived. Only a new attempt, which reads the records
+            # again, can tell.
             if stop is not None:
                 attempt.deliver(stop)
             raise attempt.abort(CONNECTION_LOST) from error

@@ -10,9 +10,10 @@ from tenure._model.replay import STRIDE
 
 
 class Order:
-    """A synchronous job asks for one thing after another, so nothing here waits.
+    """The order for a synchronous job, which asks for one result at a time and so never waits.
 
-    `AsyncOrder` adds the waiting that makes a job's tasks learn things in the same order each time.
+    `AsyncOrder` makes a job's tasks wait, so that they get their results in the same order in every
+    attempt.
     """
 
     def __init__(self) -> None:
@@ -20,11 +21,11 @@ class Order:
         self._latest = 0
         self._top = 0
         self.reached = 0
-        """The furthest position that this attempt has been given, or has made."""
+        """The highest position among the records that this attempt has replayed or written."""
         self.caught_up = True
 
     def expect(self, positions: Sequence[int], top: int) -> None:
-        """Begins a replay of these positions, oldest first. No record at all lies beyond `top`."""
+        """Begins a replay of these positions, oldest first. `top` is the highest that is stored."""
         self._top = top
         if positions:
             self._latest, self.caught_up = positions[-1], False
@@ -36,10 +37,10 @@ class Order:
             self.caught_up = self.caught_up or position == self._latest
 
     def hold(self, *, is_wait: bool) -> None:
-        """Returns when the job may learn something that has no record."""
+        """Returns when the job may go on with a call that has no record."""
 
     def new_position(self, *, of_result: bool = False) -> int:
-        """Each position `of_result` must then be passed to `hand_over` or to `abandon`."""
+        """A new record's position. If `of_result`, pass it later to `hand_over` or `abandon`."""
         with self._lock:
             if self.caught_up:
                 self.reached = max(self.reached, self._top) + STRIDE
@@ -54,7 +55,7 @@ class Order:
         """The job will not be given the new result at this position."""
 
     def blocked(self) -> contextlib.AbstractContextManager[None]:
-        """For as long as the caller waits for a signal, a time or a child."""
+        """Marks the calling task as waiting for a signal, a time or a child, during the block."""
         return contextlib.nullcontext()
 
     @property

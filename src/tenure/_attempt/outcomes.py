@@ -73,7 +73,7 @@ def _members(error: BaseException) -> list[BaseException]:
 
 
 def _final_among(members: list[BaseException]) -> list[BaseException]:
-    """The errors of the kind that decides the run's end, whatever else failed beside them."""
+    """The errors of the first kind in `_FINAL` that is present. They decide how the run ends."""
     kind = next((kind for kind in _FINAL if any(isinstance(e, kind) for e in members)), ())
     return [each for each in members if isinstance(each, kind)]
 

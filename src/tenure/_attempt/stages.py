@@ -18,7 +18,7 @@ _REPORT_EVERY = 0.2
 _TIMED_STAGES = 200
 """How many of an attempt's stages are timed. A job may open one for each row."""
 _ALWAYS_TIMED_FROM = 1.0
-"""Seconds from which a stage is timed even though a replay only passed through it."""
+"""A stage that takes this many seconds is timed, even if it only replayed records."""
 
 
 class Stages:
@@ -34,7 +34,7 @@ class Stages:
         self._lock = threading.RLock()
         self.open = [Stage(None, attempt.began, math.inf)]
         self._shown = self.open[0]
-        """The innermost stage, or the last one, so that an ended run shows where it ended."""
+        """The stage to report: the innermost, or the last, so that a run shows where it ended."""
         self._number = 0
         self._sent: object = None
         self._sent_at = -math.inf
@@ -118,7 +118,7 @@ class Stages:
                 self._send()
 
     def report(self, stage: Stage | None = None, done: int | None = None) -> Report:
-        """Of the stage on show, or of `stage` as it will be once `done` has been committed."""
+        """Reports the current stage, or `stage` as it will be once `done` has been committed."""
         with self._lock:
             stage = stage or self._shown
             done = max(stage.done, done or 0)

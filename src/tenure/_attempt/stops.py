@@ -1,6 +1,7 @@
 """When an attempt must stop, and how its job finds out.
 
-A job may work on several tasks or threads, so part of the answer depends on who asks.
+A job may work on several tasks or threads, each in stages of its own. So which stop is due can
+depend on the caller.
 """
 
 from __future__ import annotations
@@ -37,7 +38,7 @@ class Interrupt:
         self._next = 0.0
 
     def fire(self) -> None:
-        """May be called again and again: a server ignores a cancel between two statements."""
+        """Call this repeatedly, since a server ignores a cancel that comes between statements."""
         if time.monotonic() >= self._next and not self._busy.locked():
             self._next = time.monotonic() + _INTERRUPT_EVERY
             threading.Thread(target=self._run, name="tenure-interrupt", daemon=True).start()
@@ -52,7 +53,10 @@ class Interrupt:
             warn_sparingly("Breaking off a job's wait failed (%s).", type(error).__name__)
 
     def retire(self, wait: bool) -> bool:
-        """Prevents more calls. True once none is under way to hit the connection's next user."""
+        """Prevents further calls of `end`. Returns false if one is under way, and not waited for.
+
+        A call that came late could interrupt the connection's next user.
+        """
         self._retired = True
         if not self._busy.acquire(blocking=wait):
             return False
@@ -114,7 +118,7 @@ _postponing: ContextVar[Stopping | None] = ContextVar("tenure_postponing", defau
 
 
 def excusing(claim: Claim, seconds: float) -> Claim:
-    """The claim with so much less time spent, which makes up for time that is not to count."""
+    """The claim with `seconds` taken off its spent time, so that they cost none of its budget."""
     return claim._replace(spent=(claim.spent or 0) - micros(seconds))
 
 
@@ -124,12 +128,12 @@ class Stopping:
     # Class attributes, so that creating an attempt need not set each of them.
     stop_request: StopRequest | None = None
     first_stop: AttemptOutcome | None = None
-    """The first stop that the job was given. Whatever it does next, that is how it ends."""
+    """The first stop that the job was given. It decides the outcome, whatever the job does next."""
     over = False
     paused_at: float | None = None
-    """Since when its budgets stand still, as they do while a resource opens."""
+    """When the budgets were paused, if they are paused now, as while a resource opens."""
     excused = 0.0
-    """For how many seconds they have stood still before."""
+    """The seconds for which the budgets were paused earlier."""
     _postponements = 0
     _fatal: AttemptOutcome | None = None
     _cleanup_ends: float | None = None
@@ -172,13 +176,13 @@ class Stopping:
         return None
 
     def pause_budgets(self) -> None:
-        """The run's own deadline is a time of day, and still comes."""
+        """Stops the budgets' clocks. The run's deadline is a fixed time, so it still applies."""
         self.paused_at = self.now()
         if self.paused_at < self.deadline:
             self.deadline, self.limit = time_limit(self.claim._replace(budget=None), self.began)
 
     def resume_budgets(self) -> float:
-        """Returns for how long they stood still."""
+        """Returns the seconds for which the budgets were paused."""
         now = self.now()
         seconds = now - (self.paused_at or now)
         self.excused += seconds
@@ -199,7 +203,7 @@ class Stopping:
         return stop
 
     def abort(self, outcome: AttemptOutcome) -> Stop:
-        """A stop that the attempt found by itself. Every later safe point raises it again."""
+        """Returns a stop for the caller to raise. Every later safe point raises it again."""
         self._fatal = LOST if outcome is LOST else self._fatal or outcome
         return self.deliver(AttemptStopped(outcome))
 
@@ -214,7 +218,7 @@ class Stopping:
         return self._cleanup_ends is not None
 
     def begin_cleanup(self, grace: float) -> None:
-        """The caller may use the context for what is left of `grace`. The job's threads may not."""
+        """Lets the caller use the context again until `grace` ends. Other threads stay stopped."""
         self._cleanup_ends = self._cleanup_ends or min(self.deadline, self.now()) + grace
         _cleaning.set(self)
 
@@ -232,7 +236,10 @@ class Stopping:
                 self._postponements -= 1
 
     def let_postponed_stop_through(self) -> None:
-        """Waits for other tasks' effects, since overlapping ones would postpone a stop for ever."""
+        """If a stop is requested, waits for other tasks' effects to end, and raises the stop.
+
+        Otherwise, effects that overlap could postpone the stop for ever.
+        """
         while self.stop_request and self._postponements and _postponing.get() is not self:
             self.pause(0.01)
             self.raise_if_due()

@@ -106,7 +106,7 @@ class ActiveAttempt:
 
     def ask_for_stack(self, now: float) -> None:
         if now - self._stack_asked_at >= _ASK_FOR_STACK_EVERY:
-            # An answer is out of date once the next request goes unanswered.
+            # The stack counts as fresh only if the runner answered the previous request.
             self._stack_asked_at, self._stack_is_fresh = now, self._stack_answered
             self._stack_answered = False
             self._send(RequestStack(self.claim[:2]))
@@ -115,7 +115,7 @@ class ActiveAttempt:
         self._stack, self._stack_answered, self._stack_is_fresh = stack, True, True
 
     def before_kill(self, otherwise: AttemptOutcome, now: float) -> None:
-        """Settles the outcome. `otherwise` applies if the attempt had no reason to stop."""
+        """Decides the outcome before a kill. `otherwise` applies if no stop was due."""
         self._ignored_stop = not self.returned and self.overdue(now) is not None
         self.known_outcome = self.known_outcome or self._reason_to_stop(now) or otherwise
 
@@ -147,7 +147,8 @@ class ActiveAttempt:
         outcome = self._outcome_without_runner(exit_code, now)
         if not self.returned and outcome != BYSTANDER:
             stack = self._stack if self._stack_is_fresh else ""
-            # An async job may be waiting for a thread, and an isolated one for any of its own.
+            # Add the dump's threads: an async job may be waiting for a thread, and in an isolated
+            # runner every thread is the job's.
             if not stack or not shared or self.job.is_async:
                 stack = stacks.from_dump(dump, self.job.function if shared else None, besides=stack)
             outcome = outcome._replace(trace=f"{outcome.trace}\n{stack or self._stack}".lstrip())

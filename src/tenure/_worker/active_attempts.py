@@ -50,7 +50,7 @@ class ActiveAttempts:
         self.changed = threading.Event()
         """Set when there is something to record, or room to claim for."""
         self.on_new_run: Callable[[str, str], None] = lambda job, queue: None
-        """Is told of a child that a runner has started, which saves the wait for a survey."""
+        """Called when a runner starts a child, so that the claim need not wait for a survey."""
         self._now = clock.monotonic
         self._lock = threading.Lock()
         self._unrecorded: set[AttemptId] = set()
@@ -112,7 +112,7 @@ class ActiveAttempts:
             self._runners.wake()
 
     def release_unknown(self, rows: Sequence[Any]) -> None:
-        """Puts back those of the database's `rows` that were never assigned here."""
+        """Puts back the runs that the database says we hold, but that were never assigned here."""
         with self._lock:
             self._release([row for row in rows if (row.id, row.attempt) not in self._unrecorded])
 
@@ -187,7 +187,7 @@ class ActiveAttempts:
             return self._spans[:]
 
     def drop_spans(self, count: int) -> None:
-        """Forgets the oldest, once they are saved."""
+        """Forgets the oldest `count` spans, which have been saved."""
         with self._lock:
             del self._spans[:count]
 
@@ -360,7 +360,7 @@ class ActiveAttempts:
     def _end_with_runner(
         self, runner: RunnerProcess, attempt: ActiveAttempt, ended: messages.Ended, now: float
     ) -> None:
-        """The end is recorded only once the runner is gone, with what the job left running."""
+        """Ends a runner whose job left work running. The end is recorded once both are gone."""
         attempt.job_returned(ended.outcome, logged=ended.exiting)
         log.warning(
             "Run %s left %s, so its runner is replaced.", attempt.claim.id, ended.left_behind
@@ -379,7 +379,7 @@ class ActiveAttempts:
         self._end(runner, records, now)
 
     def _end(self, runner: RunnerProcess, records: list[AttemptRecord], now: float) -> None:
-        """For attempts that have just been taken out of `runner.attempts`."""
+        """Queues the ends for recording. The caller has removed them from `runner.attempts`."""
         if not records:
             return
         self._ended += records

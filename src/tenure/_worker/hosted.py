@@ -20,12 +20,13 @@ from tenure.errors import InvalidArguments, TenureError
 
 
 def main(descriptor: int) -> None:
-    """Reads its order from the host, and answers once: with nothing, or why it cannot start."""
+    """Reads the settings from the host, and replies once: empty when ready, or else the error."""
     order = json.loads((host := Connection(descriptor)).recv_bytes())
     # No child may keep the descriptor, or the host would wait for an answer from a dead worker.
     os.set_inheritable(descriptor, False)
     os.register_at_fork(after_in_child=host.close)
-    # First, while this process has one thread. macOS's own libraries do not survive a fork.
+    # Fork first, while this process has one thread. Only on Linux, since macOS's system libraries
+    # do not survive a fork.
     fork_server = ForkServer(fork=True) if sys.platform == "linux" else None
     threading.Thread(
         target=_die_with, args=[order["host"]], name="tenure-host", daemon=True
@@ -48,7 +49,8 @@ def main(descriptor: int) -> None:
         if "health" in settings:
             settings["health"] = tuple(settings["health"])
         supervisor = Supervisor(app, order["target"], Settings(**settings), fork_server)
-        # A service manager may signal the host and this process both, which must not end the drain.
+        # A second SIGTERM does not cut the drain short here, since a service manager may signal
+        # both this process and the host, which passes its signal on.
         signal.signal(DRAIN, lambda *_: supervisor.stop())
         signal.signal(KILL_RUNS, lambda *_: supervisor.stop(now=True))
         supervisor.run(on_ready=answer)
@@ -61,7 +63,10 @@ def main(descriptor: int) -> None:
 
 
 def _die_with(host: int) -> None:
-    """Polls, since the kernel's own signal comes when the thread that started this one ends."""
+    """Kills this process once its host is gone.
+
+    It polls, since the kernel's parent-death signal comes as soon as the parent's thread ends.
+    """
     while os.getppid() == host:
         time.sleep(0.2)
     os.killpg(0, signal.SIGKILL)  # The fork server then kills the runners.

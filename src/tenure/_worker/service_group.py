@@ -54,7 +54,7 @@ class ServiceGroup:
         database = self._database = runtime.database
         self._runtime = runtime
         self._worker = worker
-        # `tenure run` may have a developer's code, which is not what workers will run.
+        # `tenure run` publishes no jobs: it may have a developer's code, which workers do not.
         self._must_publish = settings.only is None
         self._lease = runtime.lease
         self._draining_unwritten = False
@@ -161,7 +161,7 @@ class ServiceGroup:
 
     def nothing_left(self) -> bool:
         """Whether nothing is due or running. Dispatch begins to check that after the first call."""
-        # These two make runs due, so each must have had a turn.
+        # These two services make runs due, so each must have run once before the worker is idle.
         makers = (self._services.get("timers"), self._services.get("schedules"))
         self._dispatch.may_idle = all(service.rounds for service in makers if service)
         return self._dispatch.idle
@@ -208,7 +208,7 @@ class ServiceGroup:
         try:
             with database.using_options(QueryOptions(lock_wait=1, statement_timeout=2)):
                 self._maintenance.flush()
-                # With runs still in our name, the row stays, and recovery finds them by it.
+                # If we still hold runs, keep the worker's row, so that recovery finds them.
                 if not database.read(workers.holdings, self._worker):
                     database.write(workers.remove, self._worker)
         except TenureError as error:

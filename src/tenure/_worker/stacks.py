@@ -58,9 +58,9 @@ def of_coroutine(coroutine: Any) -> str:
 
 
 def from_dump(dump: str, only_in: Callable[..., Any] | None = None, besides: str = "") -> str:
-    """The threads of a `faulthandler` dump; with `only_in`, those in that function's file.
+    """Formats the threads of a `faulthandler` dump, after `besides`, a stack that is known.
 
-    They follow `besides`, a stack that is known already.
+    With `only_in`, it keeps only the threads that have a frame in that function's file.
     """
     stacks = [
         [traceback.FrameSummary(file, int(line), name) for file, line, name in reversed(frames)]

@@ -34,7 +34,7 @@ _COLLECT_EVERY = 30.0
 _IMPORT_HINT = ". Each of a worker's processes imports the app, so it must not open a port then."
 
 Check = Callable[[], str | None]
-"""Returns what is wrong, in words that anyone who can reach the port may read."""
+"""Returns what is wrong, or `None`. Anyone who can reach the port can read the text."""
 
 
 @contextlib.contextmanager
@@ -134,7 +134,8 @@ class Supervisor:
                 self._prepare(active)
                 services.start()
                 gc.freeze()
-                # A batch's rows hold no cycles, and would otherwise be searched many times over.
+                # Collect garbage seldom. A batch's rows hold no cycles, and the collector would
+                # scan them many times over.
                 gc.set_threshold(50_000)
                 if self._kill_at == math.inf:
                     names = ", ".join(name for name in self._app.jobs if name in jobs) or "no jobs"
@@ -184,7 +185,7 @@ class Supervisor:
         return jobs
 
     def _prepare(self, active: ActiveAttempts) -> None:
-        """Waits for the database and a first runner: without them, it must not look alive."""
+        """Waits for the database and a first runner. Until then, the worker must not look alive."""
         while self._kill_at == math.inf:
             try:
                 self._runtime.database.require_schema()

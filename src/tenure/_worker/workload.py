@@ -25,7 +25,7 @@ class Settings:
     drain: float = 25.0
     until_idle: bool = False
     max_runs: int | None = None
-    """After so many, an isolated runner is replaced."""
+    """An isolated runner is replaced after this many runs."""
     health: tuple[str, int] | None = None
     """The host and port on which to answer probes."""
     only: str | None = None
@@ -58,7 +58,7 @@ def runnable(jobs: dict[str, Declaration], async_driver: str) -> dict[str, Decla
 
 
 def expected(jobs: dict[str, Declaration], settings: Settings) -> set[str]:
-    """The jobs whose own queue this worker serves. A start can send it a run of any other too."""
+    """The jobs whose declared queue this worker serves. Others may be started in its queues too."""
     return {
         name for name, job in jobs.items() if not settings.queues or job.queue in settings.queues
     }

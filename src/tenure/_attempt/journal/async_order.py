@@ -23,8 +23,10 @@ PATIENCE = 5.0
 """Seconds for which a replay waits for a task that is busy elsewhere to ask for its record."""
 
 _TURNS = 12
-"""Turns of the event loop between two results. News takes up to three to pass through each level
-of `gather`, `wait` or `as_completed`."""
+"""How many turns of the event loop pass between two results.
+
+A result takes up to three turns to pass through each level of `gather`, `wait` or `as_completed`.
+"""
 _CHECK_EVERY = 0.02
 
 Turn = asyncio.Future[None]
@@ -39,14 +41,14 @@ class AsyncOrder(Order):
         """The expected positions that have been neither given nor passed over."""
         self._asked: dict[int, Turn] = {}
         self._new: OrderedDict[int, Turn | None] = OrderedDict()
-        """The positions of new results. One has a turn once its record is committed."""
+        """The positions of new results. Each gets a `Turn` once its record is committed."""
         self._held: dict[Turn, bool] = {}
         """The calls that have no record, and whether each is a wait."""
         self._holding = True
         self._waiting = 0
         self._blocked: set[object] = set()
         self._given_up_on: set[object] = set()
-        """Tasks that have used up the replay's patience, and are not waited for again."""
+        """Tasks for which the replay has waited `PATIENCE` in vain. It does not wait again."""
         self._last_task: object = None
         self._turns_left = 0
         self._timer: asyncio.Handle | None = None
@@ -177,7 +179,8 @@ class AsyncOrder(Order):
             while next(iter(self._recorded)) not in self._asked:
                 self._recorded.popitem(last=False)
             return self._release()
-        # A newly added step may lead to the other records. A wait may be the loser of a race.
+        # Release the calls that are not waits first. A newly added step may lead the job to its
+        # other records, whereas a wait may be one that lost a race.
         others = [turn for turn, is_wait in self._held.items() if not is_wait]
         return self._let_go(others or list(self._held))
 

@@ -25,7 +25,7 @@ _MOST_UNWRITTEN = 100
 """A job that catches more errors than this with no commit has plainly gone on."""
 
 _FEW = 100
-"""Up to this many errors cost little to keep, and to look through."""
+"""Up to this many errors are cheap to keep, and to check at every `sweep`."""
 
 T = TypeVar("T")
 
@@ -40,11 +40,11 @@ class Try(NamedTuple):
 
 
 class _Mark(NamedTuple):
-    """Where the job met an error, so that the error is known when it leaves the job."""
+    """Where the job met an error. If the error later leaves the job, this says what to delete."""
 
     asked: int
     tries: tuple[Try, ...] = ()
-    """More than one if it has passed through steps within steps."""
+    """The calls that raised the error. There are several if it passed through nested steps."""
 
 
 class Unwritten(NamedTuple):
@@ -136,7 +136,7 @@ class Caught:
         self._rebuilt: _WeakErrorMap[bool] = _WeakErrorMap()
 
     def note(self, name: str, kind: Kind, error: Exception, place: Place, since: int) -> None:
-        """`since` is the count of names when the failed call began."""
+        """Notes an error for writing later. `since` is `names_asked` as the failed call began."""
         hash = secrets.token_hex(16)
         place = place._replace(try_number=len(self._tries.get(name, ())) + 1)
         self._unwritten[hash] = Unwritten(hash, name, kind, stored_errors.dump(error), place)
@@ -152,7 +152,8 @@ class Caught:
     def mark(self, error: BaseException, name: str, hash: str, since: int) -> None:
         each = Try(hash, name, self._asked())
         self._tries.setdefault(name, []).append(each)
-        # One object may be raised again and again, as a mock's is. Only inner calls count.
+        # One error object may be raised by many calls, as a mock's is. Keep only the tries that
+        # were nested in this call.
         earlier = self._marks.get(error)
         inner = [one for one in earlier.tries if one.asked > since] if earlier else []
         self._marks.set(error, _Mark(each.asked, (*inner, each)))
@@ -176,7 +177,7 @@ class Caught:
     # Writing
 
     def add(self, record: Unwritten) -> None:
-        """For another record that, like an error, matters only if the job goes on."""
+        """Adds a record that is no error, but likewise need be written only if the job goes on."""
         self._unwritten[record.hash] = record
         self.write_if_many()
 
@@ -207,7 +208,7 @@ class Caught:
     # An error leaves the job
 
     def handled_since(self, error: BaseException) -> int | None:
-        """The count of names from which on the job was handling this error, if it ever was."""
+        """How many names the job had asked for when it began to handle this error, if it did."""
         return min((mark.asked for mark in self._marks_leaving(error)), default=None)
 
     def _marks_leaving(self, error: BaseException) -> list[_Mark]:
@@ -226,10 +227,11 @@ class Caught:
         doomed = []
         for left in (each for mark in marks for each in mark.tries):
             tries = self._tries.get(left.name, [])
-            if left in tries:  # Later tries go too, or they would take its turn.
+            # Delete the later tries too, or a replay would be given them in this one's stead.
+            if left in tries:
                 doomed += [each.hash for each in tries[tries.index(left) :]]
                 del tries[tries.index(left) :]
-        # Even one that counts as unwritten may be there, if the reply to its commit was lost.
+        # Delete even those that count as unwritten: the reply to their commit may have been lost.
         if doomed:
             self._attempt.write_together(records.delete, self._attempt.id, doomed)
         for name, tries in self._tries.items():
@@ -239,7 +241,7 @@ class Caught:
         return [each.hash for each in every if since is not None and each.asked > since]
 
     def missing_attribute(self, error: BaseException) -> str | None:
-        """A message, if the job failed because a rebuilt error lacks an attribute of the first."""
+        """A message, if the job failed by reading an attribute that a rebuilt error has lost."""
         for each, _ in _leaving(error):
             owner = each.obj if isinstance(each, AttributeError) else None
             if isinstance(owner, BaseException) and self._rebuilt.get(owner):

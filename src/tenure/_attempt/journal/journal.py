@@ -70,7 +70,7 @@ class Journal(Extension):
         Each has the value that `names_asked` had when the job asked for it.
         """
         self._places: dict[str, Place] = {}
-        """The places of children's and signals' records, which keep them when written again."""
+        """The `Place` of each child's or wait's record, which it keeps when it is written again."""
         self._results: dict[str, int] = {}
         """The positions of new results that the job has not been given yet."""
         self._open_batches: list[BatchNames] = []
@@ -78,11 +78,11 @@ class Journal(Extension):
         self.under_way: set[str] = set()
         """The steps and effects that have begun and not ended."""
         self._open_work: dict[Work, bool] = {}
-        """Oldest first, each with whether it began in the job's own context variables."""
+        """Oldest first. The value is false for work that began on a plain thread of the job's."""
         self.with_undo: set[str] = set()
         """The effects and `once`s whose records must say that they have an undo."""
         self.before_new: Callable[[str, str], None] = lambda kind, name: None
-        """Is given the kind and name of work that no record stands for. It may stop the job."""
+        """Called with the kind and name of work that is not replayed. It may stop the job."""
         self._patches: dict[str, bool] = {}
         self._occurrences: Counter[str] = Counter()
         self._timeouts: dict[Stage, Record] = {}
@@ -97,7 +97,7 @@ class Journal(Extension):
 
     @property
     def only_repeating(self) -> bool:
-        """Whether all that this attempt has done so far was to be given old records."""
+        """Whether this attempt has so far only replayed old records."""
         return not self.order.caught_up and not self._has_recorded
 
     @property
@@ -109,7 +109,7 @@ class Journal(Extension):
         return self.stored_name(name) in self._used
 
     def stored_name(self, name: str) -> str:
-        """The name's record keeps its old name if the job has renamed it."""
+        """The name under which the record is stored: the old one, if the job has renamed it."""
         return self.replay.stored_name(name)
 
     def peek(self, name: str) -> Record | None:
@@ -135,10 +135,10 @@ class Journal(Extension):
 
     @contextlib.contextmanager
     def using(self, name: str, kind: Kind) -> Iterator[Any]:
-        """Reserves the name, and yields its record from earlier, if there is one.
+        """Reserves the name, and yields its record from an earlier attempt, or `None`.
 
-        It raises the name's recorded error, or a stop if the replay has strayed. A result that
-        the block saves reaches the job in its turn.
+        If the record is of an error, that error is raised. If the replay has strayed, a stop is
+        raised. If the block saves a result, leaving the block waits for that result's turn.
         """
         attempt = self._attempt
         attempt.refuse_in_transaction(f"The {kind} {name!r:.200}")
@@ -168,7 +168,7 @@ class Journal(Extension):
             raise
 
     def finished(self, name: str, kind: Kind) -> Any:
-        """A quicker `using` for a name that is known to be done. Otherwise it does nothing."""
+        """A quicker `using` for a name that is known to be done. Otherwise it returns `None`."""
         replay = self.replay
         record = replay.records.get(name) if isinstance(name, str) else None
         if record is None or record.state != "done" or record.kind != kind or record.sealed:
@@ -266,7 +266,7 @@ class Journal(Extension):
             _inner_names.reset(tokens[1])
 
     def _set_inner_aside(self) -> None:
-        """A replay does not call the function again, so it will not ask for what that asked for."""
+        """Sets aside the records of nested calls, since a replay skips the function around them."""
         if inner := _inner_names.get():
             self.replay.mark([digest(name) for name in inner], "aside")
             inner.clear()
@@ -304,7 +304,7 @@ class Journal(Extension):
 
     @contextlib.contextmanager
     def working(self, name: str, done: int | None = None, skipped: bool = False) -> Iterator[None]:
-        """Around work that is really done, and its record. `done` is where a batch begins."""
+        """Wraps work that is not replayed, and its record. `done` counts a loop's earlier items."""
         attempt = self._attempt
         work = Work(digest(self.stored_name(name), str(done)), name, skipped)
         for extension in attempt.extensions.values():
@@ -366,13 +366,13 @@ class Journal(Extension):
         self.caught.add(Unwritten(digest(name), name, kind, value, place, "done"))
 
     def place(self, name: str, kind: Kind, state: State = "open") -> Place:
-        """For a record that is about to be written. The errors before it are written now."""
+        """The `Place` for a record that is about to be written. Writes the caught errors first."""
         place = self.new_place(self.stored_name(name), kind, state)
         self._attempt.before_record()
         return place
 
     def new_place(self, stored: str, kind: Kind, state: State) -> Place:
-        """`place`, for use inside a job's transaction, whose commit writes the errors."""
+        """Like `place`, but writes nothing: a job's transaction writes the errors as it commits."""
         self.replay.load()
         if stored in self._places and (kind in _CHILDREN or state == "fatal"):
             return self._places[stored]
@@ -449,7 +449,7 @@ class Journal(Extension):
             self.caught.seal(name)
 
     def take_back(self, name: str) -> None:
-        """The job was not given this result after all. Asking again must find its record."""
+        """Frees the name of a result that never reached the job, so that the job can ask again."""
         self._release(self.stored_name(name))
 
     # Stages
@@ -488,7 +488,7 @@ class Journal(Extension):
                 stage.expire(self._attempt.now())
 
     def _time_out_again(self) -> None:
-        """Work that a stage's timeout broke off, or never let begin, is not done by a replay."""
+        """Raises a stage's recorded timeout, so that a replay skips the work that it prevented."""
         for stage in self._attempt.stages_here() if self._timeouts else ():
             if (record := self._timeouts.get(stage)) is not None:
                 self.replay.give(record)
@@ -514,7 +514,7 @@ class Journal(Extension):
         return (behind and self.replay.leave_the_rest()) or had_errors
 
     def job_ended(self, error: Exception | None) -> None:
-        """Called with what left the job's function, if anything did."""
+        """Called when the job's function has returned, or has raised `error`."""
         self._job_has_ended = True
         if error is None:
             if any(each.state == "raised" for each in self.caught.unwritten()):

@@ -15,7 +15,7 @@ from tenure._util.text import digest
 from tenure._util.units import micros
 
 _SLOW = 5.0
-"""Seconds."""
+"""A replay that takes more seconds than this is noted as slow."""
 
 
 class Replay:
@@ -39,7 +39,7 @@ class Replay:
         self.unasked = replay.Unasked((), {})
 
     def load(self) -> None:
-        """One query in place of one for each name, since every wake-up asks for them all again."""
+        """Reads the records in one query, since the job asks for them all at every wake-up."""
         if self.loaded:
             return
         attempt = self._attempt
@@ -75,7 +75,7 @@ class Replay:
         return self._old_names.get(name, name)
 
     def claim_name(self, name: str) -> str:
-        """The stored name. An old name that the job still uses is not also given to the new one."""
+        """Like `stored_name`. If the job still uses an old name, the new name loses that record."""
         if self._old_names and name not in self._old_names:
             new = replay.renamed(name, self._attempt.job.renamed)
             if self._old_names.get(new) == name:
@@ -114,7 +114,7 @@ class Replay:
                 self._note_if_slow()
 
     def _note_if_slow(self) -> None:
-        """A run that waits pays for its replay at every wake-up."""
+        """Records a slow replay, since a run that waits repeats its replay at every wake-up."""
         attempt = self._attempt
         if (took := attempt.now() - attempt.began) > _SLOW:
             attempt.write(records.note_slow_replay, False, attempt.id, micros(took))
@@ -134,7 +134,7 @@ class Replay:
         return self.latest is not None and replay.may_stray(self.latest, self._attempt.job.source)
 
     def refuse_to_stray(self, name: str, kind: Kind) -> None:
-        """For a new action that was asked for before the replay had caught up."""
+        """Stops the run for review if a new action may be a recorded one under another name."""
         if self._may_stray and (record := self.unasked.conflict(name, kind)):
             attempt = self._attempt
             self.mark([each.hash for each in self.unasked.records.values()], "disputed")
@@ -143,11 +143,11 @@ class Replay:
             raise attempt.abort(AttemptOutcome("review", "diverged", message))
 
     def leave_the_rest(self) -> bool:
-        """Called before a wait by an attempt that has made records, and has not caught up.
+        """Sets aside the records that the job has not reached. Returns whether there were any.
 
-        Otherwise a latest record that the job no longer asks for would stay the latest for ever.
-        Whatever could still be done twice, under new code, stays expected.
-        Returns whether anything was set aside.
+        It is called before a wait, by an attempt that has written records and has not caught up.
+        Otherwise, if the job no longer asks for the latest record, no replay would ever catch up.
+        Nothing is set aside if changed code could then do an action twice.
         """
         actions = any(each.kind != "step" for each in self.unasked.records.values())
         starts = any(each.kind == "start" for each in self.records.values())

@@ -76,7 +76,7 @@ class _Queue:
             saved = attempt.blocking(_write, attempt, [record, *(each.record for each in batch)])
             return bool(saved) and saved[0]
         finally:
-            # Whatever was raised, such as by a signal's handler, the others must not be left.
+            # Even if a signal's handler has raised, the other jobs must not be left waiting.
             if not entry.saved:
                 self._leave(entry, batch, saved)
 
@@ -97,7 +97,7 @@ class _Queue:
 
 
 def _write(leader: Attempt, batch: list[NewRecord]) -> list[bool]:
-    """Whether each record was written, or nothing if the commit failed."""
+    """Returns whether each record was written, or an empty list if the commit failed."""
     database = leader.database
     try:
         if not database.dialect.one_writer:

@@ -106,7 +106,8 @@ class Steps(Extension):
             called = True
             return self._call_outside(function, name)
         except BaseException as error:
-            # If this was a repeat, the first call may still have been applied.
+            # After a repeated call the effect stays in doubt, since the first may have been
+            # applied.
             if not again and (not called or isinstance(error, NotApplied)):
                 self._journal.save(name, "effect", "not_applied")
             raise
@@ -132,9 +133,9 @@ class Steps(Extension):
         return self._journal.value(name, text)
 
     def verify_caught(self, *, returned: bool) -> None:
-        """Tries to settle the doubts that the job left behind when it caught an error and went on.
+        """Calls `verify` for the effects that are in doubt because the job caught their errors.
 
-        Any that remain have the run reviewed before it ends.
+        If any effect stays in doubt, the run needs review before it ends.
         """
         attempt, caught = self._attempt, self._journal.caught
         # A run that is about to fail can call its undos only once nothing is in doubt.

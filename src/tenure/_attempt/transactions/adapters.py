@@ -61,7 +61,7 @@ def warn_untidy(error: Exception) -> None:
 
 
 def answers(db: StoreConnection) -> bool:
-    """Finds a failure in a statement that the job ran straight on the driver."""
+    """Whether the connection still works. This detects a failure on the driver's own cursor."""
     try:
         db.sql("SELECT 1")
     except Exception:
@@ -79,7 +79,8 @@ def connect(engine: sa.Engine, check: Callable[[], None]) -> sa.Connection:
         return engine.connect()
     if _taking_idle.acquire(timeout=0.05):
         try:
-            # With no wait ahead, the engine's listeners run on the job's thread, as they expect.
+            # The pool has room, so connect on the job's thread, where the engine's listeners expect
+            # to run.
             if engine.pool.checkedin() or engine.pool.overflow() < 0:
                 return engine.connect()
         finally:
@@ -167,7 +168,8 @@ class EngineAdapter:
             if OWN_SQL not in context.execution_options:
                 self._settings.note(sql)
         if not self._transaction.is_active:
-            # It would run in a new transaction, which on SQLite a savepoint's release commits.
+            # The statement would begin a new transaction. On SQLite, releasing a savepoint would
+            # then commit it, past the fence.
             raise Misuse(ALREADY_ENDED)
         self._statement_unfinished = True
 
@@ -211,7 +213,8 @@ class EngineAdapter:
             # A cancel that is still on its way must not hit the connection's next user.
             reusable = not (self._interrupted or connection.invalidated or connection.closed)
             if not self._committed and not (connection.invalidated or connection.closed):
-                # On the driver: after a refused commit, SQLAlchemy believes that nothing is open.
+                # Roll back on the driver too: after a refused commit, SQLAlchemy believes that no
+                # transaction is open.
                 connection.connection.rollback()
                 connection.rollback()
             if reusable or not self.db.dialect.locks_end_with_connection:

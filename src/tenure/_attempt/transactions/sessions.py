@@ -135,7 +135,8 @@ class _SessionGuard:
         self._listeners = of(session)
         self._dropped_by: str | None = None
         self._expunge_all = session.expunge_all
-        # Neither has an event. With `binds`, or in Flask-SQLAlchemy, `get_bind` ignores `bind`.
+        # SQLAlchemy has no event for either method. `get_bind` must be replaced because it ignores
+        # `bind` in a session with `binds`, and in Flask-SQLAlchemy.
         session.get_bind = lambda *_, **__: connection  # type: ignore[method-assign]
         session.expunge_all = self._on_expunge_all  # type: ignore[method-assign]
         sa.event.listen(session, "after_begin", self._on_begin)

@@ -84,11 +84,11 @@ class _Server:
         self._supervisor = os.getppid()
         self._target = ""
         self._tokens: dict[int, int] = {}
-        """Of the runners, by pid."""
+        """Each runner's token, by its pid."""
         self._dying: dict[int, list[psutil.Process]] = {}
         self._exit_codes: dict[int, int] = {}
         self._kill_at: dict[int, float] = {}
-        """By pid: the runners that are writing their stacks."""
+        """When to kill each runner that is writing its stacks, by its pid."""
         self._wakeup_reader, self._wakeup_writer = socket.socketpair()
         self._wakeup_writer.setblocking(False)
         signal.set_wakeup_fd(self._wakeup_writer.fileno(), warn_on_full_buffer=False)
@@ -110,8 +110,8 @@ class _Server:
                 self._report_exits()
         # The socket closes with this object, and a killed runner's SIGCHLD may come after that.
         signal.set_wakeup_fd(-1)
-        # Until no child is left, dead ones included. A runner that is dying just now hands us its
-        # orphans, which a list that was made a moment earlier does not have.
+        # Repeat until no child is left, not even a dead one. A runner that dies just now makes its
+        # orphans our children, and an earlier list lacks those.
         while children := psutil.Process().children():
             living = processes.alive(children)
             killed = [process for child in living for process in processes.kill_tree(child.pid)]
@@ -141,7 +141,7 @@ class _Server:
         preload(*modules)
 
     def _ask_for_stacks(self, pid: int) -> None:
-        """The signal ends the runner. Its descendants are frozen until they can follow."""
+        """Has the runner write its stacks and die. Its descendants stay frozen until killed."""
         self._dying[self._tokens[pid]] = processes.send(processes.tree(pid)[1:], signal.SIGSTOP)
         os.kill(pid, stacks.DUMP_SIGNAL)
         self._kill_at[pid] = min(
@@ -220,7 +220,7 @@ _MODULES_BY_SCHEME = {
     "mysql": _MYSQL,
     "mariadb": _MYSQL,
 }
-"""The driver comes first."""
+"""The modules to preload for each kind of database URL. The first of each is the driver."""
 
 
 class RunnerEvent(NamedTuple):
@@ -320,7 +320,8 @@ class ForkServer:
                     os.waitpid(orphan.pid, os.WNOHANG)
 
     def close(self) -> None:
-        # A process that the app forked at its import has a copy, so closing alone says nothing.
+        # Shut down first. A process that the app forked during its import has a copy of the socket,
+        # so the fork server would not notice a mere close.
         with contextlib.suppress(OSError):
             self.control.shutdown(socket.SHUT_RDWR)
         self.control.close()
@@ -339,7 +340,7 @@ def _modules_for(url: str) -> Sequence[str]:
 
 
 def _socket_pair() -> tuple[socket.socket, socket.socket]:
-    """Both block, whatever the app gave to `socket.setdefaulttimeout`."""
+    """A pair of blocking sockets, whatever the app gave to `socket.setdefaulttimeout`."""
     pair = socket.socketpair()
     for end in pair:
         end.settimeout(None)

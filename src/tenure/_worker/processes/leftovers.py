@@ -50,7 +50,8 @@ class Leftovers:
             if thread.name.startswith("tenure-") or is_idle_in_pool(thread):
                 continue
             if stopped or not thread.daemon:
-                # An earlier run's daemon may be working for this one, or sending error reports.
+                # A daemon thread from an earlier run may be working for this run, but may also be
+                # sending error reports. So it gets an orderly exit.
                 doubtful = thread.daemon and thread in earlier
                 found = Leftover(f"the thread {thread.name!r} running", stopped and not doubtful)
                 if found.ignored_stop:
@@ -109,12 +110,12 @@ class OrphanReaper:
             self._left_for_app &= _pids_of_process_objects()
 
     def reap(self) -> None:
-        """Does nothing if it has been called a moment ago."""
+        """Does nothing if the last call was less than `_REAP_EVERY` seconds ago."""
         if time.monotonic() < self._next_at:
             return
         self._next_at = time.monotonic() + _REAP_EVERY
         zombies = _zombies() - self._left_for_app
-        # A child of ours is in our session, or leads its own.
+        # A process that we started is in our session, or leads its own. Any other is an orphan.
         orphans = {pid for pid in zombies if _session(pid) not in (pid, os.getsid(0))}
         lasting, self._seen = (zombies - orphans) & self._seen, zombies
         # The child of a bare `os.fork` has no `Popen` object, so it would pass for an orphan.

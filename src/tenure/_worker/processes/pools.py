@@ -66,7 +66,7 @@ class Pool:
     slots: int
     shared: bool
     hooks: Callable[[str], int]
-    """By job, what its claims store in a run's `hooks`."""
+    """Takes a job's name, and returns what a claim stores in the run's `hooks` column."""
     max_runs: int | None = None
     in_use: bool = False
     """Whether it keeps a runner warm. A runner costs memory, so most pools wait for a first run."""
@@ -74,7 +74,7 @@ class Pool:
     fault: str | None = None
     """Why its last runner could not start, until one does."""
     fault_is_permanent: bool = False
-    """The app is the cause, and not a shortage that may pass."""
+    """Whether the app caused `fault`, and not a shortage that may pass."""
     backlog: bool = False
     """Runs are waiting for a slot."""
     claiming: bool = False

@@ -44,7 +44,7 @@ class _Setting(NamedTuple):
 
 
 class ProcessState:
-    """The state that this process has now. Create it, and restore it, on the main thread."""
+    """A snapshot of this process's settings. Create it, and restore it, on the main thread."""
 
     def __init__(self) -> None:
         self._settings = _settings()

@@ -143,7 +143,8 @@ class Runner:
             if job.is_async:
                 with contextlib.suppress(Exception):
                     self.executor.event_loop.warm_up()
-        gc.freeze()  # the app is here to stay, and need not be searched again and again
+        # The app's objects live as long as the runner, so the collector need not scan them.
+        gc.freeze()
         threading.Thread(target=self._tick_for_ever, name="tenure-ticker", daemon=True).start()
 
     def serve(self) -> None:
@@ -283,7 +284,7 @@ class Isolated(Runner):
             left = Leftover("a resource half open", stopped)
         if left is None and attempt.has_unfinished_work():
             left = Leftover("a task running", stopped)
-        # Not while the job's threads still run: they would find their folder changed.
+        # Restore only if nothing is left running: a job's thread would find its folder changed.
         if left is None and (changed := self._clean_state.restore()):
             left = Leftover(f"its process's {changed} changed for good", False)
         if left is None or not left.ignored_stop:
@@ -356,7 +357,7 @@ class Shared(Runner):
             self._outbox_filled.set()
 
     def _send_for_ever(self) -> None:
-        """Whatever ended while this thread waited for its turn goes in one message."""
+        """Sends the ends. All that have piled up since the last send go in one message."""
         while self._outbox_filled.wait():
             self._outbox_filled.clear()
             with _fatal_on_error():

@@ -30,9 +30,9 @@ from tenure._worker.processes.pools import Pool, RunnerProcess
 
 _SPAWN_AGAIN_AFTER = 2.0
 _STACK_BEFORE_KILL = 3.0
-"""For how much of its grace an attempt is asked where it is."""
+"""An attempt is asked for its stack during these last seconds before its kill."""
 EXIT_WITHIN = 3.0
-"""For a runner's `atexit` handlers. Error trackers take up to two seconds to send what is left."""
+"""Seconds for a runner's `atexit` handlers. Error trackers take up to two to send their reports."""
 
 
 class RunnerManager:
@@ -107,7 +107,7 @@ class RunnerManager:
         runner.closing, runner.kill_at = True, now + EXIT_WITHIN
 
     def kill(self, runner: RunnerProcess, outcome: AttemptOutcome = BYSTANDER) -> None:
-        """`outcome` is for those of its attempts that had no reason of their own to stop."""
+        """Kills the runner. `outcome` is for each attempt that had no reason of its own to stop."""
         if not runner.killed:
             now = self._now()
             for attempt in runner.attempts.values():
@@ -181,7 +181,7 @@ class RunnerManager:
             self._remove(runner, event.value)
 
     def _lose_fork_server(self) -> None:
-        """The next runner that is needed brings a new one."""
+        """Removes all the runners of a dead fork server. The next `_spawn` starts a new server."""
         log.warning("The process that starts runners died, and they with it.")
         self._selector.unregister(self._fork_server.control)
         self._fork_server.close()
@@ -194,7 +194,7 @@ class RunnerManager:
             self._remove(runner, None)
 
     def _remove(self, runner: RunnerProcess, exit_code: int | None) -> None:
-        """The runner and all that it started are gone. Only now may its runs' ends be recorded."""
+        """Called once the runner and its descendants are gone. Only then may its runs be ended."""
         link, now = runner.channel.link, self._now()
         runner.closing = True
         while readable(link.fileno()) and self._read(runner):

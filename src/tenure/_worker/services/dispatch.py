@@ -67,7 +67,7 @@ class LiveLanes:
         self._surveyed = -math.inf
 
     def update(self, *, listening: bool, after_ends: bool) -> float:
-        """Surveys if one is due, and takes in the news. Returns the time of the next survey."""
+        """Surveys if that is due, and adds the notified lanes. Returns the next survey's time."""
         age = self._now() - self._surveyed
         # Without notifications, only a survey tells whether something more urgent has come.
         stale = after_ends and not listening and age > max(_LEAST_SURVEY_GAP, 5 * self._survey_cost)
@@ -75,12 +75,13 @@ class LiveLanes:
             self.survey()
         for job, queue in {self._news.popleft() for _ in range(len(self._news))}:
             lane = self._lane(job, queue)
-            # News of a paused queue is a start or its unpausing, and the next survey tells which.
+            # A notification for a paused queue means either a new run, or that the queue was
+            # unpaused. The next survey tells which.
             self._may_be_unpaused |= lane is not None and not self._add(lane)
         return self._surveyed + self._survey_interval(listening)
 
     def survey(self) -> None:
-        """Reads which lanes have a due run, in place of all that was known."""
+        """Reads which lanes have a due run, and replaces all that was known."""
         began = self._now()
         found, self._paused = self._database.read(self._read)
         self._surveyed = self._now()
@@ -202,10 +203,12 @@ class Dispatch:
     def _record(self) -> list[AttemptRecord]:
         """Writes the ends, or begins to. Returns those that were written since the last call."""
         recorder, ends = self._recorder, self._active.peek_ended()
-        # The bound keeps down the number of ends that a crash of this process would lose.
+        # Claim during a write only while few ends are waiting, since a crash of this process would
+        # lose them.
         if recorder.writing and len(ends) < self._settings.shared and self._may_overlap(ends):
             return []
-        # While ends cannot be written, no more runs may be taken.
+        # Count this try as failed until it succeeds. After a failure, claims must wait for the
+        # write, so that no runs are taken while ends cannot be written.
         failed_before, self._last_record_failed = self._last_record_failed, True
         records = recorder.finish()
         ends = self._active.peek_ended()
@@ -220,10 +223,10 @@ class Dispatch:
         """Whether runs may be claimed before these ends are written."""
         if self._database.dialect.one_writer or not self._active.may_claim:
             return False
-        # A limit would count them as running, and their slots would go to less urgent jobs.
-        return not self._makes_room_for or self._makes_room_for.keys().isdisjoint(
-            end.job for end in ends
-        )
+        # A limit counts a run as running until its end is written. An earlier claim would give its
+        # slot to a less urgent job.
+        limited = self._makes_room_for.keys()
+        return not limited or limited.isdisjoint(end.job for end in ends)
 
     def _lane(self, job: str, queue: str) -> Lane | None:
         served, pool = self._settings.queues, self._pools.get(job)
@@ -247,7 +250,8 @@ class Dispatch:
         again = False
         for pool, live in self._lanes.by_pool.items():
             if live and self._active.would_grow(pool):
-                # A lane that filled the last runner may be empty, and each new one imports the app.
+                # Check that runs are really waiting: the last claim may have emptied the lane, and
+                # a new runner costs an import of the app.
                 self._lanes.survey()
             if free := self._active.begin_claim(pool, _CLAIM_AT_MOST if live else 0):
                 self._fill(pool, live, free)

@@ -28,7 +28,7 @@ class Heartbeat:
         self.fault: str | None = None
         """Why this worker cannot work. Each beat publishes it."""
         self.holds_unknown_runs = False
-        """The database may say that we hold a run which we never received."""
+        """The last beat found a run in our name that this worker never received."""
         self._database = database
         self._now = database.clock.monotonic
         self._intervals = database.clock.intervals

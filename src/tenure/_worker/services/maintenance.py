@@ -84,7 +84,7 @@ class Maintenance:
         return (self._now() - began) / 2 if self._database.dialect.one_writer else 0.0
 
     def forget_values(self) -> float:
-        """Deletes unused counters of limits with `per`. An app that has none looks seldom."""
+        """Deletes unused counters of limits with `per`. Without such limits, it runs hourly."""
         if counters.forget_values(self._database):
             return 0.1
         return 60.0 if any(each.per for each in self._runtime.registry.limits.values()) else 3600.0

@@ -62,9 +62,9 @@ class Recorder:
         self._blocked: list[AttemptRecord] = []
         """The ends that met another transaction's lock."""
         self._blocked_since: dict[AttemptId, float] = {}
-        """The oldest comes first. An end stays here, through every retry, until it is written."""
+        """When each end was first blocked, oldest first. It stays here until it is written."""
         self.trouble: Trouble | None = None
-        """Of the end that has been blocked for longest. Any thread may read it."""
+        """Describes the end that has been blocked for longest. Any thread may read it."""
         self._retry_at = 0.0
         self._retry_size = _BATCH
         self._background: Future[list[AttemptRecord]] | None = None
@@ -174,14 +174,14 @@ class Recorder:
             left = len(self._blocked)
             self._write_all(batch)
             if len(self._blocked) > left:
-                # An end locks other rows too, such as the next in its key's line. Ever smaller
-                # batches leave the one that waits alone.
+                # An end locks other rows too, such as the next in its key's line. Halve the batch
+                # each time, until the blocked end is alone.
                 self._retry_size = max(1, len(batch) // 2)
                 return
         self._retry_size = _BATCH
 
     def _evict(self, records: Sequence[AttemptRecord]) -> None:
-        """A stopped or dead runner's statement may still be running on the server."""
+        """Ends the connections of stopped or dead attempts, whose statements may still run."""
         stopped = [r for r in records if r.killed or r.outcome.kind not in ("completed", "waiting")]
         if stopped:
             self._database.read(workers.evict, [attempt_lock(*record[:2]) for record in stopped])

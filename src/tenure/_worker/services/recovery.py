@@ -66,7 +66,8 @@ class Recovery:
     def _recover(self, worker: str, last_beat: int | None) -> bool:
         database = self._database
         held = database.read(workers.holdings, worker)
-        # A worker beats before it claims. With no newer beat, none of these is a fresh claim.
+        # A worker beats before it claims. So if it has not beaten again, none of these runs was
+        # claimed since it was judged lost.
         beats = {seen.id: seen.beat_at for seen in database.read(workers.statuses, healthy_for=0)}
         if beats.get(worker, last_beat) != last_beat:
             return False

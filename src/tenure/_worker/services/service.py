@@ -21,7 +21,7 @@ Task = Callable[[], float]
 
 
 class Trouble(NamedTuple):
-    """Work that has failed at every try since a time on the monotonic clock."""
+    """Work that has failed at every try from `since`, a time on the monotonic clock."""
 
     since: float
     cause: str
