@@ -33,6 +33,7 @@ from tenure._runs import rows as run_rows
 from tenure._runs.parts import PURGED
 from tenure._runs.reading import reads
 from tenure._runs.starting.starter import JobHandle, Starter
+from tenure._util.batching import batched
 from tenure._util.units import SECOND
 from tenure.errors import AlreadyRunning, ChildFailed, Misuse, NoResult, NotFound, QueueFull
 
@@ -367,8 +368,8 @@ def read_runs(attempt: Attempt, ids: list[str]) -> dict[str, Run]:
     """By id. A run that has been purged is left out."""
     return {
         record.row.id: attempt.runtime.make_run(record)
-        for first in range(0, len(ids), 2 * _PAGE)
-        for record in attempt.read(reads.many, ids[first : first + 2 * _PAGE])
+        for page in batched(ids, 2 * _PAGE)
+        for record in attempt.read(reads.many, page)
     }
 
 

@@ -36,6 +36,7 @@ from tenure._model.waits import CHILDREN_LIMIT
 from tenure._runs.reading import reads
 from tenure._runs.rows import Record
 from tenure._runs.starting.starter import JobHandle, Starter
+from tenure._util.batching import batched
 from tenure._util.text import NAME_LIMIT, cleaned, digest
 from tenure._util.units import invalid, micros, whole
 from tenure.errors import AlreadyRunning, InvalidArguments, NotFound, QueueFull
@@ -376,16 +377,16 @@ class MappedRuns(Generic[R]):
         return f"<{len(self):,} runs of the map {self._name!r}>"
 
     def __iter__(self) -> Iterator[R]:
-        for first in range(0, len(self), CHUNK):
-            yield from self._page(first)
+        for positions in batched(self._positions, CHUNK):
+            yield from self._page(positions)
 
     async def __aiter__(self) -> AsyncIterator[R]:
-        for first in range(0, len(self), CHUNK):
-            for run in await self._attempt.runtime.on_thread(self._page, first):
+        for positions in batched(self._positions, CHUNK):
+            for run in await self._attempt.runtime.on_thread(self._page, positions):
                 yield run
 
-    def _page(self, first: int) -> list[R]:
-        attempt, positions = self._attempt, self._positions[first : first + CHUNK]
+    def _page(self, positions: Sequence[int]) -> list[R]:
+        attempt = self._attempt
         page = attempt.read(_read_page, attempt.run_id, self._name, positions)
         found = (attempt.runtime.make_run(record, result=result) for record, result in page)
         return [renamed_if_unknown(attempt, run, self._job.name) for run in found]

@@ -25,6 +25,7 @@ from tenure._model.states import FINAL, Status
 from tenure._runs import rows as run_rows
 from tenure._runs.ending.transitions import Move
 from tenure._runs.rows import RunRow
+from tenure._util.batching import batched
 
 BATCH = 500
 HAS_LINE = runs.c.has_line.is_not(None)
@@ -60,8 +61,8 @@ def is_in_line(run: RunRow) -> bool:
 
 def add(db: StoreConnection, entries: Sequence[Entry]) -> None:
     """Adds the entries at the ends of their lines, in this order."""
-    for first in range(0, len(entries), 10 * BATCH):
-        bulk.insert(db, lines, [_values(entry) for entry in entries[first : first + 10 * BATCH]])
+    for page in batched(entries, 10 * BATCH):
+        bulk.insert(db, lines, [_values(entry) for entry in page])
 
 
 def rewrite(db: StoreConnection, changes: Sequence[tuple[Entry, Entry]]) -> None:

@@ -33,6 +33,7 @@ from tenure._runs.ending import cancels, transitions
 from tenure._runs.ending.transitions import Move
 from tenure._runs.rows import RunRow
 from tenure._runs.starting import starts
+from tenure._util.batching import batched
 from tenure._util.logs import warn_sparingly
 from tenure.errors import Busy
 
@@ -213,7 +214,7 @@ class LineSettler:
             page[key].append(seq)
         now = time.monotonic()
         free = [key for key in page if key not in self._skip_until]
-        batches = [free[at : at + _KEYS_AT_ONCE] for at in range(0, len(free), _KEYS_AT_ONCE)]
+        batches = list(batched(free, _KEYS_AT_ONCE))
         # A key that met a lock goes by itself, since it may well meet it again.
         batches += [[key] for key in page if self._skip_until.get(key, math.inf) <= now]
         self._skip_until = {

@@ -22,6 +22,7 @@ from tenure._features.schedules.table import ScheduleRow, parse_cron, tick_after
 from tenure._model.cron import CronExpression
 from tenure._model.job_options import Declaration
 from tenure._runs.runtime import Runtime
+from tenure._util.batching import batched
 from tenure._util.logs import warn_sparingly
 from tenure._util.units import SECOND, instant, micros, stamp
 from tenure.errors import Busy
@@ -107,8 +108,8 @@ class Scheduler:
             due, ticks = [], [] if earliest is None else [earliest]
             if earliest is not None and earliest <= now:
                 due = self._database.read(self._stored_due, now)
-            for at in range(0, len(due), _PER_TRANSACTION):
-                fired += self._fire_stored(due[at : at + _PER_TRANSACTION])
+            for ids in batched(due, _PER_TRANSACTION):
+                fired += self._fire_stored(ids)
                 if self._in_code and len(due) > _PER_TRANSACTION:
                     # Thousands may be due at once, which must not delay the schedules in code.
                     self._fire_in_code(self._database.read(StoreConnection.now))
@@ -185,7 +186,7 @@ class Scheduler:
 
     # Stored schedules
 
-    def _fire_stored(self, ids: list[str]) -> int:
+    def _fire_stored(self, ids: Sequence[str]) -> int:
         """Returns how many schedules it moved on."""
         began, one_writer = time.monotonic(), self._database.dialect.one_writer
 
