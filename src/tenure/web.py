@@ -34,7 +34,7 @@ def create_app(
     # Imported here, so that a worker whose app only uses `webhook` never loads FastAPI.
     try:
         from tenure._web.application import build
-        from tenure._web.auth.auth import Authorizer
+        from tenure._web.auth.authorizer import Authorizer
     except ModuleNotFoundError as error:
         raise ImportError(
             f"{error.name} is missing. Install Tenure with its `web` extra."

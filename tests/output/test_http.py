@@ -9,7 +9,7 @@ import pytest
 
 import tenure
 from tenure._features.output import reading
-from tenure._web.api import events as streams
+from tenure._web.api import streams
 from tenure._web.auth import tokens
 from tests.output.support import values
 from tests.support.proxy import Proxy

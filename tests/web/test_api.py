@@ -10,7 +10,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tenure._features.monitoring import overview
-from tenure._web.api import events
+from tenure._web.api import streams
 from tenure._web.auth import tokens
 from tenure.web import Principal
 from tests.support import warm
@@ -155,8 +155,8 @@ def test_lists_page_and_counts_stop_at_the_cap(site, serve):
 
 @pytest.mark.databases("sqlite")
 def test_streams_are_limited_and_end_with_their_token(site, serve, monkeypatch):
-    monkeypatch.setattr(events, "RECHECK", 0.1)
-    monkeypatch.setattr(events, "STREAM_LIMIT", 1)
+    monkeypatch.setattr(streams, "RECHECK", 0.1)
+    monkeypatch.setattr(streams, "STREAM_LIMIT", 1)
     run = site.load("api.py").export.using(owner="ana").start()
     url = f"/api/runs/{run.id}/events"
     web = serve()

@@ -12,7 +12,7 @@ import sqlalchemy as sa
 
 import tenure
 from tenure._db import schema
-from tenure._web.panel import formats, run_sections
+from tenure._web.panel import formats, run_page
 
 
 def declined():
@@ -111,7 +111,7 @@ def test_only_operators_get_records_over_http_and_link_names_the_next_page(check
 
 @pytest.mark.contract
 def test_the_page_shows_the_latest_and_leads_to_the_rest(sandbox, jobs, web, monkeypatch):
-    monkeypatch.setattr(run_sections, "RECORDS", 2)
+    monkeypatch.setattr(run_page, "RECORDS", 2)
     page = web.olga.get(f"/runs/{stepping(sandbox, jobs, 5).id}")
     assert names_on(page) == ["s3", "s4"]
     for label, names in (("Earlier", "s1 s2"), ("First", "s0 s1"), ("Later", "s2 s3")):

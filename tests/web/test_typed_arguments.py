@@ -15,7 +15,7 @@ import tenure
 from tenure._web.panel import typed_arguments
 from tenure._web.panel.controls import controls_of
 from tenure._web.panel.pages import FormValues, WrongFields
-from tenure._web.panel.saved_arguments import SavedArguments
+from tenure._web.panel.typed_arguments import SavedArguments
 
 UUID = uuid.UUID(int=7)
 NO_DEFAULT = object()

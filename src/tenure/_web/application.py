@@ -6,11 +6,12 @@ from importlib.metadata import version
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
+from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from tenure._web.api import events, output, routes
-from tenure._web.auth.auth import Authorizer
-from tenure._web.auth.security import HEADERS, SafeHeaders
+from tenure._web.api import routes, streams
+from tenure._web.auth.authorizer import Authorizer
 from tenure._web.panel import (
     bulk_pages,
     failure_pages,
@@ -27,6 +28,17 @@ from tenure._web.problems import Problem, problem_of
 from tenure.errors import TenureError
 
 _FOR_PROGRAMS = ("/api/", "/metrics", "/healthz", "/openapi.json")
+
+HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+
 
 PANEL = [
     module.router
@@ -56,8 +68,8 @@ def build(authorizer: Authorizer) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     web.state.authorizer = authorizer
-    web.state.poller = events.Poller(authorizer.app)
-    web.state.feed = output.Feed(authorizer.app)
+    web.state.poller = streams.Poller(authorizer.app)
+    web.state.feed = streams.Feed(authorizer.app)
     web.include_router(routes.router)
     web.include_router(routes.public)
     for router in PANEL:
@@ -68,12 +80,27 @@ def build(authorizer: Authorizer) -> FastAPI:
     return web
 
 
+class SafeHeaders:
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def sending(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                for name, value in HEADERS.items():
+                    headers.setdefault(name, value)
+            await send(message)
+
+        await self._app(scope, receive, sending)
+
+
 async def _answer_error(request: Request, error: Exception) -> Response:
     problem = problem_of(error)
     path = pages.local_path(request)
     unknown = isinstance(error, HTTPException) and "html" not in request.headers.get("accept", "")
     if path.startswith(_FOR_PROGRAMS) or unknown:
-        response = events.try_again(request, problem) or problem.response()
+        response = streams.try_again(request, problem) or problem.response()
     else:
         await pages.keep_sent_form(request, problem)
         response = await _page_for(request, problem)

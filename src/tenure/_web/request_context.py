@@ -6,9 +6,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from typing import Annotated, Any
+from urllib.parse import quote
 
 from fastapi import Depends, Request
 from starlette.concurrency import run_in_threadpool
+from starlette.requests import ClientDisconnect
 
 from tenure._api import loading
 from tenure._api.job import Job
@@ -23,11 +25,12 @@ from tenure._runs.starting.requests import Call, checked_call
 from tenure._runs.starting.starter import Starter, declaration_of, starter_of
 from tenure._util.text import digest
 from tenure._web.auth.access import Access, Action, Principal, about_run
-from tenure._web.auth.auth import Authorizer
-from tenure._web.auth.security import refuse_cross_site
+from tenure._web.auth.authorizer import Authorizer, refuse_cross_site
 from tenure._web.problems import Problem
 from tenure.errors import AlreadyRunning, Busy, InvalidArguments, InvalidTransition, NotFound
 
+BODY_LIMIT = 2_000_000
+"""Twice the limit on arguments, which leaves room for a client's spaces and escapes."""
 SEARCH_LIMIT = 2_000
 """How many runs one list puts to `authorize`, in search of those that may be read."""
 _START_TRIES = 20
@@ -288,3 +291,24 @@ async def authenticate_request(request: Request) -> RequestContext:
 
 
 Authenticated = Annotated[RequestContext, Depends(authenticate_request)]
+
+
+def prefix(request: Request) -> str:
+    """Where the app is mounted, with no slash at the end."""
+    return quote(request.scope.get("root_path", "").rstrip("/"))
+
+
+async def read_body(request: Request) -> bytes:
+    too_large = Problem(413, "too_large", f"The body is over the limit of {BODY_LIMIT:,} bytes.")
+    declared = request.headers.get("content-length", "")
+    if declared.isdecimal() and int(declared[:20]) > BODY_LIMIT:
+        raise too_large
+    body = bytearray()
+    try:
+        async for chunk in request.stream():
+            body += chunk
+            if len(body) > BODY_LIMIT:
+                raise too_large
+    except ClientDisconnect:
+        raise Problem(400, "incomplete", "The body was cut short.") from None
+    return bytes(body)

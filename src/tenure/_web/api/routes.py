@@ -7,6 +7,7 @@ from urllib.parse import urlencode
 from fastapi import APIRouter, Depends, Header, Query, Request, Response
 from fastapi.security import HTTPBearer
 from starlette.concurrency import run_in_threadpool
+from starlette.convertors import PathConvertor, register_url_convertor
 
 from tenure._api.run import Run, result_json
 from tenure._api.run_json import as_json
@@ -15,10 +16,9 @@ from tenure._features.monitoring import overview
 from tenure._model.reports import Diagnostic, Event, RunRecord
 from tenure._util.text import KEY_LIMIT
 from tenure._web import bulk, schedules
-from tenure._web.api import downloads, events, metrics, output, shapes
+from tenure._web.api import downloads, metrics, shapes, streams
 from tenure._web.api.shapes import RUN, parsed, takes
-from tenure._web.auth.security import prefix
-from tenure._web.request_context import Authenticated, RequestContext
+from tenure._web.request_context import Authenticated, RequestContext, prefix
 from tenure.errors import InvalidArguments
 
 _SCHEDULE = "/api/schedules/{id:tenure_text}"
@@ -28,6 +28,16 @@ _BULK_OPTIONS = {
     "rerun": {"resume"},
     "wake": set(),
 }
+
+
+class _AnyText(PathConvertor):
+    """The name of a job or a file may hold a slash, or a line break."""
+
+    regex = r"[\s\S]+"
+
+
+register_url_convertor("tenure_text", _AnyText())
+
 
 IdempotencyKey = Annotated[str | None, Header(min_length=1, max_length=KEY_LIMIT)]
 
@@ -122,20 +132,20 @@ async def get_history(context: Authenticated, id: str) -> Response:
 
 @router.get(
     "/api/runs/{id}/events",
-    response_class=events.EventStream,
+    response_class=streams.EventStream,
     status_code=200,
-    responses=shapes.gives(events.EventStream.media_type)
+    responses=shapes.gives(streams.EventStream.media_type)
     | {204: {"description": "The run has ended, and `Last-Event-ID` says that the client knows."}},
 )
 async def watch_run(context: Authenticated, id: str) -> Response:
     """Server-sent events: the run, whenever it changes, until it ends or needs review."""
-    return events.stream(context, await context.run(id))
+    return streams.run_stream(context, await context.run(id))
 
 
 @router.get(
     "/api/runs/{id}/output",
-    response_model=output.OutputPage,
-    responses=shapes.gives(events.EventStream.media_type)
+    response_model=streams.OutputPage,
+    responses=shapes.gives(streams.EventStream.media_type)
     | {204: {"description": "The run has ended, and `Last-Event-ID` says that the client knows."}},
 )
 async def get_output(
@@ -143,9 +153,9 @@ async def get_output(
 ) -> Response:
     """A page, or server-sent events if `Accept` asks for them. 410 once it has expired."""
     run = await context.run(id)
-    if events.wants_stream(context.request):
-        return await output.stream(context, run, after)
-    return await run_in_threadpool(output.page, run, after)
+    if streams.wants_stream(context.request):
+        return await streams.output_stream(context, run, after)
+    return await run_in_threadpool(streams.output_page, run, after)
 
 
 @router.post(

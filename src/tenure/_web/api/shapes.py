@@ -14,8 +14,8 @@ from tenure._model import reports, states
 from tenure._model.replay import EFFECT_NAME_LIMIT
 from tenure._runs.reading.filters import FilterOptions
 from tenure._util.text import KEY_LIMIT, NAME_LIMIT
-from tenure._web.auth.security import read_body
 from tenure._web.problems import MEDIA_TYPE, invalid_fields
+from tenure._web.request_context import read_body
 
 PAGE_LIMIT = 1_000
 

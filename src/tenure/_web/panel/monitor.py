@@ -18,8 +18,94 @@ from tenure._runs.reading import reads
 from tenure._runs.runtime import runtime_of
 from tenure._web.panel import failure_pages
 from tenure._web.panel.formats import duration
-from tenure._web.panel.pages import page, redirect
+from tenure._web.panel.pages import Fields, page, redirect
 from tenure._web.request_context import Authenticated
+
+RUNNING_SHOWN = 8
+
+router = APIRouter()
+
+
+@router.get("/")
+async def overview_page(
+    context: Authenticated, hours: Annotated[int, Query(ge=1, le=24)] = 1
+) -> Response:
+    if not await context.allowed(None, "monitor"):
+        return redirect(context.request, "/runs")
+    values = await run_in_threadpool(_overview, context.app, hours)
+    values["running"] = await context.readable(values["running"])
+    now = await context.now()
+    groups = await failure_pages.visible_groups(context, failure_pages.since(now, hours))
+    return await page(context, "overview", hours=hours, now=now, groups=groups, **values)
+
+
+@router.get("/workers")
+async def workers_page(context: Authenticated) -> Response:
+    await context.require("monitor")
+    found = await run_in_threadpool(overview.list_workers, context.app)
+    return await page(context, "workers", workers=found, now=await context.now())
+
+
+@router.get("/workers/{id}")
+async def worker_page(context: Authenticated, id: str) -> Response:
+    await context.require("monitor")
+    workers = await run_in_threadpool(overview.list_workers, context.app)
+    runs = await context.readable(await run_in_threadpool(overview.running_on, context.app, id))
+    worker = next((each for each in workers if each.id == id), None)
+    return await page(context, "worker", worker=worker, runs=runs, now=await context.now())
+
+
+@router.get("/queues")
+async def queues_page(context: Authenticated) -> Response:
+    await context.require("monitor")
+    found = await run_in_threadpool(overview.list_queues, context.app)
+    may = await context.allowed(None, "pause")
+    return await page(context, "queues", queues=found, may=may, now=await context.now())
+
+
+@router.post("/queues/pause")
+async def pause(context: Authenticated, queue: str, fields: Fields) -> Response:
+    await context.require("pause")
+    await run_in_threadpool(context.app.pause, queue)
+    return redirect(context.request, "/queues")
+
+
+@router.post("/queues/unpause")
+async def unpause(context: Authenticated, queue: str, fields: Fields) -> Response:
+    await context.require("pause")
+    await run_in_threadpool(context.app.unpause, queue)
+    return redirect(context.request, "/queues")
+
+
+@router.get("/limits")
+async def limits_page(context: Authenticated) -> Response:
+    await context.require("monitor")
+    runtime = runtime_of(context.app)
+    limits, held = await run_in_threadpool(limit_use.listing, runtime), []
+    for limit in limits:
+        ids = limit.held_back_runs
+        found = await run_in_threadpool(runtime.database.read, reads.many, ids) if ids else []
+        held.append(await context.readable([runtime.make_run(record) for record in found]))
+    return await page(context, "limits", limits=limits, held=held, now=await context.now())
+
+
+@router.get("/locks")
+async def locks_page(context: Authenticated) -> Response:
+    await context.require("monitor")
+    return await page(
+        context, "locks", locks=await run_in_threadpool(lock.listing, runtime_of(context.app))
+    )
+
+
+def _overview(app: App, hours: int) -> dict[str, Any]:
+    return {
+        "stats": overview.job_stats(app, overview.COUNT_CAP),
+        "running": overview.running(app, RUNNING_SHOWN),
+        "workers": overview.count_live_workers(app),
+        "findings": doctor.examine(app),
+        **gather(app, hours),
+    }
+
 
 # The overview's charts, worked out from the recorded metrics.
 
@@ -96,75 +182,3 @@ def _median(buckets: Counter[int], bounds: list[str]) -> str | None:
         if seen >= buckets.total() / 2:
             return bounds[bucket]
     return None
-
-
-RUNNING_SHOWN = 8
-
-router = APIRouter()
-
-
-@router.get("/")
-async def overview_page(
-    context: Authenticated, hours: Annotated[int, Query(ge=1, le=24)] = 1
-) -> Response:
-    if not await context.allowed(None, "monitor"):
-        return redirect(context.request, "/runs")
-    values = await run_in_threadpool(_overview, context.app, hours)
-    values["running"] = await context.readable(values["running"])
-    now = await context.now()
-    groups = await failure_pages.visible_groups(context, failure_pages.since(now, hours))
-    return await page(context, "overview", hours=hours, now=now, groups=groups, **values)
-
-
-@router.get("/workers")
-async def workers_page(context: Authenticated) -> Response:
-    await context.require("monitor")
-    found = await run_in_threadpool(overview.list_workers, context.app)
-    return await page(context, "workers", workers=found, now=await context.now())
-
-
-@router.get("/workers/{id}")
-async def worker_page(context: Authenticated, id: str) -> Response:
-    await context.require("monitor")
-    workers = await run_in_threadpool(overview.list_workers, context.app)
-    runs = await context.readable(await run_in_threadpool(overview.running_on, context.app, id))
-    worker = next((each for each in workers if each.id == id), None)
-    return await page(context, "worker", worker=worker, runs=runs, now=await context.now())
-
-
-@router.get("/queues")
-async def queues_page(context: Authenticated) -> Response:
-    await context.require("monitor")
-    found = await run_in_threadpool(overview.list_queues, context.app)
-    may = await context.allowed(None, "pause")
-    return await page(context, "queues", queues=found, may=may, now=await context.now())
-
-
-@router.get("/limits")
-async def limits_page(context: Authenticated) -> Response:
-    await context.require("monitor")
-    runtime = runtime_of(context.app)
-    limits, held = await run_in_threadpool(limit_use.listing, runtime), []
-    for limit in limits:
-        ids = limit.held_back_runs
-        found = await run_in_threadpool(runtime.database.read, reads.many, ids) if ids else []
-        held.append(await context.readable([runtime.make_run(record) for record in found]))
-    return await page(context, "limits", limits=limits, held=held, now=await context.now())
-
-
-@router.get("/locks")
-async def locks_page(context: Authenticated) -> Response:
-    await context.require("monitor")
-    return await page(
-        context, "locks", locks=await run_in_threadpool(lock.listing, runtime_of(context.app))
-    )
-
-
-def _overview(app: App, hours: int) -> dict[str, Any]:
-    return {
-        "stats": overview.job_stats(app, overview.COUNT_CAP),
-        "running": overview.running(app, RUNNING_SHOWN),
-        "workers": overview.count_live_workers(app),
-        "findings": doctor.examine(app),
-        **gather(app, hours),
-    }

@@ -23,11 +23,11 @@ from starlette.datastructures import ImmutableMultiDict
 from tenure._features.monitoring.run_records import TOO_LONG
 from tenure._model.replay import UNDO_PREFIX
 from tenure._model.states import Status
-from tenure._web.auth.security import prefix, read_body, refuse_cross_site
+from tenure._web.auth.authorizer import refuse_cross_site
 from tenure._web.panel.controls import BLANK
 from tenure._web.panel.formats import FILTERS
 from tenure._web.problems import Problem, problem_of
-from tenure._web.request_context import RequestContext
+from tenure._web.request_context import RequestContext, prefix, read_body
 from tenure.errors import TenureError
 
 # A form that was refused is shown again on its own page, with what was typed and what is wrong.

@@ -1,4 +1,4 @@
-"""What the forms on a run's page and on the queues' do. Each ends by showing what it changed.
+"""What the forms on a run's page do. Each ends by showing what it changed.
 
 A double click sends a form twice. The second must do nothing, and answer as the first did.
 """
@@ -157,20 +157,6 @@ async def erase(context: Authenticated, id: str, fields: Fields) -> Response:
         return redirect(context.request, "/runs")
 
     return await or_again(context.request, fields, acting(), lambda: run_page(context, id))
-
-
-@router.post("/queues/pause")
-async def pause(context: Authenticated, queue: str, fields: Fields) -> Response:
-    await context.require("pause")
-    await run_in_threadpool(context.app.pause, queue)
-    return redirect(context.request, "/queues")
-
-
-@router.post("/queues/unpause")
-async def unpause(context: Authenticated, queue: str, fields: Fields) -> Response:
-    await context.require("pause")
-    await run_in_threadpool(context.app.unpause, queue)
-    return redirect(context.request, "/queues")
 
 
 def _has_note(events: Sequence[Event], by: str, note: str) -> bool:

@@ -3,28 +3,39 @@
 from __future__ import annotations
 
 import contextlib
-from typing import Any
+import functools
+import inspect
+import itertools
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Any, NamedTuple, TypeVar
 
 from fastapi import APIRouter, Response
 from starlette.concurrency import run_in_threadpool
 
 from tenure._api import run_reads
-from tenure._api.run import Run
+from tenure._api.run import Run, result_json
 from tenure._api.run_reads import why_waiting
 from tenure._features.children import trees
 from tenure._features.keys import lines
 from tenure._features.messages import inbox
 from tenure._features.monitoring import failures, overview, run_records
+from tenure._features.output import reading
+from tenure._features.waits import signals
 from tenure._model import replay
-from tenure._model.reports import RunRecord
-from tenure._model.states import Health, Status
+from tenure._model.reports import Diagnostic, Event, Message, RunRecord
+from tenure._model.states import HELD, Health, Status
+from tenure._model.values import codec
+from tenure._runs.runtime import runtime_of
 from tenure._util.text import digest
+from tenure._util.units import instant
 from tenure._web.api import downloads
 from tenure._web.auth.access import Action
 from tenure._web.panel import formats
 from tenure._web.panel.pages import page
-from tenure._web.panel.run_list import link_to
-from tenure._web.panel.run_sections import SECTIONS, View, gather_all
+from tenure._web.panel.run_list import arguments_of, causes, link_to
 from tenure._web.request_context import Authenticated, RequestContext
 from tenure.errors import NoResult
 
@@ -44,7 +55,36 @@ FORMS = 20
 """How many of the signals that a run waits for get a form, and how many effects in doubt."""
 DISPUTED = 10
 
+LATEST = 200
+"""Events and stages on a run's page."""
+RECORDS = 50
+OUTPUT_ITEMS = 2_000
+RELATIVES = 10
+"""Children, runs in line, or messages."""
+
+_TROUBLE = (Status.NEEDS_REVIEW, Status.FAILED, Status.TIMED_OUT)
+_RECOVERIES = {"resume": "resumed", "fail": "marked as failed", "cancel": "marked as cancelled"}
+
+F = TypeVar("F", bound=Callable[..., Any])
+
 router = APIRouter()
+
+
+@dataclass
+class View:
+    """One person's look at one run."""
+
+    context: RequestContext
+    run: Run[Any]
+    may: set[Action]
+    now: datetime
+
+    def read(self, query: Callable[..., Any], *args: Any) -> Any:
+        return runtime_of(self.run).database.read(query, *args)
+
+    @functools.cached_property
+    def events(self) -> list[Event]:
+        return self.run.history()
 
 
 @router.get("/runs/{id}")
@@ -122,3 +162,209 @@ def _standing(view: View, records_shown: list[RunRecord]) -> dict[str, Any]:
     with contextlib.suppress(NoResult):
         found["args"] = formats.pretty(run.args())
     return found
+
+
+# The sections, from the top down. A section is a function here, and a template of the same name in
+# `templates/run/`. The template gets the function's result under that name, and is left out if the
+# result is empty.
+
+
+class Section(NamedTuple):
+    name: str
+    gather: Callable[[View], Any]
+    needs: Action
+
+
+SECTIONS: list[Section] = []
+
+
+def section(needs: Action = "read") -> Callable[[F], F]:
+    """Adds a section for those who may do `needs`. A plain function is called in a thread."""
+
+    def add(gather: F) -> F:
+        SECTIONS.append(Section(gather.__name__, gather, needs))
+        return gather
+
+    return add
+
+
+async def gather_all(view: View) -> dict[str, Any]:
+    """By name. A section that the person may not see, or whose data has expired, is `None`."""
+    found = dict.fromkeys(each.name for each in SECTIONS)
+    for name, gather, needs in SECTIONS:
+        if needs not in view.may:
+            continue
+        try:
+            is_async = inspect.iscoroutinefunction(gather)
+            found[name] = await (gather(view) if is_async else run_in_threadpool(gather, view))
+        except NoResult:
+            continue  # The section `result` says so.
+    return found
+
+
+@section()
+async def children(view: View) -> dict[str, Any] | None:
+    context, run = view.context, view.run
+    if not (counts := await run_in_threadpool(trees.child_counts, run)):
+        return None
+    shown: list[Run[Any]] = []
+    # Those in trouble come first, since a thousand others may have been started after them.
+    for statuses in (counts.keys() & _TROUBLE, counts.keys() - _TROUBLE):
+        if statuses and (room := RELATIVES - len(shown)):
+            shown += await context.runs(parent=run.id, status=statuses, limit=room)
+    return {
+        "counts": counts,
+        "runs": shown,
+        "causes": await causes(context, shown),
+        "arguments": await arguments_of(context, shown),
+    }
+
+
+@section()
+async def line(view: View) -> dict[str, Any] | None:
+    """For the holder of a key: the runs that wait for it."""
+    context, run = view.context, view.run
+    if run.key is None or run.finished_at:
+        return None
+    asked = run.id, digest(run.key), RELATIVES, overview.COUNT_CAP
+    ids, length = await run_in_threadpool(view.read, lines.behind, *asked)
+    found = await run_in_threadpool(run_reads.get_many, context.app, ids)
+    shown = await context.readable([found[id] for id in ids if id in found])
+    return {"length": length, "runs": shown} if length else None
+
+
+@section()
+def messages(view: View) -> dict[str, Any] | None:
+    """The unread ones. What they say is as private as the arguments."""
+    if not (count := run_reads.unread_count(view.run)):
+        return None
+    most = RELATIVES if "diagnostics" in view.may else 0
+    found = view.read(inbox.unread, view.run.id, most, formats.SHOWN)
+    shown = [Message(text and codec.plain_json(text), by, instant(at)) for text, by, at in found]
+    return {"count": count, "shown": shown}
+
+
+@section()
+def result(view: View) -> dict[str, Any] | None:
+    run, shown = view.run, None
+    try:
+        files = run_reads.file_sizes(run)
+        if run.status == Status.COMPLETED and (text := result_json(run)) != "null":
+            small = len(text) <= formats.SHOWN
+            shown = formats.pretty(json.loads(text)) if small else formats.clipped(text)
+    except NoResult:
+        return {"expired": True, "files": {}, "text": None}
+    return {"expired": False, "files": files, "text": shown} if files or shown else None
+
+
+@section()
+def output(view: View) -> dict[str, Any] | None:
+    """The newest items, step by step. Text is shown as it is, and any other value as JSON."""
+
+    def shown(plain: str) -> tuple[str, bool]:
+        is_json = not isinstance(value := json.loads(plain), str)
+        text = json.dumps(value, ensure_ascii=False) if is_json else value
+        return formats.clipped(text), is_json
+
+    items, earlier = view.read(reading.newest, view.run.id, 2 * formats.SHOWN)
+    parts = [
+        {"step": step, "texts": [shown(item.value) for item in some]}
+        for step, some in itertools.groupby(items[-OUTPUT_ITEMS:], lambda item: item.step)
+    ]
+    return {"parts": parts, "earlier": earlier or len(items) > OUTPUT_ITEMS} if parts else None
+
+
+@section(needs="diagnostics")
+def undos(view: View) -> dict[str, Any] | None:
+    """In the order in which they are called. A run that has completed will never call them."""
+    if view.run.status == Status.COMPLETED:
+        return None
+    found = view.read(run_records.undos, view.run.id, RECORDS + 1)
+    begun = any(undo and undo.state != "not_applied" for _, undo in found)
+    return (
+        {"shown": found[:RECORDS], "more": len(found) > RECORDS, "begun": begun} if found else None
+    )
+
+
+@section(needs="diagnostics")
+def records(view: View) -> dict[str, Any] | None:
+    """The latest, unless the address says `records_after` or `records_before` which one."""
+    query = view.context.request.query_params
+    forwards = "records_after" in query
+    cursor = query.get("records_after" if forwards else "records_before") or None
+    asked = view.run.id, RECORDS + 1, cursor, not forwards, formats.SHOWN
+    found = view.read(run_records.page, *asked)
+    shown, more = found[:RECORDS], len(found) > RECORDS
+    if not shown:
+        return None
+    return {
+        "shown": shown if forwards else shown[::-1],
+        "earlier": bool(cursor) if forwards else more,
+        "later": more if forwards else bool(cursor),
+    }
+
+
+@dataclass(frozen=True)
+class Bar:
+    label: str
+    kind: str
+    """`waiting`, `stage`, or how the attempt stands or ended."""
+    seconds: float
+    left: float
+    width: float
+    """With `left`, in hundredths of the axis."""
+
+
+@section()
+def timeline(view: View) -> list[Bar]:
+    """The attempts and their stages, placed on one axis of time."""
+    run, events = view.run, view.events[-LATEST:]
+    stages = sorted(run_reads.ended_stages(run)[-LATEST:], key=lambda stage: stage.began_at)
+    end = run.finished_at or view.now
+    spans = [("Queued", "waiting", run.created_at, run.started_at or end)]
+    for index, began in enumerate(events):
+        if began.kind != "started":
+            continue
+        last = next((e for e in events[index:] if e.status not in HELD), None)
+        kind = "running" if last is None else last.status
+        spans.append((f"Attempt {began.attempt}", kind, began.at, last.at if last else end))
+        spans += [
+            (stage.name, "stage", stage.began_at, stage.ended_at)
+            for stage in stages
+            if stage.attempt == began.attempt
+        ]
+    whole = max((max(span[3] for span in spans) - run.created_at).total_seconds(), 1e-6)
+    bars = []
+    for label, kind, first, final in spans:
+        seconds = max(0.0, (final - first).total_seconds())
+        left = min(99.4, max(0.0, (first - run.created_at).total_seconds() / whole * 100))
+        bars.append(Bar(label, kind, seconds, left, max(0.6, seconds / whole * 100)))
+    return bars
+
+
+@section()
+def history(view: View) -> dict[str, Any]:
+    """A recovery is named by its action. A signal has its value, for those who may see that."""
+    actions = {(each.at, each.attempt): each.action for each in run_reads.recoveries(view.run)}
+    events = view.events[-LATEST:]
+    sent: dict[str, str] = {}
+    if "diagnostics" in view.may:
+        names = [event.note for event in events if event.kind == "signalled" and event.note]
+        sent = view.read(signals.plain_values, view.run.id, names, formats.SHOWN) if names else {}
+
+    def worded(event: Event) -> Event:
+        if event.kind == "recovered" and (action := actions.get((event.at, event.attempt))):
+            note = None if event.note == action else event.note
+            return replace(event, kind=_RECOVERIES[action], note=note)
+        if event.kind == "signalled" and event.note:
+            value = sent.get(event.note)
+            with_value = f", with the value {formats.shortened(value)}" if value else ""
+            return replace(event, note=f"The signal “{event.note}”{with_value}")
+        return event
+
+    return {"events": [*map(worded, events)], "earlier": len(view.events) - len(events)}
+
+
+@section(needs="diagnostics")
+def diagnostics(view: View) -> list[Diagnostic]:
+    return view.run.diagnostics()[-10:]

@@ -33,8 +33,8 @@ from tenure._web.panel.pages import (
     redirect,
     refusal_in,
 )
-from tenure._web.panel.saved_arguments import SavedArguments
 from tenure._web.panel.start_page import startable
+from tenure._web.panel.typed_arguments import SavedArguments
 from tenure._web.request_context import Authenticated, RequestContext
 from tenure.errors import InvalidArguments, InvalidTransition, NotFound
 

@@ -5,7 +5,7 @@ from urllib.parse import quote, urlencode
 
 from fastapi import APIRouter, Request, Response
 
-from tenure._web.auth.auth import TOKEN_COOKIE
+from tenure._web.auth.authorizer import TOKEN_COOKIE
 from tenure._web.panel.pages import Fields, local_path, redirect, render, set_cookie
 
 SIGNED_IN_FOR = 7 * 86400

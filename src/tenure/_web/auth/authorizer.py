@@ -20,7 +20,6 @@ from tenure._api.job import Job
 from tenure._util import units
 from tenure._web.auth import tokens
 from tenure._web.auth.access import Access, Principal
-from tenure._web.auth.security import bearer
 from tenure._web.problems import Problem
 from tenure.errors import InvalidArguments
 
@@ -88,6 +87,25 @@ class Authorizer:
 def token_in(request: Request) -> str:
     token = bearer(request)
     return request.cookies.get(TOKEN_COOKIE, "") if token is None else token
+
+
+def bearer(request: Request) -> str | None:
+    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else None
+
+
+def refuse_cross_site(request: Request) -> None:
+    """A browser sends its cookies with any site's request, but never a bearer token."""
+    if request.method in ("GET", "HEAD") or bearer(request):
+        return
+    headers = request.headers
+    if (site := headers.get("sec-fetch-site")) is not None:
+        ours = site in ("same-origin", "none")
+    else:
+        origin = headers.get("origin")
+        ours = origin is None or origin.partition("://")[2] == headers.get("host")
+    if not ours:
+        raise Problem(403, "cross_site", "This request came from another site.")
 
 
 def _requests_and_seconds(rate: str) -> tuple[int, int]:
