@@ -38,55 +38,6 @@ OptionalId = Annotated[
     str | None, typer.Argument(metavar="ID", help="A run's id. Or give filters, for many runs.")
 ]
 Yes = Annotated[bool, typer.Option("--yes", help="With filters: do not ask first.")]
-
-
-def require_id_or_filters(id: str | None, filters: FilterOptions) -> None:
-    filtered = any(value is not None for value in filters.values())
-    if id is None and not filtered:
-        raise InvalidArguments("Give a run's id, or at least one filter such as --job or --status.")
-    if id is not None and filtered:
-        raise InvalidArguments("Give a run's id or filters, not both.")
-
-
-def act(
-    ctx: typer.Context,
-    filters: FilterOptions,
-    action: Callable[[Selection], BulkResult],
-    *,
-    yes: bool,
-    json: bool,
-    if_skipped: str | None = None,
-) -> None:
-    """Does the action to the runs that the filters choose, after asking.
-
-    With `if_skipped`, the command prints that text and fails if any run was skipped.
-    """
-    selection = get_app(ctx).select(**filters)
-    count, before = selection.count(), format_before(selection.before)
-    # Printed first, since a command that is killed has no later chance.
-    warn(
-        f"Selected {counted(count, 'run')}. If this is cut short, repeat it with --before {before}"
-    )
-    if count and not yes:
-        _confirm(f"{str(ctx.info_name).capitalize()} {'it' if count == 1 else 'them'}?")
-    result = action(selection)
-    if json:
-        print_json(asdict(result) | {"before": before})
-    else:
-        say(f"Done: {result.done:,}. Skipped: {result.skipped:,}.")
-    if result.skipped and if_skipped:
-        warn(if_skipped)
-        raise typer.Exit(FAILED)
-
-
-def _confirm(question: str) -> None:
-    # On stderr, so that stdout holds nothing but the result.
-    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
-    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
-        warn("Nothing was done. To go ahead without being asked, add --yes.")
-        raise typer.Exit(FAILED)
-
-
 Note = Annotated[str | None, typer.Option(metavar="TEXT", help="Why, for the run's history.")]
 
 
@@ -107,10 +58,10 @@ def cancel(
     json: Json = False,
 ) -> None:
     """Ask a run to stop. What it has committed stays."""
-    require_id_or_filters(id, filters)
+    _require_id_or_filters(id, filters)
     options: dict[str, Any] = {"by": person(by), "note": note, "force": force}
     if id is None:
-        return act(ctx, filters, lambda runs: runs.cancel(**options), yes=yes, json=json)
+        return _in_bulk(ctx, filters, lambda runs: runs.cancel(**options), yes, json)
     run = get_app(ctx).get(id)
     if run.status == "needs_review":
         raise InvalidTransition(f"Run {id} needs review. End it with: tenure recover {id} cancel")
@@ -136,10 +87,10 @@ def recover(
         id, action = None, id  # With filters, the only argument is the action.
     if action not in get_args(Action):
         raise invalid("ACTION", action, "resume, fail or cancel")
-    require_id_or_filters(id, filters)
+    _require_id_or_filters(id, filters)
     options: dict[str, Any] = {"action": action, "by": person(by), "note": note, "force": force}
     if id is None:
-        return act(ctx, filters, lambda runs: runs.recover(**options), yes=yes, json=json)
+        return _in_bulk(ctx, filters, lambda runs: runs.recover(**options), yes, json)
     return _report(get_app(ctx).get(id).recover(**options), json)
 
 
@@ -182,10 +133,10 @@ def rerun(
     json: Json = False,
 ) -> None:
     """Start a new run like an ended one, and print its id."""
-    require_id_or_filters(id, filters)
+    _require_id_or_filters(id, filters)
     options: dict[str, Any] = {"by": person(by), "resume": resume}
     if id is None:
-        return act(ctx, filters, lambda runs: runs.rerun(**options), yes=yes, json=json)
+        return _in_bulk(ctx, filters, lambda runs: runs.rerun(**options), yes, json)
     run = get_app(ctx).get(id).rerun(**options)
     return print_json(run) if json else say(run.id)
 
@@ -200,9 +151,9 @@ def wake(
     json: Json = False,
 ) -> None:
     """Make a delayed run due now, or end its wait for a time."""
-    require_id_or_filters(id, filters)
+    _require_id_or_filters(id, filters)
     if id is None:
-        return act(ctx, filters, lambda runs: runs.wake(by=person(by)), yes=yes, json=json)
+        return _in_bulk(ctx, filters, lambda runs: runs.wake(by=person(by)), yes, json)
     return _report(get_app(ctx).get(id).wake(by=person(by)), json)
 
 
@@ -216,20 +167,13 @@ def erase(
     json: Json = False,
 ) -> None:
     """Delete an ended run and its descendants for good."""
-    require_id_or_filters(id, filters)
+    _require_id_or_filters(id, filters)
     if id is None:
-        left = (
+        advice = (
             "Some runs were not erased: they or their parents are active, or a hook failed. "
             "`tenure runs` with the same filters lists them. Cancel them, and erase again."
         )
-        return act(
-            ctx,
-            filters,
-            lambda runs: runs.erase(by=person(by)),
-            yes=yes,
-            json=json,
-            if_skipped=left,
-        )
+        return _in_bulk(ctx, filters, lambda runs: runs.erase(by=person(by)), yes, json, advice)
     get_app(ctx).get(id).erase(by=person(by))
     return print_json({"done": 1, "skipped": 0}) if json else say(f"Run {id} is erased.")
 
@@ -257,6 +201,52 @@ def send(
     _report(get_app(ctx).get(id).send(_json_or_text(value), by=person(by)), json)
 
 
+def _require_id_or_filters(id: str | None, filters: FilterOptions) -> None:
+    filtered = any(value is not None for value in filters.values())
+    if id is None and not filtered:
+        raise InvalidArguments("Give a run's id, or at least one filter such as --job or --status.")
+    if id is not None and filtered:
+        raise InvalidArguments("Give a run's id or filters, not both.")
+
+
+def _in_bulk(
+    ctx: typer.Context,
+    filters: FilterOptions,
+    action: Callable[[Selection], BulkResult],
+    yes: bool,
+    json: bool,
+    if_skipped: str | None = None,
+) -> None:
+    """Does the action to the runs that the filters choose, after asking.
+
+    With `if_skipped`, the command prints that text and fails if any run was skipped.
+    """
+    selection = get_app(ctx).select(**filters)
+    count, before = selection.count(), format_before(selection.before)
+    # Printed first, since a command that is killed has no later chance.
+    warn(
+        f"Selected {counted(count, 'run')}. If this is cut short, repeat it with --before {before}"
+    )
+    if count and not yes:
+        _confirm(f"{str(ctx.info_name).capitalize()} {'it' if count == 1 else 'them'}?")
+    result = action(selection)
+    if json:
+        print_json(asdict(result) | {"before": before})
+    else:
+        say(f"Done: {result.done:,}. Skipped: {result.skipped:,}.")
+    if result.skipped and if_skipped:
+        warn(if_skipped)
+        raise typer.Exit(FAILED)
+
+
+def _confirm(question: str) -> None:
+    # On stderr, so that stdout holds nothing but the result.
+    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
+    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        warn("Nothing was done. To go ahead without being asked, add --yes.")
+        raise typer.Exit(FAILED)
+
+
 def _json_or_text(value: str) -> Any:
     try:
         return loads(value)
@@ -270,7 +260,4 @@ def _json_or_text(value: str) -> Any:
 
 
 def _report(run: Run[Any], json: bool) -> None:
-    if json:
-        print_json(run)
-    else:
-        say(f"Run {run.id}: {run.status}")
+    return print_json(run) if json else say(f"Run {run.id}: {run.status}")

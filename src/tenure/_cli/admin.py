@@ -10,25 +10,22 @@ from typing import Annotated
 
 import typer
 
-from tenure._cli.common import FAILED, Json, get_app, print_json, say, warn
+from tenure._cli.common import FAILED, Json, add_group, get_app, print_json, say, warn
 from tenure._features.monitoring.wording import counted
 from tenure._runs.runtime import runtime_of
 from tenure._util.text import checked
 from tenure.errors import InvalidArguments
 
 Queue = Annotated[str, typer.Argument(metavar="QUEUE")]
+Name = Annotated[str, typer.Argument(metavar="NAME", help="Whose token it is.")]
 
 
 def register(cli: typer.Typer) -> None:
     for command in (pause, unpause, migrate, purge, rekey, serve):
         cli.command()(command)
-    token = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
-    token.command()(create)
-    token.command()(revoke)
-    cli.add_typer(token, name="token", help="Make or revoke a token for the API and the panel.")
-    key = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
-    key.command("create")(create_key)
-    cli.add_typer(key, name="key", help="Make an encryption key.")
+    about_tokens = "Make or revoke a token for the API and the panel."
+    add_group(cli, "token", about_tokens, create=create_token, revoke=revoke_tokens)
+    add_group(cli, "key", "Make an encryption key.", create=create_key)
 
 
 def pause(ctx: typer.Context, queue: Queue) -> None:
@@ -90,9 +87,6 @@ def rekey(ctx: typer.Context, json: Json = False) -> None:
         )
 
 
-Name = Annotated[str, typer.Argument(metavar="NAME", help="Whose token it is.")]
-
-
 def serve(
     ctx: typer.Context,
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
@@ -123,7 +117,7 @@ def serve(
     uvicorn.Server(config).run([listener])
 
 
-def create(
+def create_token(
     ctx: typer.Context,
     name: Name,
     operator: Annotated[bool, typer.Option("--operator", help="It may do everything.")] = False,
@@ -134,7 +128,7 @@ def create(
     say(tokens.create(get_app(ctx), checked(name, "NAME"), operator=operator))
 
 
-def revoke(ctx: typer.Context, name: Name) -> None:
+def revoke_tokens(ctx: typer.Context, name: Name) -> None:
     """Revoke every token of that name."""
     from tenure._web.auth import tokens
 

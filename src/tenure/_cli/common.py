@@ -13,9 +13,10 @@ import inspect
 import json
 import os
 import re
+import signal
 import sys
 import traceback
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, Any
@@ -144,6 +145,24 @@ def person(by: str | None) -> str:
         return f"uid {os.getuid()}"
 
 
+def add_group(cli: typer.Typer, name: str, help: str, **commands: Callable[..., None]) -> None:
+    group = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
+    for command_name, command in commands.items():
+        group.command(command_name)(command)
+    cli.add_typer(group, name=name, help=help)
+
+
+@contextlib.contextmanager
+def handling(numbers: Iterable[int], handler: Callable[[int], None]) -> Iterator[None]:
+    """Within the block, each of these signals calls `handler` with its number."""
+    before = {each: signal.signal(each, lambda number, _: handler(number)) for each in numbers}
+    try:
+        yield
+    finally:
+        for number, earlier in before.items():
+            signal.signal(number, earlier)
+
+
 def exit_status(error: errors.TenureError) -> int:
     if isinstance(error, errors.AlreadyRunning | errors.Busy | errors.QueueFull):
         return BUSY
@@ -180,11 +199,17 @@ def print_result(
         write(_UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", line))
 
 
-def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def print_table(rows: Iterable[Mapping[str, object]]) -> None:
+    """Each row maps the headers to its cells."""
+    if listed := list(rows):
+        print_columns([listed[0].keys(), *(row.values() for row in listed)])
+
+
+def print_columns(rows: Iterable[Iterable[object]]) -> None:
     """Aligned columns that are never wrapped or cut, so that they can be copied and piped."""
     from rich.cells import cell_len
 
-    lines = [[_cell(value) for value in row] for row in (headers, *rows) if row]
+    lines = [[_cell(value) for value in row] for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
         cells = zip(line, widths, strict=True)

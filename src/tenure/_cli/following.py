@@ -52,7 +52,7 @@ def follow(
     from tenure._features.monitoring.overview import is_wrong_schema
 
     why, explained, last = None, time.monotonic(), False
-    print_output = echo(run)
+    print_output = _output_printer(run)
     with _bar() if sys.stderr.isatty() else _lines() as show:
         while not at_rest(run) and not last:
             show(run, why)
@@ -191,7 +191,7 @@ def output(
         time.sleep(reader.pause)
 
 
-def echo(run: Run[Any]) -> Callable[[], None]:
+def _output_printer(run: Run[Any]) -> Callable[[], None]:
     """Returns a function that prints the run's new items on stderr, beside its progress."""
     reader = _reader(run, follow=True)
     # Indented, so that no line of the job's can pass for one of ours.

@@ -46,36 +46,30 @@ def stats(ctx: typer.Context, json: Json = False) -> None:
         say("No job has an active run or a live worker.")
         return
     print_table(
-        ("JOB", "BACKLOG", "OLDEST WAIT", "RUNNING", "NEEDS REVIEW", "WORKERS", "WAITING"),
-        (
-            (
-                job,
-                row.backlog,
-                _wait(row.oldest_wait),
-                row.running,
-                row.needs_review,
-                row.workers,
-                row.waiting,
-            )
-            for job, row in jobs.items()
-        ),
+        {
+            "JOB": job,
+            "BACKLOG": row.backlog,
+            "OLDEST WAIT": _wait(row.oldest_wait),
+            "RUNNING": row.running,
+            "NEEDS REVIEW": row.needs_review,
+            "WORKERS": row.workers,
+            "WAITING": row.waiting,
+        }
+        for job, row in jobs.items()
     )
     if ticks:
         say()
         print_table(
-            ("JOB", "CRON", "TIME ZONE", "LAST TICK", "NEXT TICK", "SKIPPED", "LAST SKIP"),
-            (
-                (
-                    t.job,
-                    t.expression,
-                    t.timezone,
-                    t.last_tick,
-                    "paused" if t.paused else t.next_tick,
-                    t.skipped,
-                    t.skip_reason,
-                )
-                for t in ticks.values()
-            ),
+            {
+                "JOB": row.job,
+                "CRON": row.expression,
+                "TIME ZONE": row.timezone,
+                "LAST TICK": row.last_tick,
+                "NEXT TICK": "paused" if row.paused else row.next_tick,
+                "SKIPPED": row.skipped,
+                "LAST SKIP": row.skip_reason,
+            }
+            for row in ticks.values()
         )
 
 
@@ -91,20 +85,17 @@ def limits(ctx: typer.Context, json: Json = False) -> None:
         say("No live worker has a limit. To see those in your code, name your app with -A.")
         return
     print_table(
-        ("LIMIT", "PER", "RUNNING", "RATE", "FULL VALUES", "HELD BACK", "PAUSED UNTIL", "JOBS"),
-        (
-            (
-                limit.name if limit.shared else f"{limit.name} (its own)",
-                limit.per,
-                limit.describe_concurrency(),
-                limit.describe_rate(),
-                limit.full_values,
-                limit.describe_held_back(),
-                limit.paused_until,
-                ", ".join(limit.jobs) or None,
-            )
-            for limit in found
-        ),
+        {
+            "LIMIT": limit.name if limit.shared else f"{limit.name} (its own)",
+            "PER": limit.per,
+            "RUNNING": limit.describe_concurrency(),
+            "RATE": limit.describe_rate(),
+            "FULL VALUES": limit.full_values,
+            "HELD BACK": limit.describe_held_back(),
+            "PAUSED UNTIL": limit.paused_until,
+            "JOBS": ", ".join(limit.jobs) or None,
+        }
+        for limit in found
     )
     if any(limit.per for limit in found):
         say("A limit with PER shows its busiest value.")
@@ -138,14 +129,14 @@ def doctor(
     if json:
         print_json({"healthy": not findings, "findings": findings})
     else:
-        _report(findings)
+        _print_findings(findings)
         if not any(finding.kind in ("schema", "read_only") for finding in findings):
             say(_summary(app))
     if findings:
         raise typer.Exit(FAILED)
 
 
-def _report(findings: list[Finding]) -> None:
+def _print_findings(findings: list[Finding]) -> None:
     from tenure._features.monitoring.doctor import MOST
 
     for kind, group in groupby(findings, lambda finding: finding.kind):

@@ -9,11 +9,11 @@ import select
 import signal
 import subprocess
 import sys
-from collections.abc import Iterator
 from typing import Annotated
 
 import typer
 
+from tenure._cli import common
 from tenure._cli.common import UNAVAILABLE, Json, get_app, print_json, print_table, say, warn
 from tenure._features.locks.lock import Lock, descriptors_of, listing
 from tenure._features.monitoring.wording import span
@@ -58,18 +58,17 @@ def locks(ctx: typer.Context, json: Json = False) -> None:
     elif not entries:
         say("No locks are held.")
     else:
-        rows = (
-            (
-                entry.name,
-                f"{entry.state} (shared)" if entry.shared else entry.state,
-                f"{entry.process} (another program)" if entry.foreign else entry.process,
-                None if entry.age is None else span(entry.age),
-                entry.session,
-                entry.run_id,
-            )
+        print_table(
+            {
+                "NAME": entry.name,
+                "STATE": f"{entry.state} (shared)" if entry.shared else entry.state,
+                "PROCESS": f"{entry.process} (another program)" if entry.foreign else entry.process,
+                "AGE": None if entry.age is None else span(entry.age),
+                "SESSION": entry.session,
+                "RUN": entry.run_id,
+            }
             for entry in entries
         )
-        print_table(("NAME", "STATE", "PROCESS", "AGE", "SESSION", "RUN"), rows)
 
 
 def _run(held: Lock, command: list[str]) -> int:
@@ -83,17 +82,10 @@ def _run(held: Lock, command: list[str]) -> int:
     given = [signals_in, alive, *map(os.dup, descriptors_of(held))]
     for descriptor in given:
         os.set_inheritable(descriptor, True)
-    arguments = [
-        sys.executable,
-        "-P",
-        "-m",
-        locked_command.__name__,
-        ",".join(map(str, given)),
-        *command,
-    ]
+    wrapper = [sys.executable, "-P", "-m", locked_command.__name__, ",".join(map(str, given))]
     with open(gone, "rb"), open(signals_out, "wb", buffering=0) as pipe, _passing_on(signals_out):
         try:
-            process = subprocess.Popen(arguments, close_fds=False)
+            process = subprocess.Popen([*wrapper, *command], close_fds=False)
         finally:
             for descriptor in given:
                 os.close(descriptor)
@@ -112,21 +104,15 @@ def _run(held: Lock, command: list[str]) -> int:
     return locked_command.shell_status(process.returncode)
 
 
-@contextlib.contextmanager
-def _passing_on(signals_out: int) -> Iterator[None]:
+def _passing_on(signals_out: int) -> contextlib.AbstractContextManager[None]:
     """The command decides what a signal means, and the lock is kept until it has."""
 
-    def pass_on(number: int, _: object) -> None:
+    def pass_on(number: int) -> None:
         if number not in _FROM_KEYBOARD or not _in_foreground():
             _send_signal(signals_out, number)
 
     wanted = [number for number in _PASSED_ON if signal.getsignal(number) != signal.SIG_IGN]
-    before = {number: signal.signal(number, pass_on) for number in wanted}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
+    return common.handling(wanted, pass_on)
 
 
 def _send_signal(signals_out: int, number: int) -> None:

@@ -18,6 +18,7 @@ from tenure._cli.common import (
     Json,
     RunId,
     get_app,
+    print_columns,
     print_json,
     print_result,
     print_table,
@@ -32,30 +33,6 @@ from tenure.errors import InvalidArguments, NoResult
 
 if TYPE_CHECKING:
     from tenure._features.children.trees import Branch
-
-
-def summary(branch: Branch) -> str | None:
-    return ", ".join(f"{count:,} {status}" for status, count in branch.counts.items()) or None
-
-
-def lines(branch: Branch, margin: str = "") -> Iterator[str]:
-    """The lines below the branch's own."""
-    hidden = sum(branch.counts.values()) - len(branch.children)
-    for place, child in enumerate(branch.children, 1):
-        last = place == len(branch.children) and hidden <= 0
-        yield f"{margin}{'`-' if last else '|-'} {label(child)}"
-        yield from lines(child, margin + ("   " if last else "|  "))
-    if hidden > 0:
-        yield f"{margin}`- {hidden:,} more: tenure runs --parent {branch.run.id}"
-
-
-def label(branch: Branch) -> str:
-    return f"{branch.run.id}  {branch.run.job}  {following.describe(branch.run)}"
-
-
-def as_data(branch: Branch) -> dict[str, Any]:
-    children = [as_json(child.run) | as_data(child) for child in branch.children]
-    return {"child_counts": branch.counts, "children": children}
 
 
 def register(cli: typer.Typer) -> None:
@@ -76,11 +53,15 @@ def runs(
         print_json(found)
     elif found:
         print_table(
-            ("ID", "JOB", "STATUS", "PROGRESS", "OWNER", "CREATED"),
-            (
-                (r.id, r.job, following.state(r), following.progress(r), r.owner, r.created_at)
-                for r in found
-            ),
+            {
+                "ID": run.id,
+                "JOB": run.job,
+                "STATUS": following.state(run),
+                "PROGRESS": following.progress(run),
+                "OWNER": run.owner,
+                "CREATED": run.created_at,
+            }
+            for run in found
         )
     else:
         warn("No runs.")
@@ -101,12 +82,11 @@ def show(
     from tenure._api.run_reads import effects_in_doubt, unread_count, why_waiting
     from tenure._features.children.trees import tree
 
-    app = get_app(ctx)
-    run = app.get(id)
+    run = get_app(ctx).get(id)
     why, history, doubts = why_waiting(run, detailed=True), run.history(), effects_in_doubt(run)
     family, unread = tree(run), unread_count(run)
     if json:
-        extra = {"why": why, "history": history, "in_doubt": doubts} | as_data(family)
+        extra = {"why": why, "history": history, "in_doubt": doubts} | _tree_json(family)
         extra["unread_messages"] = unread
         if diagnostics:
             extra["diagnostics"] = run.diagnostics()
@@ -131,20 +111,20 @@ def show(
         ("counts", following.counts(run)),
         ("unread messages", f"{unread:,}" if unread else None),
         ("parent", run.parent),
-        ("children", summary(family)),
+        ("children", _child_counts(family)),
         ("rerun of", run.rerun_of),
         ("rerun as", run.rerun_as),
         ("due", run.due_at if run.status == "pending" else None),
         ("heartbeat", run.heartbeat_at),
     ]
-    print_table((), (field for field in fields if field[1] is not None))
+    print_columns(field for field in fields if field[1] is not None)
     say()
     if family.children:
-        for line in (label(family), *lines(family), ""):
+        for line in (_tree_label(family), *_tree_lines(family), ""):
             say(line)
     print_table(
-        ("AT", "EVENT", "STATUS", "BY", "NOTE"),
-        ((event.at, event.kind, event.status, event.by, event.note) for event in history),
+        {"AT": e.at, "EVENT": e.kind, "STATUS": e.status, "BY": e.by, "NOTE": e.note}
+        for e in history
     )
     if records:
         say()
@@ -160,24 +140,26 @@ def _all_records(run: Run[Any]) -> Iterator[RunRecord]:
         page = run.records(after=page[-1], limit=1_000)
 
 
+def _masked_json(value: Any) -> str:
+    return masked(dumps(value, ensure_ascii=False), secrets_in(value))
+
+
 def _print_records(run: Run[Any]) -> None:
     def outcome(record: RunRecord) -> str | None:
         if record.value is None:
             return record.error or record.child
-        text = masked(dumps(record.value, ensure_ascii=False), secrets_in(record.value))
-        return record.error or cleaned(text, 200)
+        return record.error or cleaned(_masked_json(record.value), 200)
 
     rows = [(r.at, r.kind, r.name, r.state, outcome(r)) for r in _all_records(run)]
     if rows:
-        print_table(("AT", "KIND", "NAME", "STATE", "VALUE OR ERROR"), rows)
+        print_columns([("AT", "KIND", "NAME", "STATE", "VALUE OR ERROR"), *rows])
     else:
         say("The run has no records.")
 
 
 def _print_diagnostics(run: Run[Any]) -> None:
     with contextlib.suppress(NoResult):
-        values = run.args()
-        arguments = masked(dumps(values, ensure_ascii=False), secrets_in(values))
+        arguments = _masked_json(run.args())
         say()
         say(f"Arguments: {arguments}")
     attempts = run.diagnostics()
@@ -220,3 +202,30 @@ def result(
         print_json(loads(result_json(run)))
     else:
         print_result(result_json(run), indent=2)
+
+
+# A run's tree of descendants
+
+
+def _child_counts(branch: Branch) -> str | None:
+    return ", ".join(f"{count:,} {status}" for status, count in branch.counts.items()) or None
+
+
+def _tree_lines(branch: Branch, margin: str = "") -> Iterator[str]:
+    """The lines below the branch's own."""
+    hidden = sum(branch.counts.values()) - len(branch.children)
+    for place, child in enumerate(branch.children, 1):
+        last = place == len(branch.children) and hidden <= 0
+        yield f"{margin}{'`-' if last else '|-'} {_tree_label(child)}"
+        yield from _tree_lines(child, margin + ("   " if last else "|  "))
+    if hidden > 0:
+        yield f"{margin}`- {hidden:,} more: tenure runs --parent {branch.run.id}"
+
+
+def _tree_label(branch: Branch) -> str:
+    return f"{branch.run.id}  {branch.run.job}  {following.describe(branch.run)}"
+
+
+def _tree_json(branch: Branch) -> dict[str, Any]:
+    children = [as_json(child.run) | _tree_json(child) for child in branch.children]
+    return {"child_counts": branch.counts, "children": children}

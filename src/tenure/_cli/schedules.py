@@ -13,6 +13,7 @@ from tenure._cli.common import (
     JobName,
     Json,
     Pairs,
+    add_group,
     get_app,
     get_job,
     parse_arguments,
@@ -31,11 +32,10 @@ ScheduleId = Annotated[str, typer.Argument(metavar="ID", help="A schedule's id."
 
 def register(cli: typer.Typer) -> None:
     cli.command()(schedules)
-    group = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
-    group.command("set")(save)
-    for command in (pause, unpause, start, delete):
-        group.command()(command)
-    cli.add_typer(group, name="schedule", help="Set, pause, unpause, start or delete a schedule.")
+    about = "Set, pause, unpause, start or delete a schedule."
+    add_group(
+        cli, "schedule", about, set=save, pause=pause, unpause=unpause, start=start, delete=delete
+    )
 
 
 def schedules(
@@ -56,31 +56,18 @@ def schedules(
         warn("No schedules.")
     else:
         print_table(
-            (
-                "ID",
-                "JOB",
-                "CRON",
-                "TIME ZONE",
-                "OWNER",
-                "NEXT TICK",
-                "LAST RUN",
-                "SKIPPED",
-                "CHANGED BY",
-            ),
-            (
-                (
-                    s.id,
-                    s.job,
-                    s.cron,
-                    s.timezone,
-                    s.owner,
-                    s.next_tick or "paused",
-                    s.last_run,
-                    s.skipped,
-                    s.changed_by,
-                )
-                for s in found
-            ),
+            {
+                "ID": schedule.id,
+                "JOB": schedule.job,
+                "CRON": schedule.cron,
+                "TIME ZONE": schedule.timezone,
+                "OWNER": schedule.owner,
+                "NEXT TICK": schedule.next_tick or "paused",
+                "LAST RUN": schedule.last_run,
+                "SKIPPED": schedule.skipped,
+                "CHANGED BY": schedule.changed_by,
+            }
+            for schedule in found
         )
 
 

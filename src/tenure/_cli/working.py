@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
 import logging
 import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -24,6 +23,7 @@ from tenure._cli.common import (
     Pairs,
     get_app,
     get_job,
+    handling,
     parse_arguments,
     person,
     print_json,
@@ -80,7 +80,7 @@ def worker(
     drain = seconds(drain, "--drain")
     probes = None if health is None else address(health, "--health")
     if reload:
-        return work_and_reload(target)
+        return _work_and_reload(target)
     fork_server = _fork_before_import(ctx)
     app = get_app(ctx)
 
@@ -98,7 +98,7 @@ def worker(
         health=probes,
     )
     supervisor = Supervisor(app, target, settings, fork_server)
-    with _handling(dict.fromkeys((signal.SIGTERM, signal.SIGINT), _stopper(supervisor))):
+    with handling([signal.SIGTERM, signal.SIGINT], _stopper(supervisor)):
         supervisor.run()
 
 
@@ -117,10 +117,7 @@ def _fork_before_import(ctx: typer.Context) -> ForkServer | None:
 def start(ctx: typer.Context, job: JobName, pairs: Pairs = None, json: Json = False) -> None:
     """Start a run for a worker to take, and print its id."""
     started = _start(get_job(ctx, job), pairs)
-    if json:
-        print_json(started)
-    else:
-        say(started.id)
+    return print_json(started) if json else say(started.id)
 
 
 def run(ctx: typer.Context, job: JobName, pairs: Pairs = None, json: Json = False) -> None:
@@ -135,11 +132,11 @@ def run(ctx: typer.Context, job: JobName, pairs: Pairs = None, json: Json = Fals
     logging.getLogger("tenure").setLevel(logging.WARNING)
     # From before the start, so that an early Ctrl-C leaves no run behind to hold its key.
     interrupts = _Interrupts()
-    with _handling({signal.SIGINT: interrupts.count}):
+    with handling([signal.SIGINT], interrupts.count):
         started = _start(get_job(ctx, job), pairs)
         supervisor = Supervisor(app, target, Settings(concurrency=1, only=started.id, quiet=json))
         interrupts.supervisor = supervisor
-        with _handling({signal.SIGTERM: _stopper(supervisor)}), ThreadPoolExecutor(1) as threads:
+        with handling([signal.SIGTERM], _stopper(supervisor)), ThreadPoolExecutor(1) as threads:
             working = threads.submit(supervisor.run)
 
             def pause(duration: float) -> bool:
@@ -167,7 +164,7 @@ class _Interrupts:
         self.supervisor: Supervisor | None = None
         self._asked = self._done = 0
 
-    def count(self) -> None:
+    def count(self, number: int) -> None:
         self._asked += 1
         if self._asked > 2 and self.supervisor is not None:
             self.supervisor.stop(now=True)
@@ -192,11 +189,11 @@ class _Interrupts:
         self._done = asked
 
 
-def _stopper(supervisor: Supervisor) -> Callable[[], None]:
+def _stopper(supervisor: Supervisor) -> Callable[[int], None]:
     """The first call begins the drain, and the second ends it."""
     draining = False
 
-    def stop() -> None:
+    def stop(number: int) -> None:
         nonlocal draining
         now, draining = draining, True
         supervisor.stop(now=now)
@@ -204,20 +201,7 @@ def _stopper(supervisor: Supervisor) -> Callable[[], None]:
     return stop
 
 
-@contextlib.contextmanager
-def _handling(handlers: dict[signal.Signals, Callable[[], None]]) -> Iterator[None]:
-    before = {
-        number: signal.signal(number, lambda caught, _: handlers[signal.Signals(caught)]())
-        for number in handlers
-    }
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
-
-
-def work_and_reload(target: str) -> None:
+def _work_and_reload(target: str) -> None:
     """`worker --reload`: runs the command in a child, and restarts it when the source changes.
 
     The app is never imported here, so after a mistake in it this waits for the next change.

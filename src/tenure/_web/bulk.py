@@ -106,8 +106,7 @@ class Acting:
         forced = self._name == "cancel" and self._options.get("force")
         allowed = await self._context.permitted("force_cancel" if forced else self._name, runs)
         ids = {run.id for run in allowed}
-        skipped = {run.id: "forbidden" for run in runs if run.id not in ids}
-        report.skip(skipped)
+        report.skip({run.id: "forbidden" for run in runs if run.id not in ids})
         return allowed
 
     async def _obstacles(self, runs: Sequence[Run[Any]]) -> dict[str, str]:

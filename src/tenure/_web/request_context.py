@@ -12,7 +12,7 @@ from fastapi import Depends, Request
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 
-from tenure._api import loading
+from tenure._api import loading, run_reads
 from tenure._api.job import Job
 from tenure._api.run import Run
 from tenure._api.run_json import as_json
@@ -42,23 +42,22 @@ class RequestContext:
         self.request = request
         self.authorizer = authorizer
         self.app = authorizer.app
+        self.runtime = runtime_of(self.app)
         self.principal = principal
         self.name = principal.name
 
     async def now(self) -> datetime:
-        return await run_in_threadpool(overview.now, runtime_of(self.app))
+        return await run_in_threadpool(overview.now, self.runtime)
 
     async def allowed(self, run: Run[Any] | None, *actions: Action) -> set[Action]:
-        answers = await self.authorizer.answers(
-            [about_run(self.principal, a, run) for a in actions]
-        )
-        return {action for action, yes in zip(actions, answers, strict=True) if yes}
+        """Those of the actions that the principal may do to the run, or in general."""
+        found = await self.authorizer.filter(actions, lambda a: about_run(self.principal, a, run))
+        return set(found)
 
     async def sendable(self, run: Run[Any], signals: Sequence[str]) -> list[str]:
-        answers = await self.authorizer.answers(
-            [about_run(self.principal, "signal", run, name) for name in signals]
+        return await self.authorizer.filter(
+            signals, lambda name: about_run(self.principal, "signal", run, name)
         )
-        return [name for name, yes in zip(signals, answers, strict=True) if yes]
 
     async def require(self, action: Action) -> None:
         if not await self.allowed(None, action):
@@ -68,10 +67,12 @@ class RequestContext:
         return await self.permitted("read", runs)
 
     async def permitted(self, action: Action, runs: Sequence[Run[Any]]) -> list[Run[Any]]:
-        answers = await self.authorizer.answers(
-            [about_run(self.principal, action, run) for run in runs]
-        )
-        return [run for run, yes in zip(runs, answers, strict=True) if yes]
+        return await self.authorizer.filter(runs, lambda r: about_run(self.principal, action, r))
+
+    async def runs_by_id(self, ids: Sequence[str]) -> list[Run[Any]]:
+        """In the order of `ids`, without those that are gone or that the principal may not read."""
+        found = await run_in_threadpool(run_reads.get_many, self.app, ids)
+        return await self.readable([found[id] for id in ids if id in found])
 
     async def run(self, run_id: str, action: Action = "read") -> Run[Any]:
         run = await run_in_threadpool(self.app.get, run_id)
@@ -124,12 +125,21 @@ class RequestContext:
             if everything or job.name in self.authorizer.exposed
         ]
 
+    def offered_job(self, name: str) -> Job[..., Any]:
+        """For a form, which reveals the job's parameters and their defaults."""
+        job = self.job(name)
+        if job.name not in [each.name for each in self.offered()]:
+            raise _forbidden("start")
+        return job
+
     async def start(self, name: str, args: Mapping[str, Any], request_id: str | None) -> Run[Any]:
         job = self.job(name)
         await self.require_start(job, ((), args))
         owned = job.using(owner=self.name, request_id=request_id)
-        run = await self.start_permitted(owned, ((), args))
-        # A repeated request may name another's run, which the rule no longer lets them read.
+        return await self._if_readable(await self.start_permitted(owned, ((), args)))
+
+    async def _if_readable(self, run: Run[Any]) -> Run[Any]:
+        """A repeated request may return another person's run, which the rule no longer shows."""
         if run.owner != self.name and not await self.readable([run]):
             raise await self._conflict(AlreadyRunning(""))
         return run
@@ -156,7 +166,7 @@ class RequestContext:
         return question
 
     async def _require_yes(self, question: Access) -> None:
-        if not all(await self.authorizer.answers([question])):
+        if not await self.authorizer.allows(question):
             raise _forbidden(question.action)
 
     async def start_permitted(self, job: Job[..., Any], call: Call) -> Run[Any]:
@@ -191,7 +201,7 @@ class RequestContext:
                     raise await self._conflict(error) from None
                 question = about_run(self.principal, asked[-1], error.run)
                 question = replace(question, value=value) if asked[-1] == "send" else question
-                if not all(await self.authorizer.answers([question])):
+                if not await self.authorizer.allows(question):
                     raise await self._conflict(error) from None
                 granted.add((asked[-1], error.run.id))
         raise Busy("The key keeps being taken and freed. Try again.")
@@ -251,13 +261,15 @@ class RequestContext:
             lambda starter: sending.to_key(starter, value, ((), args), None),
             value,
         )
-        if run.owner != self.name and not await self.readable([run]):
-            raise await self._conflict(AlreadyRunning(""))  # As for a repeated start.
-        return run
+        return await self._if_readable(run)
 
     async def wake(self, run_id: str) -> Run[Any]:
         run = await self.run(run_id, "wake")
         return await run_in_threadpool(run.wake, by=self.name)
+
+    async def erase(self, run_id: str) -> None:
+        run = await self.run(run_id, "erase")
+        await run_in_threadpool(run.erase, by=self.name)
 
     async def _creating(self, create: Callable[[], Run[Any]]) -> Run[Any]:
         try:

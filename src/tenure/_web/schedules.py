@@ -8,7 +8,6 @@ from typing import Any
 
 from starlette.concurrency import run_in_threadpool
 
-from tenure._api import run_reads
 from tenure._api import schedule as schedule_api
 from tenure._api.app import App
 from tenure._api.job import Job
@@ -33,8 +32,7 @@ async def page(
     await context.require("schedule")
     found = await run_in_threadpool(context.app.schedules, limit=limit + 1, **filters)
     after = found[limit - 1].id if len(found) > limit else None
-    answers = await context.authorizer.answers([_question(context, s.job) for s in found[:limit]])
-    allowed = [schedule for schedule, yes in zip(found, answers, strict=False) if yes]
+    allowed = await context.authorizer.filter(found[:limit], lambda s: _question(context, s.job))
     return await shown(context, allowed), after
 
 
@@ -60,7 +58,7 @@ async def save(
     job = context.job(job_name)
     await _require(context, job.name)
     await context.require_start(job, ((), args))
-    old = await run_in_threadpool(find, context.app, id)
+    old = await run_in_threadpool(_find, context.app, id)
     if old is not None:
         await _require(context, old.job)
     if old is not None and old.job == job.name:
@@ -94,7 +92,7 @@ async def delete(context: RequestContext, id: str) -> None:
 
 async def start(context: RequestContext, id: str, request_id: str | None = None) -> Run[Any] | None:
     """The run, or `None` if the principal may not read it."""
-    schedule, runtime = await get(context, id), runtime_of(context.app)
+    schedule, runtime = await get(context, id), context.runtime
     job, call = await run_in_threadpool(_job_and_call, schedule)
     await context.require_start(job, call)
     # The run has the schedule's owner, whose own requests this one must not be taken for.
@@ -110,8 +108,7 @@ async def shown(context: RequestContext, found: Sequence[Schedule]) -> list[Sche
     if context.principal.operator and not context.authorizer.has_rule:
         return all_details
     ids = [schedule.last_run for schedule in found if schedule.last_run]
-    last_runs = await run_in_threadpool(run_reads.get_many, context.app, ids)
-    readable = {run.id for run in await context.readable([*last_runs.values()])}
+    readable = {run.id for run in await context.runs_by_id(ids)}
     return [
         replace(
             each,
@@ -122,7 +119,7 @@ async def shown(context: RequestContext, found: Sequence[Schedule]) -> list[Sche
     ]
 
 
-def find(app: App, id: str) -> Schedule | None:
+def _find(app: App, id: str) -> Schedule | None:
     try:
         return app.get_schedule(id)
     except NotFound:
@@ -135,7 +132,7 @@ def _job_and_call(schedule: Schedule) -> tuple[Job[..., Any], Call]:
 
 
 async def _require(context: RequestContext, job: str) -> None:
-    if not (await context.authorizer.answers([_question(context, job)]))[0]:
+    if not await context.authorizer.allows(_question(context, job)):
         raise Problem(403, "forbidden", "You do not have the permission `schedule` for this job.")
 
 

@@ -1,6 +1,7 @@
 """The routes that programs call."""
 
 import json
+from collections.abc import Mapping
 from typing import Annotated, Any
 from urllib.parse import urlencode
 
@@ -22,6 +23,9 @@ from tenure._web.request_context import Authenticated, RequestContext, prefix
 from tenure.errors import InvalidArguments
 
 _SCHEDULE = "/api/schedules/{id:tenure_text}"
+_STREAM_RESPONSES = shapes.gives(streams.EventStream.media_type) | {
+    204: {"description": "The run has ended, and `Last-Event-ID` says that the client knows."}
+}
 _BULK_OPTIONS = {
     "cancel": {"note", "force"},
     "recover": {"action", "note", "force"},
@@ -50,9 +54,13 @@ def _json(value: Any, status: int = 200, **headers: str) -> Response:
     return Response(json.dumps(as_json(value)), status, headers, "application/json")
 
 
-def _next(request: Request, path: str, **cursor: str) -> str:
+def _page(request: Request, path: str, items: list[Any], **cursor: str | None) -> Response:
+    """`cursor` is the query parameter that leads to the next page. It is `None` on the last."""
+    if None in cursor.values():
+        return _json(items)
     query = [pair for pair in request.query_params.multi_items() if pair[0] not in cursor]
-    return f'<{prefix(request)}{path}?{urlencode([*query, *cursor.items()])}>; rel="next"'
+    link = f'<{prefix(request)}{path}?{urlencode([*query, *cursor.items()])}>; rel="next"'
+    return _json(items, Link=link)
 
 
 def _accepted(request: Request, run: Run[Any]) -> Response:
@@ -78,16 +86,16 @@ async def list_runs(
     context: Authenticated, chosen: Annotated[shapes.ListQuery, Query()]
 ) -> Response:
     """Newest first. The `Link` header names the next page."""
-    limit = chosen.limit
-    found = await context.runs(**chosen.options(chosen.status or None, chosen.tag), limit=limit + 1)
-    return _page(context.request, "/api/runs", found, limit)
+    filters = chosen.options(chosen.status or None, chosen.tag)
+    return await _page_of_runs(context, "/api/runs", filters, chosen.limit)
 
 
-def _page(request: Request, path: str, found: list[Run[Any]], limit: int) -> Response:
-    """`found` has one run past the limit if there are more."""
-    if len(found) <= limit:
-        return _json(found)
-    return _json(found[:limit], Link=_next(request, path, before=found[limit - 1].id))
+async def _page_of_runs(
+    context: RequestContext, path: str, filters: Mapping[str, Any], limit: int
+) -> Response:
+    found = await context.runs(**filters, limit=limit + 1)
+    before = found[limit - 1].id if len(found) > limit else None
+    return _page(context.request, path, found[:limit], before=before)
 
 
 @router.get("/api/runs/{id}", response_model=RUN)
@@ -101,11 +109,9 @@ async def list_children(
 ) -> Response:
     """Those that the caller may read, newest first. The `Link` header names the next page."""
     run = await context.run(id)
-    options = shapes.Filters(parent=run.id, before=chosen.before).options(
-        chosen.status or None, None
-    )
-    found = await context.runs(**options, limit=chosen.limit + 1)
-    return _page(context.request, f"/api/runs/{run.id}/children", found, chosen.limit)
+    children = shapes.Filters(parent=run.id, before=chosen.before)
+    filters = children.options(chosen.status or None, None)
+    return await _page_of_runs(context, f"/api/runs/{run.id}/children", filters, chosen.limit)
 
 
 @router.get("/api/runs/{id}/result")
@@ -134,8 +140,7 @@ async def get_history(context: Authenticated, id: str) -> Response:
     "/api/runs/{id}/events",
     response_class=streams.EventStream,
     status_code=200,
-    responses=shapes.gives(streams.EventStream.media_type)
-    | {204: {"description": "The run has ended, and `Last-Event-ID` says that the client knows."}},
+    responses=_STREAM_RESPONSES,
 )
 async def watch_run(context: Authenticated, id: str) -> Response:
     """Server-sent events: the run, whenever it changes, until it ends or needs review."""
@@ -145,8 +150,7 @@ async def watch_run(context: Authenticated, id: str) -> Response:
 @router.get(
     "/api/runs/{id}/output",
     response_model=streams.OutputPage,
-    responses=shapes.gives(streams.EventStream.media_type)
-    | {204: {"description": "The run has ended, and `Last-Event-ID` says that the client knows."}},
+    responses=_STREAM_RESPONSES,
 )
 async def get_output(
     context: Authenticated, id: str, after: Annotated[int, Query(ge=0, le=2**62)] = 0
@@ -209,8 +213,7 @@ async def send_by_key(
 @router.delete("/api/runs/{id}", status_code=204)
 async def erase_run(context: Authenticated, id: str) -> Response:
     """Deletes an ended run and its descendants for good. 409 if it or its parent is active."""
-    run = await context.run(id, "erase")
-    await run_in_threadpool(run.erase, by=context.name)
+    await context.erase(id)
     return Response(status_code=204)
 
 
@@ -232,10 +235,8 @@ async def list_records(
     """Oldest first. The `Link` header names the next page. 410 once they have expired."""
     run, limit = await context.run(id, "diagnostics"), chosen.limit
     found = await run_in_threadpool(run.records, limit=limit + 1, after=chosen.after)
-    if len(found) <= limit:
-        return _json(found)
-    link = _next(context.request, f"/api/runs/{run.id}/records", after=found[limit - 1].cursor)
-    return _json(found[:limit], Link=link)
+    after = found[limit - 1].cursor if len(found) > limit else None
+    return _page(context.request, f"/api/runs/{run.id}/records", found[:limit], after=after)
 
 
 @router.post("/api/runs/{id}/recover", response_model=RUN, openapi_extra=takes(shapes.Recover))
@@ -280,9 +281,7 @@ async def list_schedules(
 ) -> Response:
     """By id. The `Link` header names the next page."""
     found, after = await schedules.page(context, **chosen.model_dump())
-    if after is None:
-        return _json(found)
-    return _json(found, Link=_next(context.request, "/api/schedules", after=after))
+    return _page(context.request, "/api/schedules", found, after=after)
 
 
 @router.put(_SCHEDULE, response_model=ScheduleDetails, openapi_extra=takes(shapes.SaveSchedule))

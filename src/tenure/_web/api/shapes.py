@@ -17,8 +17,7 @@ from tenure._util.text import KEY_LIMIT, NAME_LIMIT
 from tenure._web.problems import MEDIA_TYPE, invalid_fields
 from tenure._web.request_context import read_body
 
-PAGE_LIMIT = 1_000
-
+PageSize = Annotated[int, Field(ge=1, le=1_000)]
 Name = Annotated[str, Field(min_length=1, max_length=NAME_LIMIT)]
 LongText = Annotated[str, Field(min_length=1, max_length=KEY_LIMIT)]
 
@@ -68,12 +67,12 @@ class SendByKey(Send):
 class ChildrenQuery(BaseModel):
     status: list[states.Status] = []
     before: Name | None = None
-    limit: Annotated[int, Field(ge=1, le=PAGE_LIMIT)] = 100
+    limit: PageSize = 100
 
 
 class RecordsQuery(BaseModel):
     after: Name | None = None
-    limit: Annotated[int, Field(ge=1, le=PAGE_LIMIT)] = 100
+    limit: PageSize = 100
 
 
 class SaveSchedule(Body):
@@ -88,7 +87,7 @@ class SchedulesQuery(BaseModel):
     job: Name | None = None
     owner: Name | None = None
     after: Name | None = None
-    limit: Annotated[int, Field(ge=1, le=PAGE_LIMIT)] = 100
+    limit: PageSize = 100
 
 
 class Filters(BaseModel):
@@ -123,7 +122,7 @@ class Filters(BaseModel):
 class ListQuery(Filters):
     status: list[states.Status] = []
     tag: list[Name] = []
-    limit: Annotated[int, Field(ge=1, le=PAGE_LIMIT)] = 100
+    limit: PageSize = 100
 
 
 class BulkFilters(Filters, Body):

@@ -145,17 +145,22 @@ class EventStream(StreamingResponse):
 
 
 def run_stream(context: RequestContext, run: Run[Any]) -> Response:
-    if run.status in FINAL and context.request.headers.get("last-event-id") == END:
-        return Response(status_code=204)  # the only answer that stops a browser reconnecting
-    require_room(context)
-    return EventStream(_run_events(context.request.app.state.poller, context, run), headers=HEADERS)
+    if _has_seen_the_end(context, run):
+        return Response(status_code=204)
+    _require_room(context)
+    return EventStream(_run_events(context, run), headers=HEADERS)
+
+
+def _has_seen_the_end(context: RequestContext, run: Run[Any]) -> bool:
+    """Such a client gets a 204, the only answer that stops a browser from reconnecting."""
+    return run.status in FINAL and context.request.headers.get("last-event-id") == END
 
 
 def wants_stream(request: Request) -> bool:
     return EventStream.media_type in request.headers.get("accept", "")
 
 
-def require_room(context: RequestContext) -> None:
+def _require_room(context: RequestContext) -> None:
     if context.request.app.state.poller.open[context.name] >= STREAM_LIMIT:
         raise Problem(429, "rate_limited", f"You have {STREAM_LIMIT:,} streams open: the limit.")
 
@@ -175,10 +180,8 @@ def try_again(request: Request, problem: Problem) -> Response | None:
     return Response(f": {problem.code}\nretry: {wait}\n\n", media_type=EventStream.media_type)
 
 
-async def _run_events(
-    poller: Poller, context: RequestContext, run: Run[Any]
-) -> AsyncGenerator[str, None]:
-    with poller.watching(context, run) as watch:
+async def _run_events(context: RequestContext, run: Run[Any]) -> AsyncGenerator[str, None]:
+    with context.request.app.state.poller.watching(context, run) as watch:
         watch.changed.set()
         while not watch.over:
             if watch.changed.is_set():
@@ -296,12 +299,12 @@ class Feed:
 
 
 async def output_stream(context: RequestContext, run: Run[Any], after: int) -> Response:
+    if _has_seen_the_end(context, run):
+        return Response(status_code=204)
     seen = context.request.headers.get("last-event-id") or str(after)
-    if seen == END and run.status in FINAL:
-        return Response(status_code=204)  # the only answer that stops a browser reconnecting
     if not (seen.isascii() and seen.isdigit() and len(seen) < 19):
         raise InvalidArguments("Last-Event-ID must be the id of an event of this stream.")
-    require_room(context)
+    _require_room(context)
     reader = Reader(runtime_of(run), run.id, int(seen), follow=True, load=codec.plain_json)
     # Read before the status is sent, so that output which has expired is a 410.
     first = await run_in_threadpool(lambda: _as_events(reader.read()))

@@ -6,7 +6,7 @@ import inspect
 import math
 import time
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from fastapi import Request
 from limits import RateLimitItemPerSecond
@@ -24,6 +24,8 @@ from tenure._web.problems import Problem
 from tenure.errors import InvalidArguments
 
 TOKEN_COOKIE = "tenure_token"
+
+T = TypeVar("T")
 
 
 class Authorizer:
@@ -44,9 +46,10 @@ class Authorizer:
         self._authenticate = authenticate or self._from_token
         self._authorize = authorize
         self._rate = rate
-        self._allowance = (
-            None if rate is None else RateLimitItemPerSecond(*_requests_and_seconds(rate))
-        )
+        self._allowance = None
+        if rate is not None:
+            requests, period = units.rate(rate)
+            self._allowance = RateLimitItemPerSecond(requests, int(period))
         self._limiter = MovingWindowRateLimiter(MemoryStorage())
 
     async def identify(self, request: Request) -> Principal | None:
@@ -56,10 +59,6 @@ class Authorizer:
                 f"authenticate must return a Principal or None, not a {type(found).__name__}."
             )
         return found
-
-    def holder_of(self, token: str) -> Principal | None:
-        holder = tokens.holder_of(self.app, token)
-        return None if holder is None else Principal(holder.name, holder.operator)
 
     def count_request(self, principal: Principal) -> None:
         if self._allowance and not self._limiter.hit(self._allowance, principal.name):
@@ -73,8 +72,16 @@ class Authorizer:
             return [question.default for question in questions]
         return [bool(answer) for answer in await _call(self._authorize, questions)]
 
+    async def filter(self, items: Sequence[T], question: Callable[[T], Access]) -> list[T]:
+        """The items for which the answer to `question(item)` is yes."""
+        answers = await self.answers([question(item) for item in items])
+        return [item for item, yes in zip(items, answers, strict=True) if yes]
+
+    async def allows(self, question: Access) -> bool:
+        return all(await self.answers([question]))
+
     def _from_token(self, request: Request) -> Principal | None:
-        return self.holder_of(token_in(request))
+        return tokens.holder_of(self.app, token_in(request))
 
     def _job_name(self, job: str | Job[..., Any]) -> str:
         name = job.name if isinstance(job, Job) else job
@@ -85,18 +92,18 @@ class Authorizer:
 
 
 def token_in(request: Request) -> str:
-    token = bearer(request)
+    token = _bearer(request)
     return request.cookies.get(TOKEN_COOKIE, "") if token is None else token
 
 
-def bearer(request: Request) -> str | None:
+def _bearer(request: Request) -> str | None:
     scheme, _, token = request.headers.get("authorization", "").partition(" ")
     return token.strip() if scheme.lower() == "bearer" else None
 
 
 def refuse_cross_site(request: Request) -> None:
     """A browser sends its cookies with any site's request, but never a bearer token."""
-    if request.method in ("GET", "HEAD") or bearer(request):
+    if request.method in ("GET", "HEAD") or _bearer(request):
         return
     headers = request.headers
     if (site := headers.get("sec-fetch-site")) is not None:
@@ -106,11 +113,6 @@ def refuse_cross_site(request: Request) -> None:
         ours = origin is None or origin.partition("://")[2] == headers.get("host")
     if not ours:
         raise Problem(403, "cross_site", "This request came from another site.")
-
-
-def _requests_and_seconds(rate: str) -> tuple[int, int]:
-    requests, period = units.rate(rate)
-    return requests, int(period)
 
 
 async def _call(function: Callable[[Any], Any], values: Sequence[Any]) -> list[Any]:

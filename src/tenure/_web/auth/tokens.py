@@ -6,7 +6,6 @@ import hashlib
 import re
 import secrets
 from collections.abc import Collection
-from typing import NamedTuple
 
 import sqlalchemy as sa
 
@@ -15,23 +14,10 @@ from tenure._db.connection import StoreConnection, built_once, text_param
 from tenure._db.dialects.base import Dialect
 from tenure._db.schema import tokens
 from tenure._runs.runtime import runtime_of
+from tenure._web.auth.access import Principal
 from tenure.errors import NotFound
 
 SHAPE = re.compile(r"tenure_[0-9a-f]{64}")
-
-
-def _create(db: StoreConnection, name: str, operator: bool) -> str:
-    token = f"tenure_{secrets.token_hex(32)}"
-    row = {"token_hash": _hashed(token), "name": name, "operator": int(operator)}
-    db.change(sa.insert(tokens), **row, created_at=db.now())
-    return token
-
-
-def _revoke(db: StoreConnection, name: str) -> int:
-    """Removes every token of that name, and returns how many there were."""
-    if removed := db.change(sa.delete(tokens).where(tokens.c.name == name)):
-        return removed
-    raise NotFound(f"There is no token named {name!r}.")
 
 
 def _hashed(token: str) -> str:
@@ -49,18 +35,22 @@ def _find_many(dialect: Dialect) -> sa.Executable:
     return sa.select(tokens.c.token_hash).where(dialect.among(tokens.c.token_hash, "hashes"))
 
 
-class TokenHolder(NamedTuple):
-    name: str
-    operator: bool
-
-
 def create(app: App, name: str, *, operator: bool) -> str:
-    return runtime_of(app).database.write(_create, name, operator)
+    def insert(db: StoreConnection) -> str:
+        token = f"tenure_{secrets.token_hex(32)}"
+        row = {"token_hash": _hashed(token), "name": name, "operator": int(operator)}
+        db.change(sa.insert(tokens), **row, created_at=db.now())
+        return token
+
+    return runtime_of(app).database.write(insert)
 
 
 def revoke(app: App, name: str) -> int:
-    """Returns how many tokens had that name."""
-    return runtime_of(app).database.write(_revoke, name)
+    """Removes every token of that name, and returns how many there were."""
+    delete = sa.delete(tokens).where(tokens.c.name == name)
+    if removed := runtime_of(app).database.write(lambda db: db.change(delete)):
+        return removed
+    raise NotFound(f"There is no token named {name!r}.")
 
 
 def revoked(app: App, given: Collection[str]) -> set[str]:
@@ -74,8 +64,8 @@ def revoked(app: App, given: Collection[str]) -> set[str]:
     return set(given) - runtime_of(app).database.read(kept) if given else set()
 
 
-def holder_of(app: App, token: str) -> TokenHolder | None:
+def holder_of(app: App, token: str) -> Principal | None:
     if not SHAPE.fullmatch(token):
         return None
     row = runtime_of(app).database.read(lambda db: db.row(_find(db.dialect), hash=_hashed(token)))
-    return None if row is None else TokenHolder(row.name, bool(row.operator))
+    return None if row is None else Principal(row.name, bool(row.operator))

@@ -14,7 +14,6 @@ from urllib.parse import urlencode
 from fastapi import APIRouter, Response
 from starlette.concurrency import run_in_threadpool
 
-from tenure._api import run_reads
 from tenure._api.run import Run
 from tenure._api.run_json import format_before, parse_time
 from tenure._api.selection import bulk_of
@@ -24,7 +23,7 @@ from tenure._model.ids import ID_PATTERN
 from tenure._model.states import FINAL, Status
 from tenure._runs.reading.filters import FilterOptions
 from tenure._web import bulk
-from tenure._web.panel.pages import Fields, FormValues, or_again, page
+from tenure._web.panel.pages import CatchRefusal, Fields, FormValues, page
 from tenure._web.panel.run_list import Search, list_page
 from tenure._web.problems import Problem
 from tenure._web.request_context import Authenticated, RequestContext
@@ -104,22 +103,24 @@ async def confirm_page(context: Authenticated) -> Response:
     await context.require("bulk")
     sent = FormValues(context.request.query_params.multi_items())
     search = Search.of(sent)
-    asking = _ask(context, sent, search)
-    return await or_again(context.request, sent, asking, lambda: list_page(context, search))
+    with CatchRefusal(context.request, sent):
+        return await _ask(context, sent, search)
+    return await list_page(context, search)
 
 
 @router.post("/bulk")
 async def act(context: Authenticated, fields: Fields) -> Response:
     await context.require("bulk")
     search = Search.of(fields)
-    acting = _act(context, fields, search)
-    return await or_again(context.request, fields, acting, lambda: list_page(context, search))
+    with CatchRefusal(context.request, fields):
+        return await _act(context, fields, search)
+    return await list_page(context, search)
 
 
 async def _ask(context: RequestContext, sent: FormValues, search: Search) -> Response:
     choice, rest = _choice(sent), None
     if sent.get("scope") != "all":
-        ticked = await _read(context, _ids_in(sent, bulk.MOST_DONE))
+        ticked = await context.runs_by_id(_ids_in(sent, bulk.MOST_DONE))
         return await confirm(context, sent["do"], ticked, search=search)
     filters = _narrowed(choice, search)
     if "before" in sent:
@@ -204,7 +205,7 @@ async def _act(context: RequestContext, sent: FormValues, search: Search) -> Res
     selection = await run_in_threadpool(bulk_of, context.app, before=before, parent=parent)
     acting = bulk.Acting(context, choice.action, selection, options)
     await acting.prepare()
-    runs = await _read(context, share)
+    runs = await context.runs_by_id(share)
     report.skip(dict.fromkeys(sorted(set(share) - {run.id for run in runs}), "changed"))
     await acting.apply(runs, report)
     replaced = ("run", "form_key", "done", "skipped", "example", "new")
@@ -213,7 +214,7 @@ async def _act(context: RequestContext, sent: FormValues, search: Search) -> Res
         context,
         "bulk_done",
         report=report,
-        new_runs=await _read(context, sorted(report.new_runs, reverse=True)),
+        new_runs=await context.runs_by_id(sorted(report.new_runs, reverse=True)),
         following=[*carried, ("run", " ".join(left)), *_as_fields(report)] if left else None,
         **_links(None if "group" in sent else search, sent.get("rest")),
         now=await context.now(),
@@ -276,8 +277,3 @@ def _ids_in(sent: FormValues, most: int) -> list[str]:
     if not 0 < len(ids) <= most:
         raise Problem(422, "invalid", f"Tick the runs to act on: from 1 to {most:,} of them.")
     return ids
-
-
-async def _read(context: RequestContext, ids: Sequence[str]) -> list[Run[Any]]:
-    found = await run_in_threadpool(run_reads.get_many, context.app, ids)
-    return await context.readable([found[id] for id in ids if id in found])

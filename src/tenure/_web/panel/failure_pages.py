@@ -50,10 +50,10 @@ async def group_page(context: Authenticated, key: Key, hours: Hours = 24) -> Res
     await context.require("monitor")
     now = await context.now()
     first = since(now, hours)
-    found = await run_in_threadpool(failures.group, runtime_of(context.app), key, first)
+    found = await run_in_threadpool(failures.group, context.runtime, key, first)
     group = next(iter(await _visible(context, [found] if found else [])), None)
     members, more = await run_in_threadpool(
-        failures.members, runtime_of(context.app), key, first, None, failures.COUNT_CAP
+        failures.members, context.runtime, key, first, None, failures.COUNT_CAP
     )
     members = await context.readable(members) if group else []
     runs, report = members[:PAGE], bulk.Report()
@@ -129,9 +129,8 @@ def since(now: datetime, hours: int) -> datetime | None:
 
 
 async def visible_groups(context: RequestContext, first: datetime | None) -> list[Group]:
-    return await _visible(
-        context, await run_in_threadpool(failures.groups, runtime_of(context.app), first)
-    )
+    found = await run_in_threadpool(failures.groups, context.runtime, first)
+    return await _visible(context, found)
 
 
 async def _visible(context: RequestContext, groups: list[Group]) -> list[Group]:

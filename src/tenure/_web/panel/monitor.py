@@ -14,8 +14,6 @@ from starlette.concurrency import run_in_threadpool
 from tenure._api.app import App
 from tenure._features.locks import lock
 from tenure._features.monitoring import doctor, limit_use, metrics, overview
-from tenure._runs.reading import reads
-from tenure._runs.runtime import runtime_of
 from tenure._web.panel import failure_pages
 from tenure._web.panel.formats import duration
 from tenure._web.panel.pages import Fields, page, redirect
@@ -80,21 +78,16 @@ async def unpause(context: Authenticated, queue: str, fields: Fields) -> Respons
 @router.get("/limits")
 async def limits_page(context: Authenticated) -> Response:
     await context.require("monitor")
-    runtime = runtime_of(context.app)
-    limits, held = await run_in_threadpool(limit_use.listing, runtime), []
-    for limit in limits:
-        ids = limit.held_back_runs
-        found = await run_in_threadpool(runtime.database.read, reads.many, ids) if ids else []
-        held.append(await context.readable([runtime.make_run(record) for record in found]))
+    limits = await run_in_threadpool(limit_use.listing, context.runtime)
+    held = [await context.runs_by_id(limit.held_back_runs) for limit in limits]
     return await page(context, "limits", limits=limits, held=held, now=await context.now())
 
 
 @router.get("/locks")
 async def locks_page(context: Authenticated) -> Response:
     await context.require("monitor")
-    return await page(
-        context, "locks", locks=await run_in_threadpool(lock.listing, runtime_of(context.app))
-    )
+    found = await run_in_threadpool(lock.listing, context.runtime)
+    return await page(context, "locks", locks=found)
 
 
 def _overview(app: App, hours: int) -> dict[str, Any]:
@@ -103,7 +96,7 @@ def _overview(app: App, hours: int) -> dict[str, Any]:
         "running": overview.running(app, RUNNING_SHOWN),
         "workers": overview.count_live_workers(app),
         "findings": doctor.examine(app),
-        **gather(app, hours),
+        **_charts(app, hours),
     }
 
 
@@ -133,7 +126,7 @@ class Outcomes:
     """Of those that completed."""
 
 
-def gather(app: App, hours: int) -> dict[str, Any]:
+def _charts(app: App, hours: int) -> dict[str, Any]:
     """A column is `hours` minutes wide."""
     recent = metrics.recent(app, COLUMNS * hours)
     ended: defaultdict[int, Counter[str]] = defaultdict(Counter)

@@ -8,7 +8,7 @@ import hashlib
 import hmac
 import re
 import secrets
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from importlib.resources import files
@@ -85,20 +85,25 @@ def refusal_in(request: Request) -> Refusal:
     return getattr(request.state, "tenure_refusal", None) or Refusal()
 
 
-async def or_again(
-    request: Request,
-    values: FormValues,
-    action: Awaitable[Response],
-    form_page: Callable[[], Awaitable[Response]],
-) -> Response:
-    """The answer of `action` or, if that is refused, the page that has the form."""
-    try:
-        return await action
-    except (Problem, TenureError) as error:
-        if (problem := problem_of(error)).status not in _WORTH_ANOTHER_TRY:
-            raise
-    request.state.tenure_refusal = Refusal(problem, values)
-    return await form_page()
+@dataclass
+class CatchRefusal:
+    """Suppresses an error after which the person may correct the form, or send it again.
+
+    The route then draws the form's page, which finds the error and the `values` with `refusal_in`.
+    """
+
+    request: Request
+    values: FormValues
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        if not isinstance(error, Problem | TenureError):
+            return False
+        if refused := (problem := problem_of(error)).status in _WORTH_ANOTHER_TRY:
+            self.request.state.tenure_refusal = Refusal(problem, self.values)
+        return refused
 
 
 def keep_typed(request: Request, values: FormValues) -> None:
@@ -118,8 +123,7 @@ _templates = jinja2.Environment(
     lstrip_blocks=True,
 )
 _templates.filters |= FILTERS | {"segment": functools.partial(quote, safe="")}
-_templates.globals |= {"BLANK": BLANK, "STATUSES": list(Status), "TOO_LONG": TOO_LONG}
-_templates.globals["UNDO"] = UNDO_PREFIX
+_templates.globals.update(BLANK=BLANK, STATUSES=list(Status), TOO_LONG=TOO_LONG, UNDO=UNDO_PREFIX)
 
 router = APIRouter()
 
@@ -143,7 +147,7 @@ def _assets_version() -> str:
 
 async def page(context: RequestContext, template: str, /, **values: Any) -> Response:
     await prepare_menu(context)
-    return await run_in_threadpool(lambda: render(context.request, template, **values))
+    return await run_in_threadpool(render, context.request, template, **values)
 
 
 async def prepare_menu(context: RequestContext) -> None:

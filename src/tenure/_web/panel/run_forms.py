@@ -15,7 +15,7 @@ from tenure._api.run import Run
 from tenure._model.reports import Effect, Event
 from tenure._model.states import Action
 from tenure._util.text import cleaned
-from tenure._web.panel.pages import Fields, FormValues, WrongFields, or_again, redirect
+from tenure._web.panel.pages import CatchRefusal, Fields, FormValues, WrongFields, redirect
 from tenure._web.panel.run_page import run_page
 from tenure._web.panel.typed_text import Rounded, plain_json
 from tenure._web.problems import Problem
@@ -31,10 +31,10 @@ def _run_form(act: RunForm) -> RunForm:
     """Adds the route that has the function's name. It leads to the run that is returned."""
 
     async def route(context: Authenticated, id: str, fields: Fields) -> Response:
-        async def acting() -> Response:
-            return redirect(context.request, f"/runs/{(await act(context, id, fields)).id}")
-
-        return await or_again(context.request, fields, acting(), lambda: run_page(context, id))
+        with CatchRefusal(context.request, fields):
+            run = await act(context, id, fields)
+            return redirect(context.request, f"/runs/{run.id}")
+        return await run_page(context, id)
 
     router.post(f"/runs/{{id}}/{act.__name__}")(route)
     return act
@@ -150,13 +150,11 @@ async def wake(context: RequestContext, id: str, fields: FormValues) -> Run[Any]
 
 @router.post("/runs/{id}/erase")
 async def erase(context: Authenticated, id: str, fields: Fields) -> Response:
-    async def acting() -> Response:
+    with CatchRefusal(context.request, fields):
         with contextlib.suppress(NotFound):  # The first of two clicks has erased it.
-            run = await context.run(id, "erase")
-            await run_in_threadpool(run.erase, by=context.name)
+            await context.erase(id)
         return redirect(context.request, "/runs")
-
-    return await or_again(context.request, fields, acting(), lambda: run_page(context, id))
+    return await run_page(context, id)
 
 
 def _has_note(events: Sequence[Event], by: str, note: str) -> bool:

@@ -11,16 +11,14 @@ from urllib.parse import urlencode
 from fastapi import APIRouter, Response
 from starlette.concurrency import run_in_threadpool
 
-from tenure._api import run_reads
 from tenure._api.run import Run
 from tenure._features.monitoring import failures
 from tenure._model.labels import checked_tags
 from tenure._model.states import REASONS, Status
 from tenure._runs.reading.filters import FilterOptions, checked_reason
-from tenure._runs.runtime import runtime_of
 from tenure._util.text import KEY_LIMIT, NAME_LIMIT, checked
 from tenure._web.panel import formats, typed_text
-from tenure._web.panel.pages import FormValues, WrongFields, or_again, page, redirect
+from tenure._web.panel.pages import CatchRefusal, FormValues, WrongFields, page, redirect
 from tenure._web.request_context import Authenticated, RequestContext
 from tenure.errors import InvalidArguments, NoResult, NotFound
 
@@ -95,20 +93,13 @@ _ADVICE = {
 @router.get("/runs")
 async def runs_page(context: Authenticated, id: str = "", before: str = "") -> Response:
     search = Search.of(context.request.query_params)
-
-    async def found() -> Response:
-        if id.strip():
-            return await _by_id(context, id.strip().lower())
-        return await list_page(context, search, before.strip())
-
-    async def form_alone() -> Response:
-        return await page(context, "runs", **_NO_RUNS, search=search)
-
-    sent = FormValues([*search.values.multi_items(), ("id", id)])
-    return await or_again(context.request, sent, found(), form_alone)
-
-
-_NO_RUNS: dict[str, Any] = {"runs": None, "older": None, "before": "", "bulk": False}
+    with CatchRefusal(context.request, FormValues([*search.values.multi_items(), ("id", id)])):
+        if not (run_id := id.strip().lower()):
+            return await list_page(context, search, before.strip())
+        if await context.runs_by_id([run_id]):
+            return redirect(context.request, f"/runs/{run_id}")
+        raise WrongFields({"id": "No run has this id. Type the whole id, or leave this blank."})
+    return await page(context, "runs", search=search, runs=None, older=None, before="", bulk=False)
 
 
 async def list_page(context: RequestContext, search: Search, before: str = "") -> Response:
@@ -131,13 +122,9 @@ async def list_page(context: RequestContext, search: Search, before: str = "") -
 async def causes(context: RequestContext, shown: Sequence[Run[Any]]) -> dict[str, str]:
     """By run, the exception that its message hides, if the principal may see that."""
     raised = [run for run in shown if run.reason == "error"]
-    allowed = await context.permitted("diagnostics", raised)
-    read = runtime_of(context.app).database.read
-    return (
-        await run_in_threadpool(read, failures.causes, [run.id for run in allowed])
-        if allowed
-        else {}
-    )
+    ids = [run.id for run in await context.permitted("diagnostics", raised)]
+    read = context.runtime.database.read
+    return await run_in_threadpool(read, failures.causes, ids) if ids else {}
 
 
 async def arguments_of(context: RequestContext, shown: Sequence[Run[Any]]) -> dict[str, str]:
@@ -152,13 +139,6 @@ async def arguments_of(context: RequestContext, shown: Sequence[Run[Any]]) -> di
         return found
 
     return await run_in_threadpool(read, await context.permitted("diagnostics", shown))
-
-
-async def _by_id(context: RequestContext, run_id: str) -> Response:
-    found = await run_in_threadpool(run_reads.get_many, context.app, [run_id])
-    if not await context.readable(list(found.values())):
-        raise WrongFields({"id": "No run has this id. Type the whole id, or leave this blank."})
-    return redirect(context.request, f"/runs/{run_id}")
 
 
 def link_to(**filters: str) -> str:

@@ -10,14 +10,13 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Any, NamedTuple, TypeVar
+from typing import Any
 
 from fastapi import APIRouter, Response
 from starlette.concurrency import run_in_threadpool
 
 from tenure._api import run_reads
 from tenure._api.run import Run, result_json
-from tenure._api.run_reads import why_waiting
 from tenure._features.children import trees
 from tenure._features.keys import lines
 from tenure._features.messages import inbox
@@ -28,7 +27,6 @@ from tenure._model import replay
 from tenure._model.reports import Diagnostic, Event, Message, RunRecord
 from tenure._model.states import HELD, Health, Status
 from tenure._model.values import codec
-from tenure._runs.runtime import runtime_of
 from tenure._util.text import digest
 from tenure._util.units import instant
 from tenure._web.api import downloads
@@ -65,7 +63,6 @@ RELATIVES = 10
 _TROUBLE = (Status.NEEDS_REVIEW, Status.FAILED, Status.TIMED_OUT)
 _RECOVERIES = {"resume": "resumed", "fail": "marked as failed", "cancel": "marked as cancelled"}
 
-F = TypeVar("F", bound=Callable[..., Any])
 
 router = APIRouter()
 
@@ -80,7 +77,7 @@ class View:
     now: datetime
 
     def read(self, query: Callable[..., Any], *args: Any) -> Any:
-        return runtime_of(self.run).database.read(query, *args)
+        return self.context.runtime.database.read(query, *args)
 
     @functools.cached_property
     def events(self) -> list[Event]:
@@ -90,9 +87,9 @@ class View:
 @router.get("/runs/{id}")
 async def run_page(context: Authenticated, id: str) -> Response:
     run = await context.run(id)
-    needed = dict.fromkeys([*PERMISSIONS, *(each.needs for each in SECTIONS)])
+    needed = dict.fromkeys([*PERMISSIONS, *SECTIONS.values()])
     view = View(context, run, await context.allowed(run, *needed), await context.now())
-    sections = await gather_all(view)
+    sections = await _sections(view)
     shown = sections["records"]["shown"] if sections["records"] else []
     standing = await run_in_threadpool(_standing, view, shown)
     standing["signals"] = await context.sendable(run, standing["signals"][:FORMS])
@@ -120,10 +117,7 @@ async def _relatives(context: RequestContext, run: Run[Any]) -> dict[str, Any]:
     """The runs that this one belongs with. Those that the principal may not read are left out."""
     holder = await run_in_threadpool(run_reads.key_holder, run)
     ids = {"parent": run.parent, "rerun": run.rerun_as, "holder": holder}
-    found = await run_in_threadpool(
-        run_reads.get_many, context.app, [id for id in ids.values() if id]
-    )
-    readable = {each.id: each for each in await context.readable(list(found.values()))}
+    readable = {each.id: each for each in await context.runs_by_id([*filter(None, ids.values())])}
     return {name: readable.get(id or "") for name, id in ids.items()}
 
 
@@ -132,7 +126,7 @@ def _standing(view: View, records_shown: list[RunRecord]) -> dict[str, Any]:
     stuck = run.status == Status.NEEDS_REVIEW or run.health == Health.LOST
     found: dict[str, Any] = {
         "stuck": stuck,
-        "why": why_waiting(run, detailed=private),
+        "why": run_reads.why_waiting(run, detailed=private),
         "signals": trees.waited_signals(run),
         "takes_messages": not run.finished_at and view.read(inbox.is_expected, run.id),
         "sleeping": trees.waits_for_a_time(run)
@@ -164,45 +158,11 @@ def _standing(view: View, records_shown: list[RunRecord]) -> dict[str, Any]:
     return found
 
 
-# The sections, from the top down. A section is a function here, and a template of the same name in
+# A section is a function here, a line in `SECTIONS`, and a template of the same name in
 # `templates/run/`. The template gets the function's result under that name, and is left out if the
 # result is empty.
 
 
-class Section(NamedTuple):
-    name: str
-    gather: Callable[[View], Any]
-    needs: Action
-
-
-SECTIONS: list[Section] = []
-
-
-def section(needs: Action = "read") -> Callable[[F], F]:
-    """Adds a section for those who may do `needs`. A plain function is called in a thread."""
-
-    def add(gather: F) -> F:
-        SECTIONS.append(Section(gather.__name__, gather, needs))
-        return gather
-
-    return add
-
-
-async def gather_all(view: View) -> dict[str, Any]:
-    """By name. A section that the person may not see, or whose data has expired, is `None`."""
-    found = dict.fromkeys(each.name for each in SECTIONS)
-    for name, gather, needs in SECTIONS:
-        if needs not in view.may:
-            continue
-        try:
-            is_async = inspect.iscoroutinefunction(gather)
-            found[name] = await (gather(view) if is_async else run_in_threadpool(gather, view))
-        except NoResult:
-            continue  # The section `result` says so.
-    return found
-
-
-@section()
 async def children(view: View) -> dict[str, Any] | None:
     context, run = view.context, view.run
     if not (counts := await run_in_threadpool(trees.child_counts, run)):
@@ -220,7 +180,6 @@ async def children(view: View) -> dict[str, Any] | None:
     }
 
 
-@section()
 async def line(view: View) -> dict[str, Any] | None:
     """For the holder of a key: the runs that wait for it."""
     context, run = view.context, view.run
@@ -228,12 +187,9 @@ async def line(view: View) -> dict[str, Any] | None:
         return None
     asked = run.id, digest(run.key), RELATIVES, overview.COUNT_CAP
     ids, length = await run_in_threadpool(view.read, lines.behind, *asked)
-    found = await run_in_threadpool(run_reads.get_many, context.app, ids)
-    shown = await context.readable([found[id] for id in ids if id in found])
-    return {"length": length, "runs": shown} if length else None
+    return {"length": length, "runs": await context.runs_by_id(ids)} if length else None
 
 
-@section()
 def messages(view: View) -> dict[str, Any] | None:
     """The unread ones. What they say is as private as the arguments."""
     if not (count := run_reads.unread_count(view.run)):
@@ -244,7 +200,6 @@ def messages(view: View) -> dict[str, Any] | None:
     return {"count": count, "shown": shown}
 
 
-@section()
 def result(view: View) -> dict[str, Any] | None:
     run, shown = view.run, None
     try:
@@ -257,7 +212,6 @@ def result(view: View) -> dict[str, Any] | None:
     return {"expired": False, "files": files, "text": shown} if files or shown else None
 
 
-@section()
 def output(view: View) -> dict[str, Any] | None:
     """The newest items, step by step. Text is shown as it is, and any other value as JSON."""
 
@@ -274,7 +228,6 @@ def output(view: View) -> dict[str, Any] | None:
     return {"parts": parts, "earlier": earlier or len(items) > OUTPUT_ITEMS} if parts else None
 
 
-@section(needs="diagnostics")
 def undos(view: View) -> dict[str, Any] | None:
     """In the order in which they are called. A run that has completed will never call them."""
     if view.run.status == Status.COMPLETED:
@@ -286,7 +239,6 @@ def undos(view: View) -> dict[str, Any] | None:
     )
 
 
-@section(needs="diagnostics")
 def records(view: View) -> dict[str, Any] | None:
     """The latest, unless the address says `records_after` or `records_before` which one."""
     query = view.context.request.query_params
@@ -315,7 +267,6 @@ class Bar:
     """With `left`, in hundredths of the axis."""
 
 
-@section()
 def timeline(view: View) -> list[Bar]:
     """The attempts and their stages, placed on one axis of time."""
     run, events = view.run, view.events[-LATEST:]
@@ -342,7 +293,6 @@ def timeline(view: View) -> list[Bar]:
     return bars
 
 
-@section()
 def history(view: View) -> dict[str, Any]:
     """A recovery is named by its action. A signal has its value, for those who may see that."""
     actions = {(each.at, each.attempt): each.action for each in run_reads.recoveries(view.run)}
@@ -365,6 +315,32 @@ def history(view: View) -> dict[str, Any]:
     return {"events": [*map(worded, events)], "earlier": len(view.events) - len(events)}
 
 
-@section(needs="diagnostics")
 def diagnostics(view: View) -> list[Diagnostic]:
     return view.run.diagnostics()[-10:]
+
+
+SECTIONS: dict[Callable[[View], Any], Action] = {
+    children: "read",
+    line: "read",
+    messages: "read",
+    result: "read",
+    output: "read",
+    undos: "diagnostics",
+    records: "diagnostics",
+    timeline: "read",
+    history: "read",
+    diagnostics: "diagnostics",
+}
+"""From the top down, each with the permission that it needs."""
+
+
+async def _sections(view: View) -> dict[str, Any]:
+    """By name. A section that the person may not see, or whose data has expired, is `None`."""
+    found = dict.fromkeys(section.__name__ for section in SECTIONS)
+    for section, needs in SECTIONS.items():
+        if needs in view.may:
+            with contextlib.suppress(NoResult):  # The section `result` says that data has expired.
+                is_async = inspect.iscoroutinefunction(section)
+                gathering = section(view) if is_async else run_in_threadpool(section, view)
+                found[section.__name__] = await gathering
+    return found

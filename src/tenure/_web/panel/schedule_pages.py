@@ -14,26 +14,23 @@ from tenure._api.app import App
 from tenure._api.job import Job
 from tenure._api.run import Run
 from tenure._api.schedule import Schedule, row_of, schedule_of
-from tenure._db.connection import StoreConnection
+from tenure._features.monitoring import overview
 from tenure._features.schedules import editing
-from tenure._features.schedules.editing import checked_cron
 from tenure._features.schedules.table import KEEPS_FAILING
 from tenure._runs.runtime import runtime_of
 from tenure._util.text import KEY_LIMIT, NAME_LIMIT, checked, cleaned
-from tenure._util.units import instant
 from tenure._web import schedules
 from tenure._web.panel.pages import (
+    CatchRefusal,
     Fields,
     FormValues,
     Refusal,
     WrongFields,
     keep_typed,
-    or_again,
     page,
     redirect,
     refusal_in,
 )
-from tenure._web.panel.start_page import startable
 from tenure._web.panel.typed_arguments import SavedArguments
 from tenure._web.request_context import Authenticated, RequestContext
 from tenure.errors import InvalidArguments, InvalidTransition, NotFound
@@ -71,19 +68,16 @@ async def edit_page(context: Authenticated, id: str = "", job: str = "") -> Resp
     await context.require("schedule")
     if not id and not job:
         return await page(context, "schedule", job=None, jobs=context.offered())
-    return await _form(context, *await _subject(context, id, job))
+    return await _form(context, *await _job_and_schedule(context, id, job))
 
 
 @router.post("/schedules/edit")
 async def save(context: Authenticated, fields: Fields, id: str = "", job: str = "") -> Response:
     await context.require("schedule")
-    chosen, old = await _subject(context, id, job)
-
+    chosen, old = await _job_and_schedule(context, id, job)
     revision = fields.get("revision", "") if old else editing.ABSENT
     theirs = None
-
-    async def act() -> Response:
-        nonlocal theirs
+    with CatchRefusal(context.request, fields):
         if "preview" in fields:
             keep_typed(context.request, fields)
             ticks = await run_in_threadpool(_ticks, context.app, fields)
@@ -97,19 +91,13 @@ async def save(context: Authenticated, fields: Fields, id: str = "", job: str = 
                 raise WrongFields({"name": advice}) from None
             if conflict.current is None:
                 raise NotFound(f"The schedule {id!r} was deleted while you edited it.") from None
-            theirs = schedule_of(runtime_of(context.app), conflict.current)
+            theirs = schedule_of(context.runtime, conflict.current)
             raise InvalidTransition(
                 f"{conflict.current.changed_by or 'Someone'} changed this schedule while you "
                 "edited it, so nothing was saved. Saving again replaces their version with yours."
             ) from None
         return redirect(context.request, f"/schedules?{urlencode({'job': chosen.name})}")
-
-    return await or_again(
-        context.request,
-        fields,
-        act(),
-        lambda: _form(context, chosen, theirs or old, [], conflict=theirs is not None),
-    )
+    return await _form(context, chosen, theirs or old, [], conflict=theirs is not None)
 
 
 @router.post("/schedules/{action}")
@@ -122,8 +110,7 @@ async def act_on_one(
     after: str = "",
 ) -> Response:
     """`job` and `after` say which page of the list the button was on."""
-
-    async def act() -> Response:
+    with CatchRefusal(context.request, fields):
         if action == "start":
             if run := await schedules.start(context, id, fields.get("request_id")):
                 return redirect(context.request, f"/runs/{run.id}")
@@ -134,19 +121,16 @@ async def act_on_one(
             await schedules.set_paused(context, id, action == "pause")
         query = urlencode([pair for pair in (("job", job), ("after", after)) if pair[1]])
         return redirect(context.request, f"/schedules?{query}".removesuffix("?"))
-
-    return await or_again(
-        context.request, fields, act(), lambda: schedules_page(context, job, after)
-    )
+    return await schedules_page(context, job, after)
 
 
-async def _subject(
+async def _job_and_schedule(
     context: RequestContext, id: str, job: str
 ) -> tuple[Job[..., Any], Schedule | None]:
     old = await schedules.get(context, id) if id else None
     if old is not None and row_of(old).in_code:
         raise InvalidArguments(f"The schedule {id!r} is declared in code. Change the job's `cron`.")
-    return startable(context, old.job if old else job), old
+    return context.offered_job(old.job if old else job), old
 
 
 async def _form(
@@ -202,17 +186,17 @@ def _ticks(app: App, fields: FormValues) -> list[datetime]:
     cron, timezone = _timing(fields)
     errors = {}
     try:
-        checked_cron("* * * * *", checked(timezone, "timezone"))
+        editing.checked_cron("* * * * *", checked(timezone, "timezone"))
     except InvalidArguments:
         errors["timezone"], timezone = "Type a time zone, such as UTC or Europe/Madrid.", "UTC"
     try:
-        expression = checked_cron(checked(cron, "cron", KEY_LIMIT), timezone)
+        expression = editing.checked_cron(checked(cron, "cron", KEY_LIMIT), timezone)
     except InvalidArguments as error:
         advice = "Type minute, hour, day, month and weekday, such as 0 3 * * *."
         errors["cron"] = f"{cleaned(str(error), 300)} {advice}" if cron else advice
     if errors:
         raise WrongFields(errors)
-    moments = [instant(runtime_of(app).database.read(StoreConnection.now))]
+    moments = [overview.now(runtime_of(app))]
     for _ in range(PREVIEWED):
         moments.append(expression.after(moments[-1]))
     return [tick.astimezone(ZoneInfo(timezone)) for tick in moments[1:]]

@@ -5,6 +5,7 @@ from urllib.parse import quote, urlencode
 
 from fastapi import APIRouter, Request, Response
 
+from tenure._web.auth import tokens
 from tenure._web.auth.authorizer import TOKEN_COOKIE
 from tenure._web.panel.pages import Fields, local_path, redirect, render, set_cookie
 
@@ -35,7 +36,7 @@ def sign_in(request: Request, fields: Fields) -> Response:
     if not authorizer.uses_tokens:
         return redirect(request, "/")
     wanted = fields.get("next", "/")
-    if authorizer.holder_of(token) is None:
+    if tokens.holder_of(authorizer.app, token) is None:
         return render(request, "sign_in", code=401, next=wanted, refused=True)
     ours = re.fullmatch(r"/[a-z][\w/-]*(\?[!-~]*)?", wanted, re.ASCII)
     response = redirect(request, wanted if ours else "/")

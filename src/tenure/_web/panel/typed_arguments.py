@@ -60,6 +60,10 @@ class _Wrong(ValueError):
     """Text is refused, and this says what to type instead."""
 
 
+def _advice_for(error: Exception, control: Control) -> str:
+    return str(error) if isinstance(error, _Wrong) else control.advice
+
+
 def read(
     job: Job[..., Any], values: FormValues, controls: Sequence[Control] | None = None
 ) -> dict[str, Any]:
@@ -99,7 +103,7 @@ class _Reader:
             self._without_zone |= naive
             return self.validated(control, adapter)
         for at, path, each in found:
-            self.errors.setdefault(at.name, _advice(at, path, each))
+            self.errors.setdefault(at.name, _worded(at, path, each))
         return BLANK
 
     def _missing(self, control: Control) -> Any:
@@ -117,7 +121,7 @@ class _Reader:
         try:
             typed = self._typed(control)
         except ValueError as error:
-            self.errors[control.name] = str(error) if isinstance(error, _Wrong) else control.advice
+            self.errors[control.name] = _advice_for(error, control)
             return BLANK
         given = [] if typed is BLANK else [typed]
         if control.nullable and f"none.{control.name}" in self._values:
@@ -153,8 +157,7 @@ class _Reader:
             try:
                 values.append(self._scalar(item, text))
             except ValueError as error:
-                advice = str(error) if isinstance(error, _Wrong) else item.advice
-                raise _Wrong(_at((index,), advice)) from None
+                raise _Wrong(_at((index,), _advice_for(error, item))) from None
         return values
 
     def _completed(self, group: Control, typed: dict[str, Any]) -> dict[str, Any]:
@@ -200,7 +203,7 @@ def _from_json(control: Control, text: str) -> Any:
     except (ValueError, RecursionError) as error:
         if takes_text(control):
             return _fitted(text, control.schema, control)
-        raise (error if isinstance(error, _Wrong) else _Wrong(control.advice)) from None
+        raise _Wrong(_advice_for(error, control)) from None
 
 
 def _fitted(value: Any, schema: Schema | bool, control: Control, path: Path = ()) -> Any:
@@ -279,7 +282,8 @@ def _at(path: Path, advice: str) -> str:
     return f"{place[0].upper()}{place[1:]}: {advice}" if path else advice
 
 
-def _advice(control: Control, path: Path, error: Any) -> str:
+def _worded(control: Control, path: Path, error: Any) -> str:
+    """Turns one of pydantic's errors into advice for the person."""
     kind = error["type"]
     if kind in ("value_error", "assertion_error"):
         # The application's own validator knows better than its schema.
@@ -306,7 +310,7 @@ class SavedArguments:
         self._job = job
         self._plain: dict[str, Any] = json.loads(codec.plain_json(stored or "{}"))
         try:
-            self._values = declaration_of(job).arguments.load(stored or "{}") if stored else {}
+            self._values = declaration_of(job).arguments.load(stored) if stored else {}
         except InvalidArguments:
             self._values = {}  # They no longer fit the job, which may be the reason for the edit.
         self.controls = [self._able_to_show(control) for control in controls_of(job)]
