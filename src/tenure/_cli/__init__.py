@@ -57,7 +57,7 @@ def _build() -> typer.Typer:
 
 
 def _leave_out_options(cli: typer.Typer, words: Sequence[str]) -> None:
-    """Building every command's options is slow, and one that is not named can only be listed."""
+    """Drops the options of the commands that `words` do not name, since building them is slow."""
     for command in cli.registered_commands:
         if command.callback and (name := command.name or command.callback.__name__) not in words:
             command.name, command.help = name, command.callback.__doc__

@@ -251,7 +251,7 @@ def _json_or_text(value: str) -> Any:
     try:
         return loads(value)
     except (ValueError, RecursionError):
-        # What is sent cannot be taken back, and as text each of these would count as a yes.
+        # Sent as text, these would count as a yes, and what is sent cannot be taken back.
         if value.lower() in ("false", "null", "none") or value.lstrip()[:1] in ("{", "[", '"'):
             raise InvalidArguments(
                 """VALUE looks like JSON and is not. Write false, null or '{"ok": true}'."""

@@ -62,7 +62,7 @@ class Target:
     """What `-A` gave."""
     app: App | None = None
     own_process: bool = False
-    """The command is this process's program, and not a call from a framework's."""
+    """Whether this process is the `tenure` program itself, and not, say, `manage.py`."""
 
 
 def get_app(ctx: typer.Context) -> App:
@@ -87,7 +87,7 @@ def require_target(ctx: typer.Context) -> str:
 
 
 def get_job(ctx: typer.Context, name: str) -> Job[..., Any]:
-    """Without `-A`, it is a job that a worker has published."""
+    """The app's job of that name or, without `-A`, one that a worker has published."""
     app = get_app(ctx)
     if (job := loading.find(app, name)) is None:
         known = ", ".join(sorted(each.name for each in loading.all_jobs(app))) or "none"
@@ -123,7 +123,7 @@ def _load(name: str) -> App:
     except errors.TenureError:
         raise
     except Exception as error:
-        # The fault is in the user's code, so they need its place, but not how we got there.
+        # The fault is in the user's code, so show the trace without Tenure's own frames.
         trace = traceback.TracebackException.from_exception(error)
         while trace.stack and _is_loader(trace.stack[0].filename):
             del trace.stack[0]
@@ -194,7 +194,7 @@ def print_json(value: Any) -> None:
 def print_result(
     stored: str, *, indent: int | None = None, write: Callable[[str], None] = say
 ) -> None:
-    """For a person to read, so with accents as they are, and yet still JSON."""
+    """Prints JSON for a person: accents stay, and only unsafe characters are escaped."""
     for line in json.dumps(json.loads(stored), indent=indent, ensure_ascii=False).split("\n"):
         write(_UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", line))
 

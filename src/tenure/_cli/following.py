@@ -44,7 +44,7 @@ _LINE_EVERY = 5.0
 def follow(
     run: Run[Any], pause: Callable[[float], object] = time.sleep, *, own_worker: bool = False
 ) -> Run[Any]:
-    """Shows the run's progress on stderr until it rests, and returns the last snapshot.
+    """Shows the run's progress on stderr until it ends or needs review, and returns it.
 
     `pause` waits between reads. If it returns true, the next read is the last.
     """

@@ -13,8 +13,16 @@ from typing import Annotated
 
 import typer
 
-from tenure._cli import common
-from tenure._cli.common import UNAVAILABLE, Json, get_app, print_json, print_table, say, warn
+from tenure._cli.common import (
+    UNAVAILABLE,
+    Json,
+    get_app,
+    handling,
+    print_json,
+    print_table,
+    say,
+    warn,
+)
 from tenure._features.locks.lock import Lock, descriptors_of, listing
 from tenure._features.monitoring.wording import span
 from tenure._runs.runtime import runtime_of
@@ -105,14 +113,14 @@ def _run(held: Lock, command: list[str]) -> int:
 
 
 def _passing_on(signals_out: int) -> contextlib.AbstractContextManager[None]:
-    """The command decides what a signal means, and the lock is kept until it has."""
+    """Passes signals on to the command. They do not end this process, which holds the lock."""
 
     def pass_on(number: int) -> None:
         if number not in _FROM_KEYBOARD or not _in_foreground():
             _send_signal(signals_out, number)
 
     wanted = [number for number in _PASSED_ON if signal.getsignal(number) != signal.SIG_IGN]
-    return common.handling(wanted, pass_on)
+    return handling(wanted, pass_on)
 
 
 def _send_signal(signals_out: int, number: int) -> None:

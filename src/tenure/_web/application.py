@@ -81,6 +81,8 @@ def build(authorizer: Authorizer) -> FastAPI:
 
 
 class SafeHeaders:
+    """Middleware that adds `HEADERS` to every response that has not set its own."""
+
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
 
@@ -104,12 +106,13 @@ async def _answer_error(request: Request, error: Exception) -> Response:
     else:
         await pages.keep_sent_form(request, problem)
         response = await _page_for(request, problem)
-    # The answer to an unexpected error leaves from outside the middleware.
+    # Starlette answers an unexpected error outside the middleware, so `SafeHeaders` misses it.
     response.headers.update(HEADERS)
     return response
 
 
 async def _page_for(request: Request, problem: Problem) -> Response:
+    # A redirect to the sign-in page would lose what the person has typed.
     typed = pages.refusal_in(request).undrawn
     if problem.status == 401 and request.app.state.authorizer.uses_tokens and not typed:
         return signin.ask(request)

@@ -21,6 +21,7 @@ from tenure._web.request_context import RequestContext
 
 MOST_DONE = 1_000
 MOST_READ = 10_000
+"""One request acts on at most `MOST_DONE` runs, and stops once it has passed over this many."""
 NEW_RUNS = 20
 _EXAMPLES = 3
 _PAGE = MOST_DONE + 1
@@ -37,7 +38,7 @@ class BulkAnswer:
     """Runs that the principal may not read are not counted."""
     more: bool
     before: str
-    """With `more`, the filter that goes on from here. Otherwise the one that this call used."""
+    """With `more`, the `before` for the next call. Otherwise the one that this call used."""
 
 
 @dataclass
@@ -46,7 +47,7 @@ class Report:
 
     done: int = 0
     skipped: Counter[str] = field(default_factory=Counter)
-    """By the key of a reason."""
+    """How many runs were skipped, by the reason's key in `REASONS`."""
     examples: list[tuple[str, str]] = field(default_factory=list)
     """The reason and the id of the first few runs that were skipped for each reason."""
     new_runs: list[str] = field(default_factory=list)
@@ -59,7 +60,7 @@ class Report:
                 self.examples.append((reason, run_id))
 
     def reasons(self) -> list[tuple[str, int, list[str]]]:
-        """Each in words, with its count and its examples."""
+        """Each reason for skipping runs: its words, its count and the ids of its examples."""
         return [
             (REASONS[reason], count, [id for why, id in self.examples if why == reason])
             for reason, count in self.skipped.most_common()
@@ -72,23 +73,23 @@ class Acting:
     def __init__(
         self, context: RequestContext, name: BulkAction, bulk: Bulk, options: Mapping[str, Any]
     ) -> None:
-        """`options` are those of the selection's method of that name, but for `by`."""
+        """`options` are the arguments of the `Selection` method called `name`, without `by`."""
         self._context, self._name, self._bulk, self._options = context, name, bulk, options
 
     async def prepare(self) -> None:
-        """Checks the options. It comes before `apply`."""
+        """Checks the options. Call this before `apply`."""
         method = getattr(self._bulk, self._name)
         self._action = await run_in_threadpool(method, by=self._context.name, **self._options)
 
     async def foresee(self, runs: Sequence[Run[Any]], report: Report) -> list[Run[Any]]:
-        """Those that the action would take now. The others go in the report."""
+        """The runs that the action would take now. The report says why it would skip the others."""
         allowed = await self._allowed(runs, report)
         skipped = await self._obstacles(allowed)
         report.skip(skipped)
         return [run for run in allowed if run.id not in skipped]
 
     async def apply(self, runs: Sequence[Run[Any]], report: Report | None) -> int:
-        """Returns how many it did."""
+        """Acts on the runs, and returns how many were done."""
         allowed = await self._allowed(runs, report or Report())
         done = await run_in_threadpool(self._bulk.in_chunks, self._action, allowed)
         if report is not None:
@@ -116,7 +117,7 @@ class Acting:
 async def act(
     context: RequestContext, name: BulkAction, filters: FilterOptions, /, **options: Any
 ) -> BulkAnswer:
-    """Does one request's share of the runs that pass the filters."""
+    """Acts on as many of the runs that pass the filters as one request may."""
     await context.require("bulk")
     bulk, walk = await run_in_threadpool(begin_walk, context, name, filters)
     acting = Acting(context, name, bulk, options)
@@ -138,7 +139,7 @@ async def act(
 def begin_walk(
     context: RequestContext, name: BulkAction, filters: FilterOptions
 ) -> tuple[Bulk, Walk]:
-    """The filter `before` may be what `position_of` gave."""
+    """Begins a walk, or continues one if the filter `before` came from `position_of`."""
     position = _POSITION.fullmatch(str(filters.get("before"))) if name == "rerun" else None
     if position:
         filters = filters | {"before": position["cursor"]}
@@ -162,7 +163,7 @@ async def next_runs(context: RequestContext, walk: Walk, size: int) -> tuple[lis
 
 
 async def _readable(context: RequestContext, walk: Walk, limit: int) -> list[Run[Any]]:
-    """Unlike a list's, this search never gives up, since a short answer means there is no more."""
+    """The next readable runs. It searches to the end, since a short answer finishes the walk."""
     found: list[Run[Any]] = []
     cursor = walk.cursor
     while len(found) < limit:

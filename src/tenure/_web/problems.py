@@ -49,7 +49,7 @@ class Problem(Exception):
 
 
 def invalid_fields(found: Sequence[Any]) -> Problem:
-    """From pydantic's errors. The values are left out: they may be private, or huge."""
+    """A problem from pydantic's errors. It leaves out the values, which may be private or huge."""
     parts = (f"{'.'.join(map(str, e['loc'])) or 'The body'}: {e['msg']}" for e in found[:5])
     return Problem(422, "invalid", cleaned("; ".join(parts), 1000) + ".")
 

@@ -32,7 +32,7 @@ from tenure.errors import AlreadyRunning, Busy, InvalidArguments, InvalidTransit
 BODY_LIMIT = 2_000_000
 """Twice the limit on arguments, which leaves room for a client's spaces and escapes."""
 SEARCH_LIMIT = 2_000
-"""How many runs one list puts to `authorize`, in search of those that may be read."""
+"""How many runs one list asks `authorize` about, while it looks for runs that may be read."""
 _START_TRIES = 20
 _SEARCH_PAGE = 500
 
@@ -145,7 +145,7 @@ class RequestContext:
         return run
 
     async def require_start(self, job: Job[..., Any], call: Call) -> Access:
-        """Returns the question, to which the answer was yes."""
+        """Raises unless the principal may make this start. Returns the question that was asked."""
         arguments = declaration_of(job).arguments
         default = self.principal.operator or job.name in self.authorizer.exposed
         try:
@@ -170,7 +170,7 @@ class RequestContext:
             raise _forbidden(question.action)
 
     async def start_permitted(self, job: Job[..., Any], call: Call) -> Run[Any]:
-        """For a start that `require_start` has let through. A busy key may still forbid it."""
+        """Makes a start that `require_start` has allowed. A busy key may still forbid it."""
         if starter_of(job).options.get("if_running", declaration_of(job).if_running) == "refuse":
             return await self._creating(lambda: starter_of(job).start([call])[0])
         return await self._on_a_shared_key(job, lambda starter: starter.start([call])[0])
@@ -178,10 +178,10 @@ class RequestContext:
     async def _on_a_shared_key(
         self, job: Job[..., Any], start: Callable[[Starter], Run[Any]], value: Any = None
     ) -> Run[Any]:
-        """The store asks, under its locks, about each run that it would read, cancel or send to.
+        """Makes a start that may read, cancel or send to another run, which has the same key.
 
-        A host's rule cannot be called there. So the start is turned away, the rule is asked, and
-        the start is tried again with what the rule has granted.
+        The store calls `may` for that run while it holds locks, and a host's rule cannot be called
+        there. So `may` refuses at first, the rule is asked, and the start is tried again.
         """
         granted: set[tuple[str, str]] = set()
         asked: list[Any] = []
@@ -234,7 +234,7 @@ class RequestContext:
         )
 
     async def run_to_signal(self, run_id: str) -> Run[Any]:
-        """Before the request's body is read. A host's rule is asked later, with the value."""
+        """The check before the body is read. `signal` asks a host's rule later, with the value."""
         return await self.run(run_id, "read" if self.authorizer.has_rule else "signal")
 
     async def signal(self, run_id: str, name: str, value: Any) -> Run[Any]:
@@ -243,9 +243,9 @@ class RequestContext:
         return await run_in_threadpool(run.signal, name, value, by=self.name)
 
     async def send(self, run: Run[Any], value: Any, request_id: str | None) -> Run[Any]:
-        """To a run that the principal may read."""
+        """Sends a message. The caller has checked that the principal may read the run."""
         await self._require_yes(about_run(self.principal, "send", run, value=value))
-        # Two people may well choose the same id.
+        # The id includes the sender's name, since two people may choose the same one.
         request_id = request_id and digest(self.name, request_id)
         return await run_in_threadpool(run.send, value, by=self.name, request_id=request_id)
 
@@ -278,7 +278,7 @@ class RequestContext:
             raise await self._conflict(error) from None
 
     async def _conflict(self, error: AlreadyRunning) -> Problem:
-        # The error's own text names the other run and its key.
+        # The error's own text names the other run and its key, which not everyone may read.
         if error.run is not None and await self.readable([error.run]):
             return Problem(409, "already_running", str(error), run=as_json(error.run))
         detail = "This work is already under way. Try again when it has ended."
@@ -295,7 +295,7 @@ async def authenticate_request(request: Request) -> RequestContext:
     if principal is None:
         detail = "A valid token is needed." if authorizer.uses_tokens else "Sign in first."
         raise Problem(401, "unauthenticated", detail, headers={"WWW-Authenticate": "Bearer"})
-    # Before the count, so that another site cannot use up a person's allowance with forms.
+    # Refused before it is counted, so that another site cannot use up a person's rate limit.
     refuse_cross_site(request)
     authorizer.count_request(principal)
     request.state.tenure_context = context = RequestContext(request, authorizer, principal)

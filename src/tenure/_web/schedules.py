@@ -28,7 +28,7 @@ from tenure.errors import NotFound
 async def page(
     context: RequestContext, *, limit: int, **filters: Any
 ) -> tuple[list[ScheduleDetails], str | None]:
-    """Those that the principal may manage, and the `after` of the next page if there is one."""
+    """The schedules that the principal may manage, and the `after` of the next page, if any."""
     await context.require("schedule")
     found = await run_in_threadpool(context.app.schedules, limit=limit + 1, **filters)
     after = found[limit - 1].id if len(found) > limit else None
@@ -53,7 +53,7 @@ async def save(
     owner: str | None = None,
     if_revision: str | None = None,
 ) -> Schedule:
-    """A schedule that stays with its job keeps its options, which a request cannot give."""
+    """A request cannot give start options, so a schedule keeps its own unless its job changes."""
     await context.require("schedule")
     job = context.job(job_name)
     await _require(context, job.name)
@@ -91,11 +91,11 @@ async def delete(context: RequestContext, id: str) -> None:
 
 
 async def start(context: RequestContext, id: str, request_id: str | None = None) -> Run[Any] | None:
-    """The run, or `None` if the principal may not read it."""
+    """Starts the schedule's run now. Returns `None` if the principal may not read that run."""
     schedule, runtime = await get(context, id), context.runtime
     job, call = await run_in_threadpool(_job_and_call, schedule)
     await context.require_start(job, call)
-    # The run has the schedule's owner, whose own requests this one must not be taken for.
+    # The run belongs to the schedule's owner, so this id must differ from all of the owner's own.
     request_id = request_id and digest("schedule", id, context.name, request_id)
     run = await context.start_permitted(job.using(request_id=request_id), call)
     await run_in_threadpool(editing.note_start, runtime, row_of(schedule), run.id, context.name)
@@ -103,7 +103,7 @@ async def start(context: RequestContext, id: str, request_id: str | None = None)
 
 
 async def shown(context: RequestContext, found: Sequence[Schedule]) -> list[ScheduleDetails]:
-    """Without the ids of runs that the principal may not read."""
+    """The schedules' details, without the ids of runs that the principal may not read."""
     all_details = [details(schedule) for schedule in found]
     if context.principal.operator and not context.authorizer.has_rule:
         return all_details

@@ -26,11 +26,11 @@ log = logging.getLogger("tenure")
 TIMEOUT = 15
 SHORTEST_SECRET = 24
 LONGEST_PAUSE = 30
-"""How much of a `Retry-After` fits in a hook's budget. The hook's own backoff comes on top."""
+"""The most seconds to wait for a `Retry-After`, to fit a hook's budget. Its backoff follows."""
 
 
 class NotDelivered(TenureError):
-    """Its text never has the URL, which may hold a secret."""
+    """A delivery failed. The message leaves out the URL, which may hold a secret."""
 
 
 def webhook(url: str, secret: str) -> Callable[[Run[Any]], None]:

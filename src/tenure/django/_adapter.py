@@ -25,7 +25,7 @@ class DjangoAdapter:
     db: StoreConnection
 
     def __init__(self, lock_name: str, database: ProjectDatabase, callbacks: list[Any]) -> None:
-        """`callbacks` is given what `on_commit` registered, once the commit has succeeded."""
+        """After a successful commit, what `on_commit` registered is appended to `callbacks`."""
         self._lock_name = lock_name
         self._database = database
         self._callbacks = callbacks
@@ -60,7 +60,8 @@ class DjangoAdapter:
 
     def _enter(self) -> None:
         connection, block = self._connection, transaction.atomic(self._database.alias)
-        # On SQLite, the attempt's lock comes before the write lock, so that it can be evicted.
+        # On SQLite, BEGIN must not take the write lock yet. The attempt's own lock comes first, so
+        # that a worker that recovers the run can evict this transaction.
         if mode := getattr(connection, "transaction_mode", None):
             connection.transaction_mode = None
         try:
@@ -111,7 +112,7 @@ class DjangoAdapter:
         connection, block, self._block = self._connection, self._block, None
         callbacks: list[Any] = []
         if not self._savepoint_only:
-            # Django would call them before the attempt knows that its checkpoint is safe.
+            # Django would call these before the attempt knows that its checkpoint is safe.
             callbacks, connection.run_on_commit = connection.run_on_commit, []
         block.__exit__(None, None, None)
         self._callbacks += callbacks

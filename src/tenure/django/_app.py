@@ -104,7 +104,7 @@ class ProjectRuntime(Runtime):
         return self._opened
 
     def on_thread(self, function: Callable[..., T], /, *args: Any) -> Awaitable[T]:
-        """On the thread of Django's async ORM, where a transaction may be open."""
+        """Calls `function` on the thread of Django's async ORM, where a transaction may be open."""
         waiting: Awaitable[T] = sync_to_async(function)(*args)
         return waiting
 
@@ -127,7 +127,7 @@ class ProjectRuntime(Runtime):
             callback()
 
     def empty_after_a_test(self, alias: str) -> None:
-        """Between two tests of a `TransactionTestCase`, Django empties only its models' tables."""
+        """Empties Tenure's tables in a `TransactionTestCase`. Django empties only its models'."""
         from django.core import mail
 
         if hasattr(mail, "outbox") and self.on_test_database and alias == self.alias:

@@ -73,7 +73,7 @@ class _Exchange:
         self._sent: asyncio.Queue[Message | None] = asyncio.Queue(1)
         self._received: asyncio.Queue[Message] = asyncio.Queue()
         self._received.put_nowait({"type": "http.request", "body": body})
-        # In a context of its own, or asgiref would take the app's threads for the request's.
+        # An empty context, or asgiref would treat the app's threads as the Django request's.
         self._call = contextvars.Context().run(
             asyncio.run_coroutine_threadsafe, self._run(web, scope), self._loop
         )

@@ -50,14 +50,17 @@ def _on_a_thread_of_its_own() -> Iterator[None]:
 
 
 def _before() -> list[Any]:
-    """Returns the connections that are in a transaction already, as they are in a `TestCase`."""
+    """Closes the connections that are broken or too old.
+
+    It spares those that are in a transaction already, as in a `TestCase`, and returns them.
+    """
     spared = [each for each in connections.all(initialized_only=True) if each.in_atomic_block]
     _after(spared)
     for connection in connections.all():
         if connection.vendor == "sqlite":
             # An unfinished iterator() pins a snapshot, from which SQLite never lets us write.
             connection.features.can_use_chunked_reads = False
-        # A runner may have been idle for hours, and a run has no user who would try again.
+        # Always test the connection: the runner may have been idle for hours.
         elif connection not in spared and connection.connection and not connection.is_usable():
             discard(connection)
         # Django tests a pool's idle connections only with CONN_HEALTH_CHECKS.

@@ -54,12 +54,13 @@ class ProjectDatabase(Database):
         self._in_memory = connection.vendor == "sqlite" and connection.is_in_memory_db()
         url = _url_of(connection)
         if self._in_memory:
-            # The tables are in Django's memory. Locks still need a file to be beside.
+            # The tables are in Django's memory, but lock files still need a folder.
             self._folder = tempfile.TemporaryDirectory(prefix="tenure-")
             url = url.set(database=f"{self._folder.name}/tenure.db")
         super().__init__(url, clock, schema_name, encryption_keys=encryption_keys)
         self.compiler = self._own.dialect
-        self.keyring.shared &= not for_tests  # Or each test that rolls the key back would wait.
+        # A shared keyring's first key waits for other processes, and each test adds it anew.
+        self.keyring.shared &= not for_tests
         for engine in (self.engine, self._own, self.lock_engine):
             if self.dialect.has_server:
                 _connect_like_django(engine, alias)
@@ -99,6 +100,7 @@ class ProjectDatabase(Database):
         yield lambda: connection.savepoint_rollback(savepoint) if savepoint else None
 
     def only_django_sees(self) -> bool:
+        """Whether the rows are hidden from all connections but Django's, as in a `TestCase`."""
         return self._in_memory or in_test_case(connections[self.alias])
 
     def wake_workers(self, db: StoreConnection) -> None:
@@ -111,7 +113,7 @@ class ProjectDatabase(Database):
         try:
             return super()._autocommit(work, writes)
         except NotFound:
-            # It may have been started in the transaction that is still open.
+            # The run may have been started in Django's transaction, which is still open.
             if writes or (db := self.open_transaction()) is None:
                 raise
         return work(db)
@@ -158,13 +160,13 @@ class DjangoConnection(StoreConnection):
         except Exception as error:
             undone = not self.dialect.error_aborts_transaction
             if undone and self._database.fault(error) == "deadlock":
-                # InnoDB has begun anew, and would commit the rest of the block without its start.
+                # InnoDB has rolled back, and would commit the rest of the block by itself.
                 self._wrapper.needs_rollback = self._wrapper.in_atomic_block
             raise
 
     def _cursor(self) -> Any:
         if self._wrapper.vendor == "postgresql":
-            # Django's own writes values into the text, where the lowest bigint cannot be cast.
+            # Django's cursor writes values into the SQL, where the lowest bigint cannot be cast.
             return self._wrapper.Database.Cursor(self._driver)
         return self._driver.cursor()
 

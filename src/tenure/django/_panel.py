@@ -56,8 +56,8 @@ def panel(
 
 
 async def _admitted(request: Any) -> Any:
-    """The request's user, given only once.
+    """Returns the request's user the first time, and `None` after that.
 
-    So an event stream ends when it asks again, and reconnects through Django's login.
+    So an event stream ends at its first recheck, and reconnects through Django's login.
     """
     return request.scope.pop("tenure_principal", None)

@@ -17,7 +17,7 @@ class TenureConfig(AppConfig):  # type: ignore[misc]
 
     def import_models(self) -> None:
         super().import_models()
-        # There are no models, but Django tells only apps that have such a module of migrations.
+        # There are no models, but Django sends its migration signals only to apps with this module.
         self.models_module = sys.modules[__name__]
 
     def ready(self) -> None:
@@ -34,6 +34,6 @@ def _migrate(using: str, **_: Any) -> None:
 
 
 def _flush(using: str, **details: Any) -> None:
-    """Serves a project in which another app's `flush` command takes the place of Tenure's."""
+    """Empties Tenure's tables after a test, if another app's `flush` has replaced Tenure's."""
     if "plan" not in details:
         runtime.empty_after_a_test(using)

@@ -43,7 +43,7 @@ def download(run: Run[Any], name: str) -> StreamingResponse:
 
 
 def _attachment(name: str) -> str:
-    """RFC 6266: a plain name for old clients, and the true one, less separators, for the rest."""
+    """RFC 6266: an ASCII name for old clients, and the full name, without slashes, for others."""
     name = re.sub(r"[\x00-\x1f\x7f/\\]", "_", name)
     plain = re.sub(r"[^A-Za-z0-9._ -]", "_", name)
     return f"attachment; filename=\"{plain}\"; filename*=UTF-8''{quote(name, safe='')}"

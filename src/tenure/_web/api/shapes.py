@@ -144,7 +144,7 @@ B = TypeVar("B", bound=Body)
 
 
 async def parsed(request: Request, shape: type[B]) -> B:
-    """Not left to FastAPI, which would read a body of any size before asking who sent it."""
+    """Reads and checks the body. FastAPI would read any size of body before asking who sent it."""
     try:
         return shape.model_validate_json((await read_body(request)).strip() or b"{}")
     except ValidationError as error:
@@ -152,6 +152,7 @@ async def parsed(request: Request, shape: type[B]) -> B:
 
 
 def takes(shape: type[Body]) -> dict[str, Any]:
+    """Describes a route's body for OpenAPI, since FastAPI does not see what `parsed` reads."""
     schema = shape.model_json_schema()
     schema = _inlined(schema, schema.pop("$defs", {}))
     content = {"application/json": {"schema": schema}}
@@ -159,7 +160,7 @@ def takes(shape: type[Body]) -> dict[str, Any]:
 
 
 def _inlined(part: Any, definitions: dict[str, Any]) -> Any:
-    """A reference would be looked up from the top of the OpenAPI document, and not be found."""
+    """Replaces each `$ref` with its definition, which the OpenAPI document does not have."""
     if isinstance(part, list):
         return [_inlined(each, definitions) for each in part]
     if not isinstance(part, dict):
@@ -170,7 +171,7 @@ def _inlined(part: Any, definitions: dict[str, Any]) -> Any:
 
 
 def gives(media_type: str) -> dict[int | str, dict[str, Any]]:
-    """For a route whose answer is not JSON."""
+    """Describes, for OpenAPI, an answer that is not JSON."""
     return {200: {"content": {media_type: {"schema": {"type": "string"}}}}}
 
 

@@ -50,7 +50,7 @@ HEADERS = {"X-Accel-Buffering": "no"}
 
 @dataclass(eq=False)
 class Watch:
-    """Holds only the latest snapshot, so that a slow reader costs no memory."""
+    """One open stream. It holds only the run's latest snapshot, so no backlog can build up."""
 
     context: RequestContext
     run: Run[Any]
@@ -62,11 +62,11 @@ class Watch:
     """Whether the run is gone, or the reader is no longer let in."""
 
     async def recheck(self) -> bool:
-        """Asks the host's functions again if it is time to, and returns whether it was."""
+        """Every `RECHECK` seconds, asks whether the reader is still let in. True if it asked."""
         if time.monotonic() < self.check_at:
             return False
         context = self.context
-        # During an outage there is nothing new to read either.
+        # An outage need not end the stream, which has nothing new to show meanwhile.
         with contextlib.suppress(Outage, Busy):
             if self.token is not None:  # The poller looks after tokens.
                 principal: Principal | None = context.principal
@@ -80,7 +80,7 @@ class Watch:
 
 
 class Poller:
-    """Runs while anyone watches, so it needs no lifespan events."""
+    """Updates all watches. Its task runs only while there are any, so it needs no lifespan."""
 
     def __init__(self, app: App) -> None:
         self._app = app
@@ -216,7 +216,7 @@ def output_page(run: Run[Any], after: int) -> Response:
 
 
 @dataclass
-class _Step:
+class _SharedRead:
     """One read, for all the followers that have got to the same item of a run."""
 
     task: asyncio.Task[tuple[Reader, str] | None]
@@ -224,14 +224,14 @@ class _Step:
 
 
 class Feed:
-    """Runs while anyone follows, so it needs no lifespan events.
+    """Reads output for all followers. Its task runs only while any wait, so it needs no lifespan.
 
     It keeps everything by event loop, since under WSGI each request has its own.
     """
 
     def __init__(self, app: App) -> None:
         self._runtime = runtime_of(app)
-        self._steps: dict[tuple[asyncio.AbstractEventLoop, str, int], _Step] = {}
+        self._reads: dict[tuple[asyncio.AbstractEventLoop, str, int], _SharedRead] = {}
         self._waiting: dict[asyncio.AbstractEventLoop, dict[Reader, asyncio.Future[News]]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
 
@@ -241,18 +241,19 @@ class Feed:
         Followers share both, so a reader is never changed. `None` means that the output is gone.
         """
         key = asyncio.get_running_loop(), reader.run_id, reader.after
-        step = self._steps.get(key)
-        if step is None or step.task.done():
-            step = self._steps[key] = _Step(asyncio.create_task(self._read(copy.copy(reader))))
-        step.followers += 1
+        shared = self._reads.get(key)
+        if shared is None or shared.task.done():
+            task = asyncio.create_task(self._read(copy.copy(reader)))
+            shared = self._reads[key] = _SharedRead(task)
+        shared.followers += 1
         try:
-            return await asyncio.shield(step.task)
+            return await asyncio.shield(shared.task)
         finally:
-            step.followers -= 1
-            if not step.followers:
-                step.task.cancel()
-                if self._steps.get(key) is step:
-                    del self._steps[key]
+            shared.followers -= 1
+            if not shared.followers:
+                shared.task.cancel()
+                if self._reads.get(key) is shared:
+                    del self._reads[key]
 
     async def _read(self, reader: Reader) -> tuple[Reader, str] | None:
         try:

@@ -102,7 +102,10 @@ def _bearer(request: Request) -> str | None:
 
 
 def refuse_cross_site(request: Request) -> None:
-    """A browser sends its cookies with any site's request, but never a bearer token."""
+    """Refuses a write that another site has made a browser send.
+
+    A request with a bearer token is safe: a browser adds cookies by itself, but never a token.
+    """
     if request.method in ("GET", "HEAD") or _bearer(request):
         return
     headers = request.headers
@@ -116,7 +119,7 @@ def refuse_cross_site(request: Request) -> None:
 
 
 async def _call(function: Callable[[Any], Any], values: Sequence[Any]) -> list[Any]:
-    """A host's function may block or be async. One trip to a thread serves all the values."""
+    """Calls a host's function with each value. If it may block, one thread makes all the calls."""
     if inspect.iscoroutinefunction(function):
         return [await function(value) for value in values]
     outcomes = await run_in_threadpool(lambda: [function(value) for value in values])

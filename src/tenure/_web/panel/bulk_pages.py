@@ -37,10 +37,11 @@ router = APIRouter()
 class Choice:
     action: bulk.BulkAction
     verb: str
-    """With a place for the number of runs."""
+    """The button's label. `{}` stands for the number of runs."""
     statuses: frozenset[Status]
-    """Those that it can apply to."""
+    """The statuses of the runs that the action can apply to."""
     will: str
+    """Completes the sentence "It will"."""
     options: dict[str, Any]
 
 
@@ -144,8 +145,9 @@ async def confirm(
     search: Search | None = None,
     matching: bool = False,
 ) -> Response:
-    """`rest` is the query of the page that counts the next runs, if there are more than these.
+    """The page that says how many of the runs the action will take, and asks to go ahead.
 
+    `rest` is the query of the page that counts the next runs, if there are more than these.
     Without a `search`, the runs are a group of failures.
     """
     report, now = bulk.Report(), await context.now()
@@ -194,7 +196,7 @@ async def foresee(
 
 
 async def _act(context: RequestContext, sent: FormValues, search: Search) -> Response:
-    """One request does a bounded share. If runs are left, the page has a form for the next."""
+    """Acts on at most `MOST_DONE` runs. If more are left, the page has a form that goes on."""
     choice, report, ids = _choice(sent), _report_in(sent), _ids_in(sent, overview.COUNT_CAP)
     share, left = ids[: bulk.MOST_DONE], ids[bulk.MOST_DONE :]
     options = dict(choice.options)
@@ -236,7 +238,7 @@ def _as_fields(report: bulk.Report) -> list[tuple[str, str]]:
 
 
 def _report_in(sent: FormValues) -> bulk.Report:
-    """What the confirmation and the earlier shares have found, which the form carries on."""
+    """The report so far, which the form carries from one request to the next."""
 
     def pairs(name: str, pattern: str) -> list[tuple[str, str]]:
         found = (re.fullmatch(rf"(\w+):({pattern})", text) for text in sent.getlist(name))

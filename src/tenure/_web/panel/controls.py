@@ -42,7 +42,7 @@ BLANK: Any = object()
 _NAMES = "tenure:names"
 """In an enum's schema: the names of its members, by their values as JSON text."""
 _LEVELS = 3
-"""Of nested fields. What lies deeper is typed as JSON, which also ends a recursive model."""
+"""How deep fields nest. What lies deeper is typed as JSON, which also ends a recursive model."""
 _SCALARS: dict[str, str] = {
     "text": "some text",
     "integer": "a whole number",
@@ -75,12 +75,12 @@ class Control:
     label: str
     kind: Kind
     schema: Schema
-    """Without the alternative of `null`."""
+    """The value's schema, without the alternative of `null`."""
     definitions: Schema
     required: bool
     nullable: bool
     default: Any
-    """As JSON has it, or `BLANK`."""
+    """The default as a JSON value, or `BLANK` if there is none to show."""
     parts: tuple[Control, ...] = ()
     """A group's fields, or the one item of a list."""
 
@@ -108,7 +108,7 @@ class Control:
         return {text: names.get(json.dumps(value), text) for text, value in self.options.items()}
 
     def text_of(self, value: Any) -> str:
-        """What one would type or choose for a value, as JSON has it. Raises `ValueError`."""
+        """The text to type or choose for a JSON value. Raises `ValueError` if there is none."""
         if self.kind == "json":
             return json.dumps(value, ensure_ascii=False)
         if self.kind == "choice":
@@ -121,7 +121,7 @@ class Control:
 
     @property
     def empty(self) -> Any:
-        """The value that a blank field cannot send, since blank means the default."""
+        """The empty value, or `BLANK`. It has a tick box, since a blank field means the default."""
         if self.kind == "text" and not self.schema.get("minLength"):
             return ""
         if self.kind in ("lines", "choices") and not self.schema.get("minItems"):
@@ -167,7 +167,7 @@ class Control:
 
 
 def masked_as(label: str, text: str) -> str:
-    """With its label, since that is how a password is told from other text."""
+    """Masks credentials in a field's text. The label is what reveals that it is a password."""
     return masked(f"{label}={text}").removeprefix(f"{label}=")
 
 
@@ -239,7 +239,7 @@ def _control(
     definitions: Schema,
     required: bool,
     default: Any,
-    room: int,
+    levels_left: int,
 ) -> Control:
     whole = resolved(whole, definitions)
     every = alternatives(whole, definitions)
@@ -260,18 +260,20 @@ def _control(
     if schema.get("type") == "boolean" and not _listed(schema):
         two_states = not nullable and (required or isinstance(default, bool))
         return replace(control, kind="switch" if two_states else "choice")
-    if schema.get("type") == "array" and schema.get("items") and room:
+    if schema.get("type") == "array" and schema.get("items") and levels_left:
         item = _control(name, label, schema["items"], definitions, True, BLANK, 0)
         if not item.nullable and (item.kind == "choice" or item.kind in _SCALARS):
             kind: Kind = "choices" if item.kind == "choice" else "lines"
             return replace(control, kind=kind, parts=(item,))
-    if schema.get("properties") and room:
+    if schema.get("properties") and levels_left:
         given = default if isinstance(default, dict) else {}
         parts = []
         for key, part in schema["properties"].items():
             own = given.get(key, part.get("default", BLANK))
             needed = key in schema.get("required", ()) and own is BLANK
-            parts.append(_control(f"{name}.{key}", key, part, definitions, needed, own, room - 1))
+            parts.append(
+                _control(f"{name}.{key}", key, part, definitions, needed, own, levels_left - 1)
+            )
         return replace(control, kind="group", parts=tuple(parts))
     return control
 
@@ -301,17 +303,23 @@ def example(schema: Schema, control: Control) -> str:
     return json.dumps(_example(schema, control.definitions, _LEVELS))[:200]
 
 
-def _example(schema: Schema, definitions: Schema, room: int) -> Any:
+def _example(schema: Schema, definitions: Schema, levels_left: int) -> Any:
     schema = alternatives(schema, definitions)[0]
     if listed := _listed(schema):
         return listed[0]
     if schema.get("type") == "array":
         items = schema.get("prefixItems") or [schema.get("items", {})]
-        return [_example(item, definitions, room - 1) for item in items] if room else []
+        return (
+            [_example(item, definitions, levels_left - 1) for item in items] if levels_left else []
+        )
     if schema.get("type") == "object":
         rest = schema.get("additionalProperties")
         parts = schema.get("properties") or {"name": rest if isinstance(rest, dict) else {}}
-        return {k: _example(part, definitions, room - 1) for k, part in parts.items() if room}
+        return {
+            k: _example(part, definitions, levels_left - 1)
+            for k, part in parts.items()
+            if levels_left
+        }
     samples = {"date": "2027-03-01", "date-time": "2027-03-01T09:30:00Z", "string": "text"}
     other = {"boolean": True, "null": None}.get(schema.get("type", ""), 7)
     return samples.get(schema.get("format", ""), samples.get(schema.get("type", ""), other))

@@ -58,7 +58,7 @@ async def group_page(context: Authenticated, key: Key, hours: Hours = 24) -> Res
     members = await context.readable(members) if group else []
     runs, report = members[:PAGE], bulk.Report()
     may = await context.allowed(None, "bulk")
-    # Without a filter by parent, running again and continuing take the same runs.
+    # One count serves both buttons: running again and continuing take the same runs here.
     counted = members if may and not more else []
     chosen = await bulk_pages.foresee(context, bulk_pages.CHOICES["rerun"], counted, report)
     return await page(
@@ -84,7 +84,7 @@ async def group_page(context: Authenticated, key: Key, hours: Hours = 24) -> Res
 async def confirm_rerun(
     context: Authenticated, key: Key, do: Literal["rerun", "continue"], before: str = ""
 ) -> Response:
-    """The count for a group that is too large for its own page to make."""
+    """Counts the runs to rerun, for a group that is too large to count on its own page."""
     await context.require("bulk")
     query = context.request.query_params
     first = parse_time(query["since"], "since") if query.get("since") else None
@@ -103,8 +103,8 @@ def _next_to_rerun(
 ) -> tuple[list[Run[Any]], str | None]:
     """Up to `size` runs of a group, and the position from which the next ones go on.
 
-    A group that is larger is taken in the two passes of a `Walk`. After a slash, the
-    position says that the first pass has met runs that queue, or that this is the second.
+    A larger group is taken in the two passes of a `Walk`. The position ends in `/down` once the
+    first pass has met runs that queue, and in `/up` during the second pass.
     """
     cursor, _, way = position.partition("/")
     upward = way == "up"
@@ -123,7 +123,7 @@ def _next_to_rerun(
 
 
 def since(now: datetime, hours: int) -> datetime | None:
-    """A period is whole minutes, the present one included, as the overview's sums are."""
+    """When the period began. Like the overview's sums, it is whole minutes, up to this one."""
     first = now.replace(second=0, microsecond=0) - timedelta(hours=hours, minutes=-1)
     return first if hours else None
 
@@ -134,7 +134,7 @@ async def visible_groups(context: RequestContext, first: datetime | None) -> lis
 
 
 async def _visible(context: RequestContext, groups: list[Group]) -> list[Group]:
-    """A group shows the cause of its latest run, and so needs what that run's trace needs."""
+    """A group shows its latest run's cause, so it needs `read` and `diagnostics` on that run."""
     actions: Any = ("read", "diagnostics")
     questions = [about_run(context.principal, a, group.latest) for group in groups for a in actions]
     answers = await context.authorizer.answers(questions)

@@ -11,7 +11,7 @@ from tenure._features.monitoring import failures, wording
 from tenure._features.monitoring.overview import COUNT_CAP
 
 SHOWN = 20_000
-"""Characters of one value on a page. The API has the rest."""
+"""How many characters of one value a page shows. The API has the rest."""
 
 
 def duration(seconds: float) -> str:

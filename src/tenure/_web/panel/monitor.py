@@ -123,11 +123,11 @@ class Outcomes:
     completed: int = 0
     failed: int = 0
     seconds: float = 0.0
-    """Of those that completed."""
+    """The total running time of the runs that completed."""
 
 
 def _charts(app: App, hours: int) -> dict[str, Any]:
-    """A column is `hours` minutes wide."""
+    """The charts of the last `hours`. Each has 60 columns, so a column is `hours` minutes wide."""
     recent = metrics.recent(app, COLUMNS * hours)
     ended: defaultdict[int, Counter[str]] = defaultdict(Counter)
     for minute, label, count in recent.ended:

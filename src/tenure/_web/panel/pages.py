@@ -30,9 +30,6 @@ from tenure._web.problems import Problem, problem_of
 from tenure._web.request_context import RequestContext, prefix, read_body
 from tenure.errors import TenureError
 
-# A form that was refused is shown again on its own page, with what was typed and what is wrong.
-
-
 FormValues = ImmutableMultiDict[str, str]
 
 _WORTH_ANOTHER_TRY = (409, 422, 429, 503)
@@ -51,7 +48,10 @@ class WrongFields(Problem):
 
 @dataclass
 class Refusal:
-    """Without a `problem`, nothing was refused, and a form shows just the `values`."""
+    """A refused form, which its page shows again with what was typed and what is wrong.
+
+    Without a `problem`, nothing was refused, and the form shows just the `values`.
+    """
 
     problem: Problem | None = None
     values: FormValues = field(default_factory=FormValues)
@@ -63,7 +63,7 @@ class Refusal:
         return self.problem.errors if isinstance(self.problem, WrongFields) else {}
 
     def of(self, form: str) -> Refusal:
-        """For one of a page's several forms, each of which sends its name as `form`."""
+        """This refusal if it is of the named form, or else an empty one. A page may have many."""
         return self if self.values.get("form") == form else Refusal()
 
     def draw(self, name: str, otherwise: str = "") -> str:
@@ -107,7 +107,7 @@ class CatchRefusal:
 
 
 def keep_typed(request: Request, values: FormValues) -> None:
-    """Has the page show what was typed, though nothing was refused."""
+    """Makes the page show what was typed, though nothing was refused."""
     request.state.tenure_refusal = Refusal(None, values)
 
 
@@ -165,10 +165,10 @@ def render(request: Request, template: str, /, code: int = 200, **values: Any) -
         "request_context": context,
         "monitors": getattr(request.state, "tenure_monitors", False),
         "form_key": form_key,
-        # With it, a form that is sent twice starts one run.
+        # Forms send this id, so that a form that is sent twice starts only one run.
         "request_id": secrets.token_hex(16),
         "refusal": (refusal := refusal_in(request)),
-        # The answer to a form has no address from which to fetch it again.
+        # A page that answers a form cannot refresh itself: no address gives it again.
         "live": request.method == "GET" and refusal.problem is None,
         "now": datetime.now(UTC),
     }
@@ -182,7 +182,7 @@ def render(request: Request, template: str, /, code: int = 200, **values: Any) -
 
 
 async def keep_sent_form(request: Request, problem: Problem) -> None:
-    """Has the page of an error show what was typed, even if no route got as far as reading it."""
+    """Makes an error's page show what was typed, even if no route got as far as reading it."""
     if request.method != "POST" or local_path(request) == "/sign-in":
         return
     # Starlette raises a RuntimeError for a body that can no longer be read.
@@ -230,7 +230,7 @@ def _form_key(request: Request) -> str | None:
 
 
 async def _fields(request: Request) -> FormValues:
-    """A form must repeat a cookie that only our own pages know, whatever its headers say."""
+    """Reads a form. Against forgery, it must repeat a cookie that only our own pages know."""
     refuse_cross_site(request)
     try:
         fields = FormValues(parse_qsl((await read_body(request)).decode(), max_num_fields=2000))

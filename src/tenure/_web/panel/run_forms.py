@@ -28,7 +28,7 @@ router = APIRouter()
 
 
 def _run_form(act: RunForm) -> RunForm:
-    """Adds the route that has the function's name. It leads to the run that is returned."""
+    """Adds `POST /runs/{id}/NAME` for the function. It redirects to the run that is returned."""
 
     async def route(context: Authenticated, id: str, fields: Fields) -> Response:
         with CatchRefusal(context.request, fields):
@@ -43,7 +43,7 @@ def _run_form(act: RunForm) -> RunForm:
 @_run_form
 async def cancel(context: RequestContext, id: str, fields: FormValues) -> Run[Any]:
     run = await context.cancel(id, fields.get("note"), "force" in fields)
-    # Asking again succeeds, and records nothing. Whoever wrote a note must not think that it did.
+    # A second cancel succeeds but records nothing, so the person must hear that their note is lost.
     events = await run_in_threadpool(run.history) if "note" in fields else []
     if events and not _has_note(events, context.name, fields["note"]):
         first = next((e.by for e in events if e.kind.startswith("cancel") and e.by), "Someone")
@@ -75,7 +75,7 @@ async def recover(context: RequestContext, id: str, fields: FormValues) -> Run[A
 @_run_form
 async def resolve(context: RequestContext, id: str, fields: FormValues) -> Run[Any]:
     run = await context.run(id, "resolve")
-    # By its key, since a browser would rewrite any line break in its name.
+    # The form sends the effect's key, since a browser would rewrite a line break in its name.
     names = {effect.key: effect.name for effect in await run_in_threadpool(run.effects)}
     if fields.get("effect") not in names or fields.get("applied") not in ("yes", "no"):
         raise InvalidArguments("Say which effect this is about, and whether it happened.")
@@ -95,7 +95,7 @@ async def resolve(context: RequestContext, id: str, fields: FormValues) -> Run[A
 
 
 def _disagreement(effect: Effect, applied: bool, events: Sequence[Event]) -> Problem:
-    """Two answers about one effect differ. The page that says so does not offer to resume."""
+    """For an answer that contradicts the recorded one. Its page does not offer to resume."""
     happened = effect.state == "applied"
     note = cleaned(f"{effect.name}: {'applied' if happened else 'not applied'}")
     answers = [event.by for event in events if (event.kind, event.note) == ("resolved", note)]
@@ -139,7 +139,7 @@ async def send(context: RequestContext, id: str, fields: FormValues) -> Run[Any]
 async def wake(context: RequestContext, id: str, fields: FormValues) -> Run[Any]:
     run = await context.run(id, "wake")
     if run.attempt != _attempt(fields):
-        return run  # The wait that was on show is over. A later one must not be cut short.
+        return run  # The wait that the page showed is over. A later one must not be cut short.
     try:
         return await run_in_threadpool(run.wake, by=context.name)
     except InvalidTransition:

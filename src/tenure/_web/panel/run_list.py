@@ -38,7 +38,7 @@ class Search:
 
     @classmethod
     def of(cls, sent: Any) -> Search:
-        # A link that Tenure wrote is exact, since a key may really end in a space.
+        # Typed text is trimmed. Tenure's own links say `exact`, since a key may end in a space.
         trim = "exact" not in sent
         pairs = ((k, v.strip() if trim else v) for k, v in sent.multi_items() if k in _FIELDS)
         return cls(FormValues([pair for pair in pairs if pair[1]]))
@@ -120,7 +120,7 @@ async def list_page(context: RequestContext, search: Search, before: str = "") -
 
 
 async def causes(context: RequestContext, shown: Sequence[Run[Any]]) -> dict[str, str]:
-    """By run, the exception that its message hides, if the principal may see that."""
+    """By run id, the exception that the run raised, if the principal may see diagnostics."""
     raised = [run for run in shown if run.reason == "error"]
     ids = [run.id for run in await context.permitted("diagnostics", raised)]
     read = context.runtime.database.read
@@ -128,7 +128,7 @@ async def causes(context: RequestContext, shown: Sequence[Run[Any]]) -> dict[str
 
 
 async def arguments_of(context: RequestContext, shown: Sequence[Run[Any]]) -> dict[str, str]:
-    """By run, its arguments on one line, if the principal may see them."""
+    """By run id, the run's arguments on one line, if the principal may see them."""
 
     def read(runs: Sequence[Run[Any]]) -> dict[str, str]:
         found = {}

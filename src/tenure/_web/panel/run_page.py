@@ -47,18 +47,19 @@ PERMISSIONS: tuple[Action, ...] = (
     "send",
     "erase",
 )
-"""Those that the forms need. The templates find them in `may`, with those of the sections."""
+"""The permissions that the forms need. Templates find the granted ones in `may`."""
 
 FORMS = 20
 """How many of the signals that a run waits for get a form, and how many effects in doubt."""
 DISPUTED = 10
+"""For a run that strayed: how many of the records that its code no longer asks for are shown."""
 
 LATEST = 200
-"""Events and stages on a run's page."""
+"""How many events, and how many stages, are shown."""
 RECORDS = 50
 OUTPUT_ITEMS = 2_000
 RELATIVES = 10
-"""Children, runs in line, or messages."""
+"""How many children, runs in line, or messages are shown."""
 
 _TROUBLE = (Status.NEEDS_REVIEW, Status.FAILED, Status.TIMED_OUT)
 _RECOVERIES = {"resume": "resumed", "fail": "marked as failed", "cancel": "marked as cancelled"}
@@ -69,7 +70,7 @@ router = APIRouter()
 
 @dataclass
 class View:
-    """One person's look at one run."""
+    """A run, and what the person who opened its page may do with it."""
 
     context: RequestContext
     run: Run[Any]
@@ -122,6 +123,7 @@ async def _relatives(context: RequestContext, run: Run[Any]) -> dict[str, Any]:
 
 
 def _standing(view: View, records_shown: list[RunRecord]) -> dict[str, Any]:
+    """The values for the top of the page: the run's state, and which forms it needs."""
     run, private = view.run, "diagnostics" in view.may
     stuck = run.status == Status.NEEDS_REVIEW or run.health == Health.LOST
     found: dict[str, Any] = {
@@ -191,7 +193,7 @@ async def line(view: View) -> dict[str, Any] | None:
 
 
 def messages(view: View) -> dict[str, Any] | None:
-    """The unread ones. What they say is as private as the arguments."""
+    """The unread messages. Their values, like the arguments, need the permission `diagnostics`."""
     if not (count := run_reads.unread_count(view.run)):
         return None
     most = RELATIVES if "diagnostics" in view.may else 0
@@ -229,7 +231,7 @@ def output(view: View) -> dict[str, Any] | None:
 
 
 def undos(view: View) -> dict[str, Any] | None:
-    """In the order in which they are called. A run that has completed will never call them."""
+    """The undos, in the order in which they are called. A completed run never calls them."""
     if view.run.status == Status.COMPLETED:
         return None
     found = view.read(run_records.undos, view.run.id, RECORDS + 1)
@@ -240,7 +242,7 @@ def undos(view: View) -> dict[str, Any] | None:
 
 
 def records(view: View) -> dict[str, Any] | None:
-    """The latest, unless the address says `records_after` or `records_before` which one."""
+    """The latest records, or the page that `records_after` or `records_before` names."""
     query = view.context.request.query_params
     forwards = "records_after" in query
     cursor = query.get("records_after" if forwards else "records_before") or None
@@ -264,7 +266,7 @@ class Bar:
     seconds: float
     left: float
     width: float
-    """With `left`, in hundredths of the axis."""
+    """`left` and `width` are percentages of the axis."""
 
 
 def timeline(view: View) -> list[Bar]:

@@ -162,7 +162,7 @@ async def _form(
 
 
 def _arguments(job: Job[..., Any], old: Schedule | None) -> SavedArguments:
-    """Only a schedule from `get_schedule` has them: a list does not read them."""
+    """`old` must come from `get_schedule`, since a list of schedules does not read arguments."""
     return SavedArguments(job, row_of(old).args if old else None)
 
 
@@ -227,7 +227,7 @@ def _checked(
 
 
 def _failures_in_a_row(schedule: Schedule, last: Run[Any] | None) -> int:
-    """0 unless the schedule keeps failing, and nobody has paused it or rerun its last run."""
+    """The count to warn of. It is 0 if it is low, the schedule is paused, or `last` was rerun."""
     if last is None or last.rerun_as or schedule.paused:
         return 0
     count = row_of(schedule).failures_in_a_row(last.status)

@@ -57,7 +57,7 @@ Path = tuple[int | str, ...]
 
 
 class _Wrong(ValueError):
-    """Text is refused, and this says what to type instead."""
+    """Refuses a text. The message says what to type instead."""
 
 
 def _advice_for(error: Exception, control: Control) -> str:
@@ -335,13 +335,14 @@ class SavedArguments:
         kept = {
             control.label: self._values[control.label]
             for control in self.controls
-            if control.label in self._values and _of(control, pairs) == _of(control, self._filled)
+            if control.label in self._values
+            and _fields_of(control, pairs) == _fields_of(control, self._filled)
         }
         changed = [control for control in self.controls if control.label not in kept]
         return kept | read(self._job, FormValues(pairs), changed)
 
     def _able_to_show(self, control: Control) -> Control:
-        """A value that its control cannot hold, such as text of two lines, is shown as JSON."""
+        """The control, or a JSON one if it cannot hold the stored value, such as two lines."""
         if control.label not in self._plain:
             return control
         try:
@@ -384,7 +385,7 @@ def _filled_in(control: Control, value: Any) -> Iterator[Pair]:
         yield name, control.text_of(value)
 
 
-def _of(control: Control, pairs: list[Pair]) -> set[Pair]:
+def _fields_of(control: Control, pairs: list[Pair]) -> set[Pair]:
     """Those of the fields that belong to the control or its parts, and are not blank."""
     prefixes = tuple(f"{tick}{control.name}." for tick in ("", "none.", "empty."))
     return {(name, text) for name, text in pairs if text and f"{name}.".startswith(prefixes)}

@@ -17,18 +17,18 @@ function morph(old, fresh) {
   if (attribute(old, "name") === "request_id") return; // Two clicks must send the same one.
   for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
     const value = fresh.getAttribute(name);
-    // A choice that nobody has touched would follow `selected`, and so change before one's eyes.
+    // Copying `selected` would change an untouched choice while the person looks at it.
     if (name === "open" || name === "selected" || value === old.getAttribute(name)) continue;
     if (value === null) old.removeAttribute(name);
     else old.setAttribute(name, value);
   }
-  // What has gone goes first, so that nothing which stays must be moved, and so lose the focus.
+  // Remove the nodes that have gone first, so that no other has to move, which would drop its focus.
   const staying = new Set([...fresh.children].map((child) => attribute(child, "id")));
   const byId = new Map();
   for (const child of [...old.children]) {
     const id = attribute(child, "id");
     if (id && staying.has(id)) byId.set(id, child);
-    else if (id && hasInput(child)) child.classList.add("outdated"); // It says that it is.
+    else if (id && hasInput(child)) child.classList.add("outdated"); // Keep what was typed.
     else if (id) child.remove();
   }
   let next = old.firstChild;
