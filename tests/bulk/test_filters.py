@@ -75,7 +75,7 @@ def all_pages(app, filters, limit):
     return [run.id for run in found]
 
 
-@pytest.mark.contract
+@pytest.mark.contract(slow=True)
 def test_any_mix_of_filters_gives_what_a_plain_scan_would(sandbox):
     rows = seed(sandbox, 600, ENDS)
     rerun = {row["rerun_of"] for row in rows}

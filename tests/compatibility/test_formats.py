@@ -27,7 +27,7 @@ def test_the_current_format_has_its_fixtures():
     assert f"{VERSION}-encrypted" in VERSIONS
 
 
-@pytest.mark.contract
+@pytest.mark.contract(slow=True)
 @pytest.mark.parametrize("version", VERSIONS)
 @pytest.mark.unmigrated
 def test_a_stored_database_reads_the_same_and_its_runs_go_on(site, version):

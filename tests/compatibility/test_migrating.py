@@ -136,6 +136,7 @@ def test_a_new_database_has_the_tables_of_an_upgraded_one_and_of_the_queries(old
         assert {each["name"] for each in found.get_columns(table.name)} == set(table.c.keys())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("version", [None, *COMMITS])
 @pytest.mark.databases("sqlite", "postgres", "mysql", "mariadb")
 @pytest.mark.timeout(400)

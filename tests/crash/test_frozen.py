@@ -57,7 +57,7 @@ def freeze_and_take_over(site, flavour, place):
     assert site.sql(by_attempt.format("seen")) == [(1, 31), (2, 30)]
 
 
-@pytest.mark.contract
+@pytest.mark.contract(slow=True)
 @EVERYWHERE
 @FLAVOURS
 def test_a_holder_frozen_inside_a_transaction(site, flavour):

@@ -13,7 +13,7 @@ from tests.crash.importing import EVERYWHERE, FLAVOURS, assert_every_row_once, e
 from tests.support.site import PATIENCE, is_running, until
 
 
-@pytest.mark.contract
+@pytest.mark.contract(slow=True)
 @EVERYWHERE
 @FLAVOURS
 def test_an_import_killed_at_random_moments_has_every_row_once(site, database, flavour):

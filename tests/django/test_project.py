@@ -31,7 +31,7 @@ def test_the_docs_from_top_to_bottom(bare_project):
     assert all(name.count("sale") == 1 for (name,) in project.sql("SELECT name FROM shop_product"))
 
 
-@pytest.mark.contract
+@pytest.mark.contract(slow=True)
 def test_tasks_starts_and_fences(project):
     project.settings(STRICT)
     project.worker("--concurrency", 1)

@@ -64,6 +64,7 @@ def test_the_tutorials_batches_complete(tmp_path):
     assert '"squared": 10000' in follow(TUTORIAL, "run squares", tmp_path)
 
 
+@pytest.mark.slow
 def test_the_tutorials_release_completes_after_its_signal(tmp_path):
     printed = follow(TUTORIAL, "tenure signal", tmp_path)
     assert "of release is waiting.\n" in printed

@@ -107,7 +107,7 @@ def test_every_hang_in_the_process_ends_on_time(site, flavour):
         hang_in_the_process(site, jobs, flavour)
 
 
-@pytest.mark.contract
+@pytest.mark.contract(slow=True)
 @FLAVOURS
 def test_a_slow_statement_and_a_wait_for_a_lock_end_on_time(site, flavour):
     with beside_a_neighbour(site, flavour, 3) as jobs:

@@ -32,7 +32,7 @@ def race(site, job, n):
     return runs, held
 
 
-@pytest.mark.contract
+@pytest.mark.contract(slow=True)
 def test_claims_of_different_runs_at_one_instant_pass_no_limit(site):
     jobs = site.load("racing_claims.py")
     for queue in QUEUES:

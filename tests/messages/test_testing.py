@@ -5,6 +5,7 @@ import pytest
 from tenure._api import deploy_check
 
 
+@pytest.mark.slow
 def test_every_cut_of_a_conversation_with_a_restart(sandbox, either):
     def check(run):
         assert run.result() == 1 and run.messages() == []

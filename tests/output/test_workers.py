@@ -35,7 +35,7 @@ def has_logged(run, text):
     return any(text in found.log for found in run.diagnostics())
 
 
-@pytest.mark.contract
+@pytest.mark.contract(slow=True)
 @pytest.mark.parametrize("flavour", ["sync", pytest.param("async", marks=pytest.mark.slow)])
 def test_after_a_kill_each_item_is_there_once(site, flavour):
     run = site.load("talking.py", flavour=flavour, quick=True).export.start()

@@ -28,7 +28,7 @@ def marked(sandbox, *keys):
     return jobs
 
 
-@pytest.mark.contract
+@pytest.mark.contract(slow=True)
 @pytest.mark.parametrize("before", [[], [OLD]], ids=["plain", "old_key"])
 def test_after_rekey_neither_the_marker_nor_the_old_key_is_anywhere(sandbox, apps, before):
     marked(sandbox, *before)
@@ -41,7 +41,7 @@ def test_after_rekey_neither_the_marker_nor_the_old_key_is_anywhere(sandbox, app
     assert [whole.open(name).read() for name in ("whole", "parts")] == [MARKER.encode()] * 2
 
 
-@pytest.mark.contract
+@pytest.mark.contract(slow=True)
 @pytest.mark.parametrize("keys", [[], [NEW]], ids=["plain", "encrypted"])
 def test_after_erase_no_table_or_file_has_a_runs_id_key_or_owner(sandbox, keys):
     jobs = marked(sandbox, *keys)

@@ -32,7 +32,7 @@ def jobs(site):
     return module
 
 
-@pytest.mark.contract
+@pytest.mark.contract(slow=True)
 def test_a_start_by_name_is_the_same_start_with_no_worker_alive(site, bare):
     jobs = site.load("catalogue.py")
     site.work()

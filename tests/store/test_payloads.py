@@ -78,7 +78,7 @@ def jobs(sandbox, scrambled):
     return sandbox.load("marked.py")
 
 
-@pytest.mark.contract
+@pytest.mark.contract(slow=True)
 def test_a_marker_sent_through_every_feature_is_in_no_table(sandbox, jobs, tmp_path):
     """A new payload fails this until `marked.py`, or a line of `send_marker`, fills it."""
     inspector = Inspector(jobs.app, tmp_path / "files")

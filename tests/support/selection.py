@@ -2,6 +2,7 @@
 
 A test runs once: on SQLite, or else on the first installed database that its `databases` marker
 names. A test that is marked `contract` runs on each of its databases, except in its async flavour.
+With `contract(slow=True)` it does so only when the slow tests run, and otherwise runs once.
 A test that is marked `slow` is left out, unless its own file is named on the command line.
 
     --slow                     also the slow tests
@@ -32,7 +33,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "contract: SQL, locking, migrations or fences")
+    config.addinivalue_line("markers", "contract(slow=False): SQL, locking, migrations or fences")
     config.addinivalue_line("markers", "slow: fault runs, installs, browsers or scale")
 
 
@@ -55,9 +56,10 @@ def pytest_collection_modifyitems(config, items):
     if not (os.environ.get("TENURE_TEST_DATABASES") or config.getoption("--every-database")):
         for test, cases in _run_once(items).items():
             turn = zlib.crc32(test.encode()) if config.getoption("--spread") else 0
-            cases.sort(key=lambda case: _QUICKEST_FIRST.index(kind_of(case)))
-            del cases[turn % len(cases)]
-            unwanted.update(cases)
+            # With none of its databases installed, a case stays to be reported as skipped.
+            usable = [case for case in cases if not why_missing(kind_of(case))] or cases
+            usable.sort(key=lambda case: _QUICKEST_FIRST.index(kind_of(case)))
+            unwanted.update(set(cases) - {usable[turn % len(usable)]})
     config.hook.pytest_deselected(items=[item for item in items if item in unwanted])
     items[:] = [item for item in items if item not in unwanted]
 
@@ -66,20 +68,25 @@ def _run_once(items):
     """The cases of each test that is to run once, by its name without the database."""
     cases = defaultdict(list)
     for item in items:
-        # A case on a missing database stays, to be reported as skipped.
-        if (kind := kind_of(item)) is None or why_missing(kind):
-            continue
-        if item.callspec.params.get("flavour") == "async" or not item.get_closest_marker(
-            "contract"
-        ):
+        if (kind := kind_of(item)) is not None and not _wants_each_database(item):
             test = re.sub(rf"(?<=[\[-]){kind}(?=[-\]])", "", item.nodeid, count=1)
             cases[test].append(item)
     return cases
 
 
+def _wants_each_database(item):
+    contract = item.get_closest_marker("contract")
+    if contract is None or item.callspec.params.get("flavour") == "async":
+        return False
+    return not contract.kwargs.get("slow") or _has_time(item)
+
+
 def _too_slow(item):
-    wanted = item.config.getoption("--slow") or item.session.isinitpath(item.path)
-    return item.get_closest_marker("slow") and not wanted
+    return item.get_closest_marker("slow") and not _has_time(item)
+
+
+def _has_time(item):
+    return item.config.getoption("--slow") or item.session.isinitpath(item.path)
 
 
 def kind_of(item):

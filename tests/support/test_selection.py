@@ -19,6 +19,9 @@ def test_plain(database, number): ...
 @pytest.mark.contract
 def test_contract(database): ...
 
+@pytest.mark.contract(slow=True)
+def test_costly(database): ...
+
 @pytest.mark.slow
 def test_slow(database): ...
 """
@@ -55,4 +58,5 @@ def test_each_test_gets_its_databases(tmp_path, options, chosen, plain, cases, c
     assert set(kinds("test_plain")) == plain
     assert len(kinds("test_plain")) == cases
     assert set(kinds("test_contract")) == contract
+    assert set(kinds("test_costly")) == (contract if options else {"sqlite"})
     assert len(kinds("test_slow")) == slow

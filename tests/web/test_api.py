@@ -21,7 +21,7 @@ from tests.web.support import PREFIX, runs_in, submit
 START = "/api/jobs/export/runs"
 
 
-@pytest.mark.contract
+@pytest.mark.contract(slow=True)
 def test_from_start_to_download_and_on_to_the_metrics(site, serve):
     jobs = site.load("api.py")
     web = serve(expose=[jobs.export])

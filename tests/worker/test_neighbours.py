@@ -8,6 +8,7 @@ from prometheus_client import CollectorRegistry, multiprocess
 from tests.support.site import PATIENCE
 
 
+@pytest.mark.slow
 def test_each_bad_end_makes_one_event_in_sentry(site, collector):
     jobs = site.load("with_sentry.py", "failing.py")
     reasons = {

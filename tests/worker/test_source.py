@@ -27,6 +27,7 @@ def test_a_file_with_relative_imports_is_imported_from_its_package(site, depot):
     assert (done.returncode, done.stdout.strip()) == (0, '"hello"'), done.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.fresh
 def test_reload_follows_a_change_and_outlasts_a_mistake(site, depot):
     worker = site.worker("--reload", "--concurrency", 1).ready()
