@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from tenure import InvalidArguments
 from tenure._model import retry
 from tenure._model.attempts import is_lost
-from tenure._model.reports import Pace
+from tenure._model.pace import Pace
 from tenure._util import units
 from tenure._util.clock import Clock
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from tenure._attempt.stops import Stage, StageStop, Stopping
 from tenure._model.attempts import Report
 from tenure._model.messages import AttemptMessage, Progress, StageEnded
-from tenure._model.reports import Pace
+from tenure._model.pace import Pace
 from tenure._runs import tracing
 from tenure.errors import StageTimeout
 

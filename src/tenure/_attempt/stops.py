@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 
 from tenure._model.attempts import Claim, StopRequest, time_limit
 from tenure._model.outcome import AttemptOutcome, timed_out
-from tenure._model.reports import Pace
+from tenure._model.pace import Pace
 from tenure._util.logs import warn_sparingly
 from tenure._util.units import micros
 from tenure.errors import Misuse, Stop

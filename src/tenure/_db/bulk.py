@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from tenure._db.connection import StoreConnection, built_once, column_param, text_param
 from tenure._db.dialects.base import Dialect
 from tenure._model.values.stored_json import compact
+from tenure._util.batching import batched
 
 _CHUNK = 5_000
 
@@ -31,8 +32,8 @@ def insert(
 
 def insert_in_chunks(db: StoreConnection, table: sa.Table, rows: list[dict[str, Any]]) -> None:
     """Like `insert`, for more rows than one statement should carry."""
-    for first in range(0, len(rows), _CHUNK):
-        insert(db, table, rows[first : first + _CHUNK])
+    for chunk in batched(rows, _CHUNK):
+        insert(db, table, chunk)
 
 
 def delete(db: StoreConnection, table: sa.Table, run_ids: Sequence[str]) -> None:

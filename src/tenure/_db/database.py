@@ -24,6 +24,7 @@ from tenure._db.keyring import Keyring
 from tenure._db.migrations import migrate
 from tenure._db.schema import VERSION
 from tenure._db.wakeups import Announcer
+from tenure._util.batching import batched
 from tenure._util.clock import Clock
 from tenure._util.logs import log, warn_sparingly
 from tenure._util.text import cleaned, masked
@@ -369,8 +370,7 @@ def split_on_error(
             raise  # The whole database is locked, so no part of the batch would do better.
         if len(batch) == 1:
             return [give_up(batch[0], error)]
-    size = 1 if one_by_one else (len(batch) + 1) // 2
-    parts = (batch[start : start + size] for start in range(0, len(batch), size))
+    parts = batched(batch, 1 if one_by_one else (len(batch) + 1) // 2)
     return [
         each for part in parts for each in split_on_error(database, part, write, errors, give_up)
     ]

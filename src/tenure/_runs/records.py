@@ -21,6 +21,7 @@ from tenure._model.values import codec
 from tenure._model.values.stored_json import compact
 from tenure._runs import fence
 from tenure._runs.rows import RunRow, copy_to_heirs
+from tenure._util.batching import batched
 from tenure._util.text import digest
 from tenure._util.units import instant
 
@@ -183,9 +184,8 @@ def _change_held(
     if not fence.check(db, hold):
         return False
     change = change.where(_OF_RUN, db.dialect.among(record_rows.c.name_hash, "hashes"))
-    for first in range(0, len(hashes), _MARKED_AT_ONCE):
-        some = db.dialect.pack(hashes[first : first + _MARKED_AT_ONCE])
-        db.change(change, run=hold[0], hashes=some)
+    for some in batched(hashes, _MARKED_AT_ONCE):
+        db.change(change, run=hold[0], hashes=db.dialect.pack(some))
     return True
 
 

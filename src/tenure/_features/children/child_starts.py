@@ -13,7 +13,6 @@ from tenure._attempt.attempt import Attempt
 from tenure._attempt.journal.journal import Journal
 from tenure._attempt.stops import LOST
 from tenure._db.connection import StoreConnection, built_once, number_param, text_param
-from tenure._db.database import QueryOptions
 from tenure._db.dialects.base import Dialect
 from tenure._db.errors import Duplicate
 from tenure._db.schema import children as child_rows
@@ -140,8 +139,7 @@ class ChildStarter:
 
         def write() -> None:
             nonlocal tries
-            # Under the attempt's name, so that a successor can end it if this process freezes.
-            with database.using_options(QueryOptions(attempt.lock_name, lock_wait=0.5)):
+            with attempt.using_query_options():
                 while True:
                     tries += 1
                     with contextlib.suppress(Duplicate):  # The next try sees who took the key.

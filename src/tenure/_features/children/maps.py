@@ -467,7 +467,6 @@ def _at_positions(dialect: Dialect, *columns: Any) -> sa.Executable:
         child_rows.c.position >= number_param("low"),
         child_rows.c.position < number_param("high"),
     )
-    found: sa.Executable = dialect.by_index(
+    return dialect.by_index(
         query.order_by(child_rows.c.position), child_rows, "tenure_children_position"
     )
-    return found

@@ -24,6 +24,7 @@ from tenure._model.outcome import WOKEN
 from tenure._model.states import FINAL, Status
 from tenure._runs import rows as run_rows
 from tenure._runs.ending.transitions import Move
+from tenure._runs.reading.reads import count_rows
 from tenure._runs.rows import RunRow
 from tenure._util.batching import batched
 
@@ -121,7 +122,7 @@ def _waiting(db: StoreConnection, key: str, holder: str) -> Any:
 
 
 def _count(db: StoreConnection, entries: sa.Select[Any], cap: int) -> int:
-    return int(db.value(sa.select(sa.func.count()).select_from(entries.limit(cap).subquery())))
+    return count_rows(db, entries.limit(cap))
 
 
 def advance(db: StoreConnection, keys: Collection[str]) -> list[Move]:
@@ -173,10 +174,9 @@ def _select(dialect: Dialect, column: str) -> sa.Executable:
     by = lines.c[column]
     query = sa.select(*_COLUMNS).where(by.is_not(None), dialect.among(by, "values"))
     index = {"key_hash": "key", "run_id": "run"}.get(column, column)
-    found: sa.Executable = dialect.by_index(
+    return dialect.by_index(
         query.order_by(by, lines.c.seq).limit(MOST), lines, f"tenure_lines_{index}"
     )
-    return found
 
 
 @built_once

@@ -68,8 +68,7 @@ def _lock_many(dialect: Dialect, wait: bool) -> sa.Executable:
     # In one order, so that two claims cannot each wait for the other.
     query = sa.select(limit_locks.c.name).where(limit_locks.c.name.in_(_NAMES))
     query = query.order_by(limit_locks.c.name).with_for_update(skip_locked=not wait)
-    locking: sa.Executable = dialect.by_index(query, limit_locks, "PRIMARY")
-    return locking
+    return dialect.by_index(query, limit_locks, "PRIMARY")
 
 
 # Reading

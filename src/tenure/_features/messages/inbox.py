@@ -111,8 +111,7 @@ def oldest(db: StoreConnection, claim: Claim, names: Sequence[str]) -> Any:
 def _first(dialect: Dialect, index: str, *where: Any) -> sa.Executable:
     query = sa.select(messages.c.seq, messages.c.at, messages.c.value).where(*where)
     query = query.order_by(messages.c.seq).limit(sa.literal_column("1"))
-    first: sa.Executable = dialect.by_index(query, messages, f"tenure_messages_{index}")
-    return first
+    return dialect.by_index(query, messages, f"tenure_messages_{index}")
 
 
 @built_once
@@ -162,10 +161,7 @@ def _senders_lock(run_id: str) -> str:
 @built_once
 def _lock_at_once(dialect: Dialect) -> sa.Executable:
     query = sa.select(messages.c.seq).where(dialect.among(messages.c.run_id, "ids"))
-    locking: sa.Executable = dialect.by_index(
-        query.with_for_update(nowait=True), messages, "tenure_messages_run"
-    )
-    return locking
+    return dialect.by_index(query.with_for_update(nowait=True), messages, "tenure_messages_run")
 
 
 def note_receiver(db: StoreConnection, hold: AttemptId) -> bool:

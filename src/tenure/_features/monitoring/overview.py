@@ -252,9 +252,8 @@ def _due_by_queue(db: StoreConnection) -> Counter[str]:
             waiting = sa.select(runs.c.lane).where(
                 runs.c.ready == sa.literal_column("1"), runs.c.lane == lane.lane
             )
-            capped = waiting.order_by(runs.c.rank, runs.c.due_at).limit(COUNT_CAP).subquery()
-            count = db.value(sa.select(sa.func.count()).select_from(capped))
-            found[lane.queue] += int(count)
+            capped = waiting.order_by(runs.c.rank, runs.c.due_at).limit(COUNT_CAP)
+            found[lane.queue] += reads.count_rows(db, capped)
     return found
 
 

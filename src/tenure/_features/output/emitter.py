@@ -16,7 +16,6 @@ from tenure._attempt.attempt import Attempt, Extension, current
 from tenure._attempt.journal.journal import Journal
 from tenure._attempt.stops import LOST
 from tenure._db.connection import StoreConnection
-from tenure._db.database import QueryOptions
 from tenure._db.errors import Outage
 from tenure._features.output import chunks
 from tenure._features.output.chunks import LOOSE, ROW_BYTES, WITHDRAWAL, Chunk
@@ -204,8 +203,7 @@ class Emitter(Extension):
     def _try_to_write(self) -> Outage | Busy | None:
         """Raises no `Stop`, so any thread may call it. Returns the error if the write failed."""
         attempt, database = self._attempt, self._attempt.database
-        options = QueryOptions(attempt.lock_name if database.dialect.one_writer else None, 0.5)
-        with self._writing, database.using_options(options):
+        with self._writing, attempt.using_query_options(take_lock=database.dialect.one_writer):
             try:
                 if (some := self._to_write()) and not database.write_one(self._save, some):
                     attempt.request_stop("lost")

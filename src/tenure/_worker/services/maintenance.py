@@ -15,6 +15,7 @@ from tenure._runs.ending import attempt_ends, timer
 from tenure._runs.fence import Update
 from tenure._runs.reading import reads
 from tenure._runs.runtime import Runtime
+from tenure._util.batching import batched
 from tenure._util.logs import warn_sparingly
 from tenure._worker.active_attempts import ActiveAttempts
 from tenure.errors import Busy
@@ -122,8 +123,8 @@ class ProgressSaver:
         apart = {id: reports.pop(id) for id in self._refused & reports.keys()}
         self._refused -= apart.keys()
         updates = [Update(id, reports.get(id), spent.get(id)) for id in reports.keys() | spent]
-        for start in range(0, len(updates), _PROGRESS_BATCH):
-            self._write(updates[start : start + _PROGRESS_BATCH])
+        for batch in batched(updates, _PROGRESS_BATCH):
+            self._write(batch)
         for id, report in apart.items():
             self._write([Update(id, report, None)])
         return max(self._intervals.progress - (self._now() - began), self._intervals.progress / 2)

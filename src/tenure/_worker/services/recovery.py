@@ -10,6 +10,7 @@ from tenure._model.attempts import AttemptRecord, attempt_lock, presence_lock
 from tenure._model.outcome import WORKER_LOST
 from tenure._runs import workers
 from tenure._runs.ending import attempt_ends
+from tenure._util.batching import batched
 from tenure._util.logs import log, warn_sparingly
 from tenure._worker.logs import log_death
 from tenure._worker.services.heartbeat import Heartbeat
@@ -79,8 +80,7 @@ class Recovery:
         database.read(workers.evict_holder, attempts, lock_names)
         # The time that these runs had spent was saved while they ran, so none is added.
         records = [AttemptRecord(run.id, run.attempt, run.job, WORKER_LOST, 0.0) for run in held]
-        batches = [records[start : start + _BATCH] for start in range(0, len(records), _BATCH)]
-        ended = [self._end(batch, worker) for batch in batches]
+        ended = [self._end(batch, worker) for batch in batched(records, _BATCH)]
         if all(ended):
             self._blocked_since.pop(worker, None)
             return True
@@ -91,7 +91,7 @@ class Recovery:
             )
         return False
 
-    def _end(self, records: list[AttemptRecord], worker: str) -> bool:
+    def _end(self, records: Sequence[AttemptRecord], worker: str) -> bool:
         """Returns whether all were ended. A run whose row is locked does not hold up the rest."""
         locked = self._database.read(attempt_ends.locked_elsewhere, [each.id for each in records])
         free = [record for record in records if record.id not in locked]
