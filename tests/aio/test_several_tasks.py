@@ -63,7 +63,7 @@ def test_effects_that_keep_overlapping_do_not_put_off_a_cancel(sandbox):
 
 
 def test_the_jobs_own_timeout_on_a_statement_is_no_interruption(sandbox, database):
-    count = "WITH c(x) AS (SELECT 1 UNION ALL SELECT x + 1 FROM c LIMIT 9e6) SELECT max(x) FROM c"
+    count = "WITH c(x) AS (SELECT 1 UNION ALL SELECT x + 1 FROM c LIMIT 3e6) SELECT max(x) FROM c"
     slow = {"sqlite": count, "postgres": "SELECT pg_sleep(1000)"}.get(database.kind)
     with sandbox.app.engine.begin() as db:
         db.execute(sa.text("CREATE TABLE seen (n INTEGER PRIMARY KEY)"))

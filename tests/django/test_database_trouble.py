@@ -8,6 +8,8 @@ from tests.database.test_eviction import as_admin, new_login
 from tests.django.project import HERE, append
 from tests.support.site import PATIENCE
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def project(project):

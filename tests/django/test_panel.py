@@ -61,7 +61,7 @@ def sign_in(client, name):
     return page
 
 
-@pytest.mark.parametrize("how", SERVERS)
+@pytest.mark.parametrize("how", ["runserver", pytest.param("asgi", marks=pytest.mark.slow)])
 def test_the_panel(bare_project, how):
     project = bare_project
     project.settings(SETTINGS)

@@ -4,6 +4,7 @@ A test runs once: on SQLite, or else on the first installed database that its `d
 names. A test that is marked `contract` runs on each of its databases, except in its async flavour.
 With `contract(slow=True)` it does so only when the slow tests run, and otherwise runs once.
 A test that is marked `slow` is left out, unless its own file is named on the command line.
+So is the async flavour of a test that has real workers.
 
     --slow                     also the slow tests
     --spread                   a test's one database is picked by its name, from all of its own
@@ -76,13 +77,19 @@ def _run_once(items):
 
 def _wants_each_database(item):
     contract = item.get_closest_marker("contract")
-    if contract is None or item.callspec.params.get("flavour") == "async":
+    if contract is None or _is_async_twin(item):
         return False
     return not contract.kwargs.get("slow") or _has_time(item)
 
 
 def _too_slow(item):
-    return item.get_closest_marker("slow") and not _has_time(item)
+    on_real_workers = not {"site", "private_site"}.isdisjoint(item.fixturenames)
+    slow = item.get_closest_marker("slow") or (on_real_workers and _is_async_twin(item))
+    return slow and not _has_time(item)
+
+
+def _is_async_twin(item):
+    return hasattr(item, "callspec") and item.callspec.params.get("flavour") == "async"
 
 
 def _has_time(item):

@@ -22,6 +22,9 @@ def test_contract(database): ...
 @pytest.mark.contract(slow=True)
 def test_costly(database): ...
 
+@pytest.mark.parametrize("flavour", ["sync", "async"])
+def test_workers(site, flavour): ...
+
 @pytest.mark.slow
 def test_slow(database): ...
 """
@@ -40,7 +43,7 @@ INSTALLED = {kind for kind in DEFAULT_KINDS if not why_missing(kind)}
 )
 def test_each_test_gets_its_databases(tmp_path, options, chosen, plain, cases, contract, slow):
     (tmp_path / "test_each.py").write_text(TESTS)
-    plugins = ["-p", "tests.support.databases", "-p", "tests.support.selection"]
+    plugins = [f"-ptests.support.{name}" for name in ("databases", "selection", "site")]
     listed = warm.run(
         [sys.executable, "-m", "pytest", "--collect-only", "-q", *plugins, *options, tmp_path],
         cwd=ROOT,
@@ -60,3 +63,4 @@ def test_each_test_gets_its_databases(tmp_path, options, chosen, plain, cases, c
     assert set(kinds("test_contract")) == contract
     assert set(kinds("test_costly")) == (contract if options else {"sqlite"})
     assert len(kinds("test_slow")) == slow
+    assert ("-sync]" in listed, "-async]" in listed) == (True, bool(slow))
