@@ -39,6 +39,15 @@ def refreshed(page):
         page.wait_for_event("request", lambda request: request.resource_type == "fetch")
 
 
+def work_between_refreshes(page, sandbox):
+    """A sandbox has no worker that beats. A refresh that met its running run would call it lost."""
+    held = []
+    page.route(page.url, lambda route: held.append(route), times=1)
+    until(lambda: page.evaluate("null") or held)  # Handlers are called only during a page's calls.
+    sandbox.work()
+    held[0].continue_()
+
+
 def listed(page, within="main"):
     """The ids of the runs in a table, from the top."""
     page.wait_for_load_state()

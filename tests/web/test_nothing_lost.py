@@ -25,6 +25,7 @@ from tests.web.browsing import (
     refreshed,
     unfold,
     visit,
+    work_between_refreshes,
 )
 from tests.web.support import by_cookie
 
@@ -64,7 +65,7 @@ def test_text_focus_and_open_sections_stay_on_every_live_form(sandbox, jobs, hos
     type_through_a_refresh(page, page.get_by_label("Job"), "sync")
     visit(page, hosted, f"/runs/{run.id}")
     unfold(page, "Cancel…")
-    sandbox.work()
+    work_between_refreshes(page, sandbox)
     type_through_a_refresh(page, page.get_by_label("Note"), "Late")
 
 
