@@ -9,6 +9,7 @@ import httpx
 import pytest
 
 from tests.support.site import Worker, until
+from tests.support.workspace import free_port
 
 pytestmark = pytest.mark.databases("sqlite")
 
@@ -30,8 +31,7 @@ SERVERS = {
 
 
 def serve(project, how):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     command = [sys.executable, *SERVERS[how].format(port=port).split()]
     server = Worker(
         command, project.folder / "server.log", cwd=project.folder, preload=project.preload

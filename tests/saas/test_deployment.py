@@ -5,7 +5,6 @@ import json
 import re
 import shlex
 import shutil
-import socket
 import subprocess
 import sys
 
@@ -15,6 +14,7 @@ import yaml
 
 from tests.support.shell import ROOT, Shell
 from tests.support.site import PATIENCE, Worker, until
+from tests.support.workspace import free_port
 
 DEPLOY = ROOT / "examples/saas/deploy"
 DOCKERFILE = (DEPLOY / "Dockerfile").read_text()
@@ -78,8 +78,7 @@ def image(database, tmp_path):
 def running(image, command):
     """On loopback, with a free port in place of the command's own. Also gives both ports."""
     shell, commands = image
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = str(free.getsockname()[1])
+    port = str(free_port())
     (theirs,) = re.findall(r"\b80\d\d\b", " ".join(command))
     words = [word.replace("0.0.0.0", "127.0.0.1").replace(theirs, port) for word in command]
     log, words[0] = shell.folder / f"{port}.log", str(commands / words[0])

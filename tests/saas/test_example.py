@@ -3,7 +3,6 @@
 import contextlib
 import re
 import shutil
-import socket
 import sys
 
 import httpx
@@ -12,6 +11,7 @@ import pytest
 import tenure
 from tests.support.shell import ROOT, Shell
 from tests.support.site import PATIENCE, Worker, until
+from tests.support.workspace import free_port
 from tests.worker.conftest import collector as collector
 
 EXAMPLE = ROOT / "examples/saas"
@@ -44,11 +44,6 @@ def test_autogenerate_leaves_tenures_tables_alone(python):
     python.run("alembic", "revision", "--autogenerate", "--rev-id", "next", "-m", "x")
     written = (python.folder / "migrations/versions/next_x.py").read_text()
     assert "    pass\n" in written and "op." not in written
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
 
 
 @contextlib.contextmanager

@@ -121,6 +121,11 @@ def default_workspace() -> Workspace:
     return Workspace.create()
 
 
+def free_port() -> int:
+    """For a process that binds later. Meanwhile, any connection might take a port from bind(0)."""
+    return default_workspace().reserve_port()
+
+
 @cache
 def workspace_in_memory() -> Workspace:
     """For data that need never reach a disk. It is on one all the same where memory is short."""

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import os
 import signal
-import socket
 import sys
 
 import httpx
@@ -13,6 +12,7 @@ import pytest
 
 import tenure
 from tests.support.site import PATIENCE, Worker, is_running, until
+from tests.support.workspace import free_port
 
 
 @contextlib.contextmanager
@@ -24,8 +24,7 @@ def host(site, *arguments):
 
 @contextlib.contextmanager
 def uvicorn(site, processes):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
     with host(
         site, "-m", "uvicorn", f"{site.path.stem}:api", "--port", port, "--workers", processes
     ) as server:

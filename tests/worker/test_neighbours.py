@@ -1,11 +1,10 @@
 """A worker beside the libraries that applications really use."""
 
-import socket
-
 import pytest
 from prometheus_client import CollectorRegistry, multiprocess
 
 from tests.support.site import PATIENCE
+from tests.support.workspace import free_port
 
 
 @pytest.mark.slow
@@ -51,8 +50,7 @@ def test_a_batch_exporter_sends_its_spans_when_the_runner_exits(site, collector)
 
 def test_a_metrics_port_opened_at_import_stops_the_worker_with_the_cause(site):
     run = site.load("metrics_port.py").counts.start()
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
     worker = site.worker(env={"METRICS_PORT": str(port)})
     assert worker.wait() == 2
     assert "Address already in use. Each of a worker's processes imports the app" in worker.log
