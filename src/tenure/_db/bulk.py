@@ -33,7 +33,7 @@ def insert(
 def insert_in_chunks(db: StoreConnection, table: sa.Table, rows: list[dict[str, Any]]) -> None:
     """Like `insert`, for more rows than one statement should carry."""
     for chunk in batched(rows, _CHUNK):
-        insert(db, table, chunk)
+        insert(db, table, list(chunk))
 
 
 def delete(db: StoreConnection, table: sa.Table, run_ids: Sequence[str]) -> None:
